@@ -1,0 +1,42 @@
+#ifndef GRAPHPRESS_TOOLS_KERNELS_BUFFER_H_
+#define GRAPHPRESS_TOOLS_KERNELS_BUFFER_H_
+
+#include <cstdint>
+#include <memory>
+#include <new>
+
+#include "tools/kernels/kernels.h"
+
+namespace graphpress {
+
+constexpr int kCacheLineBytes = 64;
+
+constexpr int64_t DivideUp(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
+  return DivideUp(value, multiple) * multiple;
+}
+
+// Uninitialized memory that starts on a cache line and that kernels may overread.
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t bytes) : data_(::operator new(bytes + kOverreadBytes, kAlignment)) {}
+
+  template <typename T = uint8_t>
+  T* data() const {
+    return static_cast<T*>(data_.get());
+  }
+
+ private:
+  static constexpr std::align_val_t kAlignment{kCacheLineBytes};
+  struct Delete {
+    void operator()(void* data) const { ::operator delete(data, kAlignment); }
+  };
+  std::unique_ptr<void, Delete> data_;
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_BUFFER_H_
