@@ -1,0 +1,95 @@
+#include "tools/engine/graph_def.h"
+
+#include <charconv>
+
+#include "tools/engine/error.h"
+
+namespace graphpress {
+namespace {
+
+// Field numbers of TensorFlow's messages.
+enum GraphDefField { kNode = 1 };
+enum NodeDefField { kName = 1, kOp = 2, kInput = 3, kAttr = 5 };
+enum MapEntryField { kKey = 1, kValue = 2 };
+enum AttrField { kList = 1, kString = 2, kInt = 3, kBool = 5, kType = 6, kShape = 7, kTensor = 8 };
+enum ShapeField { kDim = 2, kUnknownRank = 3, kDimSize = 1 };
+enum TensorField { kDtype = 1, kTensorShape = 2, kContent = 4 };
+
+}  // namespace
+
+Edge::Edge(std::string_view name) : node(name) {
+  const size_t colon = name.rfind(':');
+  const char* end = name.data() + name.size();
+  if (name.substr(0, 1) == "^") {
+    node = name.substr(1);
+    port = -1;
+  } else if (colon != name.npos && std::from_chars(name.data() + colon + 1, end, port).ptr == end) {
+    node = name.substr(0, colon);
+  }
+}
+
+std::optional<Shape> ParseShape(const Message& proto) {
+  if (proto.Int(kUnknownRank)) return std::nullopt;
+  Shape shape;
+  for (const Message& dim : proto.Children(kDim)) shape.push_back(dim.Int(kDimSize));
+  return shape;
+}
+
+Node::Node(std::string_view serialized) {
+  const Message proto(serialized);
+  name = proto.Bytes(kName);
+  op = proto.Bytes(kOp);
+  for (std::string_view input : proto.AllBytes(kInput)) inputs.emplace_back(input);
+  for (const Message& entry : proto.Children(kAttr)) {
+    attributes_[entry.Bytes(kKey)] = entry.Bytes(kValue);
+  }
+}
+
+Message Node::Attribute(std::string_view attribute) const {
+  Require(Has(attribute), "attribute '", attribute, "' is missing");
+  return Message(attributes_.at(attribute));
+}
+
+int64_t Node::Int(std::string_view attribute) const { return Attribute(attribute).Int(kInt); }
+
+bool Node::Bool(std::string_view attribute) const { return Attribute(attribute).Int(kBool); }
+
+int64_t Node::TypeNumber(std::string_view attribute) const {
+  return Attribute(attribute).Int(kType);
+}
+
+std::string_view Node::String(std::string_view attribute) const {
+  return Attribute(attribute).Bytes(kString);
+}
+
+std::vector<int64_t> Node::Ints(std::string_view attribute) const {
+  return Attribute(attribute).Child(kList).Ints(kInt);
+}
+
+std::vector<std::string> Node::Strings(std::string_view attribute) const {
+  const std::vector<std::string_view> views = Attribute(attribute).Child(kList).AllBytes(kString);
+  return {views.begin(), views.end()};
+}
+
+std::optional<Shape> Node::ShapeOf(std::string_view attribute) const {
+  return ParseShape(Attribute(attribute).Child(kShape));
+}
+
+Tensor Node::TensorOf(std::string_view attribute) const {
+  const Message proto = Attribute(attribute).Child(kTensor);
+  const std::string_view content = proto.Bytes(kContent);
+  const Tensor tensor = {ToDataType(proto.Int(kDtype)),
+                         ParseShape(proto.Child(kTensorShape)).value_or(Shape{-1}),
+                         const_cast<char*>(content.data())};
+  Require(content.size() == tensor.Bytes(), "tensor_content has ", content.size(),
+          " bytes, but its shape needs ", tensor.Bytes());
+  return tensor;
+}
+
+std::vector<Node> ParseNodes(std::string_view graph_def) {
+  std::vector<Node> nodes;
+  for (std::string_view node : Message(graph_def).AllBytes(kNode)) nodes.emplace_back(node);
+  return nodes;
+}
+
+}  // namespace graphpress

@@ -1,0 +1,79 @@
+// What the engine asks of each op.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYER_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYER_H_
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "tools/engine/error.h"
+#include "tools/engine/graph_def.h"
+#include "tools/engine/tensor.h"
+#include "tools/engine/thread_pool.h"
+#include "tools/kernels/kernels.h"
+
+namespace graphpress {
+
+using Inputs = std::vector<const Tensor*>;
+
+// The threads of one call, each with scratch memory of its own.
+struct Workers {
+  // Calls task(index, scratch) for each index below count.
+  template <typename Task>
+  void ForEach(int count, const Task& task) const {
+    const auto run = [&](int index, int thread) { task(index, scratch + thread * scratch_bytes); };
+    const TaskFunction function = [](const void* context, int index, int thread) {
+      (*static_cast<decltype(&run)>(context))(index, thread);
+    };
+    RunTasks(threads, count, function, &run);
+  }
+
+  int threads;
+  uint8_t* scratch;
+  size_t scratch_bytes;
+};
+
+// A layer prepared for certain input shapes. One call uses it at a time, so it may keep state.
+// It is not run if its output is empty.
+struct Step {
+  std::function<void(const Workers&)> run;
+  size_t scratch_bytes = 0;
+  int64_t multiply_adds = 0;
+};
+
+// A node's attributes and packed weights, shared by all shapes and calls.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  // Checks the inputs, and sets the output's type and shape. The tensors stay where they are for
+  // the life of the step, but have data only while it runs.
+  virtual Step Prepare(const Inputs& inputs, Tensor& output, int threads) const = 0;
+};
+
+struct LayerSource {
+  const Node& node;
+  const Inputs& constants;  // The inputs that LayerType marks, with data; it may be unaligned.
+  const Kernels& kernels;
+};
+
+struct LayerType {
+  const char* op;
+  std::unique_ptr<Layer> (*make)(const LayerSource& source);
+  // Inputs [first_constant, first_constant + constant_count) are read once, by `make`. Prepare
+  // gets the others.
+  int first_constant;
+  int constant_count;
+
+  bool IsConstant(int input) const {
+    return input >= first_constant && input < first_constant + constant_count;
+  }
+};
+
+const std::vector<LayerType>& LayerTypes();
+const LayerType& FindLayerType(std::string_view op);  // Throws if there is none.
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYER_H_

@@ -1,0 +1,27 @@
+// The makers behind LayerTypes(). docs/ops.md gives each op's inputs and attributes.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_
+
+#include "tools/engine/layer.h"
+
+namespace graphpress {
+
+std::unique_ptr<Layer> MakeConvolution(const LayerSource& source);
+std::unique_ptr<Layer> MakeMatMul(const LayerSource& source);
+std::unique_ptr<Layer> MakeDepthwise(const LayerSource& source);
+std::unique_ptr<Layer> MakeAdd(const LayerSource& source);
+std::unique_ptr<Layer> MakeMul(const LayerSource& source);
+std::unique_ptr<Layer> MakeMaxPool(const LayerSource& source);
+std::unique_ptr<Layer> MakeAvgPool(const LayerSource& source);
+std::unique_ptr<Layer> MakeMean(const LayerSource& source);
+std::unique_ptr<Layer> MakeConcat(const LayerSource& source);
+std::unique_ptr<Layer> MakePad(const LayerSource& source);
+std::unique_ptr<Layer> MakeReshape(const LayerSource& source);
+std::unique_ptr<Layer> MakeQuantize(const LayerSource& source);
+std::unique_ptr<Layer> MakeDequantize(const LayerSource& source);
+std::unique_ptr<Layer> MakeFindQuantization(const LayerSource& source);
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_

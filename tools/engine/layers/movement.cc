@@ -1,0 +1,175 @@
+// Concat, Pad and Reshape: layers that move codes.
+
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+namespace {
+
+// Inputs: N tensors, their N quantizations, and the output's.
+class Concat : public Layer {
+ public:
+  explicit Concat(const LayerSource& source)
+      : kernels_(source.kernels), format_(source.node), axis_(source.node.Int("axis")) {}
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    const size_t count = std::max<size_t>(inputs.size() / 2, 1);
+    std::vector<Role> roles(count, Role::kCodes);
+    roles.resize(2 * count + 1, Role::kQuantization);
+    CheckInputs(inputs, roles);
+    Shape shape = inputs[0]->shape;
+    const int axis = CheckAxis(axis_, shape);
+    std::vector<Part> parts;
+    int64_t joined = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const Shape& part = inputs[i]->shape;
+      if (part.size() == shape.size()) shape[axis] = part[axis];
+      Require(part == shape, "shapes ", ToString(inputs[0]->shape), " and ", ToString(part),
+              " differ off axis ", axis);
+      joined += part[axis];
+      parts.push_back(
+          {inputs[i], inputs[count + i], ElementCount({part.begin() + axis, part.end()})});
+    }
+    shape[axis] = joined;
+    output = {format_.type(), shape};
+    const int64_t rows = ElementCount({shape.begin(), shape.begin() + axis});
+    return {
+        [this, parts, rows, quantization = inputs.back(), &output](const Workers& workers) mutable {
+          for (Part& part : parts) part.from = Quantization::Read(*part.quantization);
+          Run(workers, parts, rows, Quantization::Read(*quantization), output);
+        }};
+  }
+
+ private:
+  struct Part {
+    const Tensor* codes;
+    const Tensor* quantization;
+    int64_t row_length;
+    Quantization from = {};
+  };
+
+  void Run(const Workers& workers, const std::vector<Part>& parts, int64_t rows,
+           const Quantization& to, const Tensor& output) const {
+    const Output results = format_.For(output, to);
+    const int64_t row_length = output.Size() / rows;
+    ForEachRange(workers, rows, row_length, [&](int64_t row, int64_t end, uint8_t*) {
+      for (Output place = Advance(results, row * row_length); row < end; ++row) {
+        for (const Part& part : parts) {
+          const uint8_t* codes = part.codes->As<uint8_t>() + row * part.row_length;
+          if (part.from == to && !place.is_float) {
+            std::memcpy(place.data, codes, part.row_length);
+          } else {
+            kernels_.rescale({codes, part.from.zero_point, part.from.scale / to.scale},
+                             to.zero_point, part.row_length, place);
+          }
+          place = Advance(place, part.row_length);
+        }
+      }
+    });
+  }
+
+  const Kernels& kernels_;
+  OutputFormat format_;
+  int64_t axis_;
+};
+
+// Pads with the code of zero.
+class Pad : public Layer {
+ public:
+  explicit Pad(const LayerSource& source) : paddings_(source.node.Ints("paddings")) {
+    for (int64_t padding : paddings_) {
+      Require(padding >= 0 && padding <= kMaxElements, "a padding cannot be ", padding);
+    }
+  }
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kCodes, Role::kQuantization});
+    Shape from = inputs[0]->shape, to = from, before;
+    Require(paddings_.size() == 2 * from.size(), "paddings ", ToString(paddings_),
+            " are not two for each axis of ", ToString(from));
+    for (size_t axis = 0; axis < from.size(); ++axis) {
+      before.push_back(paddings_[2 * axis]);
+      to[axis] += paddings_[2 * axis] + paddings_[2 * axis + 1];
+    }
+    output = {DataType::kUint8, to};
+    if (output.Size() == 0) return {};
+
+    // A row is the last padded axis and all after it.
+    Row row = {0, 1, 1};
+    while (!from.empty() && row.from == row.to) {
+      row = {before.back() * row.to, from.back() * row.to, to.back() * row.to};
+      from.pop_back(), to.pop_back(), before.pop_back();
+    }
+    return {[inputs, from, to, before, row, &output](const Workers& workers) {
+      const uint8_t zero = Quantization::Read(*inputs[1]).zero_point;
+      ForEachRange(workers, ElementCount(to), row.to, [&](int64_t i, int64_t end, uint8_t*) {
+        for (; i < end; ++i) {
+          uint8_t* place = output.As<uint8_t>() + i * row.to;
+          std::memset(place, zero, row.to);
+          if (const int64_t source = SourceRow(i, from, to, before); source >= 0) {
+            std::memcpy(place + row.before, inputs[0]->As<uint8_t>() + source * row.from, row.from);
+          }
+        }
+      });
+    }};
+  }
+
+ private:
+  struct Row {
+    int64_t before, from, to;
+  };
+
+  // The input row that an output row holds, or -1 if it is all padding.
+  static int64_t SourceRow(int64_t row, const Shape& from, const Shape& to, const Shape& before) {
+    int64_t source = 0, stride = 1;
+    for (size_t axis = to.size(); axis-- > 0; row /= to[axis], stride *= from[axis]) {
+      const int64_t index = row % to[axis] - before[axis];
+      if (index < 0 || index >= from[axis]) return -1;
+      source += index * stride;
+    }
+    return source;
+  }
+
+  std::vector<int64_t> paddings_;
+};
+
+class Reshape : public Layer {
+ public:
+  explicit Reshape(const LayerSource& source) {
+    CheckType(*source.constants[0], DataType::kInt32, "the shape");
+    const std::vector<int32_t> sizes = CopyValues<int32_t>(*source.constants[0]);
+    shape_.assign(sizes.begin(), sizes.end());
+  }
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kCodes});
+    const Tensor& input = *inputs[0];
+    output = {DataType::kUint8, shape_};
+    const auto inferred = std::find(output.shape.begin(), output.shape.end(), -1);
+    if (inferred != output.shape.end()) {
+      *inferred = 1;
+      *inferred = input.Size() / std::max<int64_t>(output.Size(), 1);
+    }
+    Require(output.Size() == input.Size(), "shape ", ToString(input.shape), " cannot become ",
+            ToString(shape_));
+    return {
+        [&input, &output](const Workers&) { std::memcpy(output.data, input.data, input.Size()); }};
+  }
+
+ private:
+  Shape shape_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeConcat(const LayerSource& source) {
+  return std::make_unique<Concat>(source);
+}
+
+std::unique_ptr<Layer> MakePad(const LayerSource& source) { return std::make_unique<Pad>(source); }
+
+std::unique_ptr<Layer> MakeReshape(const LayerSource& source) {
+  return std::make_unique<Reshape>(source);
+}
+
+}  // namespace graphpress

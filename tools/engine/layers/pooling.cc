@@ -1,0 +1,178 @@
+// Max pool, average pool and Mean. Padding takes no part in a pool, as in TensorFlow.
+
+#include <limits>
+
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/operands.h"
+#include "tools/engine/layers/window.h"
+
+namespace graphpress {
+namespace {
+
+void CheckSumFits(int64_t count) {
+  Require(count <= std::numeric_limits<int32_t>::max() / 255, "the sum of ", count,
+          " values could pass int32");
+}
+
+// Averages windows of the first input; the next two inputs are the quantizations.
+class Averager {
+ public:
+  Averager(const Kernels& kernels, const Inputs& inputs, const OutputFormat& format,
+           const Tensor& output)
+      : kernels_(kernels),
+        from_(Quantization::Read(*inputs[1])),
+        to_(Quantization::Read(*inputs[2])),
+        output_(format.For(output, to_)) {}
+
+  void operator()(const PoolWindow& window, ptrdiff_t output_index) const {
+    kernels_.sum_pool(window, -from_.zero_point * window.count,
+                      from_.scale / to_.scale / window.count, to_.zero_point,
+                      Advance(output_, output_index));
+  }
+
+ private:
+  const Kernels& kernels_;
+  Quantization from_, to_;
+  Output output_;
+};
+
+class Pool : public Layer {
+ public:
+  Pool(const LayerSource& source, bool averages)
+      : kernels_(source.kernels),
+        averages_(averages),
+        format_(source.node),
+        window_(source.node, SpatialPair(source.node, "ksize")[0],
+                SpatialPair(source.node, "ksize")[1]) {
+    for (const Axis& axis : {window_.y, window_.x}) {
+      Require(axis.pad_before < axis.taps && axis.pad_after < axis.taps && axis.dilation == 1,
+              "a pool's padding must be smaller than its window");
+    }
+  }
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, averages_
+                            ? std::vector{Role::kCodes, Role::kQuantization, Role::kQuantization}
+                            : std::vector{Role::kCodes});
+    const Window window = window_.Over(inputs[0]->shape);
+    output = {averages_ ? format_.type() : DataType::kUint8, window.OutputShape(window.channels)};
+    const int64_t taps =
+        int64_t{std::min(window.y.taps, window.y.input)} * std::min(window.x.taps, window.x.input);
+    CheckSumFits(taps);
+    const auto run = [this, inputs, window, &output](const Workers& workers) {
+      if (averages_) {
+        ForEachWindow(workers, window, *inputs[0], Averager(kernels_, inputs, format_, output));
+      } else {
+        ForEachWindow(workers, window, *inputs[0], [&](const PoolWindow& pixels, ptrdiff_t index) {
+          kernels_.max_pool(pixels, output.As<uint8_t>() + index);
+        });
+      }
+    };
+    return {run, taps * sizeof(int32_t)};
+  }
+
+ private:
+  // The first input under an output, and how many there are.
+  static std::pair<int, int> Inside(const Axis& axis, int output_index) {
+    const int first = axis.FirstInput(output_index), start = std::max(first, 0);
+    return {start, std::min(first + axis.taps, axis.input) - start};
+  }
+
+  template <typename Reduce>
+  static void ForEachWindow(const Workers& workers, const Window& window, const Tensor& input,
+                            const Reduce& reduce) {
+    const int channels = window.channels, width = window.x.input;
+    const auto reduce_rows = [&](int64_t row, int64_t end, uint8_t* scratch) {
+      for (; row < end; ++row) {
+        const auto [top, rows] = Inside(window.y, row % window.y.output);
+        const int64_t input_row = row / window.y.output * window.y.input + top;
+        int32_t* offsets = reinterpret_cast<int32_t*>(scratch);
+        for (int x = 0, listed_columns = 0; x < window.x.output; ++x) {
+          const auto [left, columns] = Inside(window.x, x);
+          if (columns != listed_columns) {
+            listed_columns = columns;
+            for (int i = 0; i < rows * columns; ++i) {
+              offsets[i] = (i / columns * width + i % columns) * channels;
+            }
+          }
+          reduce(PoolWindow{input.As<uint8_t>() + (input_row * width + left) * channels, offsets,
+                            rows * columns, channels},
+                 (row * window.x.output + x) * channels);
+        }
+      }
+    };
+    ForEachRange(workers, int64_t{window.batch} * window.y.output,
+                 int64_t{width} * channels * window.y.taps, reduce_rows);
+  }
+
+  const Kernels& kernels_;
+  bool averages_;
+  OutputFormat format_;
+  Window window_;
+};
+
+class Mean : public Layer {
+ public:
+  explicit Mean(const LayerSource& source)
+      : kernels_(source.kernels),
+        format_(source.node),
+        axes_(source.node.Ints("axes")),
+        keeps_dims_(source.node.Bool("keep_dims")) {}
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kQuantization});
+    const Shape& shape = inputs[0]->shape;
+    std::vector<bool> reduced(shape.size());
+    for (int64_t axis : axes_) reduced[CheckAxis(axis, shape)] = true;
+    output = {format_.type(), {}};
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!reduced[axis] || keeps_dims_) output.shape.push_back(reduced[axis] ? 1 : shape[axis]);
+    }
+    if (output.Size() == 0) return {};
+    Require(inputs[0]->Size() > 0, "shape ", ToString(shape), " leaves nothing to average");
+    CheckSumFits(inputs[0]->Size() / output.Size());
+
+    // The kept axes at the end are the kernel's channels; the others are listed as offsets.
+    int axis = shape.size(), channels = 1;
+    while (axis > 0 && !reduced[axis - 1]) channels *= shape[--axis];
+    std::vector<int32_t> starts = {0}, offsets = {0};
+    for (int stride = channels; axis-- > 0; stride *= shape[axis]) {
+      std::vector<int32_t>& list = reduced[axis] ? offsets : starts;
+      const size_t count = list.size();
+      for (size_t i = count; i < count * shape[axis]; ++i) list.push_back(list[i - count] + stride);
+    }
+    return {[this, inputs, starts, offsets, channels, &output](const Workers& workers) {
+      const Averager average(kernels_, inputs, format_, output);
+      const int count = offsets.size();
+      ForEachRange(
+          workers, starts.size(), int64_t{count} * channels, [&](int64_t i, int64_t end, uint8_t*) {
+            for (; i < end; ++i) {
+              average({inputs[0]->As<uint8_t>() + starts[i], offsets.data(), count, channels},
+                      i * channels);
+            }
+          });
+    }};
+  }
+
+ private:
+  const Kernels& kernels_;
+  OutputFormat format_;
+  std::vector<int64_t> axes_;
+  bool keeps_dims_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeMaxPool(const LayerSource& source) {
+  return std::make_unique<Pool>(source, false);
+}
+
+std::unique_ptr<Layer> MakeAvgPool(const LayerSource& source) {
+  return std::make_unique<Pool>(source, true);
+}
+
+std::unique_ptr<Layer> MakeMean(const LayerSource& source) {
+  return std::make_unique<Mean>(source);
+}
+
+}  // namespace graphpress

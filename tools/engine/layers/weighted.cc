@@ -1,0 +1,99 @@
+#include "tools/engine/layers/weighted.h"
+
+#include <cmath>
+#include <limits>
+
+namespace graphpress {
+namespace {
+
+enum Input { kInput, kInputQuantization, kOutputQuantization, kResidual, kResidualQuantization };
+
+std::vector<float> PerChannel(const Tensor& tensor, int channels, const char* name) {
+  CheckType(tensor, DataType::kFloat, name);
+  Require(tensor.shape == Shape{channels}, name, " must have shape [", channels, "], not ",
+          ToString(tensor.shape));
+  std::vector<float> values = CopyValues<float>(tensor);
+  for (float value : values) Require(std::isfinite(value), name, " holds ", value);
+  return values;
+}
+
+}  // namespace
+
+const Tensor& CheckFilter(const LayerSource& source, size_t rank) {
+  const Tensor& filter = *source.constants[0];
+  CheckType(filter, DataType::kInt8, "the filter");
+  Require(filter.shape.size() == rank && filter.Size() > 0, "the filter must have ", rank,
+          " positive sizes, not ", ToString(filter.shape));
+  return filter;
+}
+
+ChannelConstants::ChannelConstants(const LayerSource& source, int channels)
+    : format(source.node),
+      scales(PerChannel(*source.constants[1], channels, "filter_scales")),
+      bias(PerChannel(*source.constants[2], channels, "bias")) {
+  const Tensor& filter = *source.constants[0];
+  std::vector<int64_t> sums(channels), magnitudes(channels);
+  const int8_t* end = filter.As<int8_t>() + filter.Size();
+  for (const int8_t* row = filter.As<int8_t>(); row != end; row += channels) {
+    for (int channel = 0; channel < channels; ++channel) {
+      sums[channel] += row[channel];
+      magnitudes[channel] += std::abs(row[channel]);
+    }
+  }
+  for (int64_t magnitude : magnitudes) {
+    Require(magnitude * 255 <= std::numeric_limits<int32_t>::max(),
+            "a channel's sum could pass int32: give its weights a larger scale");
+  }
+  weight_sums.assign(sums.begin(), sums.end());
+}
+
+EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& inputs,
+                             const Tensor& output, int length)
+    : constants_(constants),
+      inputs_(inputs),
+      output_tensor_(output),
+      initial_sums_(length + kOverreadBytes),
+      multipliers_(initial_sums_.size()),
+      offsets_(initial_sums_.size()) {
+  std::vector<Role> roles = {Role::kCodes, Role::kQuantization, Role::kQuantization};
+  if (inputs.size() > kResidual) {
+    roles.insert(roles.end(), {Role::kCodes, Role::kQuantization});
+    Require(inputs[kResidual]->shape == output.shape, "the residual has shape ",
+            ToString(inputs[kResidual]->shape), ", but the output ", ToString(output.shape));
+  }
+  CheckInputs(inputs, roles);
+}
+
+Epilogue EpilogueCache::Current() {
+  const bool has_residual = inputs_.size() > kResidual;
+  const Quantization input = Quantization::Read(*inputs_[kInputQuantization]);
+  const Quantization output = Quantization::Read(*inputs_[kOutputQuantization]);
+  const Quantization residual =
+      has_residual ? Quantization::Read(*inputs_[kResidualQuantization]) : Quantization();
+  const float residual_multiplier = residual.scale / output.scale;
+  if (!(input == input_ && output == output_ && residual == residual_)) {
+    input_ = input, output_ = output, residual_ = residual;
+    const float offset = output.zero_point - residual.zero_point * residual_multiplier;
+    const size_t channels = constants_.scales.size();
+    for (size_t i = 0, channel = 0; i < offsets_.size(); ++i) {
+      initial_sums_[i] = -input.zero_point * constants_.weight_sums[channel];
+      multipliers_[i] = input.scale * constants_.scales[channel] / output.scale;
+      offsets_[i] = constants_.bias[channel] / output.scale + offset;
+      if (++channel == channels) channel = 0;
+    }
+  }
+  return {initial_sums_.data(), multipliers_.data(),
+          offsets_.data(),      has_residual ? inputs_[kResidual]->As<uint8_t>() : nullptr,
+          residual_multiplier,  constants_.format.For(output_tensor_, output)};
+}
+
+Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {
+  epilogue.initial_sums += channels;
+  epilogue.multipliers += channels;
+  epilogue.offsets += channels;
+  if (epilogue.residual) epilogue.residual += elements;
+  epilogue.output = Advance(epilogue.output, elements);
+  return epilogue;
+}
+
+}  // namespace graphpress

@@ -1,0 +1,51 @@
+// What convolution, depthwise and matrix product share: per-channel scales and bias, a residual,
+// and an activation.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_WEIGHTED_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYERS_WEIGHTED_H_
+
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+
+// Throws unless the first constant is a filter of this rank.
+const Tensor& CheckFilter(const LayerSource& source, size_t rank);
+
+struct ChannelConstants {
+  // The filter's last `channels` elements are one weight for each output channel, and so on back.
+  ChannelConstants(const LayerSource& source, int channels);
+
+  OutputFormat format;
+  std::vector<float> scales;
+  std::vector<float> bias;
+  std::vector<int32_t> weight_sums;
+};
+
+// Holds a step's epilogue, and recomputes it when a quantization has changed.
+class EpilogueCache {
+ public:
+  // Checks the inputs against the output's shape. The arrays repeat up to `length`.
+  EpilogueCache(const ChannelConstants& constants, const Inputs& inputs, const Tensor& output,
+                int length);
+
+  Epilogue Current();
+  uint8_t input_zero_point() const { return input_.zero_point; }  // As of the last Current().
+
+ private:
+  const ChannelConstants& constants_;
+  Inputs inputs_;
+  const Tensor& output_tensor_;
+  Quantization input_, output_, residual_;
+  std::vector<int32_t> initial_sums_;
+  std::vector<float> multipliers_, offsets_;
+};
+
+// Moves an epilogue on to a later channel, and a later place in the output.
+Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements);
+
+// Enough for threads to finish at about the same time.
+constexpr int kTasksPerThread = 8;
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_WEIGHTED_H_

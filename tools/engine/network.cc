@@ -1,0 +1,109 @@
+#include "tools/engine/network.h"
+
+#include <algorithm>
+#include <map>
+
+namespace graphpress {
+namespace {
+
+class Loader {
+ public:
+  explicit Loader(const Kernels& kernels) : kernels_(kernels) {}
+
+  void AddFeed(const std::string& name) {
+    NewTensor(name);
+    ++network_.feed_count;
+  }
+
+  void AddConstant(const std::string& name, const Tensor& tensor) {
+    Require(!ids_.count(name) && constants_.emplace(name, tensor).second, "the name is taken");
+  }
+
+  void AddLayer(const Node& node) {
+    const LayerType& type = FindLayerType(node.op);
+    Inputs constants;
+    std::vector<int> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::string& name = node.inputs[i];
+      if (type.IsConstant(i)) {
+        Require(constants_.count(name), "input '", name, "' must be a Const listed before it");
+        constants.push_back(&constants_.at(name));
+      } else {
+        inputs.push_back(TensorId(name));
+      }
+    }
+    Require(static_cast<int>(constants.size()) == type.constant_count, "it has too few inputs");
+    network_.operations.push_back(
+        {node.name, node.op, type.make({node, constants, kernels_}), inputs, NewTensor(node.name)});
+  }
+
+  void AddFetch(const std::string& name) {
+    const int id = TensorId(name);
+    std::vector<int>& fetches = network_.fetches;
+    Require(id >= network_.feed_count && !constants_.count(name) &&
+                !std::count(fetches.begin(), fetches.end(), id),
+            "output '", name, "' must be a layer, and listed once");
+    fetches.push_back(id);
+  }
+
+  Network Finish() { return std::move(network_); }
+
+ private:
+  int NewTensor(const std::string& name) {
+    Require(ids_.emplace(name, network_.tensor_count).second, "the name '", name, "' is taken");
+    return network_.tensor_count++;
+  }
+
+  // Constants are copied only if they are read at run time, which packed filters are not.
+  int TensorId(const std::string& name) {
+    if (ids_.count(name)) return ids_.at(name);
+    Require(constants_.count(name), "'", name, "' is not a node listed before its use");
+    Tensor tensor = constants_.at(name);
+    Buffer storage(tensor.Bytes());
+    std::copy_n(tensor.As<uint8_t>(), tensor.Bytes(), storage.data());
+    tensor.data = storage.data();
+    network_.constants.push_back({NewTensor(name), tensor, std::move(storage)});
+    return network_.constants.back().id;
+  }
+
+  const Kernels& kernels_;
+  Network network_;
+  std::map<std::string, int> ids_;
+  std::map<std::string, Tensor> constants_;
+};
+
+}  // namespace
+
+Network Network::FromGraph(const std::vector<Node>& nodes, const std::vector<std::string>& feeds,
+                           const std::vector<std::string>& fetches, const Kernels& kernels) {
+  Loader loader(kernels);
+  for (const std::string& name : feeds) loader.AddFeed(name);
+  for (const Node& node : nodes) {
+    AtNode(node.name, [&] {
+      if (node.op == "Const") {
+        loader.AddConstant(node.name, node.TensorOf("value"));
+      } else if (node.op != "Placeholder") {
+        loader.AddLayer(node);
+      }
+    });
+  }
+  for (const std::string& name : fetches) loader.AddFetch(name);
+  return loader.Finish();
+}
+
+Network Network::FromLayer(const Node& node, const std::vector<Tensor>& inputs,
+                           const Kernels& kernels) {
+  Loader loader(kernels);
+  Node layer = node;
+  layer.inputs.clear();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = layer.inputs.emplace_back(node.name + ":" + std::to_string(i));
+    FindLayerType(node.op).IsConstant(i) ? loader.AddConstant(name, inputs[i])
+                                         : loader.AddFeed(name);
+  }
+  AtNode(node.name, [&] { loader.AddLayer(layer); });
+  loader.AddFetch(node.name);
+  return loader.Finish();
+}
+
+}  // namespace graphpress

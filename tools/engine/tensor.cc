@@ -1,0 +1,50 @@
+#include "tools/engine/tensor.h"
+
+#include "tools/engine/error.h"
+
+namespace graphpress {
+
+DataType ToDataType(int64_t number) {
+  for (DataType type : {DataType::kFloat, DataType::kInt32, DataType::kUint8, DataType::kInt8}) {
+    if (number == static_cast<int>(type)) return type;
+  }
+  Fail("data type ", number, " is not float32, int32, uint8 or int8");
+}
+
+const char* TypeName(DataType type) {
+  switch (type) {
+    case DataType::kFloat:
+      return "float32";
+    case DataType::kInt32:
+      return "int32";
+    case DataType::kUint8:
+      return "uint8";
+    default:
+      return "int8";
+  }
+}
+
+int ElementBytes(DataType type) {
+  return type == DataType::kFloat || type == DataType::kInt32 ? 4 : 1;
+}
+
+int64_t ElementCount(const Shape& shape) {
+  // Zeros are left out of the check, so that the other sizes of an empty tensor are bounded too.
+  int64_t count = 1;
+  bool is_empty = false;
+  for (int64_t size : shape) {
+    if (size < 0 || size > kMaxElements / count) {
+      Fail("shape ", ToString(shape), " is negative or over ", kMaxElements, " elements");
+    }
+    size == 0 ? is_empty = true : count *= size;
+  }
+  return is_empty ? 0 : count;
+}
+
+std::string ToString(const Shape& shape) {
+  std::string text;
+  for (int64_t size : shape) text += (text.empty() ? "" : ",") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+}  // namespace graphpress

@@ -1,0 +1,43 @@
+#ifndef GRAPHPRESS_TOOLS_ENGINE_TENSOR_H_
+#define GRAPHPRESS_TOOLS_ENGINE_TENSOR_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace graphpress {
+
+// Numbered as in TensorFlow.
+enum class DataType { kFloat = 1, kInt32 = 3, kUint8 = 4, kInt8 = 6 };
+
+// Throws for a type that the engine lacks.
+DataType ToDataType(int64_t number);
+const char* TypeName(DataType type);
+int ElementBytes(DataType type);
+
+using Shape = std::vector<int64_t>;
+
+// Kernels index with int, and need room to round up.
+constexpr int64_t kMaxElements = 2'000'000'000;
+
+// Throws if a size is negative, or the product passes kMaxElements.
+int64_t ElementCount(const Shape& shape);
+std::string ToString(const Shape& shape);
+
+// Dense and row-major. It does not own its data.
+struct Tensor {
+  DataType type = DataType::kUint8;
+  Shape shape;
+  void* data = nullptr;
+
+  template <typename T>
+  T* As() const {
+    return static_cast<T*>(data);
+  }
+  int64_t Size() const { return ElementCount(shape); }
+  size_t Bytes() const { return Size() * ElementBytes(type); }
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_TENSOR_H_

@@ -1,0 +1,104 @@
+// _quantized_ops.so: the ops' names, inputs and attributes. docs/ops.md describes them.
+//
+// Released graphs depend on all of this. An op may gain attributes with defaults, and nothing else.
+
+#include <cstdio>
+#include <memory>
+#include <vector>
+
+#include "tensorflow/c/ops.h"
+#include "tensorflow/c/tf_status.h"
+
+namespace {
+
+using Specs = std::vector<const char*>;
+using ShapeFunction = void (*)(TF_ShapeInferenceContext*, TF_Status*);
+using ShapeHandle = std::unique_ptr<TF_ShapeHandle, decltype(&TF_DeleteShapeHandle)>;
+
+Specs operator+(Specs a, const Specs& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+// The C API shows a shape function no attributes, so graphpress.ops and quantize_graph supply the
+// shapes that depend on them.
+constexpr ShapeFunction kUnknownShape = TF_ShapeInferenceContextSetUnknownShape;
+
+void ShapeOfFirstInput(TF_ShapeInferenceContext* context, TF_Status* status) {
+  const ShapeHandle shape(TF_NewShapeHandle(), TF_DeleteShapeHandle);
+  TF_ShapeInferenceContextGetInput(context, 0, shape.get(), status);
+  if (TF_GetCode(status) == TF_OK)
+    TF_ShapeInferenceContextSetOutput(context, 0, shape.get(), status);
+}
+
+void QuantizationShape(TF_ShapeInferenceContext* context, TF_Status* status) {
+  const ShapeHandle shape(TF_ShapeInferenceContextVectorFromSize(context, 2), TF_DeleteShapeHandle);
+  TF_ShapeInferenceContextSetOutput(context, 0, shape.get(), status);
+}
+
+void Define(const char* name, const Specs& inputs, const char* output, const Specs& attributes,
+            ShapeFunction shape_function = kUnknownShape) {
+  TF_OpDefinitionBuilder* builder = TF_NewOpDefinitionBuilder(name);
+  for (const char* input : inputs) TF_OpDefinitionBuilderAddInput(builder, input);
+  TF_OpDefinitionBuilderAddOutput(builder, output);
+  for (const char* attribute : attributes) TF_OpDefinitionBuilderAddAttr(builder, attribute);
+  TF_OpDefinitionBuilderSetShapeInferenceFunction(builder, shape_function);
+  TF_Status* status = TF_NewStatus();
+  TF_RegisterOpDefinition(builder, status);
+  if (TF_GetCode(status) != TF_OK) std::fprintf(stderr, "%s: %s\n", name, TF_Message(status));
+  TF_DeleteStatus(status);
+}
+
+bool DefineOps() {
+  const Specs input = {"input: uint8", "input_quantization: float"};
+  const Specs rescaled_input = input + Specs{"output_quantization: float"};
+  const Specs out_type = {"out_type: {uint8, float} = DT_UINT8"};
+  const Specs activation = {"activation: {'NONE', 'RELU', 'RELU6'} = 'NONE'"};
+  const Specs window = {"strides: list(int)", "padding: {'SAME', 'VALID', 'EXPLICIT'}",
+                        "explicit_paddings: list(int) = []"};
+  const Specs filter_window = window + Specs{"dilations: list(int) = [1, 1, 1, 1]"};
+  const Specs pool_window = Specs{"ksize: list(int)"} + window;
+  const char* result = "output: out_type";
+  const char* codes = "output: uint8";
+
+  const Specs weighted_inputs = rescaled_input + Specs{"filter: int8", "filter_scales: float",
+                                                       "bias: float", "residual: residuals * uint8",
+                                                       "residual_quantization: residuals * float"};
+  const Specs weighted = Specs{"residuals: int >= 0"} + activation + out_type;
+  Define("Int8Conv2D", weighted_inputs, result,
+         filter_window + Specs{"groups: int = 1"} + weighted);
+  Define("Int8DepthwiseConv2D", weighted_inputs, result, filter_window + weighted);
+  Define("Int8MatMul", weighted_inputs, result, weighted);
+
+  for (const char* name : {"Int8Add", "Int8Mul"}) {
+    Define(name,
+           {"a: uint8", "a_quantization: float", "b: uint8", "b_quantization: float",
+            "output_quantization: float"},
+           result, activation + out_type);
+  }
+  Define("Int8MaxPool", {"input: uint8"}, codes, pool_window);
+  Define("Int8AvgPool", rescaled_input, result, pool_window + out_type);
+  Define("Int8Mean", rescaled_input, result,
+         Specs{"axes: list(int)", "keep_dims: bool = false"} + out_type);
+  Define("Int8Concat",
+         {"inputs: N * uint8", "input_quantizations: N * float", "output_quantization: float"},
+         result, Specs{"N: int >= 1", "axis: int"} + out_type);
+  Define("Int8Pad", input, codes, {"paddings: list(int)"});
+  Define("Int8Reshape", {"input: uint8", "shape: int32"}, codes, {});
+
+  Define("Int8Quantize",
+         {"input: float", "output_quantization: float", "multiplier: float", "offset: float"},
+         codes, activation, ShapeOfFirstInput);
+  Define("Int8Dequantize", input, "output: float", {}, ShapeOfFirstInput);
+  Define("Int8FindQuantization", {"input: float"}, "quantization: float", {}, QuantizationShape);
+
+  Define("Int8Region", {"inputs: input_types"}, "outputs: output_types",
+         {"format_version: int", "graph: string", "input_names: list(string)",
+          "output_names: list(string)", "input_types: list({float, uint8}) >= 0",
+          "output_types: list({float, uint8})"});
+  return true;
+}
+
+const bool kDefined = DefineOps();
+
+}  // namespace

@@ -1,0 +1,4 @@
+{
+  global: Graphpress*;
+  local: *;
+};

@@ -1,0 +1,202 @@
+// _quantized_kernels.so: hands each op to the engine. It uses only TensorFlow's C API.
+
+#include "tensorflow/c/kernels.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+
+#include "tools/engine/program.h"
+#include "tools/kernels/dispatch.h"
+#include "tools/ops/handles.h"
+#include "tools/ops/observer.h"
+
+namespace graphpress {
+namespace {
+
+constexpr int kRegionFormatVersion = 1;
+
+std::atomic<GraphpressObserver> observer{nullptr};
+
+int IntraOpThreads(TF_OpKernelContext* context) {
+  constexpr int kIntraOpThreadsField = 2;
+  const BufferHandle config(TF_NewBuffer());
+  TF_GetSerializedConfigProto(context, config.get(), Status());  // It stays empty if there is none.
+  int64_t threads = Message(View(*config)).Int(kIntraOpThreadsField);
+  const char* variable = std::getenv("TF_NUM_INTRAOP_THREADS");
+  if (threads <= 0 && variable) threads = std::atoi(variable);
+  if (threads <= 0) threads = UsableCpuCount();
+  return std::min<int64_t>(threads, kMaxThreads);
+}
+
+class OpKernel {
+ public:
+  virtual ~OpKernel() = default;
+
+  void Compute(TF_OpKernelContext* context) {
+    Status status;
+    std::vector<TensorHandle> handles;
+    std::vector<Tensor> inputs(TF_NumInputs(context));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      TF_Tensor* input = nullptr;
+      TF_GetInput(context, i, &input, status);
+      status.Check();
+      handles.emplace_back(input);
+      inputs[i] = {ToDataType(TF_TensorType(input)), ShapeOf(input), TF_TensorData(input)};
+    }
+    const auto allocate = [&](int index, const Tensor& tensor) {
+      const auto type = static_cast<TF_DataType>(tensor.type);
+      Require(type == TF_ExpectedOutputDataType(context, index), "output ", index, " is ",
+              TypeName(tensor.type), ", which is not its declared type");
+      handles.emplace_back(TF_AllocateOutput(context, index, type, tensor.shape.data(),
+                                             tensor.shape.size(), tensor.Bytes(), status));
+      status.Check();
+      return TF_TensorData(handles.back().get());
+    };
+    // A kernel belongs to one session or eager context, whose setting cannot change.
+    if (!threads_) threads_ = IntraOpThreads(context);
+    const std::shared_ptr<const Program> program = ProgramFor(inputs);
+    Call call = {inputs, allocate, threads_};
+    if (const GraphpressObserver observe = observer) {
+      const TF_StringView name = TF_GetOpKernelName(context);
+      call.observe = [observe, node = std::string(name.data, name.len)](const LayerRun& layer) {
+        const GraphpressLayerRun run = {node.c_str(),      layer.name,         layer.op,
+                                        layer.nanoseconds, layer.output_bytes, layer.multiply_adds};
+        observe(&run);
+      };
+    }
+    program->Run(call);
+  }
+
+ private:
+  // Also removes from `inputs` those that the program has already taken in.
+  virtual std::shared_ptr<const Program> ProgramFor(std::vector<Tensor>& inputs) = 0;
+
+  std::atomic<int> threads_{0};
+};
+
+class RegionKernel : public OpKernel {
+ public:
+  RegionKernel(const Node& node, size_t output_count) {
+    const int64_t version = node.Int("format_version");
+    Require(version == kRegionFormatVersion, "the region has format version ", version,
+            ", but this release reads version ", kRegionFormatVersion, ": upgrade graphpress");
+    const std::vector<std::string> outputs = node.Strings("output_names");
+    Require(outputs.size() == output_count, "output_names and output_types differ in length");
+    program_ = std::make_shared<Program>(Network::FromGraph(
+        ParseNodes(node.String("graph")), node.Strings("input_names"), outputs, SelectedKernels()));
+  }
+
+ private:
+  std::shared_ptr<const Program> ProgramFor(std::vector<Tensor>&) override { return program_; }
+
+  std::shared_ptr<const Program> program_;
+};
+
+// One layer, whose weights arrive with each call. They are packed again only when they change.
+class LayerKernel : public OpKernel {
+ public:
+  explicit LayerKernel(std::string_view node_def)
+      : node_def_(node_def), node_(node_def_), type_(FindLayerType(node_.op)) {}
+
+ private:
+  struct Packed {
+    std::vector<std::pair<Shape, std::string>> sources;
+    Program program;
+
+    Packed(const Node& node, const std::vector<Tensor>& inputs)
+        : program(Network::FromLayer(node, inputs, SelectedKernels())) {}
+  };
+
+  static std::string_view BytesOf(const Tensor& tensor) {
+    return {tensor.As<char>(), tensor.Bytes()};
+  }
+
+  std::shared_ptr<const Program> ProgramFor(std::vector<Tensor>& inputs) override {
+    const auto first = inputs.begin() + type_.first_constant, end = first + type_.constant_count;
+    const auto same = [](const Tensor& input, const auto& source) {
+      return input.shape == source.first && BytesOf(input) == source.second;
+    };
+    std::shared_ptr<Packed> packed = std::atomic_load(&packed_);
+    if (!packed || !std::equal(first, end, packed->sources.begin(), same)) {
+      packed = std::make_shared<Packed>(node_, inputs);
+      for (auto input = first; input != end; ++input) {
+        packed->sources.emplace_back(input->shape, BytesOf(*input));
+      }
+      std::atomic_store(&packed_, packed);
+    }
+    inputs.erase(first, end);
+    return {packed, &packed->program};
+  }
+
+  std::string node_def_;
+  Node node_;
+  const LayerType& type_;
+  std::shared_ptr<Packed> packed_;
+};
+
+// No exception may cross the C API.
+template <typename Context, typename Action>
+void ReportingErrors(Context* context, void (*report)(Context*, TF_Status*), const Action& action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    Status status;
+    const bool exhausted = dynamic_cast<const std::bad_alloc*>(&error);
+    TF_SetStatus(status, exhausted ? TF_RESOURCE_EXHAUSTED : TF_INVALID_ARGUMENT, error.what());
+    report(context, status);
+  }
+}
+
+void* Create(TF_OpKernelConstruction* construction) {
+  OpKernel* kernel = nullptr;
+  ReportingErrors(construction, TF_OpKernelConstruction_Failure, [&] {
+    Status status;
+    const BufferHandle node_def(TF_OpKernelConstruction_GetNodeDef(construction, status));
+    status.Check();
+    const Node node(View(*node_def));
+    if (node.op == "Int8Region") {
+      int32_t output_count = 0, unused = 0;
+      TF_OpKernelConstruction_GetAttrSize(construction, "output_types", &output_count, &unused,
+                                          status);
+      kernel = new RegionKernel(node, output_count);
+    } else {
+      kernel = new LayerKernel(View(*node_def));
+    }
+  });
+  return kernel;
+}
+
+void Compute(void* kernel, TF_OpKernelContext* context) {
+  ReportingErrors(context, TF_OpKernelContext_Failure,
+                  [&] { static_cast<OpKernel*>(kernel)->Compute(context); });
+}
+
+void Delete(void* kernel) { delete static_cast<OpKernel*>(kernel); }
+
+void Register(const char* op) {
+  Status status;
+  TF_RegisterKernelBuilder(op, TF_NewKernelBuilder(op, "CPU", Create, Compute, Delete), status);
+  if (TF_GetCode(status) != TF_OK) std::fprintf(stderr, "%s: %s\n", op, TF_Message(status));
+}
+
+const bool kRegistered = [] {
+  for (const LayerType& type : LayerTypes()) Register(type.op);
+  Register("Int8Region");
+  return true;
+}();
+
+}  // namespace
+}  // namespace graphpress
+
+void GraphpressSetObserver(GraphpressObserver observer) { graphpress::observer = observer; }
+
+const char* GraphpressKernelPath(char* error, int error_bytes) {
+  try {
+    return graphpress::SelectedKernels().name;
+  } catch (const std::exception& exception) {
+    std::snprintf(error, error_bytes, "%s", exception.what());
+    return nullptr;
+  }
+}

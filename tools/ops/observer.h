@@ -1,0 +1,29 @@
+// What _quantized_kernels.so exports to benchmark_model, which finds it with dlsym.
+
+#ifndef GRAPHPRESS_TOOLS_OPS_OBSERVER_H_
+#define GRAPHPRESS_TOOLS_OPS_OBSERVER_H_
+
+#include <cstdint>
+
+extern "C" {
+
+struct GraphpressLayerRun {
+  const char* node;  // The TensorFlow node: a region, or the layer itself.
+  const char* layer;
+  const char* op;
+  int64_t nanoseconds;
+  int64_t output_bytes;
+  int64_t multiply_adds;
+};
+
+// Called after each layer, on the thread that runs its node.
+using GraphpressObserver = void (*)(const GraphpressLayerRun*);
+
+// Null stops the calls.
+void GraphpressSetObserver(GraphpressObserver observer);
+
+// The name of the kernel path in use, or null after writing why there is none to `error`.
+const char* GraphpressKernelPath(char* error, int error_bytes);
+}
+
+#endif  // GRAPHPRESS_TOOLS_OPS_OBSERVER_H_
