@@ -1,0 +1,14 @@
+py_library(
+    name = "cli",
+    srcs = glob(["*.py"]),
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__pkg__",
+    ],
+    deps = ["//py/graphpress/measure"],
+)
+
+exports_files(
+    glob(["*.py"]),
+    visibility = ["//tools:__pkg__"],
+)

@@ -1,0 +1,1 @@
+"""The commands. Each reads its flags, makes one library call and prints."""

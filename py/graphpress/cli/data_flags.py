@@ -1,0 +1,50 @@
+"""The flags that name a model's outputs and its calibration data."""
+
+import math
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from graphpress.cli.command import optional_path
+from graphpress.errors import InputError
+
+if TYPE_CHECKING:
+    from graphpress.quantize.pipeline import Job
+    from graphpress.quantize.samples import Samples
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_list("output_node_names", [], "The graph's outputs, with commas.", values)
+    flags.DEFINE_string(
+        "calibration_data", "", "A .npz keyed by input name, a .npy, or an image folder.", values
+    )
+    flags.DEFINE_list("image_mean", "0", "Images become (pixel - mean) * scale.", values)
+    flags.DEFINE_list("image_scale", "1", "Like the mean, one value or one a channel.", values)
+    flags.DEFINE_bool("image_bgr", False, "Give the channels in BGR order.", values)
+
+
+def output_names(values: flags.FlagValues) -> list[str]:
+    return [name for name in values.output_node_names if name]
+
+
+def read_samples(values: flags.FlagValues, job: "Job") -> "Samples | None":
+    from graphpress.quantize.images import ImageOptions
+    from graphpress.quantize.samples import Samples
+
+    path = optional_path(values, "calibration_data")
+    for name in ("image_mean", "image_scale", "image_bgr"):
+        if values[name].present and (path is None or path.is_file()):
+            raise InputError(f"--{name} is for a folder of images: give one as --calibration_data")
+    mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
+    options = ImageOptions(mean, scale, values.image_bgr)
+    return None if path is None else Samples(path, job.graph, job.outputs, options)
+
+
+def _numbers(values: flags.FlagValues, name: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, values[name].value))
+    except ValueError:
+        numbers = ()
+    if not numbers or not all(map(math.isfinite, numbers)):
+        raise InputError(f"--{name} takes numbers with commas between them, such as 0.5,0.5,0.5")
+    return numbers

@@ -1,0 +1,31 @@
+"""usage: graphpress TOOL [FLAGS]      (graphpress TOOL --help lists a tool's flags)
+
+  quantize_graph    makes a frozen graph smaller and faster, in 8 bits
+  benchmark_model   times a graph, layer by layer
+  compare_speed     times 8-bit graphs against float TensorFlow and LiteRT
+  demo              quantizes a small model, or yours, and compares it with float
+
+example: graphpress quantize_graph --input=float.pb --output=int8.pb \\
+             --output_node_names=logits --mode=eightbit --calibration_data=samples.npz
+"""
+
+import importlib
+import sys
+
+from graphpress.cli.command import fail
+
+_TOOLS = ("quantize_graph", "benchmark_model", "compare_speed", "demo")
+
+
+def run() -> None:
+    tool = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
+    if tool in ("-h", "--help"):
+        print(__doc__, end="")
+    elif tool in _TOOLS:
+        importlib.import_module(f"graphpress.cli.{tool}").run()
+    else:
+        fail(f"{tool!r} is not a tool: use one of {', '.join(_TOOLS)}")
+
+
+if __name__ == "__main__":
+    run()

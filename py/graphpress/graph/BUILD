@@ -1,0 +1,8 @@
+py_library(
+    name = "graph",
+    srcs = glob(["*.py"]),
+    visibility = [
+        "//py/graphpress/rewrite:__pkg__",
+    ],
+    deps = ["//py/graphpress:base"],
+)

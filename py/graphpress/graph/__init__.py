@@ -1,0 +1,1 @@
+"""GraphDefs: reading, writing, indexing and running them."""

@@ -1,0 +1,116 @@
+"""Making NodeDefs, and reading their attributes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.python.framework import op_def_registry
+
+Shape = tuple[int | None, ...]
+
+
+def node_name(edge: str) -> str:
+    """The node of "x", "x:1" or "^x"."""
+    return edge.removeprefix("^").partition(":")[0]
+
+
+def tensor_name(edge: str) -> str:
+    """The one spelling that this package uses: "x" for "x:0"."""
+    return edge.removesuffix(":0")
+
+
+def port_name(edge: str) -> str:
+    """The spelling that sessions want: "x:0" for "x"."""
+    return edge if ":" in edge else edge + ":0"
+
+
+def data_inputs(node: NodeDef) -> list[str]:
+    return [edge for edge in node.input if not edge.startswith("^")]
+
+
+def control_inputs(node: NodeDef) -> list[str]:
+    return [edge for edge in node.input if edge.startswith("^")]
+
+
+def is_stateful(node: NodeDef) -> bool:
+    definition = op_def_registry.get(node.op)
+    return definition is None or definition.is_stateful
+
+
+def attribute(node: NodeDef, name: str) -> Any:
+    """An attribute's value, or else its op's default, or else None. Lists are lists of ints."""
+    if name in node.attr:
+        value = node.attr[name]
+    else:
+        declared = getattr(op_def_registry.get(node.op), "attr", [])
+        value = next((each.default_value for each in declared if each.name == name), AttrValue())
+    match value.WhichOneof("value"):
+        case None:
+            return None
+        case "s":
+            return value.s.decode()
+        case "type":
+            return tf.as_dtype(value.type)
+        case "list":
+            return list(value.list.i)
+        case kind:
+            return getattr(value, kind)
+
+
+def _set(target: AttrValue, value: Any) -> None:
+    """Sets an attribute, or appends to the list of one."""
+    match value:
+        case bool():
+            target.b = value
+        case int():
+            target.i = value
+        case str():
+            target.s = value.encode()
+        case bytes():
+            target.s = value
+        case tf.DType():
+            target.type = value.as_datatype_enum
+        case tf.TensorShape():
+            target.shape.CopyFrom(value.as_proto())
+        case list():
+            target.list.SetInParent()
+            for item in value:
+                _set(element := AttrValue(), item)
+                kind = element.WhichOneof("value")
+                getattr(target.list, kind).append(getattr(element, kind))
+        case _:
+            raise TypeError(f"no attribute holds a {type(value)}")
+
+
+def set_attributes(node: NodeDef, **attributes: Any) -> None:
+    for name, value in attributes.items():
+        node.attr[name].Clear()
+        _set(node.attr[name], value)
+
+
+def make_node(op: str, name: str, inputs: Iterable[str] = (), **attributes: Any) -> NodeDef:
+    node = NodeDef(op=op, name=name, input=inputs)
+    set_attributes(node, **attributes)
+    return node
+
+
+def make_constant(name: str, value: Any, dtype: tf.DType | None = None) -> NodeDef:
+    array = np.asarray(value, None if dtype is None or dtype.is_quantized else dtype.as_numpy_dtype)
+    dtype = dtype or tf.as_dtype(array.dtype)
+    node = make_node("Const", name, dtype=dtype)
+    tensor = node.attr["value"].tensor
+    if dtype == tf.string:
+        tensor.CopyFrom(tf.make_tensor_proto(array, dtype))
+    else:  # Always as raw bytes, which is the one form that the engine reads.
+        tensor.dtype = dtype.as_datatype_enum
+        tensor.tensor_shape.CopyFrom(tf.TensorShape(array.shape).as_proto())
+        tensor.tensor_content = array.tobytes()
+    return node
+
+
+def constant_size(node: NodeDef) -> int:
+    """How many elements a Const has."""
+    return tf.TensorShape(node.attr["value"].tensor.tensor_shape).num_elements() or 0

@@ -1,0 +1,1 @@
+"""Speed comparisons, and models to run them on."""

@@ -1,0 +1,9 @@
+py_library(
+    name = "quantize",
+    srcs = glob(["*.py"]),
+    visibility = [
+        "//py/graphpress:__pkg__",
+        "//py/graphpress/measure:__pkg__",
+    ],
+    deps = ["//py/graphpress/rewrite"],
+)

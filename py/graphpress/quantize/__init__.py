@@ -1,0 +1,1 @@
+"""From a float graph and sample data to a smaller, faster graph."""

@@ -1,0 +1,43 @@
+"""How real values become 8-bit codes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# Keeps products of scales clear of denormals, which some CPUs flush to zero.
+_SMALLEST_SCALE = 1e-18
+# Two weights of one sign may sum to 128; this leaves room for rounding both up.
+_LARGEST_PAIR = 127.9
+# 255 times the magnitudes of a channel's weights must fit in int32.
+_LARGEST_MAGNITUDE_SUM = (2**31 - 1) // 255
+
+
+class Quantization(NamedTuple):
+    """real value = scale * (code - zero_point), with codes from 0 to 255."""
+
+    scale: float
+    zero_point: int
+
+    @staticmethod
+    def spanning(low: float, high: float) -> "Quantization":
+        """Covers the range and zero, which padding needs to be exact."""
+        low, high = min(float(low), 0.0), max(float(high), 0.0)
+        scale = max((high - low) / 255, _SMALLEST_SCALE)
+        return Quantization(scale, min(int(-low / scale + 0.5), 255))
+
+
+def quantize_filter(filter: np.ndarray, is_depthwise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Returns int8 weights of the same shape, and a scale for each output channel."""
+    channels = filter.shape[-1] * (filter.shape[-2] if is_depthwise else 1)
+    rows = filter.reshape(filter.shape[0] if filter.ndim == 4 else 1, -1, channels)
+    magnitudes = np.abs(rows)
+    scales = magnitudes.max((0, 1)) / 127
+    # Rounding can double a weight, at most.
+    scales = np.maximum(scales, 2 * magnitudes.sum((0, 1), np.float64) / _LARGEST_MAGNITUDE_SUM)
+    if not is_depthwise:
+        # AVX2 multiplies neighbouring weights in pairs. It is exact for any, but spends an extra
+        # step on a pair that sums past 128.
+        pairs = rows[:, :-1:2] + rows[:, 1::2]
+        scales = np.maximum(scales, np.abs(pairs).max((0, 1), initial=0) / _LARGEST_PAIR)
+    scales = np.maximum(scales, _SMALLEST_SCALE).astype(np.float32)
+    return np.rint(rows / scales).astype(np.int8).reshape(filter.shape), scales

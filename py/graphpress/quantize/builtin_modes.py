@@ -1,0 +1,150 @@
+"""The modes whose result needs only TensorFlow's own ops, and the 8-bit input option."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import attribute, make_constant, make_node, node_name
+
+_SIMULATED_OPS = ("Conv2D", "BiasAdd", "MatMul")
+
+
+def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
+    """Moves each value to the centre of its bucket. The buckets divide the array's range evenly."""
+    if num_buckets < 1:
+        raise InputError(f"num_buckets must be at least 1, not {num_buckets}")
+    arr = np.asarray(arr)
+    if not arr.size or not np.isfinite(arr).all() or arr.min() == arr.max():
+        return arr
+    low = float(arr.min())
+    width = (float(arr.max()) - low) / num_buckets
+    buckets = np.minimum(np.floor((arr.astype(np.float64) - low) / width), num_buckets - 1)
+    return (low + width * (buckets + 0.5)).astype(
+        arr.dtype if arr.dtype.kind == "f" else np.float64
+    )
+
+
+def _float_constants(graph: Graph) -> Iterator[tuple[NodeDef, np.ndarray]]:
+    """Those that have a range: no NaN, no infinity, and at least one value."""
+    for node in list(graph.nodes.values()):
+        if node.op == "Const" and attribute(node, "dtype") == tf.float32:
+            values = tf.make_ndarray(node.attr["value"].tensor)
+            with np.errstate(all="ignore"):
+                has_range = values.size and np.isfinite(np.ptp(values))
+            if has_range:
+                yield node, values
+
+
+def _put_constant(graph: Graph, name: str, value: object, dtype: tf.DType, waits: list[str]) -> str:
+    """Inside a loop or a branch, a Const needs the control edges that put it there."""
+    graph.put(node := make_constant(name, value, dtype))
+    node.input.extend(waits)
+    return name
+
+
+def round_weights(graph: Graph, bitdepth: int) -> None:
+    for node, values in _float_constants(graph):
+        rounded = quantize_array(values, 2**bitdepth)
+        _put_constant(graph, node.name, rounded, tf.float32, node.input)
+
+
+def store_weights_in_8_bits(graph: Graph) -> None:
+    for node, values in _float_constants(graph):
+        low, high = float(values.min()), float(values.max())
+        codes = np.rint((values.astype(np.float64) - low) * 255 / (high - low or 1)).astype(
+            np.uint8
+        )
+        parts = (
+            ("quint8_const", codes, tf.quint8),
+            ("min", low, tf.float32),
+            ("max", high, tf.float32),
+        )
+        inputs = [
+            _put_constant(graph, graph.free_name(f"{node.name}_{role}"), value, dtype, node.input)
+            for role, value, dtype in parts
+        ]
+        graph.put(make_node("Dequantize", node.name, inputs, T=tf.quint8, mode="MIN_COMBINED"))
+
+
+class _Builder:
+    """Adds float nodes that work on one tensor."""
+
+    def __init__(self, graph: Graph, scope: str, tensor: str) -> None:
+        self.graph, self.scope, self.tensor = graph, scope, tensor
+
+    def op(self, op: str, *inputs: str, **attributes: object) -> str:
+        name = self.graph.free_name(f"{self.scope}_{op.lower()}")
+        return self.graph.put(make_node(op, name, inputs, **({"T": tf.float32} | attributes)))
+
+    def constant(self, value: object, dtype: tf.DType = tf.float32) -> str:
+        name = self.graph.free_name(f"{self.scope}_const")
+        return _put_constant(self.graph, name, value, dtype, [f"^{node_name(self.tensor)}"])
+
+    def range(self) -> tuple[str, str]:
+        flat = self.op("Reshape", self.tensor, self.constant([-1], tf.int32))
+        axis = self.constant(0, tf.int32)
+        return self.op("Min", flat, axis), self.op("Max", flat, axis)
+
+
+def _after_each_layer(graph: Graph, mode: str, finish: Callable[[_Builder], str]) -> None:
+    """Puts the nodes that `finish` adds behind each simulated layer, under the layer's name."""
+    for node in list(graph.nodes.values()):
+        if node.op in _SIMULATED_OPS and attribute(node, "T") == tf.float32:
+            name = node.name
+            node.name = graph.free_name(f"{name}_original")
+            result = finish(_Builder(graph, f"{name}_{mode}", graph.put(node)))
+            last = graph.nodes.pop(result)
+            last.name = name
+            graph.put(last)
+
+
+def simulate_rounding(graph: Graph, bitdepth: int) -> None:
+    """Rounds each layer's result to 2^bitdepth even steps across its range."""
+
+    def finish(add: _Builder) -> str:
+        low, high = add.range()
+        step = add.op("RealDiv", add.op("Sub", high, low), add.constant(2**bitdepth - 1))
+        steps = add.op("Round", add.op("DivNoNan", add.op("Sub", add.tensor, low), step))
+        return add.op("AddV2", add.op("Mul", steps, step), low)
+
+    _after_each_layer(graph, "round", finish)
+
+
+def simulate_quantization(graph: Graph) -> None:
+    """Takes each layer's inputs and result to 8 bits and back."""
+
+    def round_trip(add: _Builder) -> str:
+        options = {"T": tf.quint8, "mode": "MIN_FIRST"}
+        codes = add.op("QuantizeV2", add.tensor, *add.range(), ensure_minimum_range=1e-6, **options)
+        return add.op("Dequantize", codes, f"{codes}:1", f"{codes}:2", **options)
+
+    def finish(add: _Builder) -> str:
+        layer = graph[add.tensor]
+        for index in range(2):
+            layer.input[index] = round_trip(_Builder(graph, f"{add.scope}_in", layer.input[index]))
+        return round_trip(add)
+
+    _after_each_layer(graph, "quantize", finish)
+
+
+def take_8_bit_inputs(graph: Graph, low: float, high: float) -> None:
+    """Makes each float Placeholder quint8, with codes that span [low, high]."""
+    readers = graph.readers()
+    for node in graph.placeholders():
+        if attribute(node, "dtype") != tf.float32:
+            continue
+        node.attr["dtype"].type = tf.quint8.as_datatype_enum
+        add = _Builder(graph, node.name, node.name)
+        bounds = [graph.put_constant(f"{node.name}_range", x, tf.float32) for x in (low, high)]
+        real = add.op("Dequantize", node.name, *bounds, T=tf.quint8, mode="MIN_FIRST")
+        for reader in readers[node.name]:
+            reader.input[:] = [real if edge == node.name else edge for edge in reader.input]
+
+
+def to_input_codes(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """What a graph with 8-bit inputs is fed in place of `values`."""
+    return tf.quantization.quantize(values, low, high, tf.quint8, "MIN_FIRST").output.numpy()

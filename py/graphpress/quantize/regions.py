@@ -1,0 +1,120 @@
+"""Wraps runs of 8-bit layers in region ops, which the engine runs without TensorFlow's executor."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import attribute, make_node, node_name
+
+FORMAT_VERSION = 1
+_FLOAT_OPS = ("Int8Dequantize", "Int8FindQuantization")
+
+
+def is_int8(node: NodeDef) -> bool:
+    return node.op.startswith("Int8")
+
+
+def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
+    groups = _groups(graph)
+    readers = graph.readers()
+    types = {node.name: _output_type(node) for group in groups for node in group}
+    for group in groups:
+        names = {node.name for node in group}
+        outputs = [
+            node.name
+            for node in group
+            if node.name in keep or any(reader.name not in names for reader in readers[node.name])
+        ]
+        _wrap(graph, group, outputs, types)
+    graph.prune(keep)
+
+
+def _output_type(node: NodeDef) -> tf.DType:
+    if "out_type" in node.attr:
+        return attribute(node, "out_type")
+    return tf.float32 if node.op in _FLOAT_OPS else tf.uint8
+
+
+def _groups(graph: Graph) -> list[list[NodeDef]]:
+    """Connected layers that have the same stage and need the same placeholders.
+
+    A node's stage counts the returns to TensorFlow on the way to it. No path leaves a stage and
+    comes back, so no region waits for itself; and no output comes to need an input that it did not.
+    """
+    order = graph.in_order()
+    keys = {node.name: (0, frozenset[str]()) for node in order}
+    keys |= {node.name: (0, frozenset([node.name])) for node in graph.placeholders()}
+    settled = False
+    while not settled:  # Loops have back edges, which one pass would miss.
+        settled = True
+        for node in order:
+            stage, needs = keys[node.name]
+            for source in map(graph.__getitem__, node.input):
+                source_stage, source_needs = keys[source.name]
+                stage = max(stage, source_stage + (is_int8(source) and not is_int8(node)))
+                needs |= source_needs
+            settled &= keys[node.name] == (stage, needs)
+            keys[node.name] = stage, needs
+
+    layers = [node for node in order if is_int8(node)]
+    leaders = {node.name: node.name for node in layers}
+
+    def leader(name: str) -> str:
+        while leaders[name] != name:
+            leaders[name] = leaders[leaders[name]]
+            name = leaders[name]
+        return name
+
+    for node in layers:
+        for source in map(node_name, node.input):
+            if source in leaders and keys[source] == keys[node.name]:
+                leaders[leader(node.name)] = leader(source)
+    groups = defaultdict(list)
+    for node in layers:
+        groups[leader(node.name)].append(node)
+    return list(groups.values())
+
+
+def _wrap(
+    graph: Graph, layers: list[NodeDef], outputs: list[str], types: Mapping[str, tf.DType]
+) -> None:
+    inner = GraphDef()
+    inside = {node.name for node in layers}
+    first_inputs = {node.input[0] for node in layers}
+    fed: dict[str, str] = {}
+    for edge in dict.fromkeys(edge for node in layers for edge in node.input):
+        if edge in inside:
+            continue
+        # Lowering's constants move in. A float input stays outside, even if it is a Const.
+        if graph[edge].op == "Const" and edge not in first_inputs:
+            inner.node.append(graph[edge])
+        else:
+            fed[edge] = graph.free_name(edge) if ":" in edge else edge
+            inner.node.append(
+                make_node("Placeholder", fed[edge], dtype=types.get(edge, tf.float32))
+            )
+    for node in layers:
+        inner.node.append(node)
+        inner.node[-1].input[:] = [fed.get(edge, edge) for edge in node.input]
+    region = make_node(
+        "Int8Region",
+        graph.free_name("int8_region"),
+        fed,
+        format_version=FORMAT_VERSION,
+        graph=inner.SerializeToString(deterministic=True),
+        input_names=list(fed.values()),
+        output_names=outputs,
+        input_types=[types.get(edge, tf.float32) for edge in fed],
+        output_types=[types[name] for name in outputs],
+    )
+    graph.put(region)
+    for port, name in enumerate(outputs):
+        source = f"{region.name}:{port}" if port else region.name
+        identity = make_node("Identity", name, [source], T=types[name])
+        if "_output_shapes" in graph[name].attr:
+            identity.attr["_output_shapes"].CopyFrom(graph[name].attr["_output_shapes"])
+        graph.put(identity)

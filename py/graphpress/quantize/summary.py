@@ -1,0 +1,119 @@
+"""What quantize_graph tells the user."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from graphpress.graph import cost
+from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph
+from graphpress.graph.session import TensorSpec, tensor_specs
+from graphpress.quantize.fidelity import OutputError
+from graphpress.quantize.plan import Plan
+from graphpress.quantize.regions import is_int8
+
+_NOT_COMPUTATION = ("Const", "Placeholder", "PlaceholderV2", "Identity", "NoOp")
+# The height, width or length that work is counted at, when neither the graph nor data gives one.
+_NOMINAL_SIZE = 256
+_OPS_SHOWN = 6
+
+
+@dataclass
+class Coverage:
+    """How much of a graph runs in 8 bits."""
+
+    multiply_adds: dict[str, int]  # By float node, outside loops and branches.
+    uncounted_layers: int  # In loops, branches and functions.
+    int8_nodes: set[str]
+    ranges_at_run_time: int = 0
+    floats: dict[str, dict[str, str]] = field(default_factory=dict)  # Reason, node, op.
+
+    @staticmethod
+    def of_plan(graph: Graph, plan: Plan, inputs: Mapping[str, TensorSpec] | None) -> "Coverage":
+        specs, guarded = tensor_specs(graph, inputs or _nominal_inputs(graph)), guarded_nodes(graph)
+        layers = [node for node in graph.nodes.values() if node.op in cost.OPS]
+        counts = {n.name: cost.multiply_adds(n, specs) for n in layers if n.name not in guarded}
+        in_functions = sum(n.op in cost.OPS for f in graph.library.function for n in f.node_def)
+        int8_nodes = {name for layer in plan.layers.values() for name in layer.nodes}
+        return Coverage(counts, len(layers) - len(counts) + in_functions, int8_nodes)
+
+    def note_result(self, lowered: Graph, plan: Plan) -> None:
+        floats: dict[str, dict[str, str]] = defaultdict(dict)
+        for node in lowered.in_order():
+            self.ranges_at_run_time += node.op == "Int8FindQuantization"
+            if not is_int8(node) and node.op not in _NOT_COMPUTATION:
+                floats[plan.reasons.get(node.name, "no 8-bit kernel")][node.name] = node.op
+        self.floats = dict(floats)
+
+    @property
+    def share(self) -> float:
+        return self._share_of(self.int8_nodes)
+
+    def _share_of(self, names: set[str]) -> float:
+        part = sum(count for name, count in self.multiply_adds.items() if name in names)
+        return part / max(sum(self.multiply_adds.values()), 1)
+
+    def lines(self) -> list[str]:
+        # Rounded down, so that 100% means all.
+        share = f"{int(self.share * 1000) / 10:.1f}% of {sum(self.multiply_adds.values()):,}"
+        lines = [f"Multiply-adds in 8 bits: {share}"]
+        if self.uncounted_layers:
+            lines[0] += f", besides {self.uncounted_layers} float layers in loops or branches"
+        lines.append("Stayed float:" if self.floats else "Stayed float: nothing")
+        for reason, nodes in self.floats.items():
+            lines.append(f"  {reason}: {self._describe(nodes)}")
+        if self.ranges_at_run_time:
+            lines.append(
+                f"{self.ranges_at_run_time} ranges are found at run time. "
+                "With --calibration_data the graph would be faster."
+            )
+        return lines
+
+    def _describe(self, nodes: Mapping[str, str]) -> str:
+        by_op = defaultdict(list)
+        for name in sorted(nodes, key=lambda name: nodes[name] not in cost.OPS):
+            by_op[nodes[name]].append(name)
+        parts = [
+            f"{op} {names[0]!r}" if len(names) == 1 else f"{len(names)} {op}"
+            for op, names in by_op.items()
+        ]
+        text = ", ".join(parts[:_OPS_SHOWN])
+        if others := sum(map(len, list(by_op.values())[_OPS_SHOWN:])):
+            text += f" and {others} more"
+        share = self._share_of(set(nodes))
+        return f"{text} ({share:.1%} of the multiply-adds)" if share else text
+
+
+def _nominal_inputs(graph: Graph) -> dict[str, TensorSpec]:
+    specs = tensor_specs(graph)
+    inputs = {}
+    for node in graph.placeholders():
+        dtype, shape = specs[node.name]
+        if shape and len(shape) > 2 and shape[1:-1].count(None) == len(shape) - 2:
+            inputs[node.name] = TensorSpec(
+                dtype, (shape[0], *[_NOMINAL_SIZE] * (len(shape) - 2), shape[-1])
+            )
+    return inputs
+
+
+@dataclass
+class Summary:
+    input_bytes: int
+    output_bytes: int
+    coverage: Coverage | None
+    errors: Mapping[str, OutputError]
+    sample_count: int
+
+    def __str__(self) -> str:
+        ratio = self.output_bytes / self.input_bytes
+        lines = [
+            f"Size: {self.input_bytes:,} -> {self.output_bytes:,} bytes ({ratio:.3f} of the input)"
+        ]
+        lines += self.coverage.lines() if self.coverage else []
+        return "\n".join([*lines, *self._error_lines()])
+
+    def _error_lines(self) -> Sequence[str]:
+        if not self.errors:
+            return ["Error against float: not measured, since that needs --calibration_data"]
+        heading = f"Error against float, on the {self.sample_count} calibration samples:"
+        return [heading, *(f"  {name}: {error}" for name, error in self.errors.items())]

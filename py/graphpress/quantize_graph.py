@@ -1,0 +1,41 @@
+"""The Python interface of TensorFlow's old quantize_graph tool."""
+
+from collections.abc import Sequence
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph
+from graphpress.quantize.builtin_modes import quantize_array
+from graphpress.quantize.options import Options
+from graphpress.quantize.pipeline import Job
+
+__all__ = ["GraphRewriter", "quantize_array"]
+
+
+class GraphRewriter:
+    """Quantizes a GraphDef as the command does. Bad ranges and duplicate names raise ValueError."""
+
+    def __init__(
+        self,
+        input_graph: GraphDef,
+        mode: str,
+        quantized_input_range: Sequence[float] | None,
+        fallback_quantization_range: Sequence[float] | None = None,
+    ) -> None:
+        Graph(input_graph)  # Refuses a malformed graph now, as the original did.
+        self._graph_def = input_graph
+        self._options = Options(
+            mode,
+            input_range=_pair(quantized_input_range),
+            fallback_range=_pair(fallback_quantization_range),
+        )
+
+    def rewrite(self, output_node_names: Sequence[str]) -> GraphDef:
+        return Job(self._graph_def, output_node_names).run(self._options)[0]
+
+
+def _pair(bounds: Sequence[float] | None) -> tuple[float, float] | None:
+    if bounds is not None and len(bounds) != 2:
+        raise InputError(f"a range is [min, max], not {bounds}")
+    return None if bounds is None else (float(bounds[0]), float(bounds[1]))

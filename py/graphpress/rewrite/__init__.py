@@ -1,0 +1,1 @@
+"""Rewrites that keep what a float graph computes."""

@@ -1,0 +1,28 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_binary(
+    name = "benchmark_model",
+    data = ["//tools/ops"],
+    deps = ["//tools/benchmark:main"],
+)
+
+[
+    py_binary(
+        name = tool,
+        srcs = ["//py/graphpress/cli:%s.py" % tool],
+        deps = ["//py/graphpress/cli"],
+    )
+    for tool in [
+        "compare_speed",
+        "demo",
+        "quantize_graph",
+    ]
+]
+
+py_binary(
+    name = "graphpress",
+    srcs = ["//py/graphpress/cli:dispatch.py"],
+    data = [":benchmark_model"],
+    main = "//py/graphpress/cli:dispatch.py",
+    deps = ["//py/graphpress/cli"],
+)

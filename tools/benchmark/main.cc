@@ -1,0 +1,148 @@
+// benchmark_model: times a graph in three phases, which are warm-up, plain and traced.
+
+#include <chrono>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <thread>
+
+#include "tools/benchmark/files.h"
+#include "tools/benchmark/flops.h"
+#include "tools/benchmark/op_libraries.h"
+#include "tools/benchmark/reports.h"
+#include "tools/benchmark/tables.h"
+#include "tools/benchmark/workload.h"
+
+namespace graphpress {
+namespace {
+
+template <typename Action>
+double Microseconds(const Action& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void Pause(double seconds) {
+  if (seconds > 0) std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
+
+// `timed_call` returns its microseconds. A limit that is not positive is no limit.
+template <typename TimedCall>
+Series RunPhase(const Flags& flags, int max_runs, double max_seconds, const TimedCall& timed_call) {
+  Series series;
+  for (double total_us = 0; (max_runs <= 0 || static_cast<int>(series.values.size()) < max_runs) &&
+                            (max_seconds <= 0 || total_us < max_seconds * 1e6);) {
+    total_us += series.values.emplace_back(timed_call());
+    Pause(flags.inference_delay);
+  }
+  return series;
+}
+
+void PrintSettings(const Flags& flags, const Workload& workload, const Results& results) {
+  std::vector<std::string> shapes;
+  for (const TensorHandle& value : workload.values) {
+    const std::string shape = ToString(ShapeOf(value.get()));
+    shapes.push_back(shape.substr(1, shape.size() - 2));
+  }
+  const auto print = [](const char* name, const auto& value) {
+    std::cerr << name << ": [" << value << "]\n";
+  };
+  print("Graph", flags.graph);
+  print("Init ops", flags.init_ops);
+  print("Input layers", Join(workload.input_names, ","));
+  print("Input shapes", Join(shapes, ":"));
+  print("Input types", Join(workload.type_names, ","));
+  print("Output layers", Join(workload.output_names, ","));
+  print("Target layers", flags.target_layer);
+  print("Num runs", flags.max_num_runs);
+  print("Inter-inference delay (seconds)", flags.inference_delay);
+  print("Inter-benchmark delay (seconds)", flags.inter_benchmark_delay);
+  print("Num threads", flags.num_threads);
+  print("Benchmark name", flags.benchmark_name);
+  print("Output prefix", flags.output_prefix);
+  print("Show sizes", flags.show_sizes);
+  print("Warmup runs", flags.warmup_runs);
+  print("Kernel path", results.kernel_path);
+  std::cerr << "Initialized session in " << results.initialization_us / 1e6 << "s\n";
+}
+
+void Measure(const Flags& flags, const OpLibraries& libraries, const Workload& workload,
+             Session& session, Results& results) {
+  const auto plain_call = [&] { return Microseconds([&] { session.Run(workload.request); }); };
+  const auto traced_call = [&] {
+    std::vector<NodeRun> trace;
+    double microseconds;
+    const auto layers = libraries.Observe(
+        [&] { microseconds = Microseconds([&] { session.Run(workload.request, &trace); }); });
+    results.profile.AddCall(ExpandRegions(trace, layers));
+    return microseconds;
+  };
+  if (flags.warmup_runs > 0) results.warmup = RunPhase(flags, flags.warmup_runs, 0, plain_call);
+  // Not before, so that a graph that cannot run gives nothing but its error.
+  PrintSettings(flags, workload, results);
+  std::cerr << "Warm-up:\n" << results.warmup.ToString() << "\n";
+
+  Pause(flags.inter_benchmark_delay);
+  results.plain = RunPhase(flags, flags.max_num_runs, flags.max_time, plain_call);
+  std::cerr << "Without detailed stat logging:\n" << results.plain.ToString() << "\n";
+
+  Pause(flags.inter_benchmark_delay);
+  results.traced = RunPhase(flags, flags.max_num_runs, flags.max_time, traced_call);
+  std::cerr << "With detailed stat logging:\n" << results.traced.ToString() << "\n";
+
+  if (!flags.show_flops) return;
+  results.flops = 2 * CountBuiltinMultiplyAdds(workload, session);
+  for (const NodeSummary& node : results.profile.InRunOrder()) {
+    results.flops += 2 * std::llround(node.multiply_adds);
+  }
+}
+
+void Benchmark(const Flags& flags) {
+  const bool writes_entries = !flags.benchmark_name.empty() && !flags.output_prefix.empty();
+  if (writes_entries) CheckWritable(flags.output_prefix + "entry");
+  if (!flags.output_json.empty()) CheckWritable(flags.output_json);
+  const std::string graph_def = ReadGraph(flags.graph);
+  const OpLibraries libraries;
+  Results results;
+  results.kernel_path = libraries.KernelPath();
+
+  std::optional<Session> session;
+  results.initialization_us = Microseconds([&] {
+    session.emplace(graph_def, flags.num_threads);
+    for (const std::string& name : Split(flags.init_ops, ',')) {
+      session->Run({{}, {}, {}, {session->Operation(name, "--init_ops")}});
+    }
+  });
+  const std::vector<Node> nodes = ParseNodes(graph_def);
+  Measure(flags, libraries, Workload(flags, nodes, *session), *session, results);
+
+  PrintResults(flags, results, std::cerr);
+  if (writes_entries) WriteBenchmarkEntries(flags, results);
+  if (!flags.output_json.empty()) WriteJson(flags, results);
+}
+
+}  // namespace
+}  // namespace graphpress
+
+int main(int argc, char** argv) {
+  try {
+    // `bazel run` starts a tool in its runfiles, and names the user's folder here.
+    if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) {
+      std::filesystem::current_path(folder);
+    }
+    const graphpress::Flags flags = graphpress::ParseFlags(argc, argv);
+    if (flags.help) {
+      std::cout << graphpress::kUsage;
+    } else {
+      setenv("TF_CPP_MIN_LOG_LEVEL", "3", /*overwrite=*/0);
+      graphpress::Benchmark(flags);
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << "\n";
+    return 255;
+  }
+}

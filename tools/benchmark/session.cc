@@ -1,0 +1,100 @@
+#include "tools/benchmark/session.h"
+
+#include "tools/benchmark/flags.h"
+#include "tools/engine/graph_def.h"
+
+namespace graphpress {
+namespace {
+
+// Field numbers of TensorFlow's messages.
+enum ConfigField { kIntraOpThreads = 2, kInterOpThreads = 5, kAllowSoftPlacement = 7 };
+enum RunOptionsField { kTraceLevel = 1 };
+enum MetadataField { kStepStats = 1, kDeviceStats = 1, kNodeStats = 2 };
+enum NodeStatsField { kName = 1, kStart = 2, kDuration = 5, kOutput = 7, kLabel = 8 };
+enum OutputField { kDescription = 3, kAllocation = 4, kRequestedBytes = 1 };
+constexpr int kSoftwareTrace = 1;
+
+std::vector<NodeRun> ParseTrace(std::string_view metadata) {
+  std::vector<NodeRun> runs;
+  for (const Message& device : Message(metadata).Child(kStepStats).Children(kDeviceStats)) {
+    for (const Message& node : device.Children(kNodeStats)) {
+      NodeRun& run = runs.emplace_back();
+      run.name = node.Bytes(kName);
+      const std::string_view label = node.Bytes(kLabel);  // "name = Op(inputs)"
+      const size_t equals = label.find(" = ");
+      const std::string_view call = equals == label.npos ? "<>" : label.substr(equals + 3);
+      run.op = call.substr(0, call.find('('));
+      run.start_us = node.Int(kStart);
+      run.duration_us = node.Int(kDuration);
+      for (const Message& output : node.Children(kOutput)) {
+        run.output_bytes += output.Child(kDescription).Child(kAllocation).Int(kRequestedBytes);
+      }
+    }
+  }
+  return runs;
+}
+
+}  // namespace
+
+Session::Session(const std::string& graph_def, int threads) {
+  Status status;
+  const TF_Buffer serialized = {graph_def.data(), graph_def.size(), nullptr};
+  const Handle<TF_ImportGraphDefOptions, TF_DeleteImportGraphDefOptions> import_options(
+      TF_NewImportGraphDefOptions());
+  TF_GraphImportGraphDef(graph_.get(), &serialized, import_options.get(), status);
+  status.Check("TensorFlow cannot load --graph: ");
+
+  std::string config = IntField(kAllowSoftPlacement, true);
+  if (threads > 0)
+    config += IntField(kIntraOpThreads, threads) + IntField(kInterOpThreads, threads);
+  const Handle<TF_SessionOptions, TF_DeleteSessionOptions> options(TF_NewSessionOptions());
+  TF_SetConfig(options.get(), config.data(), config.size(), status);
+  status.Check();
+  session_ = TF_NewSession(graph_.get(), options.get(), status);
+  status.Check();
+}
+
+Session::~Session() { TF_DeleteSession(session_, Status()); }
+
+TF_Operation* Session::Operation(const std::string& name, const char* flag) const {
+  const std::string node = Edge(name).node;
+  if (TF_Operation* found = TF_GraphOperationByName(graph_.get(), node.c_str())) return found;
+  std::vector<std::string> names;
+  size_t position = 0;
+  while (TF_Operation* known = TF_GraphNextOperation(graph_.get(), &position)) {
+    names.push_back(TF_OperationName(known));
+  }
+  Fail(flag, " names '", name, "', which is not a node of the graph; the nearest are ",
+       Nearest(node, names));
+}
+
+TF_Output Session::Output(const std::string& name, const char* flag) const {
+  const TF_Output output = {Operation(name, flag), Edge(name).port};
+  Require(output.index >= 0 && output.index < TF_OperationNumOutputs(output.oper), flag, " names '",
+          name, "', but that node has no such output");
+  return output;
+}
+
+std::optional<Shape> Session::StaticShape(TF_Output tensor) const {
+  const int rank = TF_GraphGetTensorNumDims(graph_.get(), tensor, Status());
+  if (rank < 0) return std::nullopt;
+  Shape shape(rank);
+  TF_GraphGetTensorShape(graph_.get(), tensor, shape.data(), rank, Status());
+  return shape;
+}
+
+std::vector<TensorHandle> Session::Run(const Request& request, std::vector<NodeRun>* trace) {
+  static const std::string kTraceOptions = IntField(kTraceLevel, kSoftwareTrace);
+  const TF_Buffer options = {kTraceOptions.data(), kTraceOptions.size(), nullptr};
+  const BufferHandle metadata(trace ? TF_NewBuffer() : nullptr);
+  std::vector<TF_Tensor*> results(request.outputs.size());
+  Status status;
+  TF_SessionRun(session_, trace ? &options : nullptr, request.inputs.data(), request.values.data(),
+                request.inputs.size(), request.outputs.data(), results.data(), results.size(),
+                request.targets.data(), request.targets.size(), metadata.get(), status);
+  status.Check("the graph does not run on these inputs (see the --input_layer flags): ");
+  if (trace) *trace = ParseTrace(View(*metadata));
+  return {results.begin(), results.end()};
+}
+
+}  // namespace graphpress

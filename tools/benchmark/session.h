@@ -1,0 +1,45 @@
+// A graph in a TensorFlow session, through the C API.
+
+#ifndef GRAPHPRESS_TOOLS_BENCHMARK_SESSION_H_
+#define GRAPHPRESS_TOOLS_BENCHMARK_SESSION_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensorflow/c/c_api.h"
+#include "tools/benchmark/profile.h"
+#include "tools/ops/handles.h"
+
+namespace graphpress {
+
+// What one call feeds, fetches and runs.
+struct Request {
+  std::vector<TF_Output> inputs;
+  std::vector<TF_Tensor*> values;
+  std::vector<TF_Output> outputs;
+  std::vector<const TF_Operation*> targets;
+};
+
+class Session {
+ public:
+  Session(const std::string& graph_def, int threads);
+  ~Session();
+
+  // These throw, naming `flag`, if the graph has no such node or tensor.
+  TF_Operation* Operation(const std::string& name, const char* flag) const;
+  TF_Output Output(const std::string& name, const char* flag) const;
+
+  std::optional<Shape> StaticShape(TF_Output tensor) const;
+
+  // With `trace`, also records each node that ran.
+  std::vector<TensorHandle> Run(const Request& request, std::vector<NodeRun>* trace = nullptr);
+
+ private:
+  Handle<TF_Graph, TF_DeleteGraph> graph_{TF_NewGraph()};
+  TF_Session* session_ = nullptr;
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_BENCHMARK_SESSION_H_
