@@ -5,6 +5,7 @@ py_library(
         "errors.py",
         "native_files.py",
         "ops.py",
+        "quiet.py",
     ],
     data = ["//tools/ops"],
     imports = [".."],

@@ -5,7 +5,7 @@ a float tensor.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
@@ -44,7 +44,7 @@ class Quantized(NamedTuple):
     quantization: tf.Tensor  # float32 [scale, zero_point]
 
 
-_Result = Quantized | tf.Tensor
+_Result: TypeAlias = Quantized | tf.Tensor
 
 
 def _shaped(tensor: tf.Tensor, shape: _Sizes | None) -> tf.Tensor:

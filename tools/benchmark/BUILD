@@ -15,6 +15,7 @@ cc_library(
         "//tools/ops:c_api_support",
         "@tensorflow//:c_api",
     ],
+    alwayslink = True,  # Nothing refers to startup.cc.
 )
 
 cc_library(

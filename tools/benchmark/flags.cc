@@ -71,7 +71,6 @@ std::map<std::string, Target> Targets(Flags& flags) {
           FLAG(run_order_limit),
           FLAG(time_limit),
           FLAG(memory_limit),
-          FLAG(help),
           // The names that older releases of the original had.
           {"num_runs", &flags.max_num_runs},
           {"run_delay", &flags.inference_delay}};
@@ -112,7 +111,7 @@ Flags ParseFlags(int argc, char** argv) {
   Flags flags;
   const std::map<std::string, Target> targets = Targets(flags);
   for (int i = 1; i < argc; ++i) {
-    const std::string argument = argv[i] == std::string("-h") ? "--help" : argv[i];
+    const std::string argument = argv[i];
     Require(argument.rfind("--", 0) == 0, "'", argument, "' is not a flag: write --flag=value");
     const size_t equals = argument.find('=');
     const std::string flag = argument.substr(0, equals);

@@ -24,7 +24,6 @@ struct Flags {
   bool show_type = true, show_summary = true;
   bool show_sizes = false, show_flops = false;
   int run_order_limit = 0, time_limit = 10, memory_limit = 10;
-  bool help = false;
 };
 
 extern const char kUsage[];

@@ -133,13 +133,7 @@ int main(int argc, char** argv) {
     if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) {
       std::filesystem::current_path(folder);
     }
-    const graphpress::Flags flags = graphpress::ParseFlags(argc, argv);
-    if (flags.help) {
-      std::cout << graphpress::kUsage;
-    } else {
-      setenv("TF_CPP_MIN_LOG_LEVEL", "3", /*overwrite=*/0);
-      graphpress::Benchmark(flags);
-    }
+    graphpress::Benchmark(graphpress::ParseFlags(argc, argv));
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << "\n";

@@ -100,14 +100,15 @@ class Pool {
 
   void StartWorker() {
     auto worker = std::make_shared<Worker>();
-    std::thread([this, worker, thread = static_cast<int>(workers_.size()) + 1] {
-      pthread_setname_np(pthread_self(), "graphpress");
+    std::thread runner([this, worker, thread = static_cast<int>(workers_.size()) + 1] {
       while (true) {
         worker->Accept();
         TakeTasks(thread);
         worker->state = Worker::kIdle;
       }
-    }).detach();
+    });
+    pthread_setname_np(runner.native_handle(), "graphpress");
+    runner.detach();
     workers_.push_back(worker);
   }
 

@@ -3,6 +3,7 @@
 Nothing here imports TensorFlow, and a command imports it only after its flags are read.
 """
 
+import importlib
 import os
 import sys
 import textwrap
@@ -13,6 +14,7 @@ from typing import NoReturn
 from absl import flags
 
 from graphpress.errors import InputError, nearest
+from graphpress.quiet import silenced_stderr
 
 FAILURE = 255  # As in the original tools.
 
@@ -20,7 +22,6 @@ FAILURE = 255  # As in the original tools.
 def run_command(usage: str | None, values: flags.FlagValues, main: Callable[[], None]) -> NoReturn:
     # `bazel run` starts a tool in its runfiles, and names the user's folder here.
     os.chdir(os.environ.pop("BUILD_WORKING_DIRECTORY", "."))
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(usage or "", values))
         sys.exit(0)
@@ -64,3 +65,12 @@ def required_path(values: flags.FlagValues, name: str) -> Path:
 
 def optional_path(values: flags.FlagValues, name: str) -> Path | None:
     return required_path(values, name) if values[name].value else None
+
+
+def load_tensorflow(fastest_float: bool = False) -> None:
+    """Imports it without its start-up notices, so that an error is the only line."""
+    if fastest_float:  # oneDNN is off by default on some CPUs.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with silenced_stderr():
+        importlib.import_module("tensorflow")

@@ -1,6 +1,7 @@
 """The flags that name a model's outputs and its calibration data."""
 
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -23,12 +24,10 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("image_bgr", False, "Give the channels in BGR order.", values)
 
 
-def output_names(values: flags.FlagValues) -> list[str]:
-    return [name for name in values.output_node_names if name]
-
-
-def read_samples(values: flags.FlagValues, job: "Job") -> "Samples | None":
+def read_job(values: flags.FlagValues, graph: Path) -> "tuple[Job, Samples | None]":
+    from graphpress.graph.files import read_graph
     from graphpress.quantize.images import ImageOptions
+    from graphpress.quantize.pipeline import Job
     from graphpress.quantize.samples import Samples
 
     path = optional_path(values, "calibration_data")
@@ -37,7 +36,8 @@ def read_samples(values: flags.FlagValues, job: "Job") -> "Samples | None":
             raise InputError(f"--{name} is for a folder of images: give one as --calibration_data")
     mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
     options = ImageOptions(mean, scale, values.image_bgr)
-    return None if path is None else Samples(path, job.graph, job.outputs, options)
+    job = Job(read_graph(graph), [name for name in values.output_node_names if name])
+    return job, None if path is None else Samples(path, job.graph, job.outputs, options)
 
 
 def _numbers(values: flags.FlagValues, name: str) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=lo
 from absl import flags
 
 from graphpress.cli import data_flags
-from graphpress.cli.command import required_path, run_command
+from graphpress.cli.command import load_tensorflow, required_path, run_command
 from graphpress.errors import InputError
 from graphpress.quantize.options import Options
 
@@ -52,14 +52,13 @@ def _options() -> Options:
 def _main() -> None:
     source, target = required_path(FLAGS, "input"), required_path(FLAGS, "output")
     options = _options()
+    load_tensorflow()
 
-    from graphpress.graph.files import check_writable, read_graph, write_graph
-    from graphpress.quantize.pipeline import Job
+    from graphpress.graph.files import check_writable, write_graph
 
-    graph_def = read_graph(source)
     check_writable(target)
-    job = Job(graph_def, data_flags.output_names(FLAGS))
-    result, summary = job.run(options, data_flags.read_samples(FLAGS, job))
+    job, samples = data_flags.read_job(FLAGS, source)
+    result, summary = job.run(options, samples)
     write_graph(result, target)
     print(f"Wrote {target} with --mode={options.mode}\n{summary}")
 

@@ -67,6 +67,8 @@ def _set(target: AttrValue, value: Any) -> None:
             target.b = value
         case int():
             target.i = value
+        case float():
+            target.f = value
         case str():
             target.s = value.encode()
         case bytes():

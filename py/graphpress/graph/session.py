@@ -74,11 +74,10 @@ def tensor_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[st
 
 
 class Runner:
-    """Runs a graph on the CPU, just as it is written."""
+    """Runs a graph on the CPU."""
 
     def __init__(self, graph_def: GraphDef, fetches: Sequence[str]) -> None:
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
         self._session = tf.compat.v1.Session(graph=import_graph(graph_def), config=config)
         self._fetches = {name: port_name(name) for name in fetches}
 

@@ -54,4 +54,4 @@ def read_image(
     pixels = np.asarray(image, np.float32).reshape(image.height, image.width, channels)
     if options.bgr and channels >= 3:
         pixels = pixels[..., [2, 1, 0, 3][:channels]]
-    return (pixels - np.float32(options.mean)) * np.float32(options.scale)
+    return ((pixels - options.mean) * options.scale).astype(np.float32)

@@ -112,6 +112,8 @@ class Samples:
             )
         if not array.shape and not shape:
             return _Source(None, lambda: itertools.repeat(array.whole()))
+        if shape is None and dtype == tf.string:
+            shape = array.shape[1:]  # Decoders take one file's bytes, not a batch.
         if shape is not None and _fits(array.shape[1:], shape) and array.shape:
             return _Source(array.shape[0], lambda: (rows[0, ...] for rows in array.batches(1)))
         if shape is None or (array.shape and shape and _fits(array.shape[1:], shape[1:])):

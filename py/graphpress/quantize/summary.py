@@ -46,17 +46,17 @@ class Coverage:
         self.floats = dict(floats)
 
     @property
-    def share(self) -> float:
-        return self._share_of(self.int8_nodes)
+    def share_text(self) -> str:
+        """The share of the multiply-adds in 8 bits, rounded down so that 100% means all."""
+        return f"{int(self._share_of(self.int8_nodes) * 1000) / 10:.1f}%"
 
     def _share_of(self, names: set[str]) -> float:
         part = sum(count for name, count in self.multiply_adds.items() if name in names)
         return part / max(sum(self.multiply_adds.values()), 1)
 
     def lines(self) -> list[str]:
-        # Rounded down, so that 100% means all.
-        share = f"{int(self.share * 1000) / 10:.1f}% of {sum(self.multiply_adds.values()):,}"
-        lines = [f"Multiply-adds in 8 bits: {share}"]
+        total = sum(self.multiply_adds.values())
+        lines = [f"Multiply-adds in 8 bits: {self.share_text} of {total:,}"]
         if self.uncounted_layers:
             lines[0] += f", besides {self.uncounted_layers} float layers in loops or branches"
         lines.append("Stayed float:" if self.floats else "Stayed float: nothing")

@@ -3,6 +3,7 @@
 (x · W) * scale + shift = x · (W * scale) + shift, where scale runs along W's output channels.
 """
 
+import itertools
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -84,7 +85,7 @@ def _fold_into(
         data_format=data_format,
     )
     rebuilt = [add, *(node for node in chain if node.op in _RESHAPES)]
-    for before, reshape in zip(rebuilt, rebuilt[1:], strict=False):
+    for before, reshape in itertools.pairwise(rebuilt):
         reshape.input[0] = before.name
     last = NodeDef()
     last.CopyFrom(rebuilt.pop())

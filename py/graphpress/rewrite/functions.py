@@ -6,7 +6,6 @@ import tensorflow as tf
 from tensorflow.python.grappler import tf_optimizer
 
 from graphpress.graph.index import Graph
-from graphpress.graph.session import import_graph
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
@@ -15,7 +14,7 @@ def inline_functions(graph: Graph, keep: Collection[str]) -> Graph:
     calls = {*_CALLS, *(function.signature.name for function in graph.library.function)}
     if not any(node.op in calls for node in graph.nodes.values()):
         return graph
-    meta_graph = tf.compat.v1.train.export_meta_graph(graph=import_graph(graph.to_graph_def()))
+    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph.to_graph_def())
     meta_graph.collection_def["train_op"].node_list.value.extend(keep)  # Grappler keeps these.
     config = tf.compat.v1.ConfigProto()
     options = config.graph_options.rewrite_options

@@ -1,0 +1,49 @@
+"""Times 8-bit graphs against float TensorFlow and LiteRT's int8, in one interleaved run.
+
+example: compare_speed --networks=MobileNetV2,ResNet50 --threads=1,2
+"""
+
+from absl import flags
+from tqdm import tqdm
+
+from graphpress.cli import data_flags
+from graphpress.cli.command import load_tensorflow, optional_path, run_command
+from graphpress.errors import InputError
+
+FLAGS = flags.FlagValues()
+flags.DEFINE_list("networks", "MobileNetV2,ResNet50,InceptionV3", "Keras applications.", FLAGS)
+flags.DEFINE_string("graph", "", "Your own frozen float GraphDef, in their place.", FLAGS)
+data_flags.define(FLAGS)
+flags.DEFINE_list("threads", "1,2", "The thread counts to time.", FLAGS)
+flags.DEFINE_integer("rounds", 7, "Turns for each engine.", lower_bound=1, flag_values=FLAGS)
+
+
+def _main() -> None:
+    if not all(count.isdecimal() and int(count) > 0 for count in FLAGS.threads):
+        raise InputError("--threads takes positive numbers with commas between them, such as 1,2")
+    load_tensorflow(fastest_float=True)
+
+    from graphpress.measure.comparison import compare
+    from graphpress.measure.networks import keras_application
+    from graphpress.measure.trial import Trial
+
+    graph = optional_path(FLAGS, "graph")
+
+    def trial(name: str) -> Trial:
+        if graph:
+            return Trial.of_job(*data_flags.read_job(FLAGS, graph))
+        return Trial.of_model(keras_application(name))
+
+    names = tqdm(
+        [graph.stem] if graph else FLAGS.networks, unit="network", leave=False, disable=None
+    )
+    trials = ((name, trial(name)) for name in names)
+    print(compare(trials, [int(count) for count in FLAGS.threads], FLAGS.rounds))
+
+
+def run() -> None:
+    run_command(__doc__, FLAGS, _main)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,54 @@
+"""A float graph beside its 8-bit form, with an input to time them on."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+import graphpress
+from graphpress.errors import InputError
+from graphpress.graph.session import Feeds
+from graphpress.measure.networks import OUTPUT, Model
+from graphpress.measure.timing import Call, tensorflow_call
+from graphpress.quantize.options import Options
+from graphpress.quantize.pipeline import Job
+from graphpress.quantize.samples import Samples
+from graphpress.quantize.summary import Summary
+
+# Peers are calibrated from memory. Their speed does not depend on how many samples they see.
+_KEPT_SAMPLES = 8
+
+
+@dataclass
+class Trial:
+    float_graph: GraphDef
+    int8_graph: GraphDef
+    outputs: Sequence[str]
+    samples: list[Feeds]
+    summary: Summary
+
+    @staticmethod
+    def of_job(job: Job, samples: Samples | None) -> "Trial":
+        if samples is None:
+            raise InputError("--graph needs --calibration_data, to compare and time it on")
+        int8_graph, summary = job.run(Options(), samples)
+        kept = [feeds for _, feeds in zip(range(_KEPT_SAMPLES), samples, strict=False)]
+        return Trial(job.graph.to_graph_def(), int8_graph, job.outputs, kept, summary)
+
+    @staticmethod
+    def of_model(model: Model) -> "Trial":
+        job = Job(model.graph_def, [OUTPUT])
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(path := Path(folder, "calibration.npy"), model.calibration)
+            return Trial.of_job(job, Samples(path, job.graph, job.outputs))
+
+    def calls(self, threads: int) -> dict[str, Call]:
+        graphpress.load_ops()
+        graphs = {"float": self.float_graph, "8-bit": self.int8_graph}
+        return {
+            name: tensorflow_call(graph_def, self.samples[0], self.outputs, threads)
+            for name, graph_def in graphs.items()
+        }
