@@ -1,0 +1,186 @@
+"""The Python commands, run as users run them."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from graphpress.errors import InputError
+from graphpress.graph.files import read_graph, write_graph
+from support import (
+    assert_refused,
+    build,
+    decibels,
+    inputs,
+    load,
+    ops,
+    quantize,
+    run,
+    save,
+    small_network,
+    tool,
+    v1,
+)
+
+DATA = inputs(4, 12, 12, 3)
+NETWORK = build(small_network)
+FLAGS = ["--input=float.pb", "--output=out.pb", "--output_node_names=output", "--mode=eightbit"]
+
+
+@pytest.fixture(autouse=True)
+def files(in_scratch_folder):
+    save(NETWORK, "float.pb")
+    np.savez("data.npz", input=DATA)
+
+
+def test_the_main_job_with_paths_relative_to_where_bazel_run_was_typed(tmp_path):
+    os.chdir("/")
+    result = tool(
+        "quantize_graph",
+        *FLAGS,
+        "--calibration_data",
+        "data.npz",
+        BUILD_WORKING_DIRECTORY=str(tmp_path),
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    error = decibels(run(NETWORK, DATA), run(load(tmp_path / "out.pb"), DATA))
+    assert f"output: signal-to-noise {error:.1f} dB" in result.stdout
+    assert error > 35
+
+
+def test_a_folder_of_images_through_the_graphpress_command():
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 12, 12, 3), np.uint8)
+    Path("photos").mkdir()
+    for index, image in enumerate(pixels):
+        Image.fromarray(image).save(f"photos/{index}.png")
+    images = ["--calibration_data=photos", "--image_mean=128", "--image_scale=0.015625"]
+    assert tool("graphpress", "quantize_graph", *FLAGS, *images).returncode == 0
+    assert load("out.pb") == quantize(NETWORK, (np.float32(pixels) - 128) / 64)[0]
+
+
+def test_the_originals_flags_and_its_default_mode():
+    flags = [
+        "--bitdepth=4",
+        "--print_nodes",
+        "--test_input_dims=1,2",
+        "--strip_redundant_quantization=False",
+    ]
+    assert tool("quantize_graph", *FLAGS[:3], *flags).returncode == 0
+    assert load("out.pb") == quantize(NETWORK, mode="round", bitdepth=4)[0]
+    ranges = ["--quantized_input", "--quantized_input_min=-2", "--quantized_input_max=2"]
+    ranges += ["--quantized_fallback_min=-6", "--quantized_fallback_max=6", "--regions=false"]
+    assert tool("quantize_graph", *FLAGS, *ranges).returncode == 0
+    assert (
+        load("out.pb")
+        == quantize(NETWORK, input_range=(-2, 2), fallback_range=(-6, 6), regions=False)[0]
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["quantize_graph", "benchmark_model", "compare_speed", "demo", None]
+)
+def test_help_is_short_has_an_example_and_needs_no_tensorflow(name):
+    result = tool("graphpress", *filter(None, [name, "--help"]), PYTHONPROFILEIMPORTTIME="1")
+    assert result.returncode == 0
+    assert "example:" in result.stdout
+    assert len(result.stdout.splitlines()) < 32
+    assert "graphpress.cli" in result.stderr
+    assert "tensorflow" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "mentions"),
+    [
+        ("--input=absent.pb", ["absent.pb", "does not exist"]),
+        ("--input=", ["--input is required"]),
+        ("--output=absent/out.pb", ["absent/out.pb", "folder"]),
+        ("--output_node_names=outptu", ["'outptu'", "nearest are 'output'"]),
+        ("--calibration_data=nan.npy", ["nan.npy", "NaN"]),
+        ("--mode=fourbit", ["--mode=fourbit", "eightbit"]),
+        ("--bitdepth=4", ["--bitdepth"]),
+        ("--bitdepth=many", ["--bitdepth"]),
+        ("--quantized_fallback_min=0", ["--quantized_fallback_max"]),
+        ("--calibraton_data=data.npz", ["--calibraton_data", "'calibration_data'"]),
+        ("stray.pb", ["'stray.pb' is not a flag"]),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_file(flag, mentions):
+    np.save("nan.npy", DATA * np.nan)
+    before = set(os.listdir())
+    assert_refused(tool("quantize_graph", *FLAGS, flag), *mentions)
+    assert set(os.listdir()) == before
+
+
+def test_files_that_are_not_graphs():
+    Path("model").mkdir()
+    Path("model/saved_model.pb").write_bytes(b"\x08\x01")
+    Path("empty.pb").touch()
+    Path("cut.pb").write_bytes(Path("float.pb").read_bytes()[:2000])
+    cases = {"model": "SavedModel", "model/saved_model.pb": "SavedModel", "empty.pb": "empty"}
+    for path, message in (cases | {"cut.pb": "truncated", "data.npz": "not a GraphDef"}).items():
+        with pytest.raises(InputError, match=f"^{path} .*{message}"):
+            read_graph(Path(path))
+
+
+def test_a_text_graph_as_windows_saves_it():
+    Path("graph.pbtxt").write_text(str(NETWORK), "utf-8-sig", newline="\r\n")
+    assert read_graph(Path("graph.pbtxt")) == NETWORK
+
+
+def test_graphs_that_cannot_be_quantized():
+    def edited(index, **fields):
+        graph_def = v1.GraphDef.FromString(NETWORK.SerializeToString())
+        graph_def.node[index].MergeFrom(v1.NodeDef(**fields))
+        return graph_def
+
+    any_size = build(lambda x, w: tf.matmul(tf.reshape(x, [1, 7]), w(7, 2)), (None, None))
+    cases = [
+        (build(lambda x, w: x * v1.Variable(1.0)), None, "is a variable: freeze"),
+        (quantize(NETWORK)[0], None, "8-bit already"),
+        (edited(-1, op="NoSuchOp"), None, "NoSuchOp"),
+        (edited(-1, input=["^absent"]), None, "which the graph lacks"),
+        (edited(0, input=["^output"]), None, "depends on itself"),
+        (build(lambda x, w: w.conv(tf.math.log(x, name="log"), 2)), DATA, "'log' gives NaN"),
+        (any_size, inputs(2, 5), r"does not run on 'input' of shape \[1, 5\].*Reshape.*7"),
+    ]
+    for graph_def, data, message in cases:
+        with pytest.raises(InputError, match=message) as error:
+            quantize(graph_def, data)
+        assert "\n" not in str(error.value)
+
+
+def test_a_failed_write_keeps_the_earlier_file(monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    before = set(os.listdir())
+    with pytest.raises(InputError, match="No space left"):
+        write_graph(v1.GraphDef(), Path("float.pb"))
+    assert load("float.pb") == NETWORK
+    assert set(os.listdir()) == before
+
+
+def test_the_demo_trains_a_model_that_stays_accurate():
+    result = tool("graphpress", "demo", "--output_dir=kept")
+    assert result.returncode == 0, result.stderr
+    scores = re.search(r"test digits +(\S+)% +(\S+)%\nagreement with float +(\S+)%", result.stdout)
+    assert min(map(float, scores.groups())) > 95
+    assert ops(load("kept/int8.pb"))["Int8Region"] == 1
+
+
+def test_the_demo_takes_a_users_model():
+    result = tool(
+        "graphpress",
+        "demo",
+        "--graph=float.pb",
+        "--output_node_names=output",
+        "--calibration_data=data.npz",
+    )
+    assert re.search(
+        rf"size, bytes +{NETWORK.ByteSize():,} .*\nmilliseconds.*\nagreement", result.stdout
+    )

@@ -1,0 +1,255 @@
+"""--mode=eightbit: what is converted, how faithfully, and what the summary says of it."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphpress.quantize.arithmetic import quantize_filter
+from support import (
+    build,
+    decibels,
+    inputs,
+    ops,
+    outputs_of,
+    quantize,
+    run,
+    session,
+    small_network,
+    v1,
+)
+
+DATA = inputs(8, 12, 12, 3)
+NETWORK = build(small_network)
+
+
+def check_forms(graph_def, data=DATA, least_decibels=25, **options):
+    """Both forms give the same bytes, near to float. Returns them, and the summary."""
+    wrapped, summary = quantize(graph_def, data, **options)
+    layers, _ = quantize(graph_def, data, regions=False, **options)
+    feeds = DATA if data is None else data
+    for output in outputs_of(graph_def):
+        result = run(wrapped, feeds, output)
+        np.testing.assert_array_equal(result, run(layers, feeds, output))
+        assert decibels(run(graph_def, feeds, output), result) > least_decibels
+    return wrapped, layers, summary
+
+
+def test_a_network_becomes_one_region():
+    wrapped, layers, summary = check_forms(NETWORK, least_decibels=35)
+    assert ops(wrapped) == {"Placeholder": 1, "Int8Region": 1, "Identity": 2}
+    assert {op: count for op, count in ops(layers).items() if op.startswith("Int8")} == {
+        "Int8Quantize": 1,
+        "Int8Conv2D": 4,
+        "Int8Pad": 1,
+        "Int8MaxPool": 1,
+        "Int8DepthwiseConv2D": 1,
+        "Int8Mul": 1,
+        "Int8AvgPool": 1,
+        "Int8Add": 1,
+        "Int8Concat": 1,
+        "Int8Mean": 1,
+        "Int8Reshape": 1,
+        "Int8MatMul": 1,
+    }
+    multiply_adds = 144 * 27 * 16 + 36 * (9 * 32 + 32 * 16 + 16 * 8 + 9 * 16 * 8) + 240
+    assert f"Multiply-adds in 8 bits: 100.0% of {multiply_adds:,}\nStayed float: nothing" in str(
+        summary
+    )
+    for graph_def in (wrapped, layers):
+        assert session(graph_def).graph.get_tensor_by_name("output:0").shape.as_list() == [None, 10]
+
+
+def test_the_summary_reports_the_true_error_and_size():
+    result, summary = quantize(NETWORK, DATA)
+    expected, actual = run(NETWORK, DATA), run(result, DATA)
+    error = summary.errors["output"]
+    assert error.decibels == pytest.approx(decibels(expected, actual), abs=0.01)
+    assert error.largest == pytest.approx(np.abs(expected - actual).max(), rel=1e-3)
+    assert (error.same_top, error.rows) == (np.sum(expected.argmax(1) == actual.argmax(1)), 8)
+    assert f"{NETWORK.ByteSize():,} -> {len(result.SerializeToString()):,} bytes" in str(summary)
+
+
+def test_without_data_ranges_are_found_at_run_time():
+    wrapped, _, summary = check_forms(NETWORK, None, 35)
+    assert "With --calibration_data the graph would be faster" in str(summary)
+    assert "not measured" in str(summary)
+    assert decibels(run(NETWORK, DATA * 100), run(wrapped, DATA * 100)) > 30
+
+
+def test_the_same_inputs_give_the_same_file():
+    first, second = (quantize(NETWORK, DATA)[0].SerializeToString(deterministic=True) for _ in "12")
+    assert first == second
+
+
+def test_a_fallback_range_replaces_ranges_at_run_time():
+    _, layers, _ = check_forms(NETWORK, None, fallback_range=(-6, 6))
+    assert "Int8FindQuantization" not in ops(layers)
+
+
+def test_redundant_quantization_can_be_kept():
+    kept, _ = quantize(NETWORK, DATA, strip_redundant_quantization=False, regions=False)
+    assert ops(kept)["Int8Dequantize"] == 13
+    np.testing.assert_array_equal(run(kept, DATA), run(quantize(NETWORK, DATA)[0], DATA))
+
+
+def test_quantized_input():
+    result, summary = quantize(NETWORK, DATA, input_range=(-2, 2))
+    assert session(result).graph.get_tensor_by_name("input:0").dtype == tf.quint8
+    codes = tf.quantization.quantize(DATA, -2, 2, tf.quint8, "MIN_FIRST").output.numpy()
+    error = decibels(run(NETWORK, DATA), run(result, codes))
+    assert error > 35
+    assert summary.errors["output"].decibels == pytest.approx(error, abs=0.01)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 0.5), (0.5, 2), (0, 6)])
+def test_fake_quant_gives_the_ranges(low, high):
+    def function(x, w):
+        x = tf.quantization.fake_quant_with_min_max_args(x, -2, 2.1)
+        return tf.quantization.fake_quant_with_min_max_vars(w.conv(x, 8), float(low), float(high))
+
+    graph_def = build(function)
+    wrapped, layers, _ = check_forms(graph_def, None, 35)
+    assert "Int8FindQuantization" not in ops(layers)
+    steps = (run(wrapped, DATA) - run(graph_def, DATA)) / ((high - low) / 255)
+    np.testing.assert_allclose(steps, np.rint(steps), atol=1e-3)
+
+
+def test_what_stays_float_is_named_with_its_reason_and_share():
+    def function(x, w):
+        y = tf.reshape(tf.tanh(w.conv(x, 4, 1), name="squash"), [-1, 144, 4])
+        return tf.matmul(y, y, transpose_a=True, name="gram")
+
+    text = str(check_forms(build(function))[2])
+    assert "Multiply-adds in 8 bits: 42.8% of 4,032" in text
+    assert "no 8-bit kernel: Tanh 'squash'" in text
+    assert "its weights are computed at run time: BatchMatMulV2 'gram' (57.1% of the" in text
+
+
+def around_a_float_op(x, w):
+    y = w.conv(x, 8)
+    return w.conv(w.conv(tf.sin(y), 8) + w.conv(y, 8), 4)
+
+
+def around_a_loop(x, w):
+    y = w.conv(x, 8)
+    _, z = tf.while_loop(
+        lambda i, _: i < 2,
+        lambda i, z: (i + 1, w.conv(z, 8) + y),
+        (0, tf.pad(x, [[0, 0]] * 3 + [[0, 5]])),
+    )
+    return w.conv(w.conv(z, 8) + y, 4)
+
+
+def around_a_branch(x, w):
+    y = w.conv(x, 8)
+    z = tf.cond(tf.reduce_sum(x) > -1e9, lambda: w.conv(y, 8), lambda: w.conv(-y, 8))
+    return w.conv(w.conv(z, 8) + y, 4)
+
+
+@pytest.mark.parametrize("function", [around_a_float_op, around_a_loop, around_a_branch])
+@pytest.mark.parametrize("control_flow_v2", [False, True])
+def test_regions_are_convex_and_leave_control_flow_alone(function, control_flow_v2):
+    if not control_flow_v2:
+        v1.disable_control_flow_v2()
+    try:
+        graph_def = build(function)
+    finally:
+        v1.enable_control_flow_v2()
+    wrapped, _, summary = check_forms(graph_def)
+    assert ops(wrapped)["Int8Region"] == 2
+    assert ("in loops or branches" in str(summary)) == (function is not around_a_float_op)
+
+
+def test_an_output_needs_no_input_that_it_did_not_need():
+    def function(x, w):
+        y = w.conv(x, 8)
+        return w.conv(y, 4), w.conv(y + w.conv(v1.placeholder(tf.float32, x.shape, "other"), 8), 4)
+
+    graph_def = build(function)
+    wrapped, _, _ = check_forms(graph_def, {"input": DATA, "other": -DATA})
+    assert decibels(run(graph_def, DATA), run(wrapped, DATA)) > 30
+
+
+def test_calibration_can_enter_at_an_inner_tensor():
+    graph_def = build(lambda x, w: w.conv(tf.multiply(w.conv(x, 3), 2.0, name="inner") + 1, 8))
+    result, summary = quantize(graph_def, {"inner:0": DATA})
+    assert decibels(run(graph_def, {"inner": DATA}), run(result, {"inner": DATA})) > 35
+    assert "the calibration data enters after it" in str(summary)
+
+
+def test_inner_outputs_and_second_ports():
+    graph_def = build(
+        lambda x, w: w.conv(tf.split(tf.nn.relu(w.conv(x, 8), name="hidden"), 2, 3)[1], 4)
+    )
+    result, _ = quantize(graph_def, DATA, ["output:0", "hidden", "split:1"])
+    for output in ("output", "hidden"):
+        assert decibels(run(graph_def, DATA, output), run(result, DATA, output)) > 30
+
+
+def test_a_dead_layer_and_a_masked_output_survive():
+    def function(x, w):
+        dead = tf.nn.relu(w.conv(x, 8) * 0 - 1)
+        return tf.nn.softmax(w.conv(w.conv(dead, 4) + w.conv(x, 4), 3) + np.float32([0, -1e9, 0]))
+
+    check_forms(build(function))
+
+
+def channel_padding(count):
+    return [[0, 0], [0, 0], [0, 0], [count, 0]]
+
+
+BLOCKS = [
+    lambda x, w: tf.nn.relu(w.batch_norm(w.conv(x, 8))),
+    lambda x, w: w.conv(tf.pad(x, [[0, 0], [1, 2], [2, 1], [0, 0]]), 5, 3, 2, "VALID"),
+    lambda x, w: w.conv(x, 6, dilations=2) + w(6),
+    lambda x, w: tf.nn.conv2d(tf.concat([x, x], 3), w(3, 3, x.shape[-1], 6), 1, "SAME"),
+    lambda x, w: tf.nn.conv2d(x, w(3, 3, 1, x.shape[-1] * 2), 1, "SAME"),
+    lambda x, w: tf.nn.relu6(
+        tf.nn.depthwise_conv2d(x, w(3, 3, x.shape[-1], 1) * 3, [1] * 4, "SAME")
+    ),
+    lambda x, w: tf.nn.relu(x + w.conv(x, x.shape[-1], 1)),
+    lambda x, w: x + tf.nn.relu(w.conv(x, x.shape[-1])),
+    lambda x, w: w.conv(x, x.shape[-1]) + w(x.shape[-1]) + tf.reduce_mean(x, [1, 2], keepdims=True),
+    lambda x, w: x * tf.sigmoid(w.conv(tf.reduce_mean(x, [1, 2], keepdims=True), x.shape[-1], 1)),
+    lambda x, w: tf.concat([x, w.conv(x, 3), tf.concat([tf.tanh(x), w.conv(x, 2, 1)], 3)], -1),
+    lambda x, w: tf.nn.max_pool2d(x, 2, 1, "SAME"),
+    lambda x, w: tf.nn.avg_pool2d(x, 2, 1, "SAME"),
+    lambda x, w: tf.nn.relu(w.batch_norm(x) + 0.5),
+    lambda x, w: tf.pad(x, channel_padding(2)),
+    lambda x, w: tf.pad(x, channel_padding(1), constant_values=1),
+    lambda x, w: tf.reshape(x, [-1, x.shape[2], x.shape[1], x.shape[3]]),
+    lambda x, w: tf.matmul(x, w(x.shape[-1], 7)),
+    lambda x, w: x + x,
+]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from(BLOCKS), min_size=2, max_size=5), st.booleans(), st.booleans())
+def test_random_networks_stay_near_float(blocks, calibrated, has_inner_output):
+    def function(x, w):
+        inner = x = blocks[0](w.conv(x, 8), w)
+        for block in blocks[1:]:
+            x = block(x, w)
+        return (w.conv(x, 8), inner) if has_inner_output else w.conv(x, 8)
+
+    check_forms(build(function), DATA if calibrated else None, 22)
+
+
+@given(st.integers(0, 999), st.sampled_from([(3, 3, 3, 8), (1, 1, 16, 8), (5, 9), (1, 3)]))
+def test_weights_round_to_nearest_and_no_pair_passes_128(seed, shape):
+    filter = np.float32(
+        np.random.default_rng(seed).uniform(-1, 1, shape) * np.logspace(-6, 3, shape[-1])
+    )
+    weights, scales = quantize_filter(filter, is_depthwise=False)
+    assert (np.abs(weights * scales - filter) <= 0.501 * scales).all()
+    assert (np.abs(weights).reshape(-1, shape[-1]).max(0) >= 63).all()
+    rows = np.int32(weights).reshape(shape[0] if len(shape) == 4 else 1, -1, shape[-1])
+    assert np.abs(rows[:, :-1:2] + rows[:, 1::2]).max(initial=0) <= 128
+
+
+def test_a_very_deep_layer_gets_a_scale_at_which_its_sums_fit():
+    signs = np.resize(np.float32([1, -1]), (200_000, 1))
+    graph_def = build(lambda x, w: tf.matmul(x, signs), (None, len(signs)))
+    check_forms(graph_def, np.float32(signs.T > 0))

@@ -1,0 +1,183 @@
+"""The rewrites before quantization keep every output, and fold all that they should."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import make_constant, make_node
+from graphpress.rewrite.pipeline import simplify
+from support import build, inputs, ops, outputs_of, run, v1
+
+SHAPE = (2, 8, 8, 8)  # Equal sizes, so that a factor on the wrong axis would still broadcast.
+PLUMBING = {"Placeholder", "Const", "Identity"}
+
+
+def simplified(graph_def):
+    outputs = outputs_of(graph_def)
+    result = simplify(Graph(graph_def), outputs).to_graph_def()
+    for output in outputs:
+        expected = run(graph_def, inputs(*SHAPE), output)
+        np.testing.assert_allclose(run(result, inputs(*SHAPE), output), expected, atol=2e-5)
+    return set(ops(result)) - PLUMBING
+
+
+def fused(op):
+    def apply(x, w):
+        statistics = {"mean": w(8), "variance": w.positive(8), "is_training": False}
+        return op(x=x, scale=w.positive(8), offset=w(8), **statistics)[0]
+
+    return apply
+
+
+def keras_arithmetic(x, w):
+    def reshaped(values):
+        return tf.reshape(tf.identity(values), [1] * (len(x.shape) - 1) + [8])
+
+    inverse = tf.math.rsqrt(reshaped(w.positive(8)) + 1e-3) * reshaped(w.positive(8))
+    return x * inverse + (reshaped(w(8)) - reshaped(w(8)) * inverse)
+
+
+SPELLINGS = {
+    "v1": fused(tf.raw_ops.FusedBatchNorm),
+    "v2": fused(tf.raw_ops.FusedBatchNormV2),
+    "v3": fused(tf.raw_ops.FusedBatchNormV3),
+    "keras": keras_arithmetic,
+    "textbook": lambda x, w: w(8) * ((x - w(8)) / tf.sqrt(w.positive(8))) + w(8),
+    "after_bias": lambda x, w: w.batch_norm(tf.nn.bias_add(x, w(8))),
+    "scalars": lambda x, w: 1.0 - (-x * 3.0),
+}
+CONVOLUTIONS = {
+    "Conv2D": lambda x, w: w.conv(x, 8),
+    "DepthwiseConv2dNative": lambda x, w: tf.nn.depthwise_conv2d(
+        x[..., :4], w(3, 3, 4, 2), [1] * 4, "SAME"
+    ),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("layer", CONVOLUTIONS)
+def test_batch_norm_folds(spelling, layer):
+    graph_def = build(lambda x, w: SPELLINGS[spelling](CONVOLUTIONS[layer](x, w), w), SHAPE)
+    assert simplified(graph_def) - {"StridedSlice"} == {layer, "BiasAdd"}
+
+
+def flat(x):
+    return tf.reshape(x, [-1, 8])
+
+
+@pytest.mark.parametrize(
+    ("function", "left"),
+    [
+        (lambda x, w: keras_arithmetic(tf.matmul(flat(x), w(8, 8)), w), {"Reshape", "MatMul"}),
+        (
+            lambda x, w: keras_arithmetic(tf.matmul(flat(x), w(8, 8), transpose_b=True), w),
+            {"Reshape", "MatMul"},
+        ),
+        (
+            lambda x, w: keras_arithmetic(tf.nn.conv1d(x[0], w(3, 8, 8), 1, "SAME"), w),
+            {"StridedSlice", "ExpandDims", "Conv2D", "Squeeze"},
+        ),
+        (lambda x, w: w.batch_norm(tf.nn.atrous_conv2d(x, w(3, 3, 8, 8), 3, "SAME")), {"Conv2D"}),
+        (
+            lambda x, w: w.batch_norm(w.conv(x, 8, data_format="NCHW"), data_format="NCHW"),
+            {"Conv2D"},
+        ),
+        (
+            lambda x, w: tf.function(lambda y: w.batch_norm(w.conv(y, 8)), autograph=False)(x),
+            {"Conv2D"},
+        ),
+        (
+            lambda x, w: w.batch_norm(
+                tf.debugging.check_numerics(tf.stop_gradient(w.conv(x, 8)), "")
+            ),
+            {"Conv2D"},
+        ),
+    ],
+)
+def test_batch_norm_folds_in_other_places(function, left):
+    assert simplified(build(function, SHAPE)) == left | {"BiasAdd"}
+
+
+@pytest.mark.parametrize("scales", [True, False])
+def test_the_batch_norm_of_2015_folds(scales):
+    graph_def = build(lambda x, w: w.conv(x, 8), SHAPE)
+    raw = run(graph_def, inputs(*SHAPE))
+    mean, variance, beta, gamma = values = np.float32(np.linspace(0.5, 2, 32).reshape(4, 8))
+    graph_def.node.extend(
+        make_constant(name, value) for name, value in zip("mvbg", values, strict=True)
+    )
+    norm = make_node(
+        "BatchNormWithGlobalNormalization",
+        "norm",
+        ["output", *"mvbg"],
+        T=tf.float32,
+        scale_after_normalization=scales,
+        variance_epsilon=0.25,
+    )
+    graph_def.node.append(norm)
+    graph_def.versions.producer = 8
+    result = simplify(Graph(graph_def), ["norm"]).to_graph_def()
+    expected = (raw - mean) / np.sqrt(variance + 0.25) * (gamma if scales else 1) + beta
+    np.testing.assert_allclose(run(result, inputs(*SHAPE), "norm"), expected, atol=2e-5)
+    assert set(ops(result)) - PLUMBING == {"Conv2D", "BiasAdd"}
+
+
+def raw_result_is_read(x, w):
+    y = w.conv(x, 8)
+    return w.batch_norm(y) + y
+
+
+def raw_result_is_an_output(x, w):
+    y = w.conv(x, 8)
+    return w.batch_norm(y), y
+
+
+def in_training(x, w):
+    return v1.nn.fused_batch_norm(w.conv(x, 8), w.positive(8), w(8), is_training=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "stays"),
+    [
+        (raw_result_is_read, "FusedBatchNormV3"),
+        (raw_result_is_an_output, "FusedBatchNormV3"),
+        (in_training, "FusedBatchNormV3"),
+        (lambda x, w: w.conv(x, 8) * w(8, 1), "Mul"),
+        (lambda x, w: w.conv(x, 1) * w(8), "Mul"),
+        (lambda x, w: w.conv(x, 8) * w(1, 1, 1, 1, 8), "Mul"),
+        (lambda x, w: w(8) / (tf.abs(w.conv(x, 8)) + 1), "RealDiv"),
+        (lambda x, w: tf.reshape(w.conv(x, 4), [-1, 8]) * w(8), "Mul"),
+    ],
+)
+def test_what_is_not_a_fixed_map_of_each_channel_stays(function, stays):
+    assert stays in simplified(build(function, SHAPE))
+
+
+def test_shared_weights_fold_apart():
+    def towers(x, w):
+        filter = tf.constant(w(3, 3, 8, 8))
+        return tuple(w.batch_norm(tf.nn.conv2d(x, filter, 1, "SAME")) for _ in range(2))
+
+    assert simplified(build(towers, SHAPE)) == {"Conv2D", "BiasAdd"}
+
+
+def test_constants_fold_but_not_defaults_random_values_or_large_fills():
+    def function(x, w):
+        first, second = tf.split(tf.constant(w(16)), 2)
+        noise = tf.random.uniform([]) * 0
+        return x * tf.exp(first) + second + v1.placeholder_with_default(1.0, []) + noise, tf.fill(
+            [99, 99], 2.0
+        )
+
+    left = simplified(build(function, SHAPE))
+    assert left == {"Mul", "AddV2", "PlaceholderWithDefault", "RandomUniform", "Fill"}
+
+
+def test_a_deep_chain_needs_no_recursion():
+    graph_def = v1.GraphDef(node=[make_node("Placeholder", "0", dtype=tf.float32)])
+    graph_def.node.extend(
+        make_node("Identity", str(i + 1), [str(i)], T=tf.float32) for i in range(5000)
+    )
+    graph_def.node.reverse()
+    assert list(simplify(Graph(graph_def), ["5000"])["5000"].input) == ["0"]

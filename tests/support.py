@@ -1,0 +1,146 @@
+"""Builds, quantizes and runs small graphs for the tests."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+import graphpress
+from graphpress import native_files
+from graphpress.quantize.options import Options
+from graphpress.quantize.pipeline import Job
+from graphpress.quantize.samples import Samples
+
+v1 = tf.compat.v1
+FIXTURES = Path(__file__).absolute().parent / "fixtures"
+
+
+class Weights:
+    """Seeded constants that keep activations near 1."""
+
+    def __init__(self, seed=0):
+        self.random = np.random.default_rng(seed)
+
+    def __call__(self, *shape):
+        terms = np.prod(shape[:-1]) if len(shape) > 1 else 16
+        return np.float32(self.random.standard_normal(shape) / np.sqrt(terms))
+
+    def positive(self, *shape):
+        return np.float32(self.random.uniform(0.5, 1.5, shape))
+
+    def conv(self, x, channels, size=3, stride=1, padding="SAME", **options):
+        return tf.nn.conv2d(x, self(size, size, x.shape[-1], channels), stride, padding, **options)
+
+    def batch_norm(self, x, **options):
+        channels = x.shape[1 if options.get("data_format") == "NCHW" else -1]
+        statistics = (
+            self.positive(channels),
+            self(channels),
+            self(channels),
+            self.positive(channels),
+        )
+        return v1.nn.fused_batch_norm(x, *statistics, is_training=False, **options)[0]
+
+
+def build(function, shape=(None, 12, 12, 3), seed=0):
+    """The graph of function(input, weights). Its results are `output`, `output_1` and so on."""
+    with tf.Graph().as_default() as graph:
+        results = function(v1.placeholder(tf.float32, shape, "input"), Weights(seed))
+        for result in results if isinstance(results, tuple) else (results,):
+            tf.identity(result, name="output")
+    return graph.as_graph_def()
+
+
+def small_network(x, w):
+    """Something of every layer that quantize_graph converts."""
+    x = tf.nn.relu(w.batch_norm(w.conv((x - w(3)) * 0.5, 16)))
+    x = tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
+    y = tf.nn.relu6(tf.nn.depthwise_conv2d(x, w(3, 3, 16, 2) * 4, [1, 1, 1, 1], "SAME") + w(32))
+    x = tf.nn.relu(x + tf.nn.bias_add(w.conv(y, 16, 1), w(16)))
+    x = tf.concat([w.conv(x, 8, 1) * w.conv(x, 8), tf.nn.avg_pool2d(x, 3, 1, "SAME") + x], 3)
+    x = tf.reshape(tf.reduce_mean(x, [1, 2], keepdims=True), [-1, 24])
+    return tf.matmul(x, w(24, 10)) + w(10)
+
+
+def inputs(*shape, seed=1):
+    return np.random.default_rng(seed).uniform(-2, 2, shape).astype(np.float32)
+
+
+def outputs_of(graph_def):
+    return [node.name for node in graph_def.node if node.name.startswith("output")]
+
+
+def quantize(graph_def, data=None, outputs=None, **options):
+    """`data` is the array for `input`, or arrays by name. Returns the graph and its summary."""
+    job = Job(graph_def, outputs or outputs_of(graph_def))
+    with tempfile.TemporaryDirectory() as folder:
+        samples = None
+        if data is not None:
+            path = Path(folder, "data.npz")
+            np.savez(path, **(data if isinstance(data, dict) else {"input": data}))
+            samples = Samples(path, job.graph, job.outputs)
+        return job.run(Options(**options), samples)
+
+
+def session(graph_def, **config):
+    graphpress.load_ops()
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(graph_def, name="")
+    return v1.Session(graph=graph, config=v1.ConfigProto(**config))
+
+
+def run(graph_def, feeds, output="output"):
+    feeds = feeds if isinstance(feeds, dict) else {"input": feeds}
+    with session(graph_def) as opened:
+        return opened.run(f"{output}:0", {f"{name}:0": value for name, value in feeds.items()})
+
+
+def decibels(expected, actual):
+    assert expected.shape == actual.shape
+    noise = np.square(np.float64(actual) - expected).sum()
+    return 10 * np.log10(np.square(np.float64(expected)).sum() / noise) if noise else np.inf
+
+
+def ops(graph_def):
+    return Counter(node.op for node in graph_def.node)
+
+
+def save(graph_def, path):
+    Path(path).write_bytes(graph_def.SerializeToString())
+
+
+def load(path):
+    return v1.GraphDef.FromString(Path(path).read_bytes())
+
+
+def _call(command, environment):
+    # A user's shell has no log level.
+    inherited = {
+        name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"
+    }
+    return subprocess.run(command, env=inherited | environment, capture_output=True, text=True)
+
+
+def tool(name, *flags, **environment):
+    """Runs a built tool, as a user would."""
+    return _call([native_files.find(name), *flags], environment)
+
+
+def python(script, **environment):
+    """Runs a script in a new process, and returns what it prints."""
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    result = _call([sys.executable, "-c", script], environment)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def assert_refused(result, *mentions):
+    assert result.returncode == 255, result.stderr
+    (line,) = result.stderr.splitlines()
+    for mention in mentions:
+        assert mention in line
