@@ -79,17 +79,23 @@ struct Avx2 {
           _mm256_broadcast_ss(reinterpret_cast<const float*>(rows[row] + offset)));
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
-        const Int products = _mm256_maddubs_epi16(input, weights[i]);
         Int& sum = run_sums[row * kVectors + i];
-        Pin(sum = kStartsRun ? products : _mm256_add_epi16(sum, products));
+        if (kStartsRun) {
+          Pin(sum = _mm256_maddubs_epi16(input, weights[i]));
+        } else {  // With the intrinsic, GCC moves the sum to another register and back.
+          asm volatile("vpaddw %1, %0, %0"
+                       : "+x"(sum)
+                       : "x"(_mm256_maddubs_epi16(input, weights[i])));
+        }
       }
     }
   }
 
   // The int16 sums of a run fill the registers, so the int32 sums stay in memory.
+  // `earlier` is what they start from.
   template <int kRows, int kVectors>
   static GRAPHPRESS_INLINE void SumTile(const GemmTask& task, const uint8_t* const* row_table,
-                                        Int* sums) {
+                                        const Int* earlier, Int* sums) {
     const uint8_t* rows[kRows];
     GRAPHPRESS_UNROLL
     for (int row = 0; row < kRows; ++row) rows[row] = row_table[row];
@@ -97,7 +103,8 @@ struct Avx2 {
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
     const uint8_t* run_length = task.panel.run_lengths;
     const int32_t* id = task.panel.step_ids;
-    for (const int32_t* end = id + task.panel.steps; id != end;) {
+    const int32_t* end = id + task.panel.steps;
+    do {
       const int32_t* run_end = id + *run_length++;
       Int run_sums[kRows * kVectors];
       SumStep<kRows, kVectors, true>(rows, offsets[*id], weights, run_sums);
@@ -109,10 +116,11 @@ struct Avx2 {
       const Int ones = kOnes;  // Volatile: there is no register to keep it in.
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = AddInts(sums[i], _mm256_madd_epi16(run_sums[i], ones));
+        sums[i] = AddInts(earlier[i], _mm256_madd_epi16(run_sums[i], ones));
         asm volatile("" : "+m"(sums[i]));
       }
-    }
+      earlier = sums;
+    } while (id != end);
   }
 };
 

@@ -113,9 +113,9 @@ class SimdKernels {
   enum class Ending { kFullCodes, kFullCodesWithResidual, kAny };
 
   template <int kRows, int kVectors, Ending kEnding>
-  static GRAPHPRESS_INLINE void FinishTile(const Int* sums, const GemmTask& task, int first_row) {
-    const Epilogue epilogue = task.epilogue;
-    const Writer writer(epilogue.output);
+  static GRAPHPRESS_INLINE void FinishTile(const Int* sums, const GemmTask& task,
+                                           const Writer& writer, int first_row) {
+    const Epilogue& epilogue = task.epilogue;
     const Float residual_multiplier = Isa::Splat(epilogue.residual_multiplier);
     const ptrdiff_t stride = task.output_stride, start = first_row * stride;
     const bool has_residual = kEnding == Ending::kAny ? epilogue.residual != nullptr
@@ -155,18 +155,21 @@ class SimdKernels {
 
   // Takes tiles of kRows from `row` on, and leaves the rest to a shorter tile.
   template <int kRows, int kVectors, Ending kEnding>
-  static void GemmRows(const GemmTask& task, int row) {
+  static void GemmRows(const GemmTask& shared, int row) {
+    const GemmTask task = shared;  // Stores of codes could alias the original.
+    const Writer writer(task.epilogue.output);
+    Int initial[kRows * kVectors];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      initial[i] = Isa::Load(task.epilogue.initial_sums + i % kVectors * kLanes);
+    }
     for (; row + kRows <= task.row_count; row += kRows) {
       Int sums[kRows * kVectors];
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = Isa::Load(task.epilogue.initial_sums + i % kVectors * kLanes);
-      }
-      Isa::template SumTile<kRows, kVectors>(task, task.rows + row, sums);
-      FinishTile<kRows, kVectors, kEnding>(sums, task, row);
+      Isa::template SumTile<kRows, kVectors>(task, task.rows + row, initial, sums);
+      FinishTile<kRows, kVectors, kEnding>(sums, task, writer, row);
     }
     if constexpr (kRows > 1) {
-      if (row < task.row_count) GemmRows<kRows / 2, kVectors, Ending::kAny>(task, row);
+      if (row < task.row_count) GemmRows<kRows / 2, kVectors, Ending::kAny>(shared, row);
     }
   }
 
