@@ -25,7 +25,8 @@ def test_the_result_is_near_float_and_needs_no_library(mode):
 def test_loops_and_special_constants_survive(mode):
     def function(x, w):
         _, x = tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, w.conv(x, 3)), (0, x))
-        return tf.maximum(x + np.zeros(3, np.float32), [-np.inf, -np.inf, 0]) * 0.25
+        masked = tf.nn.relu(x + np.float32([0.5, -1e9, 2]))
+        return tf.maximum(x + np.zeros(3, np.float32), [-np.inf, -np.inf, 0]) * 0.25 + masked
 
     v1.disable_control_flow_v2()
     try:

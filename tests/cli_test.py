@@ -173,14 +173,12 @@ def test_the_demo_trains_a_model_that_stays_accurate():
     assert ops(load("kept/int8.pb"))["Int8Region"] == 1
 
 
-def test_the_demo_takes_a_users_model():
-    result = tool(
-        "graphpress",
-        "demo",
-        "--graph=float.pb",
-        "--output_node_names=output",
-        "--calibration_data=data.npz",
-    )
-    assert re.search(
-        rf"size, bytes +{NETWORK.ByteSize():,} .*\nmilliseconds.*\nagreement", result.stdout
-    )
+@pytest.mark.parametrize(
+    ("flags", "data"),
+    [(["--calibration_data=data.npz"], "calibration data"), ([], "random inputs")],
+)
+def test_the_demo_takes_a_users_model(flags, data):
+    report = tool("graphpress", "demo", "--graph=float.pb", *flags).stdout
+    assert re.search(rf"size, bytes +{NETWORK.ByteSize():,} .*\nmilliseconds", report)
+    assert f"agreement of output on {data}" in report
+    assert float(re.search(r"signal-to-noise of output +(\S+) dB", report)[1]) > 30

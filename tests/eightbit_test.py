@@ -22,6 +22,7 @@ from support import (
 
 DATA = inputs(8, 12, 12, 3)
 NETWORK = build(small_network)
+BLACK_PNG = tf.io.encode_png(tf.zeros([12, 12, 3], tf.uint8)).numpy()
 
 
 def check_forms(graph_def, data=DATA, least_decibels=25, **options):
@@ -253,3 +254,26 @@ def test_a_very_deep_layer_gets_a_scale_at_which_its_sums_fit():
     signs = np.resize(np.float32([1, -1]), (200_000, 1))
     graph_def = build(lambda x, w: tf.matmul(x, signs), (None, len(signs)))
     check_forms(graph_def, np.float32(signs.T > 0))
+
+
+def test_a_graph_that_decodes_a_built_in_file_can_still_be_fed():
+    def function(_, w):
+        contents = tf.constant(BLACK_PNG, name="contents")
+        image = tf.reshape(tf.cast(tf.io.decode_png(contents), tf.float32), [1, 12, 12, 3])
+        return w.conv(tf.multiply(image - 128, 1 / 64, name="Mul"), 8)
+
+    graph_def = build(function)
+    result, summary = quantize(graph_def)
+    assert summary.coverage.share_text == "100.0%"
+    assert decibels(run(graph_def, {"Mul": DATA[:1]}), run(result, {"Mul": DATA[:1]})) > 35
+
+
+def test_a_convolution_that_keras_compiles_with_xla_is_converted():
+    def function(x, w):
+        filter = w(3, 3, 4, 6)
+        grouped = tf.function(
+            lambda y: tf.nn.conv2d(y, filter, 1, "SAME"), jit_compile=True, autograph=False
+        )
+        return grouped(w.conv(x, 8))
+
+    assert ops(check_forms(build(function))[1])["Int8Conv2D"] == 2

@@ -113,6 +113,7 @@ def folder_with(name, contents):
         ("a.npy", lambda: (np.save("a", DATA), truncated("a.npy")), "truncated"),
         ("a.npz", lambda: np.savez("a", DATA), "'arr_0', which is not an input.*'input'"),
         ("a.npz", lambda: np.savez("a", input=DATA, labels=[1]), "'labels' that no input takes"),
+        ("a.npz", lambda: np.savez("a", input=DATA, output=DATA), "'output' that no input takes"),
         ("a.npz", lambda: np.savez("a"), "no array for the input 'input'"),
         ("a.npy", lambda: np.save("a", DATA[0]), r"shape \[4, 5, 3\].*takes \[\?, 4, 5, 3\]"),
         ("a.npy", lambda: np.save("a", DATA.transpose(0, 3, 1, 2)), r"shape \[6, 3, 4, 5\]"),
@@ -140,3 +141,9 @@ def test_inputs_must_have_as_many_samples():
     np.savez("a.npz", input=DATA, rate=np.ones(5))
     with pytest.raises(InputError, match="as many samples"):
         samples("a.npz", function=with_rate)
+
+
+def test_an_array_that_another_cuts_off_is_refused():
+    np.savez("a.npz", input=DATA, hidden=DATA)
+    with pytest.raises(InputError, match="'input' and for a tensor after it"):
+        samples("a.npz", function=lambda x, w: tf.negative(x, "hidden"))

@@ -242,5 +242,5 @@ def pad(x: Quantized, paddings: Sequence[Sequence[int]]) -> Quantized:
 
 def reshape(x: Quantized, shape: Any) -> Quantized:
     codes = raw.Int8Reshape(input=x.codes, shape=shape)
-    # TensorFlow's Reshape is never run: it only infers the shape.
+    # TensorFlow's Reshape copies nothing; it is here to infer the shape.
     return Quantized(_shaped(codes, tf.reshape(x.codes, shape).shape), x.quantization)

@@ -7,7 +7,7 @@ from absl import flags
 from tqdm import tqdm
 
 from graphpress.cli import data_flags
-from graphpress.cli.command import load_tensorflow, optional_path, run_command
+from graphpress.cli.command import load_tensorflow, run_command
 from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
@@ -21,17 +21,16 @@ flags.DEFINE_integer("rounds", 7, "Turns for each engine.", lower_bound=1, flag_
 def _main() -> None:
     if not all(count.isdecimal() and int(count) > 0 for count in FLAGS.threads):
         raise InputError("--threads takes positive numbers with commas between them, such as 1,2")
+    graph = data_flags.own_graph(FLAGS)
     load_tensorflow(fastest_float=True)
 
     from graphpress.measure.comparison import compare
     from graphpress.measure.networks import keras_application
     from graphpress.measure.trial import Trial
 
-    graph = optional_path(FLAGS, "graph")
-
     def trial(name: str) -> Trial:
         if graph:
-            return Trial.of_job(*data_flags.read_job(FLAGS, graph))
+            return Trial.of_job(*data_flags.read_job(FLAGS, graph, guess_outputs=True))
         return Trial.of_model(keras_application(name))
 
     names = tqdm(

@@ -24,8 +24,11 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("image_bgr", False, "Give the channels in BGR order.", values)
 
 
-def read_job(values: flags.FlagValues, graph: Path) -> "tuple[Job, Samples | None]":
+def read_job(
+    values: flags.FlagValues, graph: Path, guess_outputs: bool = False
+) -> "tuple[Job, Samples | None]":
     from graphpress.graph.files import read_graph
+    from graphpress.graph.index import Graph
     from graphpress.quantize.images import ImageOptions
     from graphpress.quantize.pipeline import Job
     from graphpress.quantize.samples import Samples
@@ -36,8 +39,19 @@ def read_job(values: flags.FlagValues, graph: Path) -> "tuple[Job, Samples | Non
             raise InputError(f"--{name} is for a folder of images: give one as --calibration_data")
     mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
     options = ImageOptions(mean, scale, values.image_bgr)
-    job = Job(read_graph(graph), [name for name in values.output_node_names if name])
+    graph_def, outputs = read_graph(graph), [name for name in values.output_node_names if name]
+    job = Job(
+        graph_def, Graph(graph_def).likely_outputs() if guess_outputs and not outputs else outputs
+    )
     return job, None if path is None else Samples(path, job.graph, job.outputs, options)
+
+
+def own_graph(values: flags.FlagValues) -> Path | None:
+    """The --graph of a command that otherwise makes its own models."""
+    for name in ("output_node_names", "calibration_data"):
+        if values[name].value and not values.graph:
+            raise InputError(f"--{name} describes your own model: give that as --graph")
+    return optional_path(values, "graph")
 
 
 def _numbers(values: flags.FlagValues, name: str) -> tuple[float, ...]:

@@ -20,6 +20,7 @@ flags.DEFINE_string("output_dir", "", "A folder to keep float.pb and int8.pb in.
 
 
 def _main() -> None:
+    graph = data_flags.own_graph(FLAGS)
     load_tensorflow(fastest_float=True)
 
     import tensorflow as tf
@@ -30,8 +31,8 @@ def _main() -> None:
     tf.config.threading.set_intra_op_parallelism_threads(FLAGS.num_threads)
     if output_dir := optional_path(FLAGS, "output_dir"):
         output_dir.mkdir(parents=True, exist_ok=True)
-    if graph := optional_path(FLAGS, "graph"):
-        trial = Trial.of_job(*data_flags.read_job(FLAGS, graph))
+    if graph:
+        trial = Trial.of_job(*data_flags.read_job(FLAGS, graph, guess_outputs=True))
         scores = demo.agreement_rows(trial)
     else:
         print("Training a small convolutional net on handwritten digits...", file=sys.stderr)

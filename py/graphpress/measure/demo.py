@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
+import graphpress
 from graphpress.graph.files import write_graph
 from graphpress.graph.session import Runner
 from graphpress.measure import networks
 from graphpress.measure.machine import describe_machine
 from graphpress.measure.timing import median_milliseconds
 from graphpress.measure.trial import Trial
+from graphpress.quantize.fidelity import compare_outputs
 
 Row = list[str]
 
@@ -33,13 +35,19 @@ def digits_trial(output_dir: Path | None) -> tuple[Trial, list[Row]]:
 
 
 def agreement_rows(trial: Trial) -> list[Row]:
+    errors, data = trial.summary.errors, "calibration data"
+    if not errors:
+        graphpress.load_ops()
+        runners = (Runner(graph, trial.outputs) for graph in (trial.float_graph, trial.int8_graph))
+        errors, data = compare_outputs(next(runners), next(runners), trial.samples), "random inputs"
     rows = []
-    for name, error in trial.summary.errors.items():
-        agreement = (
-            f"{error.same_top / error.rows:.1%}" if error.rows else f"{error.decibels:.1f} dB"
-        )
+    for name, error in errors.items():
+        if error.rows:
+            rows.append(
+                [f"agreement of {name} on {data}", "", f"{error.same_top / error.rows:.1%}", ""]
+            )
         if error.elements:
-            rows.append([f"agreement with float, {name}", "", agreement, ""])
+            rows.append([f"signal-to-noise of {name}", "", f"{error.decibels:.1f} dB", ""])
     return rows
 
 

@@ -1,16 +1,18 @@
 """A float graph beside its 8-bit form, with an input to time them on."""
 
+import itertools
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 import graphpress
 from graphpress.errors import InputError
-from graphpress.graph.session import Feeds
+from graphpress.graph.session import Feeds, tensor_specs
 from graphpress.measure.networks import OUTPUT, Model
 from graphpress.measure.timing import Call, tensorflow_call
 from graphpress.quantize.options import Options
@@ -20,6 +22,22 @@ from graphpress.quantize.summary import Summary
 
 # Peers are calibrated from memory. Their speed does not depend on how many samples they see.
 _KEPT_SAMPLES = 8
+
+
+def _random_feeds(job: Job) -> list[Feeds]:
+    specs, shapes = tensor_specs(job.graph), {}
+    for node in job.graph.placeholders():
+        dtype, shape = specs[node.name]
+        if dtype != tf.float32 or not shape or None in shape[1:]:
+            raise InputError(
+                f"input {node.name!r} is not float32 of a fixed shape: give --calibration_data"
+            )
+        shapes[node.name] = [size or 1 for size in shape]
+    random = np.random.default_rng(0)
+    return [
+        {name: random.random(shape, np.float32) for name, shape in shapes.items()}
+        for _ in range(_KEPT_SAMPLES)
+    ]
 
 
 @dataclass
@@ -32,10 +50,9 @@ class Trial:
 
     @staticmethod
     def of_job(job: Job, samples: Samples | None) -> "Trial":
-        if samples is None:
-            raise InputError("--graph needs --calibration_data, to compare and time it on")
+        """Without samples, ranges are found at run time, and the inputs are random."""
+        kept = list(itertools.islice(samples, _KEPT_SAMPLES)) if samples else _random_feeds(job)
         int8_graph, summary = job.run(Options(), samples)
-        kept = [feeds for _, feeds in zip(range(_KEPT_SAMPLES), samples, strict=False)]
         return Trial(job.graph.to_graph_def(), int8_graph, job.outputs, kept, summary)
 
     @staticmethod

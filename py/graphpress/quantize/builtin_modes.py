@@ -11,6 +11,8 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, make_constant, make_node, node_name
 
 _SIMULATED_OPS = ("Conv2D", "BiasAdd", "MatMul")
+# Attention masks hold -1e4 or less, beside values that one step of that range would swallow.
+_SMALLEST_MASK = 1e4
 
 
 def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
@@ -29,13 +31,11 @@ def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
 
 
 def _float_constants(graph: Graph) -> Iterator[tuple[NodeDef, np.ndarray]]:
-    """Those that have a range: no NaN, no infinity, and at least one value."""
+    """Those that can be rounded: not empty, and without NaN, infinity or a mask's huge values."""
     for node in list(graph.nodes.values()):
         if node.op == "Const" and attribute(node, "dtype") == tf.float32:
             values = tf.make_ndarray(node.attr["value"].tensor)
-            with np.errstate(all="ignore"):
-                has_range = values.size and np.isfinite(np.ptp(values))
-            if has_range:
+            if values.size and np.abs(values).max() < _SMALLEST_MASK:
                 yield node, values
 
 

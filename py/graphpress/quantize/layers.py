@@ -152,6 +152,8 @@ _READERS: dict[str, Callable[[_Site], Layer]] = {
 
 
 def read_layer(graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef) -> Layer:
+    if node.op in ("BiasAdd", "Relu", "Relu6"):
+        raise Unsupported("it follows no layer that can take it in")
     if node.op not in _READERS:
         raise Unsupported("no 8-bit kernel")
     if attribute(node, "T") != tf.float32:

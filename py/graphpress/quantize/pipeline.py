@@ -20,6 +20,7 @@ from graphpress.quantize.plan import make_plan
 from graphpress.quantize.regions import is_int8, wrap_regions
 from graphpress.quantize.samples import Samples
 from graphpress.quantize.summary import Coverage, Summary
+from graphpress.rewrite.functions import inline_functions
 from graphpress.rewrite.pipeline import simplify
 from graphpress.rewrite.strip import clear_annotations
 
@@ -54,7 +55,7 @@ class Job:
         if options.mode == "eightbit":
             graph, coverage = self._to_8_bits(options, samples)
         else:
-            graph = Graph(self.graph.to_graph_def())
+            graph = inline_functions(Graph(self.graph.to_graph_def()), self.outputs)
             match options.mode:
                 case "weights":
                     builtin_modes.store_weights_in_8_bits(graph)

@@ -88,7 +88,7 @@ class Samples:
         return names[0]
 
     def _check_names(self, graph: Graph, outputs: Sequence[str], names: list[str]) -> None:
-        known = [name for name in names if name in self._specs]
+        known = [name for name in names if name in self._specs and name not in outputs]
         needed = graph.ancestors(outputs, known)
         missing = [node.name for node in graph.placeholders() if node.name in needed]
         if unknown := [name for name in names if name not in known]:
@@ -99,6 +99,11 @@ class Samples:
                 )
             raise InputError(
                 f"{self.path} has an array {unknown[0]!r} that no input takes: remove it"
+            )
+        read = {edge for name in needed for edge in graph[name].input}
+        if unread := [name for name in names if name not in read]:
+            raise InputError(
+                f"{self.path} has arrays for {unread[0]!r} and for a tensor after it: keep one"
             )
         if missing:
             raise InputError(f"{self.path} has no array for the input {missing[0]!r}: add one")

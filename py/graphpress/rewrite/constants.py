@@ -26,10 +26,12 @@ def fold_constants(graph: Graph, keep: Collection[str], feeds: Collection[str] =
             continue
         if any(node_name(edge) not in source_sizes for edge in node.input):
             continue
+        dtype, shape = specs[node.name]
+        if dtype == tf.string:  # A file's bytes stand in for the input of graphs that decode them.
+            continue
         if node.op == "Const":
             source_sizes[node.name] = constant_size(node)
             continue
-        dtype, shape = specs[node.name]
         size = sum(source_sizes[node_name(edge)] for edge in node.input)
         elements = math.prod(1 if length is None else length for length in shape or ())
         is_plain = dtype not in (tf.variant, tf.resource) and not dtype.is_quantized
