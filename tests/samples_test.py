@@ -80,15 +80,18 @@ def test_images_of_any_kind_are_resized_shifted_and_scaled():
     expected = np.float32([[14.5, 9, 3.5]] * 3 + [[9.5, 9, 8.5]] * 2)[:, None, None, None]
     np.testing.assert_array_equal(values, np.broadcast_to(expected, (5, 1, 4, 5, 3)))
     assert next(iter(samples("photos", (None, None, None, 1))))["input"].shape == (1, 20, 30, 1)
+    grey = samples("photos", None, lambda x, w: tf.nn.conv2d(x, w(3, 3, 1, 4), 1, "SAME"))
+    assert next(iter(grey))["input"].shape == (1, 20, 30, 1)
 
 
 def test_a_string_input_gets_whole_files():
     wav = tf.audio.encode_wav(tf.zeros([10, 1]), 16000).numpy()
     Path("clips").mkdir()
     Path("clips/silence.wav").write_bytes(wav)
+    Path("clips/LICENSE").write_text("not a clip")
     np.save("clips.npy", [wav])
     with tf.Graph().as_default() as graph:
-        tf.identity(v1.placeholder(tf.string, [], "wav"), "output")
+        tf.audio.decode_wav(v1.placeholder(tf.string, None, "wav"), name="output")
     for path in ("clips", "clips.npy"):
         (feeds,) = Samples(Path(path), Graph(graph.as_graph_def()), ["output"])
         assert feeds["wav"].item() == wav

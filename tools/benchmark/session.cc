@@ -34,6 +34,16 @@ std::vector<NodeRun> ParseTrace(std::string_view metadata) {
   return runs;
 }
 
+std::string FailureContext(const Request& request) {
+  std::vector<std::string> inputs;
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    inputs.push_back(std::string("'") + TF_OperationName(request.inputs[i].oper) + "' of shape " +
+                     ToString(ShapeOf(request.values[i])));
+  }
+  return "the graph does not run on " + (inputs.empty() ? "no input" : Join(inputs, ", ")) +
+         " (change that with --input_layer and --input_layer_shape): ";
+}
+
 }  // namespace
 
 Session::Session(const std::string& graph_def, int threads) {
@@ -92,7 +102,7 @@ std::vector<TensorHandle> Session::Run(const Request& request, std::vector<NodeR
   TF_SessionRun(session_, trace ? &options : nullptr, request.inputs.data(), request.values.data(),
                 request.inputs.size(), request.outputs.data(), results.data(), results.size(),
                 request.targets.data(), request.targets.size(), metadata.get(), status);
-  status.Check("the graph does not run on these inputs (see the --input_layer flags): ");
+  if (TF_GetCode(status) != TF_OK) status.Check(FailureContext(request));
   if (trace) *trace = ParseTrace(View(*metadata));
   return {results.begin(), results.end()};
 }

@@ -27,8 +27,13 @@ flags.DEFINE_integer("bitdepth", 8, "For round and weights_rounded.", flag_value
 flags.DEFINE_bool("quantized_input", False, "Make the float inputs quint8.", FLAGS)
 flags.DEFINE_float("quantized_input_min", 0, "The value of input code 0.", flag_values=FLAGS)
 flags.DEFINE_float("quantized_input_max", 1, "The value of input code 255.", flag_values=FLAGS)
-flags.DEFINE_float("quantized_fallback_min", None, "One range for all layers,", flag_values=FLAGS)
-flags.DEFINE_float("quantized_fallback_max", None, "in place of calibration.", flag_values=FLAGS)
+flags.DEFINE_float(
+    "quantized_fallback_min",
+    None,
+    "With the next, one range for all uncalibrated layers.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_float("quantized_fallback_max", None, "The top of that range.", flag_values=FLAGS)
 flags.DEFINE_bool("strip_redundant_quantization", True, "Stay 8-bit between layers.", FLAGS)
 flags.DEFINE_bool("print_nodes", False, "Ignored, as in the original.", FLAGS)
 flags.DEFINE_string("test_input_dims", "1,224,224,3", "Ignored, as in the original.", FLAGS)

@@ -16,6 +16,8 @@ from graphpress.graph.session import Feeds, TensorSpec, tensor_specs
 from graphpress.quantize import images
 from graphpress.quantize.arrays import StoredArray, archive_arrays
 
+_IMAGE_DECODERS = {"DecodeBmp", "DecodeGif", "DecodeImage", "DecodeJpeg", "DecodePng"}
+
 
 @dataclass(frozen=True)
 class _Source:
@@ -46,7 +48,7 @@ class Samples:
         else:
             name = self._sole_input(graph, outputs)
             if path.is_dir():
-                source = self._from_folder(name, image_options or images.ImageOptions())
+                source = self._from_folder(graph, name, image_options or images.ImageOptions())
             else:
                 source = self._from_array(name, StoredArray(path))
             self._sources = {name: source}
@@ -131,17 +133,24 @@ class Samples:
             f"[{', '.join(sizes)}]: stack inputs of that shape along the first axis"
         )
 
-    def _from_folder(self, name: str, options: images.ImageOptions) -> _Source:
+    def _from_folder(self, graph: Graph, name: str, options: images.ImageOptions) -> _Source:
         dtype, shape = self._specs[name]
+        readers = {node.op: node for node in graph.readers()[name]}
         if dtype == tf.string:  # The graph decodes its input itself.
             files = images.files_in(self.path)
+            if "DecodeWav" in readers:
+                files = [file for file in files if file.suffix.lower() == ".wav"]
+            elif readers.keys() & _IMAGE_DECODERS:
+                files = images.image_files(self.path)
             one = (1,) * len(shape or ())
             return _Source(
                 len(files),
                 lambda: (np.array([file.read_bytes()], object).reshape(one) for file in files),
             )
-        shape = (None, None, None, 3) if shape is None else shape
-        channels = (shape[-1] or 3) if len(shape) in (3, 4) else 0
+        shape = (None,) * 4 if shape is None else shape
+        # Where the input's shape does not give the channels, the first filter may.
+        filter = self._specs[readers["Conv2D"].input[1]].shape if "Conv2D" in readers else None
+        channels = (shape[-1] or (filter and filter[2]) or 3) if len(shape) in (3, 4) else 0
         if channels not in (1, 3, 4):
             raise InputError(
                 f"{self.path} is a folder of images, but {name!r} has shape {list(shape)}, "
