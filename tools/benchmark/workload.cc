@@ -55,9 +55,9 @@ Shape GivenShape(const std::string& text, const std::string& name,
 }
 
 // An unknown batch is 1. Beyond that, only the original tool's default can fill a gap.
-Shape DefaultShape(const std::string& name, std::optional<Shape> own) {
+Shape DefaultShape(const std::string& name, TF_DataType type, std::optional<Shape> own) {
   const Shape image = {1, 224, 224, 3};
-  if (!own) return image;
+  if (!own) return type == TF_STRING || type == TF_BOOL ? Shape() : image;
   if (!own->empty() && (*own)[0] < 0) (*own)[0] = 1;
   if (!std::count(own->begin(), own->end(), -1)) return *own;
   const auto fits = [](int64_t size, int64_t wanted) { return size < 0 || size == wanted; };
@@ -151,8 +151,8 @@ Workload::Workload(const Flags& flags, const std::vector<Node>& nodes, const Ses
     const TF_Output input = session.Output(name, "--input_layer");
     const InputType& type = TypeOf(input, name, types[i]);
     const std::optional<Shape> own = session.StaticShape(input);
-    const Shape shape =
-        flags.input_layer_shape ? GivenShape(shapes[i], name, own) : DefaultShape(name, own);
+    const Shape shape = flags.input_layer_shape ? GivenShape(shapes[i], name, own)
+                                                : DefaultShape(name, type.type, own);
     type_names.push_back(type.name);
     request.inputs.push_back(input);
     request.values.push_back(values.emplace_back(MakeValue(type, shape, texts[i])).get());

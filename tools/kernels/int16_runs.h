@@ -29,8 +29,8 @@ struct Steps {
   std::vector<int32_t> ids;
 };
 
-// Reorders `steps` into runs, and returns their lengths. A step with a pair that would overflow
-// by itself becomes two steps.
+// Reorders `steps` into runs, shortest first, and returns their lengths. A step with a pair that
+// would overflow by itself becomes two steps.
 std::vector<uint8_t> ArrangeInInt16Runs(Steps& steps);
 
 }  // namespace graphpress

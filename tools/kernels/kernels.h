@@ -54,7 +54,9 @@ struct Panel {
   int steps;
   const int8_t* weights;    // [steps][channels rounded up to lanes][kStepBytes]
   const int32_t* step_ids;  // [steps]: which step of the input each one multiplies.
-  // With sums_in_int16, the lengths of the runs of steps that cannot overflow an int16 lane.
+  // With sums_in_int16, the steps come in runs that cannot overflow an int16 lane: first those
+  // that are a run by themselves, then the longer runs.
+  int lone_steps;
   const uint8_t* run_lengths;
 };
 

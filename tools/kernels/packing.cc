@@ -22,15 +22,19 @@ PackedPanel::PackedPanel(const WeightMatrix& matrix, const GemmTile& tile)
       }
     }
   }
-  if (tile.sums_in_int16) run_lengths_ = ArrangeInInt16Runs(steps);
+  if (tile.sums_in_int16) {
+    run_lengths_ = ArrangeInInt16Runs(steps);
+    lone_steps_ = std::count(run_lengths_.begin(), run_lengths_.end(), 1);
+  }
   weights_ = Buffer(steps.weights.size());
   std::copy(steps.weights.begin(), steps.weights.end(), weights_.data<int8_t>());
   step_ids_ = std::move(steps.ids);
 }
 
 Panel PackedPanel::View() const {
-  return {channels_, static_cast<int>(step_ids_.size()), weights_.data<int8_t>(), step_ids_.data(),
-          run_lengths_.data()};
+  return {
+      channels_,   static_cast<int>(step_ids_.size()), weights_.data<int8_t>(), step_ids_.data(),
+      lone_steps_, run_lengths_.data() + lone_steps_};
 }
 
 PackedDepthwise::PackedDepthwise(const int8_t* weights, int filter_taps, int channels,

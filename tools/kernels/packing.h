@@ -33,6 +33,7 @@ class PackedPanel {
   int channels_;
   Buffer weights_;
   std::vector<int32_t> step_ids_;
+  int lone_steps_ = 0;
   std::vector<uint8_t> run_lengths_;
 };
 

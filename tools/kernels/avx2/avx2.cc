@@ -66,6 +66,32 @@ struct Avx2 {
     }
   }
 
+  // Unlike the integer broadcast, this one needs no arithmetic port on AMD.
+  static GRAPHPRESS_INLINE Int BroadcastStep(const uint8_t* codes) {
+    return _mm256_castps_si256(_mm256_broadcast_ss(reinterpret_cast<const float*>(codes)));
+  }
+
+  // Adds a step that is a run by itself straight to int32 sums. With the intrinsics, GCC moves each
+  // sum to another register and back, or spills it.
+  template <int kRows, int kVectors>
+  static GRAPHPRESS_INLINE void SumLoneStep(const uint8_t* const* rows, ptrdiff_t offset,
+                                            const Int* packed, Int ones, Int* sums) {
+    Int first = packed[0];
+    Pin(first);
+    GRAPHPRESS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      Int input = BroadcastStep(rows[row] + offset), products;
+      asm volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+                   : "+x"(sums[row * kVectors]), "=&x"(products)
+                   : "x"(input), "x"(first), "x"(ones));
+      if (kVectors == 1) continue;
+      // There is no register left for the second vector of weights, or for its products.
+      asm volatile("vpmaddubsw %2, %1, %1; vpmaddwd %3, %1, %1; vpaddd %1, %0, %0"
+                   : "+x"(sums[row * kVectors + kVectors - 1]), "+&x"(input)
+                   : "m"(packed[kVectors - 1]), "x"(ones));
+    }
+  }
+
   template <int kRows, int kVectors, bool kStartsRun>
   static GRAPHPRESS_INLINE void SumStep(const uint8_t* const* rows, ptrdiff_t offset,
                                         const Int* packed, Int* run_sums) {
@@ -74,53 +100,61 @@ struct Avx2 {
     for (int i = 0; i < kVectors; ++i) Pin(weights[i] = packed[i]);
     GRAPHPRESS_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      // Unlike the integer broadcast, this one needs no arithmetic port on AMD.
-      const Int input = _mm256_castps_si256(
-          _mm256_broadcast_ss(reinterpret_cast<const float*>(rows[row] + offset)));
+      const Int input = BroadcastStep(rows[row] + offset);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
+        const Int products = _mm256_maddubs_epi16(input, weights[i]);
         Int& sum = run_sums[row * kVectors + i];
         if (kStartsRun) {
-          Pin(sum = _mm256_maddubs_epi16(input, weights[i]));
-        } else {  // With the intrinsic, GCC moves the sum to another register and back.
-          asm volatile("vpaddw %1, %0, %0"
-                       : "+x"(sum)
-                       : "x"(_mm256_maddubs_epi16(input, weights[i])));
+          Pin(sum = products);
+        } else {  // As above, the intrinsic would cost a move.
+          asm volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(products));
         }
       }
     }
   }
 
-  // The int16 sums of a run fill the registers, so the int32 sums stay in memory.
-  // `earlier` is what they start from.
   template <int kRows, int kVectors>
   static GRAPHPRESS_INLINE void SumTile(const GemmTask& task, const uint8_t* const* row_table,
-                                        const Int* earlier, Int* sums) {
+                                        Int* sums) {
+    static const volatile Int kOnes = {0x0001000100010001, 0x0001000100010001, 0x0001000100010001,
+                                       0x0001000100010001};  // Volatile, to free its register.
+    constexpr int kCount = kRows * kVectors;
     const uint8_t* rows[kRows];
     GRAPHPRESS_UNROLL
     for (int row = 0; row < kRows; ++row) rows[row] = row_table[row];
-    const int32_t* offsets = task.step_offsets;
-    const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
-    const uint8_t* run_length = task.panel.run_lengths;
-    const int32_t* id = task.panel.step_ids;
-    const int32_t* end = id + task.panel.steps;
+    const Panel& panel = task.panel;
+    const Int* weights = reinterpret_cast<const Int*>(panel.weights);
+    const int32_t* id = panel.step_ids;
+
+    const Int ones = kOnes;
+    for (const int32_t* end = id + panel.lone_steps; id != end; ++id, weights += kVectors) {
+      SumLoneStep<kRows, kVectors>(rows, task.step_offsets[*id], weights, ones, sums);
+    }
+    if (panel.lone_steps == panel.steps) return;
+
+    // The int16 sums of a longer run fill the registers, so the int32 sums move to memory.
+    Int stored[kCount];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      asm volatile("vmovdqa %1, %0" : "=m"(stored[i]) : "x"(sums[i]));
+    const uint8_t* run_length = panel.run_lengths;
     do {
       const int32_t* run_end = id + *run_length++;
-      Int run_sums[kRows * kVectors];
-      SumStep<kRows, kVectors, true>(rows, offsets[*id], weights, run_sums);
-      while (weights += kVectors, ++id != run_end) {
-        SumStep<kRows, kVectors, false>(rows, offsets[*id], weights, run_sums);
-      }
-      static const volatile Int kOnes = {0x0001000100010001, 0x0001000100010001, 0x0001000100010001,
-                                         0x0001000100010001};
-      const Int ones = kOnes;  // Volatile: there is no register to keep it in.
+      Int run_sums[kCount];
+      SumStep<kRows, kVectors, true>(rows, task.step_offsets[*id], weights, run_sums);
+      weights += kVectors, ++id;
+      do {
+        SumStep<kRows, kVectors, false>(rows, task.step_offsets[*id], weights, run_sums);
+      } while (weights += kVectors, ++id != run_end);
+      const Int widener = kOnes;
       GRAPHPRESS_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = AddInts(earlier[i], _mm256_madd_epi16(run_sums[i], ones));
-        asm volatile("" : "+m"(sums[i]));
+      for (int i = 0; i < kCount; ++i) {
+        asm volatile("vpmaddwd %3, %2, %1; vpaddd %0, %1, %1; vmovdqa %1, %0"
+                     : "+m"(stored[i]), "=x"(sums[i])
+                     : "x"(run_sums[i]), "x"(widener));
       }
-      earlier = sums;
-    } while (id != end);
+    } while (id != panel.step_ids + panel.steps);
   }
 };
 

@@ -77,9 +77,7 @@ struct Avx512Vnni {
 
   template <int kRows, int kVectors>
   static GRAPHPRESS_INLINE void SumTile(const GemmTask& task, const uint8_t* const* rows,
-                                        const Int* initial, Int* sums) {
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) sums[i] = initial[i % kVectors];
+                                        Int* sums) {
     const Int* packed = reinterpret_cast<const Int*>(task.panel.weights);
     for (int step = 0; step < task.panel.steps; ++step, packed += kVectors) {
       const ptrdiff_t offset = task.step_offsets[step];  // These steps are never reordered.

@@ -158,14 +158,13 @@ class SimdKernels {
   static void GemmRows(const GemmTask& shared, int row) {
     const GemmTask task = shared;  // Stores of codes could alias the original.
     const Writer writer(task.epilogue.output);
-    Int initial[kRows * kVectors];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      initial[i] = Isa::Load(task.epilogue.initial_sums + i % kVectors * kLanes);
-    }
     for (; row + kRows <= task.row_count; row += kRows) {
       Int sums[kRows * kVectors];
-      Isa::template SumTile<kRows, kVectors>(task, task.rows + row, initial, sums);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        sums[i] = Isa::Load(task.epilogue.initial_sums + i % kVectors * kLanes);
+      }
+      Isa::template SumTile<kRows, kVectors>(task, task.rows + row, sums);
       FinishTile<kRows, kVectors, kEnding>(sums, task, writer, row);
     }
     if constexpr (kRows > 1) {
