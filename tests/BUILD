@@ -6,6 +6,7 @@ py_library(
         "support.py",
     ],
     data = glob(["fixtures/*"]) + [
+        "//:manual",
         "//:pyproject.toml",
         "//tools:benchmark_model",
         "//tools:graphpress",

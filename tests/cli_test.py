@@ -182,3 +182,11 @@ def test_the_demo_takes_a_users_model(flags, data):
     assert re.search(rf"size, bytes +{NETWORK.ByteSize():,} .*\nmilliseconds", report)
     assert f"agreement of output on {data}" in report
     assert float(re.search(r"signal-to-noise of output +(\S+) dB", report)[1]) > 30
+
+
+def test_compare_speed_gives_a_row_for_each_thread_count():
+    flags = ["--graph=float.pb", "--calibration_data=data.npz", "--threads=1,2", "--rounds=1"]
+    result = tool("graphpress", "compare_speed", *flags)
+    assert result.returncode == 0, result.stderr
+    rows = re.findall(r"^\| float +\| +(\d) \|(?: +\d+\.\d\d \|){6} 100\.0%", result.stdout, re.M)
+    assert rows == ["1", "2"]
