@@ -28,6 +28,8 @@ py_library(
             "pytest_main.py",
         ],
         args = ["$(location %s)" % file],
+        # TensorFlow's own kernels lack features that oneDNN has, so one suite runs without it.
+        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if file == "eightbit_test.py" else {},
         main = "pytest_main.py",
         deps = [":support"],
     )

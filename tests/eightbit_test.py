@@ -223,6 +223,7 @@ BLOCKS = [
     lambda x, w: tf.reshape(x, [-1, x.shape[2], x.shape[1], x.shape[3]]),
     lambda x, w: tf.matmul(x, w(x.shape[-1], 7)),
     lambda x, w: x + x,
+    lambda x, w: tf.nn.atrous_conv2d(x, w(3, 3, x.shape[-1], 5), 3, "SAME"),
 ]
 
 
@@ -277,3 +278,16 @@ def test_a_convolution_that_keras_compiles_with_xla_is_converted():
         return grouped(w.conv(x, 8))
 
     assert ops(check_forms(build(function))[1])["Int8Conv2D"] == 2
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_an_atrous_depthwise_becomes_one_dilated_layer(padding):
+    def function(x, w):
+        x = tf.nn.depthwise_conv2d(
+            w.conv(x, 8), w(3, 3, 8, 2) * 3, [1] * 4, padding, dilations=[2, 5]
+        )
+        return w.conv(tf.nn.relu(w.batch_norm(x)), 4)
+
+    graph_def = build(function)
+    assert "SpaceToBatchND" in ops(graph_def)
+    assert "Stayed float: nothing" in str(check_forms(graph_def, least_decibels=30)[2])

@@ -78,7 +78,10 @@ def flat(x):
             lambda x, w: keras_arithmetic(tf.nn.conv1d(x[0], w(3, 8, 8), 1, "SAME"), w),
             {"StridedSlice", "ExpandDims", "Conv2D", "Squeeze"},
         ),
-        (lambda x, w: w.batch_norm(tf.nn.atrous_conv2d(x, w(3, 3, 8, 8), 3, "SAME")), {"Conv2D"}),
+        (
+            lambda x, w: w.batch_norm(tf.nn.atrous_conv2d(x, w(3, 3, 8, 8), 3, "SAME")),
+            {"SpaceToBatchND", "Conv2D", "BatchToSpaceND"},
+        ),
         (
             lambda x, w: w.batch_norm(w.conv(x, 8, data_format="NCHW"), data_format="NCHW"),
             {"Conv2D"},
@@ -181,3 +184,11 @@ def test_a_deep_chain_needs_no_recursion():
     )
     graph_def.node.reverse()
     assert list(simplify(Graph(graph_def), ["5000"])["5000"].input) == ["0"]
+
+
+def test_a_depthwise_with_explicit_padding_folds_and_still_runs():
+    def function(x, w):
+        edges = [[0, 0], [1, 2], [1, 0], [0, 0]]
+        return tf.nn.depthwise_conv2d(x, w(3, 3, 8, 1), [1] * 4, edges) * w(8) + w(8)
+
+    assert simplified(build(function, SHAPE)) == {"Pad", "DepthwiseConv2dNative", "BiasAdd"}

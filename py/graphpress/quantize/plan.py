@@ -117,6 +117,8 @@ class _Planner:
             return fuses
         if layer.filter is None or layer.residual is not None:
             return False
+        if node.op == "BatchToSpaceND":
+            return self._absorb_dilation(layer, node)
         if node.op == "BiasAdd" and layer.bias is None and attribute(node, "data_format") == "NHWC":
             bias = self.graph.constant(node.input[1])
             if bias is not None and np.isfinite(bias).all():
@@ -152,6 +154,31 @@ class _Planner:
                 layer.inputs = pad.inputs
                 layer.attributes["padding"] = "EXPLICIT"
                 layer.attributes["explicit_paddings"] = np.add(own, edges).tolist()
+
+    def _absorb_dilation(self, layer: Layer, join: NodeDef) -> bool:
+        """A plain convolution between SpaceToBatchND and BatchToSpaceND is a dilated one.
+
+        This is no float rewrite, because TensorFlow cannot run a dilated depthwise on every CPU.
+        """
+        split = self.graph[layer.inputs[0]]
+        window = [layer.attributes.get(name) for name in ("strides", "dilations", "padding")]
+        is_plain = window == [[1] * 4, [1] * 4, "VALID"]
+        if split.op != "SpaceToBatchND" or split.name not in self.eligible or not is_plain:
+            return False
+        constants = [self.graph.constant(edge) for edge in (*split.input[1:], *join.input[1:])]
+        values = [value for value in constants if value is not None]
+        if len(values) != 4 or control_inputs(split):
+            return False
+        rates, paddings, joined_rates, crops = values
+        if len(rates) != 2 or rates.tolist() != joined_rates.tolist() or (paddings < crops).any():
+            return False
+        layer.inputs = [split.input[0]]
+        layer.attributes.update(
+            dilations=[1, *rates.tolist(), 1],
+            padding="EXPLICIT",
+            explicit_paddings=[0, 0, *(paddings - crops).ravel().tolist(), 0, 0],
+        )
+        return True
 
     def _drop_layers_that_lead_nowhere(self) -> None:
         """After the last multiplying layer, rounding would cost accuracy and gain nothing."""

@@ -11,12 +11,12 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, control_inputs, make_node, node_name
+from graphpress.graph.nodes import attribute, control_inputs, make_node, node_name, set_attributes
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.rewrite.affine import Affine, match_affine
 
 _LAYERS = ("Conv2D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
-_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+_RESHAPES = ("Reshape", "Squeeze", "ExpandDims", "BatchToSpaceND")
 
 
 def fold_batch_norms(graph: Graph, keep: Collection[str]) -> None:
@@ -54,7 +54,7 @@ def _fold_into(
     data_format = attribute(layer, "data_format") or "NHWC"
     axis = 1 if data_format == "NCHW" else -1
 
-    # A dense layer of high rank, or a 1-D convolution, is reshaped before its batch norm.
+    # A dense layer of high rank, or a 1-D or atrous convolution, is reshaped before its batch norm.
     folded, tail = Affine.identity(layer.name), layer.name
     chain: list[NodeDef] = []
     length = 0
@@ -72,6 +72,8 @@ def _fold_into(
     if not chain or not np.isfinite(scaled).all():
         return
 
+    if "Depthwise" in layer.op and attribute(layer, "padding") == "EXPLICIT":
+        _move_padding_out(graph, layer)
     if (scale != 1).any():
         layer.input[1] = graph.put_constant(f"{layer.name}_weights", scaled)
     shift = graph.put_constant(
@@ -94,7 +96,19 @@ def _fold_into(
         graph.put(node)
 
 
+def _move_padding_out(graph: Graph, layer: NodeDef) -> None:
+    """With oneDNN, TensorFlow aborts on a depthwise that has explicit padding and a BiasAdd."""
+    edges = np.reshape(attribute(layer, "explicit_paddings"), (4, 2))
+    inputs = [layer.input[0], graph.put_constant(f"{layer.name}_paddings", edges, tf.int32)]
+    pad = make_node("Pad", graph.free_name(f"{layer.name}_pad"), inputs, T=tf.float32)
+    layer.input[0] = graph.put(pad)
+    set_attributes(layer, padding="VALID", explicit_paddings=[])
+
+
 def _keeps_channels(node: NodeDef, specs: Mapping[str, TensorSpec], channels: int) -> bool:
     if node.op not in _RESHAPES or control_inputs(node):
         return False
-    return (specs[node.name].shape or ())[-1:] == (channels,)
+    shape = specs[node.name].shape or ()
+    if node.op == "BatchToSpaceND":  # It moves the axes that its block shape covers.
+        return len(shape) > 1 and specs[node.input[1]].shape == (len(shape) - 2,)
+    return shape[-1:] == (channels,)

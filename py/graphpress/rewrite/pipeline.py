@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from graphpress.graph.index import Graph
 from graphpress.rewrite.batch_norms import fold_batch_norms
 from graphpress.rewrite.constants import fold_constants
-from graphpress.rewrite.dilations import fuse_dilations
 from graphpress.rewrite.functions import inline_functions
 from graphpress.rewrite.strip import strip
 
@@ -16,6 +15,5 @@ def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) ->
     graph = inline_functions(Graph(graph.to_graph_def()), keep)
     strip(graph, keep)
     fold_constants(graph, keep, feeds)
-    fuse_dilations(graph, keep)
     fold_batch_norms(graph, keep)
     return graph
