@@ -1,7 +1,6 @@
 #include "tools/kernels/packing.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <numeric>
 

@@ -12,7 +12,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 import graphpress
 from graphpress.errors import InputError
-from graphpress.graph.session import Feeds, tensor_specs
+from graphpress.graph.session import Feeds
 from graphpress.measure.networks import OUTPUT, Model
 from graphpress.measure.timing import Call, tensorflow_call
 from graphpress.quantize.options import Options
@@ -25,9 +25,9 @@ _KEPT_SAMPLES = 8
 
 
 def _random_feeds(job: Job) -> list[Feeds]:
-    specs, shapes = tensor_specs(job.graph), {}
+    shapes = {}
     for node in job.graph.placeholders():
-        dtype, shape = specs[node.name]
+        dtype, shape = job.specs[node.name]
         if dtype != tf.float32 or not shape or None in shape[1:]:
             raise InputError(
                 f"input {node.name!r} is not float32 of a fixed shape: give --calibration_data"

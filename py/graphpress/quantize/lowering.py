@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_node, node_name, set_attributes
-from graphpress.graph.session import tensor_specs
 from graphpress.quantize.arithmetic import Quantization, quantize_filter
 from graphpress.quantize.layers import KEEPS_CODES, Layer
 from graphpress.quantize.plan import Entry, Plan
@@ -24,14 +23,13 @@ class _Codes(NamedTuple):
 
 def lower(graph: Graph, plan: Plan, keep: Sequence[str], strip_redundant: bool = True) -> None:
     """Without `strip_redundant`, each layer's result goes through float and back."""
-    specs = tensor_specs(graph)
     lowering = _Lowering(graph, plan, _float_results(graph, plan, keep), strip_redundant)
     for layer in plan.layers.values():
         lowering.add(layer)
         if layer.name in lowering.float_results:
             # The ops cannot infer shapes, and the float nodes that follow may need them.
             set_attributes(
-                graph[layer.name], _output_shapes=[tf.TensorShape(specs[layer.name].shape)]
+                graph[layer.name], _output_shapes=[tf.TensorShape(plan.specs[layer.name].shape)]
             )
     graph.prune(keep)
 

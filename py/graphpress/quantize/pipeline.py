@@ -45,9 +45,9 @@ class Job:
                 raise InputError(f"node {node.name!r} is 8-bit already: give the float graph")
             if node.op in _VARIABLES:
                 raise InputError(f"node {node.name!r} is a variable: freeze the graph first")
-        self._specs = tensor_specs(self.graph)
+        self.specs = tensor_specs(self.graph)
         for name in self.outputs:
-            if ":" in name and name not in self._specs:
+            if ":" in name and name not in self.specs:
                 raise InputError(f"--output_node_names: the node of {name!r} has no such output")
 
     def run(self, options: Options, samples: Samples | None = None) -> tuple[GraphDef, Summary]:
@@ -99,9 +99,9 @@ class Job:
         """Runs the very graph that is written against the one that was read."""
         if options.mode == "eightbit":
             graphpress.load_ops()
-        fetches = [name for name in self.outputs if name in self._specs]
+        fetches = [name for name in self.outputs if name in self.specs]
         run_result = Runner(result, fetches)
-        floats = [n.name for n in self.graph.placeholders() if self._specs[n.name][0] == tf.float32]
+        floats = [n.name for n in self.graph.placeholders() if self.specs[n.name][0] == tf.float32]
 
         def run(feeds: Feeds) -> dict:
             if bounds := options.input_range:

@@ -10,7 +10,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, control_inputs
-from graphpress.graph.session import tensor_specs
+from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.layers import KEEPS_CODES, Layer, Unsupported, read_layer
 from graphpress.rewrite.affine import Affine, match_affine
@@ -29,6 +29,7 @@ class Entry:
 
 @dataclass
 class Plan:
+    specs: dict[str, TensorSpec]  # Of the float graph that it was made for.
     layers: dict[str, Layer] = field(default_factory=dict)  # By result, each after its inputs.
     entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
     reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
@@ -60,7 +61,7 @@ class _Planner:
     def __init__(self, graph: Graph, outputs: Sequence[str], feeds: Collection[str]) -> None:
         self.graph, self.outputs = graph, set(outputs)
         self.specs, self.readers = tensor_specs(graph), graph.readers()
-        self.plan = Plan()
+        self.plan = Plan(self.specs)
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
         for node in graph.in_order():

@@ -30,7 +30,8 @@ class Coverage:
 
     @staticmethod
     def of_plan(graph: Graph, plan: Plan, inputs: Mapping[str, TensorSpec] | None) -> "Coverage":
-        specs, guarded = tensor_specs(graph, inputs or _nominal_inputs(graph)), guarded_nodes(graph)
+        specs = tensor_specs(graph, inputs or _nominal_inputs(graph, plan.specs))
+        guarded = guarded_nodes(graph)
         layers = [node for node in graph.nodes.values() if node.op in cost.OPS]
         counts = {n.name: cost.multiply_adds(n, specs) for n in layers if n.name not in guarded}
         in_functions = sum(n.op in cost.OPS for f in graph.library.function for n in f.node_def)
@@ -84,8 +85,7 @@ class Coverage:
         return f"{text} ({share:.1%} of the multiply-adds)" if share else text
 
 
-def _nominal_inputs(graph: Graph) -> dict[str, TensorSpec]:
-    specs = tensor_specs(graph)
+def _nominal_inputs(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
     inputs = {}
     for node in graph.placeholders():
         dtype, shape = specs[node.name]

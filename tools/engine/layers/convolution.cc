@@ -16,6 +16,8 @@ constexpr int64_t kStripBytes = 24 << 10;
 // but it needs enough pixels to repay fetching each panel.
 constexpr int64_t kLeastStripPixels = 96;
 constexpr int64_t kLeastTaskMultiplyAdds = 1 << 17;
+// Enough for threads to finish at about the same time.
+constexpr int kTasksPerThread = 8;
 
 // The filter, [height, width, inputs of a group, outputs], as panels.
 struct PackedFilter {

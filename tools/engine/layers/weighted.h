@@ -43,9 +43,6 @@ class EpilogueCache {
 // Moves an epilogue on to a later channel, and a later place in the output.
 Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements);
 
-// Enough for threads to finish at about the same time.
-constexpr int kTasksPerThread = 8;
-
 }  // namespace graphpress
 
 #endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_WEIGHTED_H_
