@@ -13,9 +13,15 @@ cc_binary(
         deps = ["//py/graphpress/cli"],
     )
     for tool in [
+        "compare_graphs",
         "compare_speed",
         "demo",
+        "freeze_graph",
+        "graph_to_dot",
+        "optimize_for_inference",
         "quantize_graph",
+        "summarize_graph",
+        "transform_graph",
     ]
 ]
 

@@ -14,7 +14,18 @@ py_library(
 
 py_library(
     name = "graphpress",
-    srcs = ["quantize_graph.py"],
+    srcs = [
+        "freeze_graph.py",
+        "graph_to_dot.py",
+        "graph_transforms.py",
+        "optimize_for_inference_lib.py",
+        "quantize_graph.py",
+    ],
     visibility = ["//visibility:public"],
-    deps = ["//py/graphpress/quantize"],
+    deps = [
+        "//py/graphpress/describe",
+        "//py/graphpress/freeze",
+        "//py/graphpress/quantize",
+        "//py/graphpress/transform",
+    ],
 )

@@ -1,5 +1,7 @@
 """Finds the binaries and libraries that Bazel built."""
 
+import importlib.util
+import os
 from pathlib import Path
 
 from graphpress.errors import InputError
@@ -19,3 +21,12 @@ def find(name: str) -> Path:
 
 def op_libraries() -> list[Path]:
     return [find("ops/_quantized_ops.so"), find("ops/_quantized_kernels.so")]
+
+
+def tensorflow_environment() -> dict[str, str]:
+    """The environment in which our binaries find TensorFlow's libraries."""
+    tensorflow = importlib.util.find_spec("tensorflow")
+    if tensorflow is None or not tensorflow.submodule_search_locations:
+        raise InputError("TensorFlow is not installed: run `pip install tensorflow`")
+    folders = [*tensorflow.submodule_search_locations, os.environ.get("LD_LIBRARY_PATH")]
+    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}

@@ -5,7 +5,10 @@ py_library(
         "//tests:__subpackages__",
         "//tools:__pkg__",
     ],
-    deps = ["//py/graphpress/measure"],
+    deps = [
+        "//py/graphpress",
+        "//py/graphpress/measure",
+    ],
 )
 
 exports_files(

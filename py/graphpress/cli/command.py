@@ -4,6 +4,7 @@ Nothing here imports TensorFlow, and a command imports it only after its flags a
 """
 
 import importlib
+import logging
 import os
 import sys
 import textwrap
@@ -19,25 +20,60 @@ from graphpress.quiet import silenced_stderr
 FAILURE = 255  # As in the original tools.
 
 
-def run_command(usage: str | None, values: flags.FlagValues, main: Callable[[], None]) -> NoReturn:
+class _LooseBool(flags.BooleanFlag):
+    """As argparse tools had it: "true" in any case is true, and all else is false."""
+
+    def parse(self, argument: str | bool) -> None:
+        super().parse(str(argument).lower() == "true")
+
+
+def define_loose_bool(name: str, default: bool, help: str, values: flags.FlagValues) -> None:
+    flags.DEFINE_flag(_LooseBool(name, default, help), values)
+
+
+def run_command(
+    usage: str | None, values: flags.FlagValues, main: Callable[..., None], files: int = 0
+) -> NoReturn:
+    """`main` takes the paths of as many `files` as the command has besides its flags."""
     # `bazel run` starts a tool in its runfiles, and names the user's folder here.
     os.chdir(os.environ.pop("BUILD_WORKING_DIRECTORY", "."))
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(usage or "", values))
         sys.exit(0)
+    log = logging.getLogger("graphpress")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
     try:
-        if stray := values(sys.argv)[1:]:
-            raise InputError(f"{stray[0]!r} is not a flag: write --flag=value")
-        main()
+        words = values(_join_bool_values(sys.argv, values))[1:]
+        if len(words) > files:
+            raise InputError(f"{words[files]!r} is not a flag: write --flag=value")
+        if len(words) < files:
+            raise InputError(f"give {files} files: see --help")
+        main(*(Path(word).expanduser() for word in words))
     except flags.UnrecognizedFlagError as error:
         fail(f"--{error.flagname} is not a flag; the nearest are {nearest(error.flagname, values)}")
     except (InputError, flags.Error) as error:
         fail(str(error))
+    except BrokenPipeError:  # As with `| head`.
+        os._exit(FAILURE)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)
+
+
+def _join_bool_values(words: list[str], values: flags.FlagValues) -> list[str]:
+    """Scripts for the argparse tools write `--input_binary true`."""
+    joined = words[:1]
+    for word in words[1:]:
+        name = joined[-1].removeprefix("--")
+        if name in values and name != joined[-1] and values[name].boolean and word[:1] != "-":
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def fail(message: str) -> NoReturn:

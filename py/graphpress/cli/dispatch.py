@@ -1,9 +1,15 @@
 """usage: graphpress TOOL [FLAGS]      (graphpress TOOL --help lists a tool's flags)
 
-  quantize_graph    makes a frozen graph smaller and faster, in 8 bits
-  benchmark_model   times a graph, layer by layer
-  compare_speed     times 8-bit graphs against float TensorFlow and LiteRT
-  demo              quantizes a small model, or yours, and compares it with float
+  freeze_graph             makes one GraphDef of a checkpoint, SavedModel or Keras file
+  optimize_for_inference   removes the training parts, and folds batch norms
+  transform_graph          runs a pipeline of transforms of your choice
+  quantize_graph           makes a frozen graph smaller and faster, in 8 bits
+  benchmark_model          times a graph, layer by layer
+  summarize_graph          lists a graph's inputs, outputs, ops and parameters
+  compare_graphs           finds the first difference between two graphs
+  graph_to_dot             writes a graph as DOT, or draws it
+  compare_speed            times 8-bit graphs against float TensorFlow and LiteRT
+  demo                     quantizes a small model, or yours, and compares it with float
 
 example: graphpress quantize_graph --input=float.pb --output=int8.pb \\
              --output_node_names=logits --mode=eightbit --calibration_data=samples.npz
@@ -14,7 +20,18 @@ import sys
 
 from graphpress.cli.command import fail
 
-_TOOLS = ("quantize_graph", "benchmark_model", "compare_speed", "demo")
+_TOOLS = (
+    "freeze_graph",
+    "optimize_for_inference",
+    "transform_graph",
+    "quantize_graph",
+    "benchmark_model",
+    "summarize_graph",
+    "compare_graphs",
+    "graph_to_dot",
+    "compare_speed",
+    "demo",
+)
 
 
 def run() -> None:

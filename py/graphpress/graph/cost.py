@@ -5,14 +5,22 @@ from collections.abc import Mapping
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.graph.nodes import attribute
+from graphpress.graph.nodes import attribute, data_inputs
 from graphpress.graph.session import TensorSpec
 
-MATMULS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "_FusedMatMul")
+MATMULS = (
+    "MatMul",
+    "BatchMatMul",
+    "BatchMatMulV2",
+    "BatchMatMulV3",
+    "_FusedMatMul",
+    "QuantizedMatMul",
+)
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "Conv", "_FusedConv2D", "QuantizedConv2D")
 _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _DEPTHWISE = ("DepthwiseConv2dNative", "_FusedDepthwiseConv2dNative")
-OPS = (*MATMULS, *_CONVOLUTIONS, *_TRANSPOSED_CONVOLUTIONS, *_DEPTHWISE, "Einsum")
+_FILTER_LAST = ("FusedPadConv2D", "FusedResizeAndPadConv2D")
+OPS = (*MATMULS, *_FILTER_LAST, *_CONVOLUTIONS, *_TRANSPOSED_CONVOLUTIONS, *_DEPTHWISE, "Einsum")
 
 
 def multiply_adds(node: NodeDef, specs: Mapping[str, TensorSpec]) -> int:
@@ -31,7 +39,7 @@ def multiply_adds(node: NodeDef, specs: Mapping[str, TensorSpec]) -> int:
         labelled = [*zip(before, first, strict=False), *zip(after[::-1], first[::-1], strict=False)]
         summed = {label: size for label, size in labelled if label not in result}
         return outputs * math.prod(summed.values())
-    weights = sizes(node.input[1])
+    weights = sizes(data_inputs(node)[-1] if node.op in _FILTER_LAST else node.input[1])
     if node.op in MATMULS:
         transposed = attribute(node, "transpose_b") or attribute(node, "adj_y")
         return outputs * weights[-1 if transposed else -2]

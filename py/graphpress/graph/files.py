@@ -1,8 +1,11 @@
 """Reading and writing GraphDef files."""
 
+import contextlib
+import json
 import os
 import uuid
 from pathlib import Path
+from typing import TypeVar
 
 from google.protobuf import message, text_format
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -10,29 +13,46 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from graphpress.errors import InputError
 
 MAX_GRAPH_BYTES = 2**31 - 1  # Protobuf's limit.
+KERAS_SUFFIXES = (".h5", ".hdf5", ".keras")
+
+Message = TypeVar("Message", bound=message.Message)
 
 
 def read_graph(path: Path) -> GraphDef:
-    """Reads a binary GraphDef, or a text one if the name ends in .pbtxt."""
     if path.name == "saved_model.pb" or (path / "saved_model.pb").exists():
-        raise InputError(f"{path} is a SavedModel, not a GraphDef: freeze it to one .pb file first")
+        raise InputError(
+            f"{path} is a SavedModel, not a GraphDef: "
+            "run freeze_graph --input_saved_model_dir on its folder first"
+        )
+    if path.suffix.lower() in KERAS_SUFFIXES and path.is_file():
+        raise InputError(f"{path} is a Keras model: run freeze_graph --input_graph on it first")
+    if path.suffix == ".meta" and path.is_file():
+        raise InputError(f"{path} is a meta graph: give it to freeze_graph as --input_meta_graph")
+    graph_def = read_message(path, GraphDef)
+    if not graph_def.node:
+        raise InputError(f"{path} is empty, it has no nodes: export the graph again")
+    return graph_def
+
+
+def read_message(path: Path, kind: type[Message]) -> Message:
+    """Reads the binary or the text form, whatever the file's name."""
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}: give the path of a frozen GraphDef (.pb)")
+        raise InputError(f"{path} {problem}: give the path of a {kind.__name__} file")
     if path.stat().st_size > MAX_GRAPH_BYTES:
-        raise InputError(f"{path} is over the 2 GB that a GraphDef can hold: split the model")
+        raise InputError(f"{path} is over the 2 GB that protobuf can hold: split the model")
+    data = path.read_bytes()
+    with contextlib.suppress(message.DecodeError):
+        if (binary := kind.FromString(data)).ListFields():
+            return binary
     try:
-        if path.suffix == ".pbtxt":
-            graph_def = text_format.Parse(path.read_text("utf-8-sig"), GraphDef())
-        else:
-            graph_def = GraphDef.FromString(path.read_bytes())
-    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError):
+        return text_format.Parse(data.decode(json.detect_encoding(data)), kind())
+    except (text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
+        line = error.GetLine() if isinstance(error, text_format.ParseError) else None
+        where = f" (as text, see line {line})" if line and line > 2 else ""
         raise InputError(
-            f"{path} is truncated or is not a GraphDef: copy or export the frozen graph again"
+            f"{path} is truncated or is not a {kind.__name__}{where}: copy or export it again"
         ) from None
-    if not graph_def.node:
-        raise InputError(f"{path} is empty, it has no nodes: export the frozen graph again")
-    return graph_def
 
 
 def check_writable(path: Path) -> None:
@@ -43,14 +63,25 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: create its folder, or choose a writable one")
 
 
-def write_graph(graph_def: GraphDef, path: Path) -> None:
+def serialize(graph_def: GraphDef) -> bytes:
+    with contextlib.suppress(message.EncodeError):
+        if len(data := graph_def.SerializeToString(deterministic=True)) <= MAX_GRAPH_BYTES:
+            return data
+    raise InputError("the graph is over the 2 GB that a GraphDef can hold: split the model")
+
+
+def write_graph(graph_def: GraphDef, path: Path, as_text: bool = False) -> None:
+    write_file(text_format.MessageToBytes(graph_def) if as_text else serialize(graph_def), path)
+
+
+def write_file(data: bytes, path: Path) -> None:
     """Writes the whole file or, on any failure, leaves what was there."""
     check_writable(path)
     target = path.resolve()
     partial = target.with_name(f".graphpress-{uuid.uuid4().hex}")
     try:
         with partial.open("wb") as file:
-            file.write(graph_def.SerializeToString(deterministic=True))
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

@@ -1,16 +1,25 @@
 """A GraphDef that can be searched and edited."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError, nearest
-from graphpress.graph.nodes import make_constant, node_name, tensor_name
+from graphpress.graph.nodes import (
+    PLACEHOLDERS,
+    constant_value,
+    make_constant,
+    node_name,
+    tensor_name,
+)
 
+_EDGE = re.compile(r"[^:]+(:[0-9]+)?")
 NEXT_ITERATION = ("NextIteration", "RefNextIteration")
 
 
@@ -21,7 +30,11 @@ class Graph:
         copy = GraphDef()
         copy.CopyFrom(graph_def)
         self.versions = copy.versions
-        self.library = copy.library
+        self.functions = {each.signature.name: each for each in copy.library.function}
+        self.gradients = FunctionDefLibrary(
+            gradient=copy.library.gradient, registered_gradients=copy.library.registered_gradients
+        )
+        self._last_numbers: dict[str, int] = {}
         self.nodes: dict[str, NodeDef] = {}
         for node in copy.node:
             if self.nodes.setdefault(node.name, node) is not node:
@@ -29,35 +42,55 @@ class Graph:
             node.input[:] = [tensor_name(edge) for edge in node.input]
         for node in copy.node:
             for edge in node.input:
-                if node_name(edge) not in self.nodes:
+                if node_name(edge) not in self.nodes or not _EDGE.fullmatch(edge):
                     raise InputError(
-                        f"node {node.name!r} reads {edge!r}, which the graph lacks: "
+                        f"Invalid input {edge} for node {node.name}, which the graph lacks: "
                         "the file may be cut short, so copy or export it again"
                     )
 
     def __getitem__(self, edge: str) -> NodeDef:
         return self.nodes[node_name(edge)]
 
+    def copy(self) -> "Graph":
+        return Graph(self.to_graph_def(self.nodes.values()))
+
     def put(self, node: NodeDef) -> str:
         """Adds a node, or replaces the one of its name. Returns the name."""
         self.nodes[node.name] = node
         return node.name
 
-    def put_constant(self, name: str, value: object, dtype: tf.DType | None = None) -> str:
+    def replace(self, node: NodeDef) -> None:
+        """Puts a node in the place of the one of its name, and on the same device."""
+        node.device = self.nodes[node.name].device
+        self.put(node)
+
+    def put_constant(
+        self, name: str, value: object, dtype: tf.DType | None = None, waits: Iterable[str] = ()
+    ) -> str:
         """Adds a Const under a free name like `name`, and returns that."""
-        return self.put(make_constant(self.free_name(name), value, dtype))
+        return self.put(make_constant(self.free_name(name), value, dtype, waits))
 
     def free_name(self, name: str) -> str:
         name = candidate = name.replace(":", "_")
-        number = 0
         while candidate in self.nodes:
-            number += 1
-            candidate = f"{name}_{number}"
+            self._last_numbers[name] = self._last_numbers.get(name, 0) + 1
+            candidate = f"{name}_{self._last_numbers[name]}"
         return candidate
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Renames nodes, in edges and colocation groups too."""
+        groups = {f"loc:@{old}".encode(): f"loc:@{new}".encode() for old, new in names.items()}
+        for node in self.nodes.values():
+            node.name = names.get(node.name, node.name)
+            node.input[:] = [renamed(edge, names) for edge in node.input]
+            if "_class" in node.attr:
+                peers = node.attr["_class"].list.s
+                peers[:] = [groups.get(peer, peer) for peer in peers]
+        self.nodes = {node.name: node for node in self.nodes.values()}
 
     def require(self, names: Iterable[str], source: str) -> None:
         for name in names:
-            if node_name(name) not in self.nodes:
+            if node_name(name) not in self.nodes or not _EDGE.fullmatch(name):
                 raise InputError(
                     f"{source} names {name!r}, which is not a node of the graph; "
                     f"the nearest are {nearest(node_name(name), self.nodes)}"
@@ -68,10 +101,10 @@ class Graph:
         node = self[edge]
         if node.op != "Const" or node.input:
             return None
-        return tf.make_ndarray(node.attr["value"].tensor)
+        return constant_value(node)
 
     def placeholders(self) -> list[NodeDef]:
-        return [node for node in self.nodes.values() if node.op in ("Placeholder", "PlaceholderV2")]
+        return [node for node in self.nodes.values() if node.op in PLACEHOLDERS]
 
     def readers(self) -> dict[str, list[NodeDef]]:
         """For each node, those that read it, once for each edge."""
@@ -124,6 +157,28 @@ class Graph:
 
     def to_graph_def(self, nodes: Iterable[NodeDef] | None = None) -> GraphDef:
         """The graph, or other nodes with this graph's versions and functions."""
-        graph_def = GraphDef(versions=self.versions, library=self.library)
+        graph_def = GraphDef()
+        if self.versions.ByteSize():
+            graph_def.versions.CopyFrom(self.versions)
+        if self.functions:
+            graph_def.library.CopyFrom(self.gradients)
+            graph_def.library.function.extend(self.functions.values())
         graph_def.node.extend(self.in_order() if nodes is None else nodes)
+        _drop_lost_colocations(graph_def)
         return graph_def
+
+
+def renamed(edge: str, names: Mapping[str, str]) -> str:
+    name = node_name(edge)
+    return edge.replace(name, names[name], 1) if name in names else edge
+
+
+def _drop_lost_colocations(graph_def: GraphDef) -> None:
+    """TensorFlow refuses a node that is colocated with one that has gone."""
+    groups = {f"loc:@{node.name}".encode() for node in graph_def.node}
+    for node in graph_def.node:
+        if "_class" in node.attr:
+            peers = node.attr["_class"].list.s
+            peers[:] = [peer for peer in peers if peer in groups]
+            if not peers:
+                del node.attr["_class"]

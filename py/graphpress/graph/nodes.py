@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.attr_value_pb2 import AttrValue, NameAttrList
 from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.python.framework import op_def_registry
 
 Shape = tuple[int | None, ...]
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+FEEDABLE = (*PLACEHOLDERS, "PlaceholderWithDefault")
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
 def node_name(edge: str) -> str:
@@ -27,12 +32,33 @@ def port_name(edge: str) -> str:
     return edge if ":" in edge else edge + ":0"
 
 
+def port_of(edge: str) -> int:
+    return int(edge.partition(":")[2] or 0)
+
+
+def edge_to(name: str, port: int) -> str:
+    return f"{name}:{port}" if port else name
+
+
+def is_int8(node: NodeDef) -> bool:
+    return node.op.startswith("Int8")
+
+
 def data_inputs(node: NodeDef) -> list[str]:
     return [edge for edge in node.input if not edge.startswith("^")]
 
 
 def control_inputs(node: NodeDef) -> list[str]:
     return [edge for edge in node.input if edge.startswith("^")]
+
+
+def set_inputs(node: NodeDef, edges: Iterable[str]) -> None:
+    """Puts control edges last, and leaves out those that repeat another edge."""
+    edges = list(edges)
+    data = [edge for edge in edges if not edge.startswith("^")]
+    read = {f"^{node_name(edge)}" for edge in data} if node.op != "Merge" else set()
+    waits = [edge for edge in dict.fromkeys(edges) if edge.startswith("^") and edge not in read]
+    node.input[:] = data + waits
 
 
 def is_stateful(node: NodeDef) -> bool:
@@ -77,6 +103,8 @@ def _set(target: AttrValue, value: Any) -> None:
             target.type = value.as_datatype_enum
         case tf.TensorShape():
             target.shape.CopyFrom(value.as_proto())
+        case NameAttrList():
+            target.func.CopyFrom(value)
         case list():
             target.list.SetInParent()
             for item in value:
@@ -99,18 +127,45 @@ def make_node(op: str, name: str, inputs: Iterable[str] = (), **attributes: Any)
     return node
 
 
-def make_constant(name: str, value: Any, dtype: tf.DType | None = None) -> NodeDef:
+def make_constant(
+    name: str, value: Any, dtype: tf.DType | None = None, waits: Iterable[str] = ()
+) -> NodeDef:
+    """Inside a loop or a branch, a Const needs the control edges `waits` to put it there."""
     array = np.asarray(value, None if dtype is None or dtype.is_quantized else dtype.as_numpy_dtype)
     dtype = dtype or tf.as_dtype(array.dtype)
-    node = make_node("Const", name, dtype=dtype)
+    node = make_node("Const", name, waits, dtype=dtype)
     tensor = node.attr["value"].tensor
     if dtype == tf.string:
         tensor.CopyFrom(tf.make_tensor_proto(array, dtype))
-    else:  # Always as raw bytes, which is the one form that the engine reads.
+    else:  # As raw bytes, which is the one form that the engine reads.
         tensor.dtype = dtype.as_datatype_enum
         tensor.tensor_shape.CopyFrom(tf.TensorShape(array.shape).as_proto())
         tensor.tensor_content = array.tobytes()
     return node
+
+
+def constant_value(node: NodeDef) -> np.ndarray:
+    return tf.make_ndarray(node.attr["value"].tensor)
+
+
+def leading_values(node: NodeDef, count: int) -> np.ndarray:
+    """A Const's first values, without expanding one that is stored as a single repeated value."""
+    tensor = node.attr["value"].tensor
+    count = min(count, constant_size(node))
+    fields = {
+        field.name: value for field, value in tensor.ListFields() if field.name.endswith("_val")
+    }
+    short = TensorProto(
+        dtype=tensor.dtype,
+        **{
+            name: list(values[: count * (1 + ("complex" in name))])
+            for name, values in fields.items()
+        },
+    )
+    short.tensor_content = tensor.tensor_content[: count * tf.as_dtype(tensor.dtype).size]
+    short.tensor_shape.dim.add(size=count)
+    is_plain = tensor.dtype not in (tf.variant, tf.resource)
+    return tf.make_ndarray(short) if is_plain else np.zeros(0)
 
 
 def constant_size(node: NodeDef) -> int:

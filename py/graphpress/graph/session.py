@@ -2,23 +2,28 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+import graphpress
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import (
     Shape,
     attribute,
     constant_size,
+    data_inputs,
+    is_int8,
     make_node,
     port_name,
     tensor_name,
 )
+from graphpress.graph.signatures import input_types, op_definition
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -32,7 +37,7 @@ class TensorSpec(NamedTuple):
 
 
 @contextlib.contextmanager
-def _in_one_line(what_failed: str) -> Iterator[None]:
+def in_one_line(what_failed: str) -> Iterator[None]:
     try:
         yield
     except (tf.errors.OpError, ValueError, TypeError, KeyError) as error:
@@ -46,7 +51,9 @@ def _in_one_line(what_failed: str) -> Iterator[None]:
 
 
 def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:
-    with tf.Graph().as_default() as graph, _in_one_line("TensorFlow cannot load the graph"):
+    if any(map(is_int8, graph_def.node)):
+        graphpress.load_ops()
+    with tf.Graph().as_default() as graph, in_one_line("TensorFlow cannot load the graph"):
         with tf.name_scope("graphpress_input"):
             inputs = {port_name(k): tf.compat.v1.placeholder(*v) for k, v in input_specs.items()}
         tf.import_graph_def(graph_def, inputs, name="")
@@ -55,13 +62,61 @@ def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}
 
 def tensor_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[str, TensorSpec]:
     """Each tensor's type and static shape, given those of `inputs`."""
+    return _infer(graph, map(_without_weights, graph.in_order()), inputs)
+
+
+def known_specs(graph: Graph) -> dict[str, TensorSpec]:
+    """Like `tensor_specs`, but it passes over ops that this process lacks, and stale shapes."""
+    if any(map(is_int8, graph.nodes.values())):
+        graphpress.load_ops()
+    foreign = {n.name for n in graph.nodes.values() if not op_definition(n, graph.functions)}
     nodes = []
-    for node in graph.in_order():
-        if node.op == "Const" and constant_size(node) > _LARGEST_SHAPE_CONSTANT:
-            shape = tf.TensorShape(node.attr["value"].tensor.tensor_shape)
-            dtype = attribute(node, "dtype")
-            node = make_node("Placeholder", node.name, node.input, dtype=dtype, shape=shape)
-        nodes.append(node)
+    for original in graph.in_order():
+        if original.name in foreign:
+            continue
+        nodes.append(node := without_annotations(graph, _without_weights(original)))
+        if any(graph[edge].name in foreign for edge in node.input):
+            node.input[:] = data_inputs(node)
+            for index, dtype in enumerate(input_types(node, graph.functions)):
+                if graph[node.input[index]].name in foreign:
+                    name = node.input[index] = graph.free_name(f"{node.name}/foreign_{index}")
+                    nodes.append(make_node("Placeholder", name, dtype=tf.as_dtype(dtype)))
+    return _infer(graph, nodes, {})
+
+
+def without_annotations(graph: Graph, original: NodeDef) -> NodeDef:
+    """A copy with no placement, and no saved shape that TensorFlow can infer anew."""
+    node = NodeDef()
+    node.CopyFrom(original)
+    clear_placement(node)
+    clear_saved_shapes(graph, node)
+    return node
+
+
+def clear_placement(node: NodeDef) -> None:
+    node.device = ""
+    node.attr.pop("_class", None)
+
+
+def clear_saved_shapes(graph: Graph, node: NodeDef) -> None:
+    """They can be stale. Those of inputs and of 8-bit layers are all that is known of them."""
+    if "_output_shapes" in node.attr and node.op != "Placeholder":
+        source = graph[node.input[0]] if node.op == "Identity" else node
+        if not is_int8(source):
+            del node.attr["_output_shapes"]
+
+
+def _without_weights(node: NodeDef) -> NodeDef:
+    if node.op != "Const" or constant_size(node) <= _LARGEST_SHAPE_CONSTANT:
+        return node
+    shape = tf.TensorShape(node.attr["value"].tensor.tensor_shape)
+    dtype = attribute(node, "dtype")
+    return make_node("Placeholder", node.name, node.input, dtype=dtype, shape=shape)
+
+
+def _infer(
+    graph: Graph, nodes: Iterable[NodeDef], inputs: Mapping[str, TensorSpec]
+) -> dict[str, TensorSpec]:
     specs = {
         tensor_name(tensor.name): TensorSpec(
             tensor.dtype, None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
@@ -73,15 +128,23 @@ def tensor_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[st
     return specs | dict(inputs)
 
 
+def open_session(graph_def: GraphDef, optimized: bool = True) -> tf.compat.v1.Session:
+    """On the CPU. For a single call, TensorFlow's optimizer costs more than it saves."""
+    config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
+    if not optimized:
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    return tf.compat.v1.Session(graph=import_graph(graph_def), config=config)
+
+
 class Runner:
     """Runs a graph on the CPU."""
 
     def __init__(self, graph_def: GraphDef, fetches: Sequence[str]) -> None:
-        config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
-        self._session = tf.compat.v1.Session(graph=import_graph(graph_def), config=config)
+        self._session = open_session(graph_def)
         self._fetches = {name: port_name(name) for name in fetches}
 
     def __call__(self, feeds: Feeds) -> dict[str, np.ndarray]:
         given = ", ".join(f"{name!r} of shape {list(value.shape)}" for name, value in feeds.items())
-        with _in_one_line(f"the graph does not run{given and ' on ' + given}"):
+        with in_one_line(f"the graph does not run{given and ' on ' + given}"):
             return self._session.run(self._fetches, {port_name(k): v for k, v in feeds.items()})

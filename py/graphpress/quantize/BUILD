@@ -3,7 +3,9 @@ py_library(
     srcs = glob(["*.py"]),
     visibility = [
         "//py/graphpress:__pkg__",
+        "//py/graphpress/describe:__pkg__",
         "//py/graphpress/measure:__pkg__",
+        "//py/graphpress/transform:__pkg__",
     ],
     deps = ["//py/graphpress/rewrite"],
 )

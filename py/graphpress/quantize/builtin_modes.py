@@ -1,18 +1,17 @@
 """The modes whose result needs only TensorFlow's own ops, and the 8-bit input option."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, make_constant, make_node, node_name
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.weights import roundable_constants
 
 _SIMULATED_OPS = ("Conv2D", "BiasAdd", "MatMul")
-# Attention masks hold -1e4 or less, beside values that one step of that range would swallow.
-_SMALLEST_MASK = 1e4
 
 
 def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
@@ -30,30 +29,14 @@ def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
     )
 
 
-def _float_constants(graph: Graph) -> Iterator[tuple[NodeDef, np.ndarray]]:
-    """Those that can be rounded: not empty, and without NaN, infinity or a mask's huge values."""
-    for node in list(graph.nodes.values()):
-        if node.op == "Const" and attribute(node, "dtype") == tf.float32:
-            values = tf.make_ndarray(node.attr["value"].tensor)
-            if values.size and np.abs(values).max() < _SMALLEST_MASK:
-                yield node, values
-
-
-def _put_constant(graph: Graph, name: str, value: object, dtype: tf.DType, waits: list[str]) -> str:
-    """Inside a loop or a branch, a Const needs the control edges that put it there."""
-    graph.put(node := make_constant(name, value, dtype))
-    node.input.extend(waits)
-    return name
-
-
 def round_weights(graph: Graph, bitdepth: int) -> None:
-    for node, values in _float_constants(graph):
+    for node, values in roundable_constants(Edit(graph, [], []), 1):
         rounded = quantize_array(values, 2**bitdepth)
-        _put_constant(graph, node.name, rounded, tf.float32, node.input)
+        graph.put(make_constant(node.name, rounded, tf.float32, node.input))
 
 
 def store_weights_in_8_bits(graph: Graph) -> None:
-    for node, values in _float_constants(graph):
+    for node, values in roundable_constants(Edit(graph, [], []), 1):
         low, high = float(values.min()), float(values.max())
         codes = np.rint((values.astype(np.float64) - low) * 255 / (high - low or 1)).astype(
             np.uint8
@@ -64,7 +47,7 @@ def store_weights_in_8_bits(graph: Graph) -> None:
             ("max", high, tf.float32),
         )
         inputs = [
-            _put_constant(graph, graph.free_name(f"{node.name}_{role}"), value, dtype, node.input)
+            graph.put_constant(f"{node.name}_{role}", value, dtype, node.input)
             for role, value, dtype in parts
         ]
         graph.put(make_node("Dequantize", node.name, inputs, T=tf.quint8, mode="MIN_COMBINED"))
@@ -81,8 +64,8 @@ class _Builder:
         return self.graph.put(make_node(op, name, inputs, **({"T": tf.float32} | attributes)))
 
     def constant(self, value: object, dtype: tf.DType = tf.float32) -> str:
-        name = self.graph.free_name(f"{self.scope}_const")
-        return _put_constant(self.graph, name, value, dtype, [f"^{node_name(self.tensor)}"])
+        waits = [f"^{node_name(self.tensor)}"]
+        return self.graph.put_constant(f"{self.scope}_const", value, dtype, waits)
 
     def range(self) -> tuple[str, str]:
         flat = self.op("Reshape", self.tensor, self.constant([-1], tf.int32))

@@ -8,7 +8,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 import graphpress
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import tensor_name
+from graphpress.graph.nodes import VARIABLES, is_int8, tensor_name
 from graphpress.graph.session import Feeds, Runner, tensor_specs
 from graphpress.quantize import builtin_modes
 from graphpress.quantize.arithmetic import Quantization
@@ -17,14 +17,13 @@ from graphpress.quantize.fidelity import OutputError, compare_outputs
 from graphpress.quantize.lowering import lower
 from graphpress.quantize.options import Options
 from graphpress.quantize.plan import make_plan
-from graphpress.quantize.regions import is_int8, wrap_regions
+from graphpress.quantize.regions import wrap_regions
 from graphpress.quantize.samples import Samples
 from graphpress.quantize.summary import Coverage, Summary
-from graphpress.rewrite.functions import inline_functions
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.pipeline import simplify
 from graphpress.rewrite.strip import clear_annotations
-
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
 class Job:
@@ -43,8 +42,10 @@ class Job:
         for node in self.graph.nodes.values():
             if is_int8(node):
                 raise InputError(f"node {node.name!r} is 8-bit already: give the float graph")
-            if node.op in _VARIABLES:
-                raise InputError(f"node {node.name!r} is a variable: freeze the graph first")
+            if node.op in VARIABLES:
+                raise InputError(
+                    f"node {node.name!r} is a variable: freeze the graph first, with freeze_graph"
+                )
         self.specs = tensor_specs(self.graph)
         for name in self.outputs:
             if ":" in name and name not in self.specs:
@@ -55,7 +56,8 @@ class Job:
         if options.mode == "eightbit":
             graph, coverage = self._to_8_bits(options, samples)
         else:
-            graph = inline_functions(Graph(self.graph.to_graph_def()), self.outputs)
+            graph = self.graph.copy()
+            inline_partitionedcall(Edit(graph, [], self.outputs))
             match options.mode:
                 case "weights":
                     builtin_modes.store_weights_in_8_bits(graph)

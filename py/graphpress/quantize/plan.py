@@ -211,7 +211,7 @@ class _Planner:
             shape = self.specs[source].shape
             if source not in self.eligible or source in self.plan.layers or not shape:
                 return entry
-            step = match_affine(self.graph, self.graph[source], len(shape), shape[-1])
+            step = match_affine(self.graph.constant, self.graph[source], len(shape), shape[-1])
             if step is None or self.specs[step.source].shape != shape:
                 return entry
             entry.affine = step.then(entry.affine)

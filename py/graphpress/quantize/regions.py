@@ -4,18 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, make_node, node_name
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.nodes import attribute, edge_to, is_int8, make_node, node_name
 
 FORMAT_VERSION = 1
 _FLOAT_OPS = ("Int8Dequantize", "Int8FindQuantization")
-
-
-def is_int8(node: NodeDef) -> bool:
-    return node.op.startswith("Int8")
 
 
 def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
@@ -113,8 +111,38 @@ def _wrap(
     )
     graph.put(region)
     for port, name in enumerate(outputs):
-        source = f"{region.name}:{port}" if port else region.name
-        identity = make_node("Identity", name, [source], T=types[name])
+        identity = make_node("Identity", name, [edge_to(region.name, port)], T=types[name])
         if "_output_shapes" in graph[name].attr:
             identity.attr["_output_shapes"].CopyFrom(graph[name].attr["_output_shapes"])
         graph.put(identity)
+
+
+def region_body(region: NodeDef) -> Graph:
+    if region.attr["format_version"].i > FORMAT_VERSION:
+        raise InputError(f"node {region.name!r} is from a newer graphpress: upgrade to read it")
+    try:
+        return Graph(GraphDef.FromString(region.attr["graph"].s))
+    except DecodeError:
+        raise InputError(f"node {region.name!r} is damaged: quantize the graph again") from None
+
+
+def unwrap_regions(graph: Graph) -> None:
+    """Puts each region's layers back in the graph, under their own names, for people to see."""
+    readers = graph.readers()
+    for region in [node for node in graph.nodes.values() if node.op == "Int8Region"]:
+        body = region_body(region)
+        fed, results = (
+            [s.decode() for s in region.attr[n].list.s] for n in ("input_names", "output_names")
+        )
+        sources = dict(zip(fed, region.input, strict=False))
+        own = {name for name in results if any(each.name == name for each in readers[region.name])}
+        names = {n: n if n in own else graph.free_name(n) for n in body.nodes if n not in sources}
+        for name, new_name in names.items():
+            node = body[name]
+            node.input[:] = [sources.get(edge) or renamed(edge, names) for edge in node.input]
+            node.name = new_name
+            graph.put(node)
+        ports = {edge_to(region.name, port): names[name] for port, name in enumerate(results)}
+        for reader in readers[region.name]:
+            reader.input[:] = [ports.get(edge, edge) for edge in reader.input]
+        del graph.nodes[region.name]

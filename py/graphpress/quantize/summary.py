@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from graphpress.graph import cost
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.nodes import is_int8
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.quantize.fidelity import OutputError
 from graphpress.quantize.plan import Plan
-from graphpress.quantize.regions import is_int8
 
 _NOT_COMPUTATION = ("Const", "Placeholder", "PlaceholderV2", "Identity", "NoOp")
 # The height, width or length that work is counted at, when neither the graph nor data gives one.
@@ -34,7 +34,7 @@ class Coverage:
         guarded = guarded_nodes(graph)
         layers = [node for node in graph.nodes.values() if node.op in cost.OPS]
         counts = {n.name: cost.multiply_adds(n, specs) for n in layers if n.name not in guarded}
-        in_functions = sum(n.op in cost.OPS for f in graph.library.function for n in f.node_def)
+        in_functions = sum(n.op in cost.OPS for f in graph.functions.values() for n in f.node_def)
         int8_nodes = {name for layer in plan.layers.values() for name in layer.nodes}
         return Coverage(counts, len(layers) - len(counts) + in_functions, int8_nodes)
 

@@ -3,17 +3,20 @@
 Biases, input scaling and every spelling of an inference batch norm are chains of these.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, control_inputs
 
-_FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_GLOBAL_NORM = "BatchNormWithGlobalNormalization"
+BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", _GLOBAL_NORM)
 _ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Div")
+OPS = (*BATCH_NORMS, *_ARITHMETIC, "BiasAdd", "BiasAddV1", "Neg")
+
+ValueOf = Callable[[str], np.ndarray | None]  # A tensor's value, if it is a constant.
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,13 @@ class Affine:
 
 
 def match_affine(
-    graph: Graph, node: NodeDef, rank: int, channels: int | None, axis: int = -1
+    value_of: ValueOf, node: NodeDef, rank: int, channels: int | None, axis: int = -1
 ) -> Affine | None:
-    """Reads a float32 node as a map of each channel of a tensor, if it is one."""
-    if attribute(node, "T") != tf.float32 or control_inputs(node):
+    """Reads a float node as a map of each channel of a tensor, if it is one."""
+    if node.op not in OPS or not attribute(node, "T").is_floating or control_inputs(node):
         return None
     with np.errstate(all="ignore"):
-        found = _broadcast_factors(graph, node, rank)
+        found = _broadcast_factors(value_of, node, rank)
     if found is None:
         return None
     source, *factors = found
@@ -51,24 +54,23 @@ def match_affine(
     return Affine(source, *(np.ravel(factor).astype(np.float64) for factor in factors))
 
 
-def _broadcast_factors(graph: Graph, node: NodeDef, rank: int) -> tuple | None:
+def _broadcast_factors(value_of: ValueOf, node: NodeDef, rank: int) -> tuple | None:
     """The source, with a scale and shift that broadcast against it."""
     if node.op == "Neg":
         return node.input[0], -1, 0
     if node.op in _ARITHMETIC:
-        return _arithmetic(graph, node)
-    is_global_norm = node.op == "BatchNormWithGlobalNormalization"
-    if node.op not in ("BiasAdd", "BiasAddV1", *_FUSED_BATCH_NORMS) and not is_global_norm:
-        return None
-    constants = [graph.constant(edge) for edge in node.input[1:]]
+        return _arithmetic(value_of, node)
+    constants = [value_of(edge) for edge in node.input[1:]]
     channels_first = (attribute(node, "data_format") or "").startswith("NC")
     shape = (-1, *(1,) * (rank - 2)) if channels_first else (-1,)
     values = [value.astype(np.float64).reshape(shape) for value in constants if value is not None]
     if len(values) < len(constants) or attribute(node, "is_training"):
         return None
+    if len({value.size for value in values}) > 1:
+        return None
     if len(values) == 1:
         return node.input[0], 1, values[0]
-    if is_global_norm:
+    if node.op == _GLOBAL_NORM:
         mean, variance, beta, gamma = values
         gamma = gamma if attribute(node, "scale_after_normalization") else np.ones(1)
         epsilon = attribute(node, "variance_epsilon")
@@ -79,12 +81,14 @@ def _broadcast_factors(graph: Graph, node: NodeDef, rank: int) -> tuple | None:
     return node.input[0], scale, beta - mean * scale
 
 
-def _arithmetic(graph: Graph, node: NodeDef) -> tuple | None:
+def _arithmetic(value_of: ValueOf, node: NodeDef) -> tuple | None:
     left, right = node.input
-    if (value := graph.constant(right)) is not None:
+    if (value := value_of(right)) is not None:
+        value = value.astype(np.float64)
         factors = {"Sub": (1, -value), "Mul": (value, 0)}
-        factors["RealDiv"] = factors["Div"] = (1 / value.astype(np.float64), 0)
+        factors["RealDiv"] = factors["Div"] = (1 / value, 0)
         return left, *factors.get(node.op, (1, value))
-    if (value := graph.constant(left)) is not None and node.op not in ("RealDiv", "Div"):
+    if (value := value_of(left)) is not None and node.op not in ("RealDiv", "Div"):
+        value = value.astype(np.float64)
         return right, *{"Sub": (-1, value), "Mul": (value, 0)}.get(node.op, (1, value))
     return None

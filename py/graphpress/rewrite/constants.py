@@ -1,57 +1,111 @@
-"""Computes ahead of time what depends on constants alone."""
+"""Finds and evaluates the tensors that depend on constants alone."""
 
-import math
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterable
 
+import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph import control_flow
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import constant_size, is_stateful, make_constant, node_name
-from graphpress.graph.session import Runner, tensor_specs
+from graphpress.graph.nodes import (
+    FEEDABLE,
+    attribute,
+    constant_value,
+    data_inputs,
+    is_int8,
+    is_stateful,
+    make_node,
+    node_name,
+    port_name,
+)
+from graphpress.graph.session import (
+    open_session,
+)
 
-# A result may outgrow the constants that it comes from, as a Fill does, only up to this size.
-_MAX_GROWN_ELEMENTS = 1024
-_FED = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+_FORWARDS = ("Identity", "Switch", "Enter")
 
 
-def fold_constants(graph: Graph, keep: Collection[str], feeds: Collection[str] = ()) -> None:
-    specs = tensor_specs(graph)
-    fed = {node_name(name) for name in feeds}
-    source_sizes: dict[str, int] = {}  # For each foldable node, the elements that it comes from.
-    for node in graph.in_order():
-        if node.name in fed or node.name not in specs or is_stateful(node):
-            continue
-        if node.op in (*_FED, *control_flow.OPS):
-            continue
-        if any(node_name(edge) not in source_sizes for edge in node.input):
-            continue
-        dtype, shape = specs[node.name]
-        if dtype == tf.string:  # A file's bytes stand in for the input of graphs that decode them.
-            continue
-        if node.op == "Const":
-            source_sizes[node.name] = constant_size(node)
-            continue
-        size = sum(source_sizes[node_name(edge)] for edge in node.input)
-        elements = math.prod(1 if length is None else length for length in shape or ())
-        is_plain = dtype not in (tf.variant, tf.resource) and not dtype.is_quantized
-        if is_plain and elements <= max(size, _MAX_GROWN_ELEMENTS):
-            source_sizes[node.name] = size
+class Constants:
+    """The tensors that have one value whenever they run, also in a loop or a branch."""
 
-    readers = [node for node in graph.nodes.values() if node.name not in source_sizes]
-    read = dict.fromkeys([*(edge for node in readers for edge in node.input), *keep])
-    tensors = [t for t in read if t in specs and node_name(t) in source_sizes]
-    tensors = [t for t in tensors if graph[t].op != "Const"]
-    if not tensors:
-        return
-    needed = graph.ancestors(tensors)
-    subgraph = graph.to_graph_def(node for node in graph.in_order() if node.name in needed)
-    renamed = {}
-    for tensor, value in Runner(subgraph, tensors)({}).items():
-        if ":" in tensor or f"{tensor}:1" in specs:  # One Const cannot stand for several outputs.
-            renamed[tensor] = graph.put_constant(f"{tensor}_folded", value, specs[tensor].dtype)
-        else:
-            graph.put(make_constant(tensor, value, specs[tensor].dtype))
-    for node in readers:
-        node.input[:] = [renamed.get(edge, edge) for edge in node.input]
-    graph.prune(keep)
+    def __init__(self, graph: Graph, fed: Collection[str], dequantize: bool = False) -> None:
+        """Without `dequantize`, weights that are stored in 8 bits do not count, and so stay so."""
+        self._graph = graph
+        self._values: dict[str, np.ndarray | None] = {}
+        self._fixed: set[str] = set()
+        for node in graph.in_order():
+            is_excluded = node.name in fed or (node.op == "Dequantize" and not dequantize)
+            if not is_excluded and _is_pure(node) and all(map(self.has, _operands(node))):
+                self._fixed.add(node.name)
+
+    def has(self, tensor: str) -> bool:
+        return node_name(tensor) in self._fixed
+
+    def get(self, tensor: str) -> np.ndarray | None:
+        if not self.has(tensor):
+            return None
+        if (source := self._source(tensor)).op == "Const":
+            return constant_value(source)
+        self.compute([tensor])
+        return self._values[tensor]
+
+    def compute(self, tensors: Iterable[str]) -> None:
+        """Readies many values for `get` at once, which is much quicker than one at a time."""
+        wanted = [t for t in dict.fromkeys(tensors) if self.has(t) and t not in self._values]
+        if wanted := [t for t in wanted if self._source(t).op != "Const"]:
+            self._values |= evaluate(self._graph, wanted)
+
+    def _source(self, tensor: str) -> NodeDef:
+        node = self._graph[tensor]
+        while node.op in _FORWARDS:
+            node = self._graph[node.input[0]]
+        return node
+
+
+def _is_pure(node: NodeDef) -> bool:
+    if node.op in control_flow.OPS:
+        return node.op == "Switch" or (node.op == "Enter" and attribute(node, "is_constant"))
+    return not (is_int8(node) or node.op in FEEDABLE or is_stateful(node))
+
+
+def _operands(node: NodeDef) -> list[str]:
+    return node.input[:1] if node.op == "Switch" else data_inputs(node)
+
+
+def evaluate(graph: Graph, tensors: Collection[str]) -> dict[str, np.ndarray | None]:
+    """Runs constant subgraphs outside their loops and branches. None for those that fail."""
+
+    def plain(edge: str) -> str:
+        return node_name(edge) if graph[edge].op == "Switch" else edge
+
+    nodes: dict[str, NodeDef] = {}
+    edges: dict[str, list[str]] = {}
+    stack = list(tensors)
+    while stack:
+        if (node := graph[stack.pop()]).name not in nodes:
+            stack += (operands := _operands(node))
+            if node.op in _FORWARDS:
+                node = make_node("Identity", node.name, T=attribute(node, "T"))
+            nodes[node.name] = node
+            edges[node.name] = list(map(plain, operands))
+    graph_def = graph.to_graph_def(nodes.values())
+    for node in graph_def.node:
+        node.input[:] = edges[node.name]
+        node.device = ""
+        node.attr.pop("_output_shapes", None)
+    fetches = {tensor: port_name(plain(tensor)) for tensor in tensors}
+    values: dict[str, np.ndarray | None] = dict.fromkeys(tensors)
+    with open_session(graph_def, optimized=False) as session:
+        try:
+            values |= session.run(fetches)
+        except tf.errors.OpError:  # Such as a node in a branch that is never taken.
+            for tensor, fetch in fetches.items():
+                with contextlib.suppress(tf.errors.OpError):
+                    values[tensor] = session.run(fetch)
+    return {t: None if value is None else _as_array(value) for t, value in values.items()}
+
+
+def _as_array(value: object) -> np.ndarray:
+    return np.asarray(value, object if isinstance(value, bytes) else None)

@@ -3,27 +3,87 @@
 from collections.abc import Collection
 
 import tensorflow as tf
-from tensorflow.python.grappler import tf_optimizer
+from tensorflow.core.framework.attr_value_pb2 import NameAttrList
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.graph.index import Graph
+from graphpress.errors import InputError
+from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.library import Body, prune_library
+from graphpress.graph.nodes import control_inputs, data_inputs, make_node, set_inputs
+from graphpress.graph.signatures import input_types, output_types
+from graphpress.rewrite.control_edges import has_effect
+from graphpress.rewrite.edit import Edit
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_MAX_CALL_DEPTH = 100
 
 
-def inline_functions(graph: Graph, keep: Collection[str]) -> Graph:
-    calls = {*_CALLS, *(function.signature.name for function in graph.library.function)}
-    if not any(node.op in calls for node in graph.nodes.values()):
-        return graph
-    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph.to_graph_def())
-    functions = meta_graph.graph_def.library.function
-    inner_nodes = (node for function in functions for node in function.node_def)
-    # Keras marks its grouped convolutions for XLA, which would keep them out of reach.
-    for owner in (*meta_graph.graph_def.node, *functions, *inner_nodes):
-        owner.attr.pop("_XlaMustCompile", None)
-        owner.attr.pop("_noinline", None)
-    meta_graph.collection_def["train_op"].node_list.value.extend(keep)  # Grappler keeps these.
-    config = tf.compat.v1.ConfigProto()
-    options = config.graph_options.rewrite_options
-    options.optimizers.append("function")
-    options.min_graph_nodes = -1
-    return Graph(tf_optimizer.OptimizeGraph(config, meta_graph))
+def is_call(graph: Graph, node: NodeDef) -> bool:
+    return node.op in _CALLS or node.op in graph.functions
+
+
+def inline_partitionedcall(edit: Edit) -> None:
+    with edit.dropping_orphans():
+        inline_calls(edit.graph)
+    prune_library(edit.graph)
+
+
+def inline_calls(graph: Graph, only: Collection[str] | None = None) -> None:
+    """Each call's node stays, under its name, and passes the results on. Inner calls go too."""
+    calls = [
+        n for n in graph.nodes.values() if is_call(graph, n) and (only is None or n.name in only)
+    ]
+    guarded = guarded_nodes(graph) if calls else set()
+    stack = [(call, call.name in guarded, 0) for call in reversed(calls)]
+    while stack:
+        call, is_guarded, depth = stack.pop()
+        if depth > _MAX_CALL_DEPTH:
+            raise InputError(f"calls nest over {_MAX_CALL_DEPTH} deep: is a function recursive?")
+        inner = _inline(graph, call, is_guarded)
+        stack += [(node, is_guarded, depth + 1) for node in inner if is_call(graph, node)]
+
+
+def _inline(graph: Graph, call: NodeDef, is_guarded: bool) -> list[NodeDef]:
+    target = (
+        call.attr["f"].func if call.op in _CALLS else NameAttrList(name=call.op, attr=call.attr)
+    )
+    if target.name not in graph.functions:
+        raise InputError(
+            f"node {call.name!r} calls {target.name!r}, which the graph's library lacks: "
+            "export the graph again with its functions"
+        )
+    body = Body.of(graph.functions[target.name], graph.functions, target.attr)
+    effects = body.effects or [
+        node.name
+        for node in body.graph.nodes.values()
+        if node.name not in body.arguments and has_effect(body.graph, node, lambda op: False)
+    ]
+    body.graph.prune([*body.results, *effects, *body.arguments])
+    names = {name: graph.free_name(f"{call.name}/{name}") for name in body.graph.nodes}
+    body.graph.rename(names)
+
+    waits = control_inputs(call)
+    types = input_types(call, graph.functions)
+    for name, edge, dtype in zip(body.arguments, data_inputs(call), types, strict=True):
+        body.graph.put(make_node("Identity", names[name], [edge, *waits], T=tf.as_dtype(dtype)))
+    # In a loop or a branch, a node with no input would not know that it belongs there.
+    anchors = [f"^{names[name]}" for name in body.arguments] if is_guarded else []
+    for node in body.graph.nodes.values():
+        node.input[:] = node.input or [*waits, *anchors]
+        node.device = node.device or call.device
+        graph.put(node)
+
+    edges = [renamed(edge, names) for edge in body.results]
+    edges += [*(f"^{names[name]}" for name in effects), *anchors]
+    result_types = list(map(tf.as_dtype, output_types(call, graph.functions)))
+    match result_types:
+        case []:
+            result = make_node("NoOp", call.name)
+        case [dtype]:
+            result = make_node("Identity", call.name, T=dtype)
+        case _:
+            result = make_node("IdentityN", call.name, T=result_types)
+    set_inputs(result, edges)
+    graph.replace(result)
+    return list(body.graph.nodes.values())

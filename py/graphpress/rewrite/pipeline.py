@@ -4,16 +4,26 @@ from collections.abc import Sequence
 
 from graphpress.graph.index import Graph
 from graphpress.rewrite.batch_norms import fold_batch_norms
-from graphpress.rewrite.constants import fold_constants
-from graphpress.rewrite.functions import inline_functions
-from graphpress.rewrite.strip import strip
+from graphpress.rewrite.branches import resolve_branches
+from graphpress.rewrite.bypass import remove_pass_through_nodes
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.folding import fold_without_growth
+from graphpress.rewrite.functions import inline_partitionedcall
+from graphpress.rewrite.fusion import unfuse_convolutions
+from graphpress.rewrite.old_quantization import restore_float_ops
+from graphpress.rewrite.strip import clear_annotations
 
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
     """Returns a graph with the same outputs, in which `feeds` can still be fed."""
-    keep = [*outputs, *feeds]
-    graph = inline_functions(Graph(graph.to_graph_def()), keep)
-    strip(graph, keep)
-    fold_constants(graph, keep, feeds)
-    fold_batch_norms(graph, keep)
-    return graph
+    edit = Edit(graph.copy(), list(feeds), list(outputs))
+    edit.prune()
+    inline_partitionedcall(edit)
+    clear_annotations(edit.graph)
+    resolve_branches(edit)
+    restore_float_ops(edit)
+    unfuse_convolutions(edit)
+    remove_pass_through_nodes(edit)
+    fold_without_growth(edit, dequantize=True)
+    fold_batch_norms(edit)
+    return edit.graph

@@ -1,0 +1,58 @@
+"""Writes a graph as DOT text with every node, or draws a picture that people can read.
+
+example: graph_to_dot --graph=frozen.pb --picture=frozen.svg
+"""
+
+from absl import flags
+
+from graphpress.cli.command import (
+    define_loose_bool,
+    load_tensorflow,
+    optional_path,
+    required_path,
+    run_command,
+)
+from graphpress.errors import InputError
+
+FLAGS = flags.FlagValues()
+flags.DEFINE_string("graph", "", "The GraphDef, binary or text.", FLAGS)
+flags.DEFINE_string("dot_output", "", "Where to write the DOT text.", FLAGS)
+flags.DEFINE_string("picture", "", "Where to write a picture: a .svg or .png file.", FLAGS)
+flags.DEFINE_integer("max_boxes", 80, "It collapses scopes and chains to fit.", flag_values=FLAGS)
+flags.DEFINE_string("scope", "", "It shows only the nodes whose names start so.", FLAGS)
+define_loose_bool("input_binary", True, "Ignored: both forms are read.", FLAGS)
+
+
+def _main() -> None:
+    source = required_path(FLAGS, "graph")
+    text_path, picture_path = optional_path(FLAGS, "dot_output"), optional_path(FLAGS, "picture")
+    if not text_path and not picture_path:
+        raise InputError("give --dot_output, --picture or both: see --help")
+    if picture_path and picture_path.suffix.lower() not in (".svg", ".png"):
+        raise InputError(f"--picture={picture_path} must end in .svg or .png")
+    if text_path and text_path.suffix.lower() in (".svg", ".png"):
+        raise InputError(f"--dot_output writes DOT text: use --picture={text_path}")
+    load_tensorflow()
+
+    from graphpress.describe import dot, picture
+    from graphpress.graph.files import check_writable, read_graph, write_file
+    from graphpress.graph_to_dot import draw
+
+    for path in filter(None, (text_path, picture_path)):
+        check_writable(path)
+    graph_def = read_graph(source)
+    if picture_path:
+        drawing = draw(graph_def, max_boxes=FLAGS.max_boxes, scope=FLAGS.scope)
+        write_file(picture.render(drawing, picture_path.suffix[1:].lower()), picture_path)
+        print(f"Created picture '{picture_path}'.")
+    if text_path:
+        write_file(dot.as_dot(graph_def).encode(), text_path)
+        print(f"Created DOT file '{FLAGS.dot_output}'.")
+
+
+def run() -> None:
+    run_command(__doc__, FLAGS, _main)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,49 @@
+"""Runs a pipeline of transforms on a graph, and checks the result against the original.
+
+example: transform_graph --in_graph=frozen.pb --out_graph=small.pb --inputs=input \\
+             --outputs=logits --transforms='strip_unused_nodes fold_constants fold_batch_norms'
+"""
+
+from absl import flags
+
+from graphpress.cli import verify_flags
+from graphpress.cli.command import load_tensorflow, required_path, run_command
+from graphpress.errors import InputError
+from graphpress.transform import grammar, table
+
+FLAGS = flags.FlagValues()
+flags.DEFINE_string("in_graph", "", "The GraphDef, binary or text.", FLAGS)
+flags.DEFINE_string("out_graph", "", "Where to write the result.", FLAGS)
+flags.DEFINE_string("inputs", "", "The tensors that are fed, with commas.", FLAGS)
+flags.DEFINE_string("outputs", "", "The tensors that are fetched, with commas.", FLAGS)
+flags.DEFINE_string("transforms", "", 'Such as: name name(key=value, key="a,b").', FLAGS)
+flags.DEFINE_bool("output_as_text", False, "Write the text form.", FLAGS)
+flags.DEFINE_bool("list_transforms", False, "Show every transform and its arguments.", FLAGS)
+verify_flags.define(FLAGS)
+
+
+def _main() -> None:
+    if FLAGS.list_transforms:
+        print(table.as_text())
+        return
+    source, target = required_path(FLAGS, "in_graph"), required_path(FLAGS, "out_graph")
+    if not FLAGS.transforms:
+        raise InputError("--transforms is required: --list_transforms shows them")
+    steps = grammar.parse(FLAGS.transforms)
+    load_tensorflow()
+
+    from graphpress.graph.files import check_writable, read_graph, write_graph
+    from graphpress.transform.runner import run_steps
+
+    check_writable(target)
+    inputs, outputs = FLAGS.inputs.split(","), FLAGS.outputs.split(",")
+    result = run_steps(read_graph(source), inputs, outputs, steps, verify_flags.read(FLAGS))
+    write_graph(result, target, FLAGS.output_as_text)
+
+
+def run() -> None:
+    run_command(__doc__, FLAGS, _main)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,8 @@
+py_library(
+    name = "describe",
+    srcs = glob(["*.py"]),
+    visibility = [
+        "//py/graphpress:__pkg__",
+    ],
+    deps = ["//py/graphpress/quantize"],
+)

@@ -1,0 +1,134 @@
+"""A graph as its layers: regions opened, calls inlined, and each node's shape and cost."""
+
+import contextlib
+import math
+from collections import defaultdict
+
+import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+import graphpress
+from graphpress.errors import InputError
+from graphpress.graph import cost
+from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph
+from graphpress.graph.library import with_bodies
+from graphpress.graph.nodes import (
+    VARIABLES,
+    attribute,
+    constant_size,
+    data_inputs,
+    is_int8,
+    make_node,
+)
+from graphpress.graph.session import TensorSpec, known_specs
+from graphpress.quantize.regions import unwrap_regions
+from graphpress.rewrite.functions import inline_calls
+
+# For each 8-bit op, a float op of the same shape and cost, and the inputs that it takes.
+_TWINS = {
+    "Int8Conv2D": ("Conv2D", (0, 3)),
+    "Int8DepthwiseConv2D": ("DepthwiseConv2dNative", (0, 3)),
+    "Int8MatMul": ("BatchMatMulV2", (0, 3)),
+    "Int8Add": ("AddV2", (0, 2)),
+    "Int8Mul": ("Mul", (0, 2)),
+    "Int8MaxPool": ("MaxPool", (0,)),
+    "Int8AvgPool": ("MaxPool", (0,)),
+    "Int8Mean": ("Mean", (0,)),
+    "Int8Concat": ("ConcatV2", ()),
+    "Int8Pad": ("Pad", (0,)),
+    "Int8Reshape": ("Reshape", (0,)),
+    "Int8Quantize": ("Identity", (0,)),
+    "Int8Dequantize": ("Identity", (0,)),
+}
+_WINDOW = ("strides", "dilations", "ksize", "padding", "explicit_paddings", "keep_dims", "N")
+
+
+class Layers:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph = graph.copy()
+        unwrap_regions(graph)
+        with contextlib.suppress(InputError):  # A function with an unknown op stays one node.
+            inline_calls(graph)
+        twin = _float_twin(graph) if any(map(is_int8, graph.nodes.values())) else graph
+        try:
+            self.specs: dict[str, TensorSpec] = known_specs(twin)
+        except InputError:
+            self.specs = {}
+        self.multiply_adds = {
+            name: cost.multiply_adds(twin[name], self.specs)
+            for name in graph.nodes
+            if twin[name].op in cost.OPS and {name, *data_inputs(twin[name])} <= self.specs.keys()
+        }
+        self.stored, self.parameters = self._find_parameters()
+
+    def are_counts_complete(self) -> bool:
+        """They are too low if a size other than the batch is unknown, or a layer is in a loop."""
+        shapes = (self.specs[name].shape for name in self.multiply_adds)
+        graph, guarded = self.graph, guarded_nodes(self.graph)
+        layers = sum(
+            node.op in cost.OPS for node in with_bodies(graph.nodes.values(), graph.functions)
+        )
+        counted = sum(graph[name].op in cost.OPS for name in self.multiply_adds.keys() - guarded)
+        is_open = any(shape is None or None in shape[1:] for shape in shapes)
+        return bool(self.specs) and counted == layers and not is_open
+
+    def _find_parameters(self) -> tuple[set[str], dict[str, int]]:
+        """The nodes that no input reaches, and the elements that each other node reads first."""
+        stored: set[str] = set()
+        unclaimed: dict[str, int] = {}
+        parameters: dict[str, int] = defaultdict(int)
+        for node in self.graph.in_order():
+            sources = [self.graph[edge].name for edge in data_inputs(node)]
+            size = _own_size(node) + sum(unclaimed.pop(name, 0) for name in sources)
+            is_stored = node.op in ("Const", *VARIABLES) or (sources and stored.issuperset(sources))
+            if is_stored and not node.op.startswith(("Placeholder", "Decode", "Random")):
+                stored.add(node.name)
+                unclaimed[node.name] = size
+            else:
+                parameters[node.name] += size
+        return stored, parameters | unclaimed
+
+
+def _own_size(node: NodeDef) -> int:
+    if node.op in VARIABLES:
+        return math.prod(max(dim.size, 0) for dim in node.attr["shape"].shape.dim)
+    return constant_size(node) if node.op == "Const" else 0
+
+
+def _float_twin(graph: Graph) -> Graph:
+    """The 8-bit ops cannot infer shapes, but this graph has the same ones."""
+    graphpress.load_ops()
+    twin = graph.copy()
+    for node in list(twin.nodes.values()):
+        if node.op not in _TWINS:
+            continue
+        op, places = _TWINS[node.op]
+        inputs = [node.input[index] for index in places or range(attribute(node, "N"))]
+        inputs = [
+            twin.put(
+                make_node(
+                    "Cast",
+                    twin.free_name(f"{e}/float"),
+                    [e],
+                    SrcT=attribute(twin[e], "dtype"),
+                    DstT=tf.float32,
+                )
+            )
+            if twin[e].op in ("Const", "Placeholder")
+            else e
+            for e in inputs
+        ]
+        if op == "Reshape":
+            inputs.append(node.input[1])
+        for name in ("axes", "axis", "paddings"):
+            if name in node.attr:
+                value = (
+                    tf.reshape(attribute(node, name), (-1, 2))
+                    if op == "Pad"
+                    else attribute(node, name)
+                )
+                inputs.append(twin.put_constant(f"{node.name}/{name}", value, tf.int32))
+        window = {name: attribute(node, name) for name in _WINDOW if name in node.attr}
+        twin.put(make_node(op, node.name, inputs, T=tf.float32, **window))
+    return twin

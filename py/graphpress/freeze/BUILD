@@ -1,0 +1,8 @@
+py_library(
+    name = "freeze",
+    srcs = glob(["*.py"]),
+    visibility = [
+        "//py/graphpress:__pkg__",
+    ],
+    deps = ["//py/graphpress/rewrite"],
+)

@@ -1,0 +1,129 @@
+"""The whole job: find what the outputs need, restore it, and make it constant."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.protobuf.saver_pb2 import SaverDef
+
+from graphpress.errors import InputError
+from graphpress.freeze import keras_files, sources
+from graphpress.freeze.state import Recipe, embed_table, is_table, restore
+from graphpress.freeze.variables import replace_variables
+from graphpress.graph.index import Graph
+from graphpress.graph.library import prune_library
+from graphpress.graph.nodes import FEEDABLE, VARIABLES, attribute, node_name, tensor_name
+from graphpress.graph.session import clear_saved_shapes
+from graphpress.rewrite.control_edges import drop_idle_control_edges
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.functions import inline_calls
+
+_LOG = logging.getLogger("graphpress")
+
+
+@dataclass(frozen=True)
+class Request:
+    outputs: Sequence[str]
+    clear_devices: bool = True
+    initializers: Sequence[str] = ()
+    allowed: Collection[str] = ()  # Empty allows every variable.
+    denied: Collection[str] = ()
+
+
+def freeze_checkpoint(
+    graph_def: GraphDef, saver: SaverDef | None, checkpoint: str, request: Request
+) -> GraphDef:
+    prefix, graph = sources.checkpoint_prefix(checkpoint), Graph(graph_def)
+    if not any(node.op in VARIABLES or is_table(node) for node in graph.nodes.values()):
+        raise InputError("the graph has no variables: it is frozen already, so use it as it is")
+    graph.require(request.initializers, "--initializer_nodes")
+
+    def recipe_for(needed: set[str]) -> Recipe:
+        if saver and saver.restore_op_name:
+            recipe = sources.from_saver(graph, saver, prefix)
+        else:
+            read = needed | graph.ancestors(request.initializers)
+            recipe = sources.by_name(graph, prefix, sorted(read), bool(request.initializers))
+        steps = [*request.initializers, *sources.table_initializers(graph, needed)]
+        recipe.steps += [(op, {}) for op in steps]
+        return recipe
+
+    return _freeze(graph, recipe_for, request, graph.likely_outputs())
+
+
+def freeze_saved_model(path: Path, tags: Sequence[str], request: Request) -> GraphDef:
+    meta_graph, folder = sources.read_saved_model(path, tags)
+    graph = Graph(meta_graph.graph_def)
+    return _freeze(
+        graph,
+        lambda needed: sources.from_saved_model(graph, meta_graph, folder, needed),
+        request,
+        sources.signature_outputs(meta_graph),
+    )
+
+
+def freeze_keras(path: Path, request: Request) -> GraphDef:
+    graph, recipe, outputs = keras_files.trace(path)
+    request = Request(request.outputs or outputs, True, (), request.allowed, request.denied)
+    return _freeze(graph, lambda _: recipe, request, outputs)
+
+
+def _freeze(
+    graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request, guesses: Sequence[str]
+) -> GraphDef:
+    outputs = list(map(tensor_name, request.outputs))
+    if not outputs:
+        raise InputError(f"--output_node_names is required; perhaps {','.join(guesses[:5])}")
+    graph.require(outputs, "--output_node_names")
+    graph.require(request.allowed, "--variable_names_whitelist")
+    graph.require(request.denied, "--variable_names_denylist")
+    allowed, denied = set(map(node_name, request.allowed)), set(map(node_name, request.denied))
+    needed = graph.ancestors(outputs)
+    nodes = [node for node in graph.nodes.values() if node.name in needed]
+    types = {
+        node.name: attribute(node, "dtype")
+        for node in nodes
+        if node.op in VARIABLES
+        and node.name not in denied
+        and (not allowed or node.name in allowed)
+    }
+    devices = {name: node.device for name, node in graph.nodes.items() if name in needed}
+    for node in graph.nodes.values():
+        node.device = ""
+        clear_saved_shapes(graph, node)
+    tables = [node.name for node in nodes if is_table(node)]
+    state = restore(graph, recipe_for({*types, *tables}), types.keys(), tables)
+
+    # People go on feeding a placeholder that only a dropped update read.
+    edit = Edit(graph, [node.name for node in nodes if node.op in FEEDABLE], outputs)
+    edit.prune()
+    for name, device in () if request.clear_devices else devices.items():
+        graph[name].device = device
+    inline_calls(graph)
+    if updates := replace_variables(graph, state.values, types):
+        edit.note(
+            "These updates now do nothing, so their variables keep their saved values", *updates
+        )
+    for name, contents in state.tables.items():
+        embed_table(graph, name, *contents)
+    drop_idle_control_edges(graph)
+    edit.prune()
+    prune_library(graph)
+    for node in graph.nodes.values():
+        clear_saved_shapes(graph, node)
+    for node in (n for f in graph.functions.values() for n in f.node_def if request.clear_devices):
+        node.device = ""
+    _report(edit, len(state.values), len(state.tables))
+    return graph.to_graph_def()
+
+
+def _report(edit: Edit, variables: int, tables: int) -> None:
+    inputs = ",".join(node.name for node in edit.graph.placeholders()) or "none"
+    _LOG.info(
+        f"Froze {variables} variables and {tables} tables into {len(edit.graph.nodes):,} nodes; "
+        f"inputs: {inputs}; outputs: {','.join(edit.outputs)}"
+    )
+    for note in edit.take_notes():
+        _LOG.warning(note)

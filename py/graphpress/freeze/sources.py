@@ -1,0 +1,143 @@
+"""Reads checkpoints, meta graphs and SavedModels as a graph and a recipe for its state."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.core.protobuf.saver_pb2 import SaverDef
+
+from graphpress.errors import InputError, nearest
+from graphpress.freeze.state import Recipe, is_table
+from graphpress.graph.files import read_message
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import VARIABLES, attribute
+from graphpress.graph.session import in_one_line
+from graphpress.rewrite.control_edges import TABLE_INITIALIZERS
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+
+
+def checkpoint_prefix(path: str) -> str:
+    """People also name the folder, or one of the checkpoint's files."""
+    if not path:
+        raise InputError("--input_checkpoint is required: give a prefix such as model.ckpt-1000")
+    path = str(Path(path).expanduser())
+    prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
+    if Path(path).is_dir():
+        indexes = list(Path(path).glob("*.index"))
+        only = str(indexes[0].with_suffix("")) if len(indexes) == 1 else ""
+        prefix = tf.train.latest_checkpoint(path) or only
+    if (
+        not Path(f"{prefix}.index").is_file()
+        and not Path(prefix).is_file()
+        and not tf.io.gfile.glob(prefix)
+    ):
+        raise InputError(
+            f"the checkpoint {path} does not exist: give a prefix such as model.ckpt-1000"
+        )
+    return prefix
+
+
+def from_saver(graph: Graph, saver: SaverDef, prefix: str) -> Recipe:
+    graph.require([saver.restore_op_name, saver.filename_tensor_name], "the saver")
+    return Recipe(prefix, steps=[(saver.restore_op_name, {saver.filename_tensor_name: prefix})])
+
+
+def by_name(graph: Graph, prefix: str, needed: Collection[str], have_other_source: bool) -> Recipe:
+    """Without a saver, a variable's name is its key in the checkpoint."""
+    recipe = Recipe(prefix)
+    with in_one_line(f"{prefix} is damaged or is not a checkpoint"):
+        reader = tf.train.load_checkpoint(prefix)
+        shapes, types = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+    for node in map(graph.__getitem__, needed):
+        if is_table(node) and node.op.startswith("Mutable") and not have_other_source:
+            raise InputError(
+                f"only a saver can restore the table {node.name!r}: use --input_meta_graph"
+            )
+        if node.op not in VARIABLES:
+            continue
+        key = next((k for k in (node.name, attribute(node, "shared_name")) if k in shapes), None)
+        if key is None and re.search(r"/part_\d+$", node.name):
+            raise InputError(f"the variable {node.name!r} is partitioned: use --input_meta_graph")
+        if key is None and not have_other_source:
+            raise InputError(
+                f"{prefix} lacks the variable {node.name!r}; its nearest are "
+                f"{nearest(node.name, shapes)}: give this graph's checkpoint, or --input_meta_graph"
+            )
+        if key is None:
+            continue
+        shape, dtype = tf.TensorShape(attribute(node, "shape")), attribute(node, "dtype")
+        is_legacy = node.op == "Variable" and not shape.rank  # Then [] also meant unknown.
+        if dtype != types[key] or not (is_legacy or shape.is_compatible_with(shapes[key])):
+            raise InputError(
+                f"{prefix} holds {types[key].name}{shapes[key]} for the variable {node.name!r}, "
+                f"which is {dtype.name} of shape {shape}: give this graph's checkpoint"
+            )
+        with in_one_line(f"{prefix} is damaged"):
+            recipe.values[node.name] = reader.get_tensor(key)
+    return recipe
+
+
+def table_initializers(graph: Graph, needed: Collection[str]) -> list[str]:
+    """Of the tables that no saver holds."""
+    return [
+        node.name
+        for node in graph.nodes.values()
+        if node.op.startswith(TABLE_INITIALIZERS)
+        and node.input[0] in needed
+        and graph[node.input[0]].op.startswith("HashTable")
+    ]
+
+
+def _asset_feeds(meta_graph: MetaGraphDef, folder: Path) -> dict[str, str]:
+    packed = meta_graph.collection_def["saved_model_assets"].any_list.value
+    assets = meta_graph.asset_file_def or [AssetFileDef.FromString(each.value) for each in packed]
+    return {each.tensor_info.name: str(folder / "assets" / each.filename) for each in assets}
+
+
+def read_saved_model(folder: Path, tags: Sequence[str]) -> tuple[MetaGraphDef, Path]:
+    folder = folder.parent if folder.stem == "saved_model" and folder.is_file() else folder
+    files = [
+        folder / name
+        for name in ("saved_model.pb", "saved_model.pbtxt")
+        if (folder / name).is_file()
+    ]
+    if not files:
+        inner = sorted(folder.glob("*/saved_model.pb"))
+        cure = f"give {inner[-1].parent}" if inner else "give the folder that holds that file"
+        raise FileNotFoundError(f"{folder} has no saved_model.pb: {cure}")
+    meta_graphs = read_message(files[0], SavedModel).meta_graphs
+    for meta_graph in meta_graphs:
+        if set(meta_graph.meta_info_def.tags) == set(tags):
+            return meta_graph, folder
+    choices = " or ".join(repr(",".join(each.meta_info_def.tags)) for each in meta_graphs)
+    raise InputError(
+        f"{folder} has no graph tagged {','.join(tags)!r}: set --saved_model_tags to {choices}"
+    )
+
+
+def from_saved_model(
+    graph: Graph, meta_graph: MetaGraphDef, folder: Path, needed: Collection[str]
+) -> Recipe:
+    recipe = Recipe(str(folder))
+    if meta_graph.saver_def.restore_op_name:
+        prefix = folder / "variables/variables"
+        if prefix.with_suffix(".index").is_file():
+            recipe = from_saver(graph, meta_graph.saver_def, str(prefix))
+        elif any(graph[name].op in VARIABLES for name in needed):
+            raise InputError(f"{prefix}.index does not exist: copy the SavedModel's whole folder")
+    init_ops = [each.name for each in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
+    for key in ("saved_model_main_op", "legacy_init_op"):
+        init_ops = init_ops or list(meta_graph.collection_def[key].node_list.value)
+    feeds = _asset_feeds(meta_graph, folder)
+    recipe.steps += [(op, feeds) for op in init_ops or table_initializers(graph, needed)]
+    return recipe
+
+
+def signature_outputs(meta_graph: MetaGraphDef) -> list[str]:
+    signatures = {k: v for k, v in meta_graph.signature_def.items() if k != _INIT_SIGNATURE}
+    chosen = signatures.get("serving_default") or next(iter(signatures.values()), None)
+    return sorted(each.name for each in chosen.outputs.values()) if chosen else []

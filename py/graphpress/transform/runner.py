@@ -1,0 +1,159 @@
+"""Runs a pipeline, reports on each step, and refuses a result that is wrong."""
+
+import copy
+import functools
+import importlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.nodes import node_name, port_of, tensor_name
+from graphpress.graph.signatures import op_definition, output_types
+from graphpress.rewrite.edit import Edit
+from graphpress.transform.grammar import Step
+from graphpress.transform.native import run_native
+from graphpress.transform.sizes import describe_size
+from graphpress.transform.verification import Comparison, Unchecked, Verifier
+
+_LOG = logging.getLogger("graphpress")
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    apply: Callable[[Edit], None]
+    lossy: bool = False
+    ignore_errors: bool = False
+
+
+@dataclass(frozen=True)
+class Checking:
+    enabled: bool = True
+    data: Path | None = None  # In place of seeded inputs.
+
+
+def run_steps(
+    graph_def: GraphDef,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    steps: Sequence[Step],
+    checking: Checking,
+) -> GraphDef:
+    graph = Graph(graph_def)
+    for step in reversed(steps):
+        if step.transform.name == "rename_node":
+            old, new = (node_name(name) for name in step.arguments.values())
+            undo = {} if new in graph.nodes else {new: old}
+            inputs, outputs = (
+                [renamed(name, undo) for name in names] for names in (inputs, outputs)
+            )
+    inputs, outputs = tensors(graph, inputs, "--inputs"), tensors(graph, outputs, "--outputs")
+    if not outputs:
+        outputs = graph.likely_outputs() or list(graph.nodes)
+        _LOG.warning(f"No --outputs: keeping the {len(outputs)} nodes that nothing reads")
+    return run_actions(graph, inputs, outputs, list(map(_action, steps)), checking)
+
+
+def tensors(graph: Graph, names: Sequence[str], flag: str) -> list[str]:
+    """The names that a user gave, checked and in one spelling."""
+    names = list(dict.fromkeys(tensor_name(name.strip()) for name in names if name.strip()))
+    graph.require(names, flag)
+    for name in names:
+        node = graph[name]
+        is_known = op_definition(node, graph.functions) is not None
+        if ":" in name and is_known and port_of(name) >= len(output_types(node, graph.functions)):
+            raise InputError(f"{flag} names {name!r}, but that node has no such output")
+    return names
+
+
+def _action(step: Step) -> Action:
+    name, module = step.transform.name, step.transform.module
+    if module:
+        function = getattr(importlib.import_module(f"graphpress.{module}"), name)
+        apply = functools.partial(function, **step.arguments)
+    else:
+        apply = functools.partial(run_native, name=name, arguments=step.arguments)
+    return Action(name, apply, step.transform.lossy, step.ignore_errors)
+
+
+def run_actions(
+    original: Graph,
+    inputs: list[str],
+    outputs: list[str],
+    actions: Sequence[Action],
+    checking: Checking,
+) -> GraphDef:
+    def start() -> Edit:
+        return Edit(original.copy(), inputs, outputs)
+
+    verifier = Verifier(original, outputs, checking.data)
+
+    def check(edit: Edit, done: Sequence[Action]) -> str:
+        exact = not any(action.lossy for action in done)
+        try:
+            comparison = verifier.compare(edit, exact)
+        except Unchecked as reason:
+            return f"Not checked: {reason}"
+        if comparison.fault and comparison.probe:
+            edit = start()
+            for action in done:
+                edit = _apply(action, edit)
+                if action is done[-1] or verifier.shows_fault(edit, comparison.probe, exact):
+                    raise InputError(
+                        f"{action.name} {comparison.fault}, so nothing was written: leave that "
+                        "step out, or pass --verify=false if the change is meant"
+                    )
+        return _verdict(comparison, exact, checking.data)
+
+    edit = start()
+    _report("Read the graph", edit)
+    first_lossy = next((i for i, action in enumerate(actions) if action.lossy), None)
+    for index, action in enumerate(actions):
+        if checking.enabled and index and index == first_lossy:
+            check(edit, actions[:index])  # Afterwards, a fault would pass for rounding.
+        edit = _apply(action, edit)
+        _report(f"Applying {action.name}", edit)
+    verdict = check(edit, actions) if checking.enabled else "Not checked: verification is off"
+    is_clean = verdict.startswith("Verified") or not checking.enabled
+    _LOG.log(logging.INFO if is_clean else logging.WARNING, verdict)
+    return edit.graph.to_graph_def()
+
+
+def _apply(action: Action, edit: Edit) -> Edit:
+    attempt = edit
+    if action.ignore_errors:
+        attempt = copy.deepcopy(edit, {id(edit.graph): edit.graph.copy()})
+    try:
+        action.apply(attempt)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        # Rewrites trust each node to have the inputs and attributes of its op.
+        problem = (
+            error if isinstance(error, InputError) else f"cannot handle this graph ({error!r})"
+        )
+        if not action.ignore_errors:
+            raise InputError(f"{action.name}: {problem}") from error
+        edit.note(f"skipped, ignoring the error: {problem}")
+        return edit
+    return attempt
+
+
+def _report(heading: str, edit: Edit) -> None:
+    notes = edit.take_notes()
+    if _LOG.isEnabledFor(level := logging.WARNING if notes else logging.INFO):
+        _LOG.log(level, "; ".join([f"{heading}: {describe_size(edit.graph)}", *notes]))
+
+
+def _verdict(comparison: Comparison, exact: bool, data: Path | None) -> str:
+    on = f"{comparison.samples} samples of {data}" if data else "seeded inputs"
+    if not exact:
+        errors = "; ".join(f"{name}: {error}" for name, error in comparison.errors.items())
+        return f"Error against the original, on {on}: {errors}"
+    if comparison.unstable:
+        names = ", ".join(map(repr, sorted(comparison.unstable)))
+        return f"Not checked: on {on}, rounding alone changes {names} in the original"
+    return f"Verified on {on}: outputs differ by {comparison.largest:.1g} of their largest value"

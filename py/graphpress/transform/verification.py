@@ -1,0 +1,284 @@
+"""Compares a transformed graph with its original, by running both."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.library import with_bodies
+from graphpress.graph.nodes import FEEDABLE, attribute
+from graphpress.graph.session import Feeds, TensorSpec, known_specs
+from graphpress.quantize.builtin_modes import to_input_codes
+from graphpress.quantize.fidelity import OutputError
+from graphpress.quantize.samples import Samples
+from graphpress.rewrite.dropout import remove_dropout
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.weights import SMALLEST_MASK
+from graphpress.transform.probes import seeded_feeds
+from graphpress.transform.trial_run import TrialRun, obstacle
+
+# Of an output's largest value. Folding changes how sums round, and nothing more.
+_TOLERANCE, _TOLERANCE_16_BITS = 1e-3, 3e-2
+_NUDGE = 1e-5
+_FIRST_RUN_SECONDS = 60
+
+Results = Mapping[str, np.ndarray]
+
+
+class Unchecked(Exception):
+    """Its message says why the graphs cannot be compared."""
+
+
+@dataclass
+class Probe:
+    """Inputs and the original's results, by the original's names."""
+
+    feeds: Feeds
+    expected: Results
+    seconds: float
+
+
+@dataclass
+class Comparison:
+    fault: str | None = None  # What the result does wrong, on `probe`.
+    probe: Probe | None = None
+    largest: float = 0.0
+    errors: dict[str, OutputError] = field(default_factory=dict)
+    unstable: set[str] = field(default_factory=set)
+    samples: int = 0
+
+
+class Verifier:
+    def __init__(self, original: Graph, outputs: list[str], data: Path | None) -> None:
+        self._original, self._outputs, self._data = original, outputs, data
+        nodes = with_bodies(original.nodes.values(), original.functions)
+        types = {value.type for node in nodes for value in node.attr.values()}
+        is_narrow = types & {tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum}
+        self._tolerance = _TOLERANCE_16_BITS if is_narrow else _TOLERANCE
+
+    def compare(self, edit: Edit, exact: bool) -> Comparison:
+        """Without `exact`, only failing to run is a fault. Raises Unchecked."""
+        fed = _needed_inputs(edit)
+        first_fed = [renamed(name, edit.first_names) for name in fed]
+        reference = self._reference(edit)
+        # What only an assert or a training branch read is needed by the original alone.
+        needed = reference.ancestors(self._outputs, [*first_fed, *edit.pins])
+        extras = [n.name for n in reference.placeholders() if n.name in needed]
+        for graph, outputs, names in (
+            (reference, self._outputs, [*first_fed, *edit.pins]),
+            (edit.graph, edit.outputs, fed),
+        ):
+            if reason := obstacle(graph, outputs, names):
+                raise Unchecked(reason)
+        try:
+            original = TrialRun(reference, self._outputs, [*first_fed, *extras, *edit.pins])
+            specs = self._input_specs(edit, fed, extras)
+        except InputError as error:
+            raise Unchecked(str(error)) from None
+        comparison = Comparison()
+        result = None
+        for probe in self._probes(edit, original, specs):
+            result = result or _Result(edit, probe)
+            comparison.probe, comparison.samples = probe, comparison.samples + 1
+            try:
+                actual = result(probe)
+            except InputError as error:
+                comparison.fault = f"breaks the graph ({error})"
+                break
+            for name, expected in probe.expected.items():
+                comparison.errors.setdefault(name, OutputError()).add(expected, actual[name])
+            if exact:
+                self._judge(comparison, original, probe, actual)
+            if comparison.fault:
+                break
+        return comparison
+
+    def shows_fault(self, edit: Edit, probe: Probe, exact: bool) -> bool:
+        try:
+            actual = _Result(edit, probe)(probe)
+        except InputError:
+            return True
+        distances = (distance(value, actual[name]) for name, value in probe.expected.items())
+        return exact and max(distances, default=0) > self._tolerance
+
+    def _reference(self, edit: Edit) -> Graph:
+        if not edit.removed_active_dropout:
+            return self._original
+        inputs = [renamed(name, edit.first_names) for name in edit.inputs]
+        reference = Edit(self._original.copy(), inputs, self._outputs)
+        remove_dropout(reference)
+        return reference.graph
+
+    def _input_specs(self, edit: Edit, fed: list[str], extras: list[str]) -> dict[str, TensorSpec]:
+        """The result's shapes, which may be narrower, and the original's types."""
+        shaped = [(renamed(name, edit.first_names), edit.graph, name) for name in fed]
+        shaped += [(name, self._original, name) for name in extras]
+        inferred = (
+            known_specs(edit.graph) if any(g[n].op not in FEEDABLE for _, g, n in shaped) else {}
+        )
+        specs = {}
+        for first_name, graph, name in shaped:
+            if graph[name].op in FEEDABLE:
+                declared = self._original[first_name]
+                declared = declared if declared.op in FEEDABLE else graph[name]
+                shape = tf.TensorShape(attribute(graph[name], "shape"))
+                is_open = shape.rank is None or (not shape.rank and graph.versions.producer < 22)
+                sizes = None if is_open else tuple(shape.as_list())
+                specs[first_name] = TensorSpec(attribute(declared, "dtype"), sizes)
+            elif name in inferred:
+                specs[first_name] = inferred[name]
+            else:
+                raise Unchecked(f"the type of the input {name!r} is unknown")
+        return specs
+
+    def _probes(
+        self, edit: Edit, original: TrialRun, specs: dict[str, TensorSpec]
+    ) -> Iterator[Probe]:
+        guesses = (
+            {**feeds, **edit.pins}
+            for feeds in seeded_feeds(self._original, specs, edit.input_range)
+        )
+        if self._data is None:
+            yield _first_that_runs(original, guesses)
+            return
+        # The user's data is for the result, and need not cover what only the original reads.
+        rest = next(guesses, edit.pins)
+        # TensorFlow's quantize_nodes can make the inputs 8-bit, but the data stays float.
+        graph, outputs = (
+            (self._original, self._outputs) if edit.input_range else (edit.graph, edit.outputs)
+        )
+        for feeds in Samples(self._data, graph, outputs):
+            given = {renamed(name, edit.first_names): value for name, value in feeds.items()}
+            try:
+                yield _run(original, {**rest, **given})
+            except InputError as error:
+                raise InputError(
+                    f"{self._data} does not suit the original graph: {error}"
+                ) from None
+
+    def _judge(
+        self, comparison: Comparison, original: TrialRun, probe: Probe, actual: Results
+    ) -> None:
+        distances = {name: distance(value, actual[name]) for name, value in probe.expected.items()}
+        off = {name: size for name, size in distances.items() if size > self._tolerance}
+        if off:
+            # An argmax or a threshold can turn rounding into a large change, in the original too.
+            nudged = original(_nudged(probe.feeds), _FIRST_RUN_SECONDS)
+            for name, size in off.items():
+                if 10 * distance(probe.expected[name], nudged[name]) >= size:
+                    comparison.unstable.add(name)
+                else:
+                    comparison.fault = (
+                        f"changes the output {name!r} {_change(probe.expected[name], actual[name])}"
+                    )
+        kept = (size for name, size in distances.items() if name not in off)
+        comparison.largest = max(comparison.largest, *kept, 0)
+
+
+class _Result:
+    """The transformed graph, fed and read by the original's names."""
+
+    def __init__(self, edit: Edit, probe: Probe) -> None:
+        self._edit = edit
+        names = {first: name for name, first in edit.first_names.items()}
+        self._names = {first: renamed(first, names) for first in probe.feeds}
+        nodes = edit.graph.nodes
+        self._fed = [
+            name
+            for name in self._names.values()
+            if name in edit.inputs or (name in nodes and nodes[name].op in FEEDABLE)
+        ]
+        self._run: TrialRun | None = None
+
+    def __call__(self, probe: Probe) -> Results:
+        edit = self._edit
+        self._run = self._run or TrialRun(edit.graph, edit.outputs, self._fed)
+        feeds = {self._names[first]: value for first, value in probe.feeds.items()}
+        for name in self._fed if edit.input_range else ():
+            if feeds[name].dtype.kind == "f" and attribute(edit.graph[name], "dtype") == tf.quint8:
+                feeds[name] = to_input_codes(feeds[name], *(edit.input_range or (0, 1)))
+        results = self._run(feeds, 10 + 50 * probe.seconds)
+        return {renamed(name, edit.first_names): value for name, value in results.items()}
+
+
+def _needed_inputs(edit: Edit) -> list[str]:
+    needed = edit.graph.ancestors(edit.outputs, edit.inputs)
+    others = [node.name for node in edit.graph.placeholders() if node.name in needed]
+    return list(dict.fromkeys([*edit.inputs, *others]))
+
+
+def _run(original: TrialRun, feeds: Feeds) -> Probe:
+    start = time.monotonic()
+    expected = original(feeds, _FIRST_RUN_SECONDS)
+    return Probe(feeds, expected, time.monotonic() - start)
+
+
+def _first_that_runs(original: TrialRun, guesses: Iterable[Feeds]) -> Probe:
+    """Best is one on which every output has values, and all of them are finite."""
+    probes, failures = [], []
+    for feeds in guesses:
+        try:
+            probes.append(probe := _run(original, feeds))
+        except InputError as error:
+            failures.append(str(error))
+            if "Timed out" in failures[-1]:
+                break
+            continue
+        if all(value.size and _finite(value).all() for value in probe.expected.values()):
+            return probe
+    for probe in probes:
+        if any(_finite(value).any() for value in probe.expected.values()):
+            return probe
+    reason = next(itertools.chain(failures, ["it gives no finite output"]))
+    raise Unchecked(f"the original cannot be fed made-up inputs ({reason})")
+
+
+def _is_float(value: np.ndarray) -> bool:
+    return value.dtype.kind in "fc" or value.dtype.name == "bfloat16"
+
+
+def _finite(value: np.ndarray) -> np.ndarray:
+    return np.isfinite(value) if _is_float(value) else np.ones(value.shape, bool)
+
+
+def _nudged(feeds: Feeds) -> Feeds:
+    random = np.random.default_rng(1)
+
+    def nudge(value: np.ndarray) -> np.ndarray:
+        size = max(_NUDGE, float(np.finfo(value.dtype).eps))
+        return (value * (1 + size * random.choice([-1, 1], value.shape))).astype(value.dtype)
+
+    return {name: nudge(x) if x.dtype.kind == "f" and x.ndim else x for name, x in feeds.items()}
+
+
+def distance(expected: np.ndarray, actual: np.ndarray) -> float:
+    """The largest error as a share of the largest value; for labels, the share that differ."""
+    if expected.shape != actual.shape or (expected.dtype != actual.dtype and _is_float(expected)):
+        return math.inf
+    if not _is_float(expected):
+        return float(np.mean(expected != actual)) if expected.size else 0.0
+    known = np.isfinite(expected)
+    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    expected, actual = expected[known].astype(wide), actual[known].astype(wide)
+    sizes = np.abs(expected)
+    scale = sizes[expected.real > -SMALLEST_MASK].max(initial=0) or 1e-3
+    errors = np.abs(actual - expected) / np.maximum(sizes, scale)
+    return float(np.nan_to_num(errors, nan=math.inf, posinf=math.inf).max(initial=0))
+
+
+def _change(expected: np.ndarray, actual: np.ndarray) -> str:
+    if expected.shape != actual.shape or expected.dtype.kind != actual.dtype.kind:
+        return f"from {expected.dtype}{list(expected.shape)} to {actual.dtype}{list(actual.shape)}"
+    share = distance(expected, actual)
+    return (
+        f"by {share:.2g} of its largest value"
+        if _is_float(expected)
+        else f"in {share:.1%} of its values"
+    )

@@ -1,0 +1,6 @@
+cc_binary(
+    name = "transform",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = ["@tensorflow//:c_api"],
+)
