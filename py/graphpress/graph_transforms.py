@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress.graph.index import Graph
 from graphpress.transform.grammar import parse
 from graphpress.transform.runner import Checking, run_steps
 
@@ -23,6 +24,5 @@ def TransformGraph(
         [each] if isinstance(each, str) else each for each in (inputs, outputs, transforms)
     )
     inputs, outputs = (",".join(names).split(",") for names in (inputs, outputs))
-    return run_steps(
-        input_graph_def, inputs, outputs, parse(" ".join(transforms)), Checking(verify)
-    )
+    steps = parse(" ".join(transforms))
+    return run_steps(Graph(input_graph_def), inputs, outputs, steps, Checking(verify))

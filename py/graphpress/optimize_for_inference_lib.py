@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress.graph.index import Graph
 from graphpress.transform.inference import optimize
 from graphpress.transform.runner import Checking
 
@@ -33,7 +34,7 @@ def optimize_for_inference(
         else [placeholder_type_enum]
     )
     return optimize(
-        input_graph_def,
+        Graph(input_graph_def),
         input_node_names,
         output_node_names,
         types,

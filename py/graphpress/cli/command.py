@@ -3,6 +3,7 @@
 Nothing here imports TensorFlow, and a command imports it only after its flags are read.
 """
 
+import gc
 import importlib
 import logging
 import os
@@ -108,5 +109,12 @@ def load_tensorflow(fastest_float: bool = False) -> None:
     if fastest_float:  # oneDNN is off by default on some CPUs.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow would import Keras too: seconds that few commands have a use for.
+    sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
+    gc.disable()  # Its objects all stay, so looking through them now, later or at exit is waste.
     with silenced_stderr():
         importlib.import_module("tensorflow")
+    gc.freeze()
+    gc.enable()
+    if sys.modules["keras"] is None:
+        del sys.modules["keras"]

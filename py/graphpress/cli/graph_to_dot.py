@@ -43,10 +43,10 @@ def _main() -> None:
     graph_def = read_graph(source)
     if picture_path:
         drawing = draw(graph_def, max_boxes=FLAGS.max_boxes, scope=FLAGS.scope)
-        write_file(picture.render(drawing, picture_path.suffix[1:].lower()), picture_path)
+        write_file([picture.render(drawing, picture_path.suffix[1:].lower())], picture_path)
         print(f"Created picture '{picture_path}'.")
     if text_path:
-        write_file(dot.as_dot(graph_def).encode(), text_path)
+        write_file([dot.as_dot(graph_def).encode()], text_path)
         print(f"Created DOT file '{FLAGS.dot_output}'.")
 
 

@@ -35,11 +35,12 @@ def _main() -> None:
     load_tensorflow()
 
     from graphpress.graph.files import check_writable, read_graph, write_graph
+    from graphpress.graph.index import Graph
     from graphpress.transform.inference import optimize
 
     check_writable(target)
     result = optimize(
-        read_graph(source),
+        Graph(read_graph(source), in_place=True),
         FLAGS.input_names.split(","),
         FLAGS.output_names.split(","),
         types,

@@ -26,7 +26,7 @@ def _main() -> None:
     from graphpress.graph.files import read_graph
     from graphpress.graph.index import Graph
 
-    graph = Graph(read_graph(source))
+    graph = Graph(read_graph(source), in_place=True)
     if FLAGS.json:
         print(json.dumps(summary.as_json(graph), indent=2))
     else:

@@ -33,11 +33,14 @@ def _main() -> None:
     load_tensorflow()
 
     from graphpress.graph.files import check_writable, read_graph, write_graph
+    from graphpress.graph.index import Graph
     from graphpress.transform.runner import run_steps
 
     check_writable(target)
     inputs, outputs = FLAGS.inputs.split(","), FLAGS.outputs.split(",")
-    result = run_steps(read_graph(source), inputs, outputs, steps, verify_flags.read(FLAGS))
+    result = run_steps(
+        Graph(read_graph(source), in_place=True), inputs, outputs, steps, verify_flags.read(FLAGS)
+    )
     write_graph(result, target, FLAGS.output_as_text)
 
 

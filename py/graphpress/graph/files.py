@@ -1,9 +1,11 @@
 """Reading and writing GraphDef files."""
 
 import contextlib
+import itertools
 import json
 import os
 import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,25 +65,31 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: create its folder, or choose a writable one")
 
 
-def serialize(graph_def: GraphDef) -> bytes:
-    with contextlib.suppress(message.EncodeError):
-        if len(data := graph_def.SerializeToString(deterministic=True)) <= MAX_GRAPH_BYTES:
-            return data
-    raise InputError("the graph is over the 2 GB that a GraphDef can hold: split the model")
+def serialize(graph_def: GraphDef) -> Iterator[bytes]:
+    """In pieces: protobuf would need three times the file's size to encode it at once."""
+    rest = GraphDef(**{f.name: value for f, value in graph_def.ListFields() if f.name != "node"})
+    size = 0
+    for part in itertools.chain((GraphDef(node=[node]) for node in graph_def.node), [rest]):
+        with contextlib.suppress(message.EncodeError):
+            size += len(piece := part.SerializeToString(deterministic=True))
+            if size <= MAX_GRAPH_BYTES:
+                yield piece
+                continue
+        raise InputError("the graph is over the 2 GB that a GraphDef can hold: split the model")
 
 
 def write_graph(graph_def: GraphDef, path: Path, as_text: bool = False) -> None:
-    write_file(text_format.MessageToBytes(graph_def) if as_text else serialize(graph_def), path)
+    write_file([text_format.MessageToBytes(graph_def)] if as_text else serialize(graph_def), path)
 
 
-def write_file(data: bytes, path: Path) -> None:
+def write_file(pieces: Iterable[bytes], path: Path) -> None:
     """Writes the whole file or, on any failure, leaves what was there."""
     check_writable(path)
     target = path.resolve()
     partial = target.with_name(f".graphpress-{uuid.uuid4().hex}")
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

@@ -26,9 +26,11 @@ NEXT_ITERATION = ("NextIteration", "RefNextIteration")
 class Graph:
     """Nodes by name. Editing it leaves the GraphDef that it came from as it was."""
 
-    def __init__(self, graph_def: GraphDef) -> None:
-        copy = GraphDef()
-        copy.CopyFrom(graph_def)
+    def __init__(self, graph_def: GraphDef, in_place: bool = False) -> None:
+        """`in_place` saves a copy, for a GraphDef that nothing else will use."""
+        copy = graph_def
+        if not in_place:
+            (copy := GraphDef()).CopyFrom(graph_def)
         self.versions = copy.versions
         self.functions = {each.signature.name: each for each in copy.library.function}
         self.gradients = FunctionDefLibrary(
@@ -52,7 +54,7 @@ class Graph:
         return self.nodes[node_name(edge)]
 
     def copy(self) -> "Graph":
-        return Graph(self.to_graph_def(self.nodes.values()))
+        return Graph(self.to_graph_def(self.nodes.values()), in_place=True)
 
     def put(self, node: NodeDef) -> str:
         """Adds a node, or replaces the one of its name. Returns the name."""
@@ -164,7 +166,7 @@ class Graph:
             graph_def.library.CopyFrom(self.gradients)
             graph_def.library.function.extend(self.functions.values())
         graph_def.node.extend(self.in_order() if nodes is None else nodes)
-        _drop_lost_colocations(graph_def)
+        drop_lost_colocations(graph_def.node)
         return graph_def
 
 
@@ -173,10 +175,10 @@ def renamed(edge: str, names: Mapping[str, str]) -> str:
     return edge.replace(name, names[name], 1) if name in names else edge
 
 
-def _drop_lost_colocations(graph_def: GraphDef) -> None:
+def drop_lost_colocations(nodes: Collection[NodeDef]) -> None:
     """TensorFlow refuses a node that is colocated with one that has gone."""
-    groups = {f"loc:@{node.name}".encode() for node in graph_def.node}
-    for node in graph_def.node:
+    groups = {f"loc:@{node.name}".encode() for node in nodes}
+    for node in nodes:
         if "_class" in node.attr:
             peers = node.attr["_class"].list.s
             peers[:] = [peer for peer in peers if peer in groups]

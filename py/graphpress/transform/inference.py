@@ -14,13 +14,14 @@ from graphpress.rewrite.bypass import remove_pass_through_nodes
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_without_growth
 from graphpress.rewrite.functions import inline_calls
+from graphpress.rewrite.names import merge_duplicate_nodes
 from graphpress.rewrite.pins import pin_by_request
 from graphpress.rewrite.strip import strip_for_inference
 from graphpress.transform.runner import Action, Checking, run_actions, tensors
 
 
 def optimize(
-    graph_def: GraphDef,
+    graph: Graph,
     inputs: Sequence[str],
     outputs: Sequence[str],
     type_enums: Sequence[int],
@@ -28,7 +29,6 @@ def optimize(
     toco_compatible: bool,
     checking: Checking,
 ) -> GraphDef:
-    graph = Graph(graph_def)
     inputs, outputs = (
         tensors(graph, inputs, "--input_names"),
         tensors(graph, outputs, "--output_names"),
@@ -50,6 +50,8 @@ def optimize(
         Action("remove_nodes", remove_pass_through_nodes),
         Action("fold_constants", fold_without_growth),
         Action("fold_batch_norms", fold_batch_norms),
+        # Folding copies weights that layers share.
+        Action("merge_duplicate_nodes", merge_duplicate_nodes),
     ]
     if not toco_compatible:
         actions.append(Action("fuse_resize_and_conv", _fuse))

@@ -12,7 +12,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress import native_files
 from graphpress.errors import InputError
-from graphpress.graph.files import serialize
+from graphpress.graph.files import write_graph
 from graphpress.graph.index import Graph
 from graphpress.rewrite.edit import Edit
 
@@ -41,7 +41,7 @@ def run_native(
         node.attr.pop(_IDENTITY_MARK, None)
         if node.name in hidden:
             node.op = before[node.name].op
-    after = Graph(result)
+    after = Graph(result, in_place=True)
     after.require([*edit.inputs, *edit.outputs], "after it, an input or output")
     after.versions, after.functions, after.gradients = (
         before.versions,
@@ -65,7 +65,7 @@ def _spelled(arguments: Mapping[str, Any]) -> str:
 def _call(graph_def: GraphDef, edit: Edit, transform: str) -> GraphDef:
     with tempfile.TemporaryDirectory(prefix="graphpress-") as folder:
         source, target, log = (Path(folder, name) for name in ("in.pb", "out.pb", "log"))
-        source.write_bytes(serialize(graph_def))
+        write_graph(graph_def, source)
         command = [
             str(native_files.find("transform/transform")),
             f"--in_graph={source}",

@@ -1,9 +1,11 @@
 """Makes up inputs for a graph whose author is not there to ask."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import Shape, attribute
@@ -11,6 +13,10 @@ from graphpress.graph.session import Feeds, TensorSpec
 
 # A graph may take only some sizes, or only positive values: batch, other open sizes, least value.
 _ATTEMPTS = ((2, 32, -1.0), (1, 224, -1.0), (1, 32, 0.1), (1, 256, 0.1), (1, 1, 0.1))
+_SHAPES_OF_UNKNOWN_RANK = ((None, None), (None, None, None, 3), (), (None, None, None, 1), (None,))
+_LAYERS = ("Conv2D", "DepthwiseConv2dNative", "MatMul")
+_KEEP_CHANNELS = ("Identity", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pad", "ResizeBilinear")
+_LARGEST_BATCHED = 2**17
 _MAX_ELEMENTS = 2**24
 
 
@@ -19,11 +25,14 @@ def seeded_feeds(
 ) -> Iterator[Feeds]:
     """Several guesses, the likeliest first. `bounds` is the range of float inputs, if known."""
     readers = graph.readers()
+    sample_sizes = (math.prod(filter(None, spec.shape or ())) for spec in inputs.values())
+    is_large = max(sample_sizes, default=0) > _LARGEST_BATCHED
     for attempt, (batch, length, least) in enumerate(_ATTEMPTS):
+        batch = 1 if is_large else batch
         random = np.random.default_rng(0)
         feeds = {}
-        for name, (dtype, declared) in inputs.items():
-            shape = _guess_shape(graph, readers, name, declared, attempt, dtype)
+        for name, spec in inputs.items():
+            dtype, shape = spec.dtype, _guess_shape(graph, readers, name, spec, attempt)
             sizes = [
                 (length if axis else batch) if n is None else n for axis, n in enumerate(shape)
             ]
@@ -49,35 +58,36 @@ def seeded_feeds(
 
 
 def _guess_shape(
-    graph: Graph, readers: Mapping, name: str, declared: Shape | None, attempt: int, dtype: tf.DType
+    graph: Graph, readers: Mapping[str, list[NodeDef]], name: str, spec: TensorSpec, attempt: int
 ) -> Shape:
-    """The first layer that an input reaches tells its rank and channels."""
+    dtype, declared = spec
     if declared is not None and (len(declared) < 2 or declared[-1] is not None):
         return declared
-    node = graph[name]
-    for _ in range(8):
-        if not (following := [each for each in readers[node.name] if each.op != "Shape"]):
-            break
-        source, node = node.name, following[0]
-        if node.op in ("Conv2D", "DepthwiseConv2dNative", "MatMul") and node.input[0] == source:
-            weights = graph[node.input[1]]
-            while weights.op in ("Identity", "Dequantize"):
-                weights = graph[weights.input[0]]
-            if weights.op == "Const" and attribute(node, "data_format") != "NCHW":
-                sizes = [each.size for each in attribute(weights, "value").tensor_shape.dim]
-                channels = sizes[-1 if attribute(node, "transpose_b") else -2]
-                return (*(declared or (None,) * len(sizes))[:-1], channels)
-            break
+    if dtype.is_floating and (filter_shape := _first_layer(graph, readers, name)):
+        return (*(declared or (None,) * len(filter_shape))[:-1], filter_shape[-2])
     if declared is not None:
         return declared
-    is_flag = (
-        dtype.is_bool or dtype == tf.string or "keep" in name.lower() or "drop" in name.lower()
-    )
-    return (
-        ()
-        if is_flag
-        else ((None, None), (None, None, None, 3), (), (None, None, None, 1), (None,))[attempt]
-    )
+    if dtype == tf.string:
+        return (None,) * (attempt % 2)
+    is_setting = dtype.is_bool or "keep" in name.lower() or "drop" in name.lower()
+    return () if is_setting else _SHAPES_OF_UNKNOWN_RANK[attempt]
+
+
+def _first_layer(graph: Graph, readers: Mapping[str, list[NodeDef]], name: str) -> list[int]:
+    """The shape of the weights that a tensor meets first, which tells its rank and channels."""
+    while following := [node for node in readers[name] if node.op in (*_LAYERS, *_KEEP_CHANNELS)]:
+        node = following[0]
+        if node.op in _KEEP_CHANNELS:
+            name = node.name
+            continue
+        weights = graph[node.input[1]]
+        while weights.op in ("Identity", "Dequantize"):
+            weights = graph[weights.input[0]]
+        if weights.op != "Const" or attribute(node, "data_format") == "NCHW":
+            break
+        sizes = [each.size for each in attribute(weights, "value").tensor_shape.dim]
+        return sizes[::-1] if attribute(node, "transpose_b") else sizes
+    return []
 
 
 def _file_or_text(reading_ops: set[str], random: np.random.Generator) -> bytes:

@@ -11,7 +11,7 @@ from pathlib import Path
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
-from graphpress.graph.index import Graph, renamed
+from graphpress.graph.index import Graph, drop_lost_colocations, renamed
 from graphpress.graph.nodes import node_name, port_of, tensor_name
 from graphpress.graph.signatures import op_definition, output_types
 from graphpress.rewrite.edit import Edit
@@ -38,13 +38,12 @@ class Checking:
 
 
 def run_steps(
-    graph_def: GraphDef,
+    graph: Graph,
     inputs: Sequence[str],
     outputs: Sequence[str],
     steps: Sequence[Step],
     checking: Checking,
 ) -> GraphDef:
-    graph = Graph(graph_def)
     for step in reversed(steps):
         if step.transform.name == "rename_node":
             old, new = (node_name(name) for name in step.arguments.values())
@@ -139,6 +138,7 @@ def _apply(action: Action, edit: Edit) -> Edit:
             raise InputError(f"{action.name}: {problem}") from error
         edit.note(f"skipped, ignoring the error: {problem}")
         return edit
+    drop_lost_colocations(attempt.graph.nodes.values())
     return attempt
 
 

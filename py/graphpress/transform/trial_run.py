@@ -1,10 +1,12 @@
 """Runs a graph of unknown health a few times: without side effects, repeatably, and not forever."""
 
+import copy
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.python.util import _pywrap_util_port
 
 from graphpress.graph.index import Graph
 from graphpress.graph.library import callees, with_bodies
@@ -21,9 +23,17 @@ from graphpress.graph.nodes import (
     port_name,
     set_attributes,
 )
-from graphpress.graph.session import Feeds, in_one_line, open_session, without_annotations
+from graphpress.graph.session import (
+    Feeds,
+    clear_placement,
+    clear_saved_shapes,
+    in_one_line,
+    open_session,
+    without_annotations,
+)
 from graphpress.graph.signatures import op_definition, output_types
 from graphpress.quiet import silenced_stderr
+from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.control_edges import TABLE_INITIALIZERS, is_random
 
 _HARMLESS = (
@@ -50,57 +60,82 @@ def obstacle(graph: Graph, outputs: Sequence[str], fed: Collection[str]) -> str 
     return None
 
 
-def _is_large_weight(node: NodeDef) -> bool:
-    is_large = node.op == "Const" and constant_size(node) > _LARGEST_EMBEDDED
-    return is_large and not node.input and attribute(node, "dtype").is_floating
-
-
 class TrialRun:
-    def __init__(self, graph: Graph, outputs: Sequence[str], fed: Collection[str]) -> None:
-        fed = [name for name in fed if node_name(name) in graph.nodes]
-        self._fed = set(fed)
-        self._weights: dict[str, np.ndarray] = {}
-        self._targets = [
-            name
-            for name in outputs
-            if not output_types(graph[name], graph.functions) and not is_int8(graph[name])
-        ]
-        self._fetches = {name: port_name(name) for name in outputs if name not in self._targets}
-        # An inner node that is fed becomes a placeholder, so that it takes any shape.
-        ports = {e for node in graph.nodes.values() for e in node.input if ":" in e} | set(outputs)
-        with_ports = {node_name(edge) for edge in (*ports, *fed) if ":" in edge}
-        cuts = {
-            n
-            for n in fed
-            if node_name(n) not in with_ports
-            and graph[n].op not in FEEDABLE
-            and output_types(graph[n], graph.functions)
-        }
-        needed = graph.ancestors([*outputs, *fed], [*cuts, *(f"^{name}" for name in cuts)]) | cuts
-        nodes = []
-        for node in (node for node in graph.in_order() if node.name in needed):
-            if node.name in cuts:
-                dtype = tf.as_dtype(output_types(node, graph.functions)[0]).base_dtype
-                node = make_node("Placeholder", node.name, dtype=dtype)
-            elif _is_large_weight(node):
-                self._weights[port_name(node.name)] = constant_value(node)
-                node = make_node("Placeholder", node.name, dtype=attribute(node, "dtype"))
-            nodes.append(without_annotations(graph, node))
-        self._graph_def = graph.to_graph_def(nodes)
+    def __init__(self, original: Graph, outputs: Sequence[str], fed: Collection[str]) -> None:
+        graph = copy.copy(original)  # Its nodes are replaced below, and never changed.
+        graph.nodes = dict(original.nodes)
+        self._fed = {name for name in fed if node_name(name) in graph.nodes}
+        _cut(graph, self._fed, outputs)
+        graph.prune([*outputs, *self._fed])
+        if _pywrap_util_port.IsMklEnabled():
+            _declare_constant_filters(graph, set(map(node_name, self._fed)))
+        self._weight_nodes: list[NodeDef] = []
+        for node in list(graph.nodes.values()):
+            if _is_large_weight(node):
+                self._weight_nodes.append(node)
+                graph.put(make_node("Placeholder", node.name, dtype=attribute(node, "dtype")))
+
+        self._graph_def = graph.to_graph_def()
+        for node in self._graph_def.node:
+            clear_placement(node)
+            clear_saved_shapes(graph, node)
         bodies = (n for function in self._graph_def.library.function for n in function.node_def)
-        for node in (*self._graph_def.node, *bodies):
-            if is_random(node.op):
-                set_attributes(node, seed=1, seed2=1)
-        self._is_random = any(is_random(n.op) for n in with_bodies(nodes, graph.functions))
-        self._session: tf.compat.v1.Session | None = None
+        self._random_nodes = [n for n in (*self._graph_def.node, *bodies) if is_random(n.op)]
+        for node in self._random_nodes:
+            set_attributes(node, seed=1, seed2=1)
+        with_results = (
+            n for n in outputs if is_int8(graph[n]) or output_types(original[n], graph.functions)
+        )
+        self._fetches = {name: port_name(name) for name in with_results}
+        self._targets = [name for name in outputs if name not in self._fetches]
+        self.release()
 
     def __call__(self, feeds: Feeds, seconds: float) -> dict[str, np.ndarray]:
-        values = self._weights | {port_name(k): v for k, v in feeds.items() if k in self._fed}
         options = tf.compat.v1.RunOptions(timeout_in_ms=int(seconds * 1000))
         with silenced_stderr(), in_one_line("it does not run"):  # Print nodes would chatter.
-            if self._session is None or self._is_random:  # A new one starts the numbers again.
+            if self._session is None or self._random_nodes:  # A new one starts the numbers again.
                 self._session = open_session(self._graph_def, optimized=False)
+                self._weights = {port_name(n.name): constant_value(n) for n in self._weight_nodes}
+            values = self._weights | {port_name(k): v for k, v in feeds.items() if k in self._fed}
             if self._targets:
                 self._session.run(self._targets, values, options)
             results = self._session.run(self._fetches, values, options)
         return {name: np.asarray(value) for name, value in results.items()}
+
+    def release(self) -> None:
+        """Frees its copies of the weights, until the next call."""
+        self._session: tf.compat.v1.Session | None = None
+        self._weights: dict[str, np.ndarray] = {}
+
+
+def _cut(graph: Graph, fed: Collection[str], outputs: Sequence[str]) -> None:
+    """An inner node that is fed becomes a placeholder, so that it takes any shape."""
+    edges = [*outputs, *fed, *(edge for node in graph.nodes.values() for edge in node.input)]
+    with_ports = {node_name(edge) for edge in edges if ":" in edge}
+    for node in map(graph.__getitem__, fed):
+        types = output_types(node, graph.functions)
+        if types and node.name not in with_ports and node.op not in FEEDABLE:
+            graph.put(make_node("Placeholder", node.name, dtype=tf.as_dtype(types[0]).base_dtype))
+
+
+def _declare_constant_filters(graph: Graph, fed: Collection[str]) -> None:
+    """At batch 1, oneDNN is 1,000 times slower unless it is told that a filter is constant.
+
+    TensorFlow tells it only of Const nodes, so this makes the substitution in its stead.
+    """
+    constants = Constants(graph, fed, dequantize=True)
+    for node in list(graph.nodes.values()):
+        if (
+            node.op == "Conv2D"
+            and constants.has(node.input[1])
+            and attribute(node, "T") == tf.float32
+        ):
+            node = without_annotations(graph, node)
+            node.op = "_MklNativeConv2D"
+            set_attributes(node, is_filter_const=True, _kernel="MklNameChangeOp")
+            graph.put(node)
+
+
+def _is_large_weight(node: NodeDef) -> bool:
+    is_large = node.op == "Const" and constant_size(node) > _LARGEST_EMBEDDED
+    return is_large and not node.input and attribute(node, "dtype").is_floating

@@ -146,7 +146,9 @@ class Verifier:
             for feeds in seeded_feeds(self._original, specs, edit.input_range)
         )
         if self._data is None:
-            yield _first_that_runs(original, guesses)
+            probe = _first_that_runs(original, guesses)
+            original.release()
+            yield probe
             return
         # The user's data is for the result, and need not cover what only the original reads.
         rest = next(guesses, edit.pins)
