@@ -2,8 +2,7 @@
 
 import heapq
 import itertools
-import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -108,8 +107,9 @@ def _join_runs(boxes: list[Box], sources: Sources, room: int) -> list[Box]:
 
 
 def shared_scope(boxes: Sequence[Box]) -> str:
-    """The start that all the names have in common, and that labels can leave out."""
-    scopes = [
-        posixpath.dirname(name).lstrip("/") for box in boxes for name in (box.first, box.last)
-    ]
-    return posixpath.commonpath(scopes or [""]) + "/"
+    """The start that most names have in common, and that labels can leave out."""
+    paths = [box.last.split("/")[:-1] for box in boxes]
+    starts = Counter("/".join([*path[:end], ""]) for path in paths for end in range(len(path) + 1))
+    return max(
+        (start for start, count in starts.items() if count >= 0.8 * len(boxes)), key=len, default=""
+    )

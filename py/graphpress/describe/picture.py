@@ -1,16 +1,16 @@
 """Draws a graph with Graphviz."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 
 import graphviz
 
 from graphpress.describe.boxes import Box, group, shared_scope
 from graphpress.describe.layers import Layers
 from graphpress.errors import InputError
-from graphpress.graph import cost
+from graphpress.graph import control_flow, cost
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import data_inputs, is_int8, node_name
+from graphpress.graph.nodes import FEEDABLE, data_inputs, is_int8, node_name
 
 _FILLS = {
     "input or output": "#ffe9b0",
@@ -21,82 +21,72 @@ _FILLS = {
 _PLUMBING = ("Identity", "IdentityN", "NoOp", "Reshape", "Squeeze", "Shape", "Int8FindQuantization")
 _CONVERSIONS = ("QuantizeV2", "Requantize", "RequantizationRange", "Dequantize")
 _OPS_SHOWN = 4
+_MAX_FAN_OUT = 8
+_LINES = {"fontname": "Helvetica", "fontsize": "11", "color": "#777777"}
+_GRAPH_STYLE = _LINES | {"ranksep": "0.3", "nodesep": "0.25", "labelloc": "t"}
+_BOX_STYLE = _LINES | {"shape": "box", "style": "rounded,filled"}
+_EDGE_STYLE = _LINES | {"fontsize": "9", "arrowsize": "0.7"}
 
 
 def draw(graph: Graph, max_boxes: int, scope: str) -> graphviz.Digraph:
-    """Weights, and what is computed from them alone, count as part of the node that reads them."""
     if max_boxes < 2:
         raise InputError(f"--max_boxes={max_boxes} is too few: use 2 or more")
     layers = Layers(graph)
-    graph = layers.graph
-    nodes = [
-        node for node in graph.in_order() if node.name not in layers.stored and node.op != "NoOp"
-    ]
-    nodes = nodes or graph.in_order()
-    inside = {node.name for node in nodes if node.name.startswith(scope)}
-    if not inside:
-        raise InputError(f"--scope={scope} matches no node: give the start of some nodes' names")
-    outside = (
-        {node_name(e) for name in inside for e in data_inputs(graph[name])} - inside - layers.stored
-    )
-    shown = inside | outside
-    sources = {
-        node.name: [
-            n for n in map(node_name, data_inputs(node)) if n in shown and node.name in inside
-        ]
-        for node in nodes
-        if node.name in shown
+    edges, ends = _shown_edges(layers, scope)
+    # A training flag's edges would cross the whole picture.
+    fan_outs = Counter(node_name(edge) for inputs in edges.values() for edge in inputs)
+    hubs = {name for name in ends if fan_outs[name] > _MAX_FAN_OUT}
+    edges = {
+        name: [e for e in inputs if node_name(e) not in hubs] for name, inputs in edges.items()
     }
-    read = {name for names in sources.values() for name in names}
-    ends = {name for name, names in sources.items() if not names or name not in read}
-    ends = {
-        name
-        for name in ends
-        if name in outside or name not in read or "Placeholder" in graph[name].op
-    }
+    sources = {name: list(map(node_name, inputs)) for name, inputs in edges.items()}
     boxes = group(sources, ends if len(ends) <= max_boxes // 4 else (), max_boxes)
-    prefix = shared_scope([box for box in boxes if box.nodes[0] not in ends])
 
-    picture = graphviz.Digraph(
-        graph_attr={"ranksep": "0.3", "nodesep": "0.25", "fontname": "Helvetica", "labelloc": "t"},
-        node_attr={
-            "shape": "box",
-            "style": "rounded,filled",
-            "fontname": "Helvetica",
-            "fontsize": "11",
-            "color": "#777777",
-        },
-        edge_attr={
-            "fontname": "Helvetica",
-            "fontsize": "9",
-            "color": "#777777",
-            "arrowsize": "0.7",
-        },
-    )
-    kinds = [
-        "input or output" if box.nodes[0] in ends and len(box.nodes) == 1 else _kind(graph, box)
-        for box in boxes
-    ]
-    for index, (box, kind) in enumerate(zip(boxes, kinds, strict=True)):
-        picture.node(str(index), _label(layers, box, prefix), fillcolor=_FILLS[kind])
-    box_of = {name: index for index, box in enumerate(boxes) for name in box.nodes}
-    edges: dict[tuple[int, int], dict[str, None]] = {}
-    for name in (name for name in sources if name in inside):
-        for edge in data_inputs(graph[name]):
-            if (source := box_of.get(node_name(edge), box_of[name])) != box_of[name]:
-                edges.setdefault((source, box_of[name]), {})[_shape(layers, edge)] = None
-    for (source, target), shapes in edges.items():
-        picture.edge(
-            str(source), str(target), _text([f" {shape}" for shape in shapes if shape][:2])
-        )
-    cells = "".join(
+    picture = graphviz.Digraph(graph_attr=_GRAPH_STYLE, node_attr=_BOX_STYLE, edge_attr=_EDGE_STYLE)
+    prefix, kinds = shared_scope([box for box in boxes if box.last not in ends]), set()
+    for index, box in enumerate(boxes):
+        lines = _label(layers, box, prefix)
+        lines += [f"read {fan_outs[name]} times" for name in box.nodes if name in hubs]
+        kinds.add(kind := "input or output" if set(box.nodes) <= ends else _kind(layers.graph, box))
+        picture.node(str(index), _text(lines), fillcolor=_FILLS[kind])
+    box_of = {name: str(index) for index, box in enumerate(boxes) for name in box.nodes}
+    arrows: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for name, inputs in edges.items():
+        for edge in (edge for edge in inputs if box_of[node_name(edge)] != box_of[name]):
+            arrows[box_of[node_name(edge)], box_of[name]][_shape(layers, edge)] = None
+    for (source, target), shapes in arrows.items():
+        picture.edge(source, target, _text([f" {shape}" for shape in shapes if shape][:2]))
+    key = "".join(
         f'<td bgcolor="{fill}">{kind}</td>' for kind, fill in _FILLS.items() if kind in kinds
     )
     picture.attr(
-        label=f'<<table border="0" cellspacing="6" cellpadding="4"><tr>{cells}</tr></table>>',
-        fontsize="11",
+        label=f'<<table border="0" cellspacing="6" cellpadding="4"><tr>{key}</tr></table>>'
     )
     return picture
+
+
+def _shown_edges(layers: Layers, scope: str) -> tuple[dict[str, list[str]], set[str]]:
+    """The data inputs of each node that is drawn, and which nodes are inputs or outputs.
+
+    Weights, and what is computed from them alone, count as part of the node that reads them.
+    """
+    graph, readers = layers.graph, layers.graph.readers()
+    read = {node_name(edge) for node in graph.nodes.values() for edge in data_inputs(node)}
+    only_waited_for = readers.keys() - read
+    hidden = layers.stored | only_waited_for | {n for n in graph.nodes if graph[n].op == "NoOp"}
+    hidden = hidden if len(hidden) < len(graph.nodes) else set()
+    edges = {
+        node.name: [edge for edge in data_inputs(node) if node_name(edge) not in hidden]
+        for node in graph.in_order()
+        if node.name not in hidden and node.name.startswith(scope)
+    }
+    if not edges:
+        raise InputError(f"--scope={scope} matches no node: give the start of some nodes' names")
+    outside = sorted(
+        {node_name(edge) for inputs in edges.values() for edge in inputs} - edges.keys()
+    )
+    ends = {name for name in edges if name not in readers or graph[name].op in FEEDABLE}
+    return {name: [] for name in outside} | edges, {*ends, *outside}
 
 
 def render(picture: graphviz.Digraph, format: str) -> bytes:
@@ -119,10 +109,16 @@ def _kind(graph: Graph, box: Box) -> str:
     return "8-bit" if all(n.op in (*_PLUMBING, "Min", "Max") for n in in_float) else "partly 8-bit"
 
 
-def _label(layers: Layers, box: Box, prefix: str) -> str:
+def _label(layers: Layers, box: Box, prefix: str) -> list[str]:
     first, last = (_shortened(name.removeprefix(prefix)) for name in (box.first, box.last))
     ops = Counter(layers.graph[name].op for name in box.nodes)
-    ranked = sorted(ops, key=lambda op: (op in _PLUMBING, "Conv" not in op and op not in cost.OPS))
+    ranked = sorted(
+        ops,
+        key=lambda op: (
+            op in (*_PLUMBING, *control_flow.OPS),
+            "Conv" not in op and op not in cost.OPS,
+        ),
+    )
     parts = [
         op if ops[op] == 1 else f"{ops[op]}\N{NO-BREAK SPACE}{op}" for op in ranked[:_OPS_SHOWN]
     ]
@@ -132,7 +128,7 @@ def _label(layers: Layers, box: Box, prefix: str) -> str:
     )
     if (parameters := sum(layers.parameters.get(name, 0) for name in box.nodes)) >= 100:
         lines.append(f"{parameters:,} parameters")
-    return _text(lines)
+    return lines
 
 
 def _shortened(name: str) -> str:
