@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+from graphpress.cli import dispatch
 from graphpress.errors import InputError
 from graphpress.graph.files import read_graph, write_graph
 from support import (
@@ -80,9 +81,7 @@ def test_the_originals_flags_and_its_default_mode():
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["quantize_graph", "benchmark_model", "compare_speed", "demo", None]
-)
+@pytest.mark.parametrize("name", [*dispatch.TOOLS, None])
 def test_help_is_short_has_an_example_and_needs_no_tensorflow(name):
     result = tool("graphpress", *filter(None, [name, "--help"]), PYTHONPROFILEIMPORTTIME="1")
     assert result.returncode == 0
@@ -126,9 +125,11 @@ def test_files_that_are_not_graphs():
             read_graph(Path(path))
 
 
-def test_a_text_graph_as_windows_saves_it():
-    Path("graph.pbtxt").write_text(str(NETWORK), "utf-8-sig", newline="\r\n")
-    assert read_graph(Path("graph.pbtxt")) == NETWORK
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["graph.pbtxt", "graph.pb"])
+def test_a_text_graph_as_windows_saves_it(encoding, name):
+    Path(name).write_text(str(NETWORK), encoding, newline="\r\n")
+    assert read_graph(Path(name)) == NETWORK
 
 
 def test_graphs_that_cannot_be_quantized():

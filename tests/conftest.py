@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +8,8 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # As on most Intel CPUs: TensorFlow then runs NCHW, and prints a notice that our tools must hide.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Set-up puts Graphviz beside the interpreter, and Bazel's PATH has neither.
+os.environ["PATH"] += os.pathsep + os.path.dirname(sys.executable)
 
 settings.register_profile(
     "seeded",
@@ -21,3 +25,10 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def log(caplog):
+    """What the tools tell the user."""
+    caplog.set_level(logging.INFO, "graphpress")
+    return caplog

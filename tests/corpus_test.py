@@ -7,9 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
+from tensorflow.python.tools import optimize_for_inference_lib as original_tool
 
-from support import decibels, load, quantize, session
+from graphpress.freeze_graph import freeze_graph
+from graphpress.optimize_for_inference_lib import optimize_for_inference
+from support import decibels, load, quantize, session, v1
 
 CORPUS = Path(os.environ.get("GRAPHPRESS_CORPUS") or "absent").absolute()
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="GRAPHPRESS_CORPUS names no folder")
@@ -86,3 +90,81 @@ def test_keyword_spotters_still_hear_the_words(name, calibration):
     labels = (CORPUS / "models" / name / "labels.txt").read_text().split()
     scores = results(result, spec["name"], clips[:3], output)
     assert [labels[index] for index in scores.argmax(1)] == ["yes", "no", "_silence_"]
+
+
+def sample(spec):
+    if "constant" in spec:
+        return spec["constant"]
+    if spec["dtype"] == "string":
+        return (
+            spec["examples"][:1] if spec["shape"] else (CORPUS / "data/speech/yes.wav").read_bytes()
+        )
+    return np.float32(np.random.default_rng(0).uniform(*spec.get("range", (-1, 1)), spec["shape"]))
+
+
+class Depthwise(tf.keras.layers.DepthwiseConv2D):
+    def __init__(self, groups=1, **arguments):
+        super().__init__(**arguments)
+
+
+def run_unfrozen(form, path, feeds, outputs):
+    """Through TensorFlow's own loaders, helped past what they refuse."""
+    if form == "keras_h5":
+        layers = {"DepthwiseConv2D": Depthwise}
+        return [tf.keras.models.load_model(path, layers, compile=False)(*feeds.values())]
+    with tf.Graph().as_default(), v1.Session() as opened:
+        if form == "frozen_graphdef":
+            tf.import_graph_def(load(path), name="")
+        elif form == "tf1_checkpoint":
+            meta_graph = v1.MetaGraphDef.FromString(Path(f"{path}.meta").read_bytes())
+            for node in meta_graph.graph_def.node:
+                node.attr.pop("_output_shapes", None)
+            v1.train.import_meta_graph(meta_graph, clear_devices=True).restore(opened, path)
+        else:
+            v1.saved_model.loader.load(opened, ["serve"], path)
+        return opened.run(outputs, feeds)
+
+
+def run_frozen(graph_def, feeds, outputs):
+    names = {node.name for node in graph_def.node}
+    fed = {
+        f"{name.removesuffix(':0')}:0": x
+        for name, x in feeds.items()
+        if name.removesuffix(":0") in names
+    }
+    with session(graph_def) as opened:
+        return opened.run([name if ":" in name else f"{name}:0" for name in outputs], fed)
+
+
+@pytest.mark.parametrize("folder", sorted(CORPUS.glob("models/*")), ids=lambda folder: folder.name)
+def test_every_model_freezes_and_optimizes_to_the_same_outputs(folder, log):
+    description = json.loads((folder / "model.json").read_text())
+    form, path = description["format"], str(folder / description["path"])
+    feeds = {spec["name"]: sample(spec) for spec in description["inputs"]}
+    outputs = [spec["name"] for spec in description["outputs"]]
+    if form == "frozen_graphdef":
+        frozen = load(path)
+    else:
+        source = (
+            {"input_meta_graph": f"{path}.meta"}
+            if "checkpoint" in form
+            else {"input_saved_model_dir": path}
+        )
+        frozen = freeze_graph("", "", True, path, ",".join(outputs), "", "", "", True, "", **source)
+    specs = [spec for spec in description["inputs"] if "constant" not in spec]
+    inputs = [spec["name"].removesuffix(":0") for spec in specs]
+    types = [tf.as_dtype(spec["dtype"]).as_datatype_enum for spec in specs]
+    optimized = optimize_for_inference(frozen, inputs, outputs, types)
+    assert "Verified" in log.text
+
+    expected = run_unfrozen(form, path, feeds, outputs)
+    for graph_def in (frozen, optimized):
+        for actual, wanted in zip(run_frozen(graph_def, feeds, outputs), expected, strict=True):
+            if actual.dtype == object:
+                np.testing.assert_array_equal(actual, wanted)
+            else:
+                np.testing.assert_allclose(actual, wanted, 0, 1e-4 * np.abs(wanted).max())
+    ends = list({name.partition(":")[0] for name in outputs})
+    assert len(optimized.node) <= len(
+        original_tool.optimize_for_inference(frozen, inputs, ends, types).node
+    )

@@ -1,15 +1,6 @@
 """The manual's Python examples run."""
 
-import re
-from pathlib import Path
-
-from support import build, decibels, inputs, quantize, run, save, small_network
-
-ROOT = Path(__file__).absolute().parent.parent
-
-
-def examples(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+from support import build, decibels, examples, inputs, quantize, run, save, small_network
 
 
 def test_the_readme_runs_a_quantized_graph():
@@ -23,3 +14,12 @@ def test_the_readme_runs_a_quantized_graph():
 def test_the_ops_page_calls_layers(capsys):
     exec(examples("docs/ops.md"), {})
     assert capsys.readouterr().out == "(1, 4, 4, 16)\n"
+
+
+def test_the_pipeline_pages_examples():
+    network, images = build(small_network), inputs(2, 12, 12, 3)
+    names = {"graph_def": network}
+    for page in ("docs/transforms.md", "docs/inspecting.md"):
+        exec(examples(page).replace("logits", "output"), names)
+    for name in ("optimized", "small"):
+        assert decibels(run(network, images), run(names[name], images)) > 30

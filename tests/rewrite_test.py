@@ -1,4 +1,4 @@
-"""The rewrites before quantization keep every output, and fold all that they should."""
+"""Folding keeps every output, and folds all that it should."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import tensorflow as tf
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_constant, make_node
 from graphpress.rewrite.pipeline import simplify
-from support import build, inputs, ops, outputs_of, run, v1
+from support import assert_same, build, inputs, ops, outputs_of, run, transform, v1
 
 SHAPE = (2, 8, 8, 8)  # Equal sizes, so that a factor on the wrong axis would still broadcast.
 PLUMBING = {"Placeholder", "Const", "Identity"}
@@ -49,6 +49,7 @@ SPELLINGS = {
 }
 CONVOLUTIONS = {
     "Conv2D": lambda x, w: w.conv(x, 8),
+    "Conv2DBackpropInput": lambda x, w: tf.nn.conv2d_transpose(x, w(3, 3, 8, 8), (2, 16, 16, 8), 2),
     "DepthwiseConv2dNative": lambda x, w: tf.nn.depthwise_conv2d(
         x[..., :4], w(3, 3, 4, 2), [1] * 4, "SAME"
     ),
@@ -192,3 +193,128 @@ def test_a_depthwise_with_explicit_padding_folds_and_still_runs():
         return tf.nn.depthwise_conv2d(x, w(3, 3, 8, 1), [1] * 4, edges) * w(8) + w(8)
 
     assert simplified(build(function, SHAPE)) == {"Pad", "DepthwiseConv2dNative", "BiasAdd"}
+
+
+def folded(function, flow=2, tolerance=2e-5):
+    """With no fold_constants before it."""
+    graph_def = build(function, SHAPE, flow=flow)
+    result = transform(graph_def, "fold_batch_norms")
+    assert_same(graph_def, result, inputs(*SHAPE), tolerance=tolerance)
+    return set(ops(result)) - PLUMBING
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_the_transform_needs_no_constants_folded_first(spelling):
+    assert folded(lambda x, w: SPELLINGS[spelling](w.conv(x, 8, dilations=2), w)) == {
+        "Conv2D",
+        "BiasAdd",
+    }
+
+
+def half_conv(x, w):
+    return tf.nn.conv2d(tf.cast(x, tf.float16), np.float16(w(3, 3, 8, 8)), 1, "SAME")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: half_conv(x, w) * np.float16(w(8)) + np.float16(w(8)),
+        lambda x, w: w.batch_norm(half_conv(x, w)),
+        lambda x, w: keras_arithmetic(tf.cast(half_conv(x, w), tf.float32), w),
+    ],
+)
+def test_float16_folds(function):
+    assert folded(function, tolerance=0.01) == {"Cast", "Conv2D", "BiasAdd"}
+
+
+def test_a_scale_alone_adds_no_bias():
+    assert folded(lambda x, w: w.conv(x, 8) * w(8)) == {"Conv2D"}
+
+
+def test_three_dimensions_fold():
+    left = folded(lambda x, w: tf.nn.conv3d(x[None], w(2, 2, 2, 8, 8), [1] * 5, "SAME") * w(8))
+    assert left == {"StridedSlice", "Conv3D"}
+
+
+@pytest.mark.parametrize(("axis", "widths"), [(3, (3, 5)), (-1, (4, 4)), (1, (8, 8))])
+def test_a_batch_norm_after_a_concat_folds_into_each_part(axis, widths):
+    def function(x, w):
+        parts = [w.conv(x, widths[0]), w.conv(x, widths[1]) + w(widths[1])]
+        return w.batch_norm(tf.concat(parts, axis))
+
+    assert folded(function) == {"Conv2D", "BiasAdd", "ConcatV2"}
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_batch_norms_fold_in_loops_and_branches(inside):
+    def function(x, w):
+        outer = tf.constant(w(3, 3, 8, 8))
+
+        def layer(y):
+            return w.batch_norm(tf.nn.conv2d(y, w(3, 3, 8, 8) if inside else outer, 1, "SAME"))
+
+        x = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, layer(y)), (0, x))[1]
+        return tuple(
+            tf.cond(tf.reduce_max(x) > top, lambda: layer(x), lambda: x) for top in (0, 99)
+        )
+
+    assert "FusedBatchNormV3" not in folded(function, flow=1)
+
+
+def statistics_are_read(x, w):
+    y, mean, _ = v1.nn.fused_batch_norm(w.conv(x, 8), *[w.positive(8)] * 4, is_training=False)
+    return y + mean
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (raw_result_is_read, "raw result is used elsewhere"),
+        (raw_result_is_an_output, "raw result is used elsewhere"),
+        (in_training, "training mode"),
+        (statistics_are_read, "statistics are read"),
+        (lambda x, w: w.batch_norm(tf.nn.relu(w.conv(x, 8))), "follows no layer"),
+        (lambda x, w: w.batch_norm(tf.nn.conv2d(x, x[:, :2], 1, "SAME")), "weights are not"),
+        (lambda x, w: w.conv(x, 8) * w(8, 1), "one for each channel"),
+        (lambda x, w: half_conv(x * 1e-3, w) * np.float16(6e4) * np.float16(60), "not be finite"),
+    ],
+)
+def test_a_refusal_gives_its_reason(function, reason, log):
+    assert folded(function, tolerance=0.01) & {"FusedBatchNormV3", "Mul"}
+    assert reason in log.text
+
+
+def test_a_tensor_that_is_fed_is_no_constant():
+    graph_def = build(lambda x, w: w.conv(x, 8) * tf.exp(tf.constant(w(8), name="gain")), SHAPE)
+    result = transform(graph_def, "fold_constants fold_batch_norms", ["input", "gain"])
+    assert_same(graph_def, result, {"input": inputs(*SHAPE), "gain": inputs(8)})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "left"),
+    [
+        ("", set()),
+        ("(exclude_op=Exp)", {"Exp", "Neg"}),
+        ("(exclude_node=Neg)", {"Neg"}),
+        ("(max_constant_size_in_bytes=100)", {"Fill"}),
+    ],
+)
+def test_fold_constants_and_its_arguments(arguments, left):
+    def function(x, w):
+        return (
+            x * -tf.exp(w(8))
+            + tf.fill(tf.raw_ops.Shape(input=tf.tile(x, [64, 1, 1, 1])), 2.0)[:2] * x
+        )
+
+    graph_def = build(function, SHAPE)
+    result = transform(graph_def, f"fold_constants{arguments}")
+    assert_same(graph_def, result, inputs(*SHAPE))
+    assert set(ops(result)) - PLUMBING - {"StridedSlice"} == {"Mul", "AddV2"} | left
+
+
+def test_a_folded_fill_stays_small_and_an_open_batch_stays_open():
+    graph_def = build(lambda x, w: (tf.fill([999, 999], 2.0), tf.reshape(x, [tf.shape(x)[0], -1])))
+    result = transform(graph_def, "fold_constants")
+    assert "Fill" not in ops(result)
+    assert result.ByteSize() < 1000
+    assert_same(graph_def, result, inputs(5, 12, 12, 3))

@@ -1,6 +1,9 @@
 """Builds, quantizes and runs small graphs for the tests."""
 
+import contextlib
+import copy
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,12 +15,14 @@ import tensorflow as tf
 
 import graphpress
 from graphpress import native_files
+from graphpress.graph_transforms import TransformGraph
 from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.samples import Samples
 
 v1 = tf.compat.v1
-FIXTURES = Path(__file__).absolute().parent / "fixtures"
+ROOT = Path(__file__).absolute().parent.parent
+FIXTURES = ROOT / "tests/fixtures"
 
 
 class Weights:
@@ -47,9 +52,9 @@ class Weights:
         return v1.nn.fused_batch_norm(x, *statistics, is_training=False, **options)[0]
 
 
-def build(function, shape=(None, 12, 12, 3), seed=0):
+def build(function, shape=(None, 12, 12, 3), seed=0, flow=2):
     """The graph of function(input, weights). Its results are `output`, `output_1` and so on."""
-    with tf.Graph().as_default() as graph:
+    with tf.Graph().as_default() as graph, control_flow(flow):
         results = function(v1.placeholder(tf.float32, shape, "input"), Weights(seed))
         for result in results if isinstance(results, tuple) else (results,):
             tf.identity(result, name="output")
@@ -90,14 +95,42 @@ def quantize(graph_def, data=None, outputs=None, **options):
 def session(graph_def, **config):
     graphpress.load_ops()
     with tf.Graph().as_default() as graph:
-        tf.import_graph_def(graph_def, name="")
+        tf.import_graph_def(copy.deepcopy(graph_def), name="")  # It fills in defaults.
     return v1.Session(graph=graph, config=v1.ConfigProto(**config))
 
 
 def run(graph_def, feeds, output="output"):
     feeds = feeds if isinstance(feeds, dict) else {"input": feeds}
-    with session(graph_def) as opened:
+    with session(graph_def, operation_timeout_in_ms=60_000) as opened:
         return opened.run(f"{output}:0", {f"{name}:0": value for name, value in feeds.items()})
+
+
+def transform(graph_def, transforms, inputs=("input",), outputs=None, verify=False):
+    """Without the tool's own check, so that each test judges for itself."""
+    return TransformGraph(
+        graph_def, inputs, outputs or outputs_of(graph_def), [transforms], verify=verify
+    )
+
+
+def assert_same(original, result, feeds, original_feeds=None, tolerance=2e-5):
+    """`original_feeds` are what only the original takes."""
+    feeds = feeds if isinstance(feeds, dict) else {"input": feeds}
+    for output in outputs_of(original):
+        expected = run(original, feeds | (original_feeds or {}), output)
+        actual = run(result, feeds, output)
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
+
+
+@contextlib.contextmanager
+def control_flow(version):
+    """Version 1 is Switch and Merge, and version 2 is If and While."""
+    if version == 1:
+        v1.disable_control_flow_v2()
+    try:
+        yield
+    finally:
+        v1.enable_control_flow_v2()
 
 
 def decibels(expected, actual):
@@ -118,6 +151,10 @@ def load(path):
     return v1.GraphDef.FromString(Path(path).read_bytes())
 
 
+def examples(page, language="python"):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
 def _call(command, environment):
     # A user's shell has no log level.
     inherited = {
@@ -129,6 +166,12 @@ def _call(command, environment):
 def tool(name, *flags, **environment):
     """Runs a built tool, as a user would."""
     return _call([native_files.find(name), *flags], environment)
+
+
+def shell(script):
+    """Runs commands with the built tools on the PATH."""
+    path = os.pathsep.join([str(native_files.find("graphpress").parent), os.environ["PATH"]])
+    return _call(["bash", "-ec", script], {"PATH": path})
 
 
 def python(script, **environment):

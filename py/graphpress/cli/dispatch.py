@@ -20,7 +20,7 @@ import sys
 
 from graphpress.cli.command import fail
 
-_TOOLS = (
+TOOLS = (
     "freeze_graph",
     "optimize_for_inference",
     "transform_graph",
@@ -38,10 +38,10 @@ def run() -> None:
     tool = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
     if tool in ("-h", "--help"):
         print(__doc__, end="")
-    elif tool in _TOOLS:
+    elif tool in TOOLS:
         importlib.import_module(f"graphpress.cli.{tool}").run()
     else:
-        fail(f"{tool!r} is not a tool: use one of {', '.join(_TOOLS)}")
+        fail(f"{tool!r} is not a tool: use one of {', '.join(TOOLS)}")
 
 
 if __name__ == "__main__":

@@ -125,19 +125,20 @@ def _tensor(node: NodeDef) -> str:
     for index, value in enumerate(values):
         starts = sum(index % stride == 0 for stride in strides)
         ends = sum((index + 1) % stride == 0 for stride in strides)
-        word = (
-            repr(value)[2:-1]
-            if isinstance(value, bytes)
-            else f"{float(value):g}"
-            if isinstance(value, np.floating)
-            else str(value * 1)
-        )
-        text += "[" * starts + " " * (not starts and index > 0) + word + "]" * ends
+        text += "[" * starts + " " * (not starts and index > 0) + _word(value) + "]" * ends
     if len(values) < math.prod(shape):
         open_rows = sum(len(values) % stride != 0 for stride in strides)
         text += "..." * bool(strides and len(values) % strides[0]) + "]" * open_rows + "..."
     sizes = ",".join(map(str, shape))
     return f"Tensor<type: {_type_name(tensor.dtype)} shape: [{sizes}] values: {text}>"
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, bytes):
+        return repr(value)[2:-1]
+    number = value.item()
+    number = number[0] if isinstance(number, tuple) else number  # A quantized type is a record.
+    return f"{number:g}" if isinstance(number, float) else str(number * 1)
 
 
 def as_json(graph: Graph) -> dict[str, Any]:

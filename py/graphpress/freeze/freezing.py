@@ -14,7 +14,7 @@ from graphpress.freeze.state import Recipe, embed_table, is_table, restore
 from graphpress.freeze.variables import replace_variables
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
-from graphpress.graph.nodes import FEEDABLE, VARIABLES, attribute, node_name, tensor_name
+from graphpress.graph.nodes import FEEDABLE, VARIABLES, attribute, node_name
 from graphpress.graph.session import clear_saved_shapes
 from graphpress.rewrite.control_edges import drop_idle_control_edges
 from graphpress.rewrite.edit import Edit
@@ -73,10 +73,9 @@ def freeze_keras(path: Path, request: Request) -> GraphDef:
 def _freeze(
     graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request, guesses: Sequence[str]
 ) -> GraphDef:
-    outputs = list(map(tensor_name, request.outputs))
+    outputs = graph.tensors(request.outputs, "--output_node_names")
     if not outputs:
         raise InputError(f"--output_node_names is required; perhaps {','.join(guesses[:5])}")
-    graph.require(outputs, "--output_node_names")
     graph.require(request.allowed, "--variable_names_whitelist")
     graph.require(request.denied, "--variable_names_denylist")
     allowed, denied = set(map(node_name, request.allowed)), set(map(node_name, request.denied))

@@ -83,13 +83,15 @@ class _Rewriter:
         elif node.op in ("While", "StatelessWhile"):
             self._retype(node, "T", handles, are_results=True)
             for name in ("cond", "body"):
-                self._specialize(node.attr[name].func, handles)
+                self._specialize(node, node.attr[name].func, handles)
         elif node.op in ("If", "StatelessIf", "Case", "StatelessCase"):
             arguments = {index - 1: each for index, each in handles.items()}
             self._retype(node, "Tin", arguments, are_results=False)
             branches = [node.attr[n].func for n in ("then_branch", "else_branch") if n in node.attr]
             for branch in branches or node.attr["branches"].list.func:
-                self._retype(node, "Tout", self._specialize(branch, arguments), are_results=True)
+                self._retype(
+                    node, "Tout", self._specialize(node, branch, arguments), are_results=True
+                )
         elif _UPDATE.search(node.op):
             self.updates.append(node.name)
             self._drop_update(node, dtype)
@@ -109,7 +111,7 @@ class _Rewriter:
                     )
 
     def _specialize(
-        self, target: NameAttrList, arguments: Mapping[int, tf.DType]
+        self, caller: NodeDef, target: NameAttrList, arguments: Mapping[int, tf.DType]
     ) -> dict[int, tf.DType]:
         """Points `target` at a copy that takes values. Returns the results that changed type."""
         functions = self.graph.functions
@@ -117,7 +119,9 @@ class _Rewriter:
         body = Body.of(original, functions, target.attr)
         inline_calls(body.graph)
         values = {body.arguments[index]: dtype for index, dtype in arguments.items()}
-        _Rewriter(body.graph, values, self.updates).run()
+        updates: list[str] = []
+        _Rewriter(body.graph, values, updates).run()
+        self.updates += [f"{caller.name}/{name}" for name in updates]
         results = {i: values[edge] for i, edge in enumerate(body.results) if edge in values}
         functions |= body.graph.functions
 

@@ -16,8 +16,10 @@ from graphpress.graph.nodes import (
     constant_value,
     make_constant,
     node_name,
+    port_of,
     tensor_name,
 )
+from graphpress.graph.signatures import op_definition, output_types
 
 _EDGE = re.compile(r"[^:]+(:[0-9]+)?")
 NEXT_ITERATION = ("NextIteration", "RefNextIteration")
@@ -98,6 +100,16 @@ class Graph:
                     f"the nearest are {nearest(node_name(name), self.nodes)}"
                 )
 
+    def tensors(self, names: Iterable[str], flag: str) -> list[str]:
+        """The tensors that a user named, checked and in one spelling."""
+        names = list(dict.fromkeys(tensor_name(name.strip()) for name in names if name.strip()))
+        self.require(names, flag)
+        for name in (name for name in names if ":" in name):
+            is_known = op_definition(self[name], self.functions) is not None
+            if is_known and port_of(name) >= len(output_types(self[name], self.functions)):
+                raise InputError(f"{flag} names {name!r}, but that node has no such output")
+        return names
+
     def constant(self, edge: str) -> np.ndarray | None:
         """The value of a Const that waits for nothing, or None."""
         node = self[edge]
@@ -130,7 +142,8 @@ class Graph:
         stack = list(roots)
         while stack:
             edge = stack.pop()
-            if edge not in feeds and node_name(edge) not in found:
+            is_fed = edge in feeds or (node_name(edge) in feeds and self[edge].op in PLACEHOLDERS)
+            if not is_fed and node_name(edge) not in found:
                 found.add(node_name(edge))
                 stack += self[edge].input
         return found

@@ -8,7 +8,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 import graphpress
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import VARIABLES, is_int8, tensor_name
+from graphpress.graph.nodes import VARIABLES, is_int8
 from graphpress.graph.session import Feeds, Runner, tensor_specs
 from graphpress.quantize import builtin_modes
 from graphpress.quantize.arithmetic import Quantization
@@ -32,11 +32,10 @@ class Job:
     def __init__(self, graph_def: GraphDef, outputs: Sequence[str]) -> None:
         self.input_bytes = graph_def.ByteSize()
         self.graph = Graph(graph_def)
-        self.outputs = list(dict.fromkeys(tensor_name(name) for name in outputs))
+        self.outputs = self.graph.tensors(outputs, "--output_node_names")
         if not self.outputs:
             guesses = ",".join(self.graph.likely_outputs()[:5])
             raise InputError(f"--output_node_names is required; perhaps {guesses}")
-        self.graph.require(self.outputs, "--output_node_names")
         self.graph.prune(self.outputs)
         clear_annotations(self.graph)
         for node in self.graph.nodes.values():
@@ -47,9 +46,6 @@ class Job:
                     f"node {node.name!r} is a variable: freeze the graph first, with freeze_graph"
                 )
         self.specs = tensor_specs(self.graph)
-        for name in self.outputs:
-            if ":" in name and name not in self.specs:
-                raise InputError(f"--output_node_names: the node of {name!r} has no such output")
 
     def run(self, options: Options, samples: Samples | None = None) -> tuple[GraphDef, Summary]:
         coverage = None

@@ -61,6 +61,8 @@ def _obstacle(edit: Edit, match: dict[str, NodeDef], specs: dict[str, TensorSpec
     if resize and attribute(resize, "half_pixel_centers"):
         return "the fused op lacks half_pixel_centers"
     image, filter = (specs[edge].shape or (None,) * 4 for edge in conv.input[:2])
+    if image[0] != 1:
+        return "the fused ops are wrong for every image after the first, so the batch must be 1"
     sizes = [size for size in filter[:3] if size]
     if len(sizes) < 3 or image[3] not in (None, sizes[2]) or np.prod(sizes) > _MAX_PATCH_ELEMENTS:
         return "its filter is grouped, huge or of unknown shape"

@@ -31,7 +31,7 @@ def pin_by_request(edit: Edit, requests: Iterable[str], source: str) -> None:
         edit.graph.require([name], source)
         node = edit.graph[name]
         if node.op not in FEEDABLE or node.name in edit.fed:
-            problem = "listed as an input" if node.op in FEEDABLE else f"a {node.op}"
+            problem = "listed as an input" if node.op in FEEDABLE else f"of op {node.op}"
             raise InputError(
                 f"{source}: {name!r} is {problem}; pin only a placeholder not to be fed"
             )

@@ -17,7 +17,7 @@ from graphpress.rewrite.functions import inline_calls
 from graphpress.rewrite.names import merge_duplicate_nodes
 from graphpress.rewrite.pins import pin_by_request
 from graphpress.rewrite.strip import strip_for_inference
-from graphpress.transform.runner import Action, Checking, run_actions, tensors
+from graphpress.transform.runner import Action, Checking, run_actions
 
 
 def optimize(
@@ -30,8 +30,8 @@ def optimize(
     checking: Checking,
 ) -> GraphDef:
     inputs, outputs = (
-        tensors(graph, inputs, "--input_names"),
-        tensors(graph, outputs, "--output_names"),
+        graph.tensors(inputs, "--input_names"),
+        graph.tensors(outputs, "--output_names"),
     )
     if not outputs:
         raise InputError(

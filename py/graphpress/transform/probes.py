@@ -14,7 +14,7 @@ from graphpress.graph.session import Feeds, TensorSpec
 # A graph may take only some sizes, or only positive values: batch, other open sizes, least value.
 _ATTEMPTS = ((2, 32, -1.0), (1, 224, -1.0), (1, 32, 0.1), (1, 256, 0.1), (1, 1, 0.1))
 _SHAPES_OF_UNKNOWN_RANK = ((None, None), (None, None, None, 3), (), (None, None, None, 1), (None,))
-_LAYERS = ("Conv2D", "DepthwiseConv2dNative", "MatMul")
+_LAYERS = ("Conv2D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
 _KEEP_CHANNELS = ("Identity", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pad", "ResizeBilinear")
 _LARGEST_BATCHED = 2**17
 _MAX_ELEMENTS = 2**24

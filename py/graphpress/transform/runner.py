@@ -12,8 +12,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph, drop_lost_colocations, renamed
-from graphpress.graph.nodes import node_name, port_of, tensor_name
-from graphpress.graph.signatures import op_definition, output_types
+from graphpress.graph.nodes import node_name
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.grammar import Step
 from graphpress.transform.native import run_native
@@ -51,23 +50,11 @@ def run_steps(
             inputs, outputs = (
                 [renamed(name, undo) for name in names] for names in (inputs, outputs)
             )
-    inputs, outputs = tensors(graph, inputs, "--inputs"), tensors(graph, outputs, "--outputs")
+    inputs, outputs = graph.tensors(inputs, "--inputs"), graph.tensors(outputs, "--outputs")
     if not outputs:
         outputs = graph.likely_outputs() or list(graph.nodes)
         _LOG.warning(f"No --outputs: keeping the {len(outputs)} nodes that nothing reads")
     return run_actions(graph, inputs, outputs, list(map(_action, steps)), checking)
-
-
-def tensors(graph: Graph, names: Sequence[str], flag: str) -> list[str]:
-    """The names that a user gave, checked and in one spelling."""
-    names = list(dict.fromkeys(tensor_name(name.strip()) for name in names if name.strip()))
-    graph.require(names, flag)
-    for name in names:
-        node = graph[name]
-        is_known = op_definition(node, graph.functions) is not None
-        if ":" in name and is_known and port_of(name) >= len(output_types(node, graph.functions)):
-            raise InputError(f"{flag} names {name!r}, but that node has no such output")
-    return names
 
 
 def _action(step: Step) -> Action:

@@ -12,6 +12,7 @@ from graphpress.graph.index import Graph
 # Compressing takes seconds for each 100 MB, so a larger graph is judged from evenly spread blocks.
 _COMPRESSED_WHOLE = 2**23
 _BLOCK, _BLOCKS = 2**14, 64
+_WINDOW = 2**15  # How far back gzip looks.
 
 
 def describe_size(graph: Graph) -> str:
@@ -39,11 +40,12 @@ def _compression(nodes: list[NodeDef], ends: list[int]) -> float:
     for block in range(_BLOCKS):
         start = (2 * block + 1) * ends[-1] // (2 * _BLOCKS)
         index, sample = bisect.bisect(ends, start), b""
-        while len(sample) < _BLOCK and index < len(nodes):
+        while len(sample) < _WINDOW + _BLOCK and index < len(nodes):
             if loaded != index:
                 loaded, data = index, nodes[index].SerializeToString()
             offset = 0 if sample else max(len(data) - (ends[index] - start), 0)
-            sample += data[offset : offset + _BLOCK]
+            sample += data[offset : offset + _WINDOW + _BLOCK]
             index += 1
-        ratios.append(len(zlib.compress(sample)) / len(sample))
+        packer, piece = zlib.compressobj(zdict=sample[:_WINDOW]), sample[_WINDOW:][:_BLOCK]
+        ratios.append(len(packer.compress(piece) + packer.flush()) / len(piece))
     return sum(ratios) / len(ratios)

@@ -27,7 +27,7 @@ from graphpress.transform.trial_run import TrialRun, obstacle
 # Of an output's largest value. Folding changes how sums round, and nothing more.
 _TOLERANCE, _TOLERANCE_16_BITS = 1e-3, 3e-2
 _NUDGE = 1e-5
-_FIRST_RUN_SECONDS = 60
+_FIRST_RUN_SECONDS, _GRACE_SECONDS = 60, 10
 
 Results = Mapping[str, np.ndarray]
 
@@ -206,7 +206,7 @@ class _Result:
         for name in self._fed if edit.input_range else ():
             if feeds[name].dtype.kind == "f" and attribute(edit.graph[name], "dtype") == tf.quint8:
                 feeds[name] = to_input_codes(feeds[name], *(edit.input_range or (0, 1)))
-        results = self._run(feeds, 10 + 50 * probe.seconds)
+        results = self._run(feeds, _GRACE_SECONDS + 20 * probe.seconds)
         return {renamed(name, edit.first_names): value for name, value in results.items()}
 
 
