@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from graphpress.quantize.arithmetic import quantize_filter
 from support import (
+    assert_same,
     build,
     decibels,
     inputs,
@@ -17,6 +18,7 @@ from support import (
     run,
     session,
     small_network,
+    transform,
     v1,
 )
 
@@ -291,3 +293,17 @@ def test_an_atrous_depthwise_becomes_one_dilated_layer(padding):
     graph_def = build(function)
     assert "SpaceToBatchND" in ops(graph_def)
     assert "Stayed float: nothing" in str(check_forms(graph_def, least_decibels=30)[2])
+
+
+@pytest.mark.parametrize("steps", ["fold_batch_norms", "inline_partitionedcall"])
+def test_grouped_convolutions_still_run_without_onednn(steps):
+    def function(x, w):
+        filter = w(3, 3, 2, 8)
+        grouped = tf.function(lambda y: tf.nn.conv2d(y, filter, 1, "SAME"), jit_compile=True)
+        return tf.nn.bias_add(grouped(x), w(8)), tf.nn.conv2d(x, filter, 1, "SAME") * w(8) + w(8)
+
+    graph_def, data = build(function, (None, 6, 6, 4)), inputs(2, 6, 6, 4)
+    assert_same(graph_def, transform(graph_def, steps), data)
+    result, summary = quantize(graph_def, data)
+    assert_same(graph_def, result, data, tolerance=0.03)
+    assert not summary.coverage.floats

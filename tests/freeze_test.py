@@ -18,8 +18,9 @@ KINDS = pytest.mark.parametrize(("resource", "flow"), [(False, 1), (True, 1), (T
 
 
 def freeze(outputs="output", **flags):
-    names = "input_graph input_saver input_binary input_checkpoint restore_op_name filename_tensor_name output_graph initializer_nodes"
-    defaults = dict.fromkeys(names.split(), "") | {"clear_devices": True}
+    unset = ["input_graph", "input_saver", "input_binary", "input_checkpoint", "output_graph"]
+    unset += ["restore_op_name", "filename_tensor_name", "initializer_nodes"]
+    defaults = dict.fromkeys(unset, "") | {"clear_devices": True}
     return freeze_graph(**(defaults | flags), output_node_names=outputs)
 
 
@@ -132,6 +133,13 @@ def test_a_frozen_table_needs_its_file_no_more():
     np.testing.assert_array_equal(run(frozen, X), expected)
 
 
+def test_scripts_that_keep_and_run_the_tables_init_op_still_work():
+    expected = train(lookups)
+    with session(freeze("output,init_all_tables", **FORMS[0])) as opened:
+        opened.run("init_all_tables")
+        np.testing.assert_array_equal(opened.run("output:0", {"input:0": X}), expected)
+
+
 def test_a_saver_restores_other_names_partitions_and_mutable_tables():
     def function(x, variable):
         partitioner = v1.fixed_size_partitioner(2)
@@ -167,7 +175,7 @@ def test_placeholders_stay_and_updates_are_reported(resource, flow, log):
 
 
 @KINDS
-def test_lists_of_variables_devices_and_initializers(resource, flow):
+def test_lists_of_variables_devices_and_initializers(resource, flow, log):
     def function(x, variable):
         with tf.device("/cpu:0"):
             b = variable(4, name="b")
@@ -184,8 +192,11 @@ def test_lists_of_variables_devices_and_initializers(resource, flow):
         }
 
     assert (
-        variables(variable_names_whitelist="w") == variables(variable_names_denylist="b:0") == {"b"}
+        variables(variable_names_whitelist="w")
+        == variables(variable_names_denylist="b:0,c")
+        == {"b"}
     )
+    assert "'c' is no variable" in log.text
     assert not any(node.device for node in freeze(**FORMS[0]).node)
     assert any(node.device for node in freeze(**FORMS[0], clear_devices=False).node)
     assert not run(freeze(**FORMS[0], initializer_nodes="reset"), X * 0).any()
@@ -213,7 +224,6 @@ def test_lists_of_variables_devices_and_initializers(resource, flow):
         ({"outputs": " "}, ValueError, "--output_node_names is required"),
         ({"outputs": "outptu"}, ValueError, "nearest are 'output'"),
         ({"outputs": "output:1"}, ValueError, "no such output"),
-        ({"variable_names_denylist": "c"}, ValueError, "--variable_names_denylist names 'c'"),
         ({"input_saved_model_dir": "saved", "saved_model_tags": "gpu"}, ValueError, "to 'serve'"),
     ],
 )

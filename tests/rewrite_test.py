@@ -318,3 +318,16 @@ def test_a_folded_fill_stays_small_and_an_open_batch_stays_open():
     assert "Fill" not in ops(result)
     assert result.ByteSize() < 1000
     assert_same(graph_def, result, inputs(5, 12, 12, 3))
+
+
+def test_a_shape_that_grows_in_a_loop_is_not_folded():
+    def function(x, w):
+        invariants = tf.TensorShape([]), tf.TensorShape([None, 8, 8, 8])
+        grow = lambda i, y: (i + 1, tf.concat([y, y], 0))  # noqa: E731
+        return tf.raw_ops.Shape(
+            input=tf.while_loop(lambda i, y: i < 2, grow, (0, x), invariants)[1]
+        )
+
+    for flow in (1, 2):
+        result = transform(build(function, SHAPE, flow=flow), "fold_constants")
+        assert run(result, inputs(*SHAPE)).tolist() == [8, 8, 8, 8]

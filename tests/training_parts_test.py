@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from graphpress.graph.nodes import make_constant
 from graphpress.optimize_for_inference_lib import optimize_for_inference
 from support import assert_same, build, inputs, ops, outputs_of, run, transform, v1
 
@@ -202,6 +203,26 @@ def test_asserts_summaries_savers_and_optimizers_go(flow):
     result = optimize(graph_def)
     assert_same(graph_def, result, X, {"labels": 1.0})
     assert ops(result) == {"Placeholder": 1, "Const": 2, "Conv2D": 1, "BiasAdd": 1, "Identity": 1}
+
+
+def test_trained_ranges_of_weights_stay():
+    def function(x, w):
+        filter = tf.quantization.fake_quant_with_min_max_vars(w(1, 1, 4, 4), -1.0, 1.0)
+        return tf.nn.conv2d(x, filter, 1, "SAME") * w(4)
+
+    assert "FakeQuantWithMinMaxVars" in ops(optimize(build(function, SHAPE)))
+
+
+def test_a_graph_that_the_original_froze_into_one_that_does_not_load():
+    def function(x, w):
+        mean = v1.Variable(w(4), use_resource=False, name="mean")
+        return tf.cond(flag(), lambda: x - mean.assign_sub(x[0, 0, 0]), lambda: x - mean)
+
+    graph_def = build(function, SHAPE, flow=1)
+    next(node for node in graph_def.node if node.name == "mean").CopyFrom(
+        make_constant("mean", X[0, 0, 0])
+    )
+    np.testing.assert_array_equal(run(optimize(graph_def), X), X - X[0, 0, 0])
 
 
 def with_inner_inputs(x, w):

@@ -51,8 +51,10 @@ def test_the_table_has_every_transform_of_the_wheel_and_is_the_manual():
     "text",
     [
         'strip_unused_nodes(type=float,shape="1,2") remove_nodes(op=Identity,op=Neg)',
-        '\r\n  strip_unused_nodes ( type = float , shape = "1, 2" )\r\n\tremove_nodes(\nop=Identity,\n op=Neg,)\n',
-        "\\\nstrip_unused_nodes(shape='1,2', type=\"float32\") \\\nremove_nodes(op=Identity op=Neg)",
+        '\r\n  strip_unused_nodes ( type = float , shape = "1, 2" )\r\n'
+        "\tremove_nodes(\nop=Identity,\n op=Neg,)\n",
+        "\\\nstrip_unused_nodes(shape='1,2', type=\"float32\") \\\n"
+        "remove_nodes(op=Identity op=Neg)",
     ],
 )
 def test_spellings_of_one_pipeline(text):

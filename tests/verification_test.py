@@ -134,7 +134,8 @@ def test_each_step_gives_its_sizes_and_the_users_data_gives_the_error(tmp_path):
     assert (result.returncode, result.stdout) == (0, "")
     _, _, step, verdict = result.stderr.splitlines()
     written = (tmp_path / "out.pb").read_bytes()
-    sizes = f"{len(load('out.pb').node)} nodes, {len(written):,} bytes, {len(gzip.compress(written, 6)):,} gzipped"
+    sizes = f"{len(load('out.pb').node)} nodes, {len(written):,} bytes, "
+    sizes += f"{len(gzip.compress(written, 6)):,} gzipped"
     assert step.startswith(f"Applying round_weights: {sizes}")
     error = decibels(run(NETWORK, data), run(load("out.pb"), data))
     assert f"on 3 samples of data.npz: output: signal-to-noise {error:.1f} dB" in verdict
@@ -232,6 +233,7 @@ PLAIN = st.sampled_from(
         lambda x, y, w: tf.nn.atrous_conv2d(x, w(2, 2, 4, 4), 2, "SAME"),
         lambda x, y, w: tf.nn.depthwise_conv2d(x, w(3, 3, 4, 1), [1] * 4, "SAME"),
         lambda x, y, w: tf.nn.conv2d_transpose(x, w(3, 3, 4, 4), SHAPE, 1),
+        lambda x, y, w: tf.nn.conv2d(x, w(3, 3, 2, 4), 1, "SAME") * w(4) - w(4),
         lambda x, y, w: tf.tensordot(x, w(4, 4), 1),
         lambda x, y, w: tf.concat([w.conv(x, 1), w.conv(y, 3)], 3),
         lambda x, y, w: tf.concat(tf.split(x, 2, 1)[::-1], 1),

@@ -126,10 +126,10 @@ def inception_of_2015(version):
     return v1.GraphDef(node=nodes, versions={"producer": version})
 
 
-@pytest.mark.parametrize("version", [0, 8])
+@pytest.mark.parametrize("version", [0, 8, 27])
 @pytest.mark.parametrize("optimizes_first", [True, False])
 def test_the_same_steps_on_a_graph_of_2015(version, optimizes_first, log):
-    graph_def = original = inception_of_2015(version)
+    graph_def, original = inception_of_2015(version), inception_of_2015(0)
     image = {"Mul": np.float32(np.random.default_rng(0).uniform(-1, 1, (1, 299, 299, 3)))}
     expected = run(original, image, "softmax")
     if optimizes_first:

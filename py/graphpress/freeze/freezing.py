@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
-from graphpress.errors import InputError
+from graphpress.errors import InputError, nearest
 from graphpress.freeze import keras_files, sources
 from graphpress.freeze.state import Recipe, embed_table, is_table, restore
 from graphpress.freeze.variables import replace_variables
@@ -76,9 +76,12 @@ def _freeze(
     outputs = graph.tensors(request.outputs, "--output_node_names")
     if not outputs:
         raise InputError(f"--output_node_names is required; perhaps {','.join(guesses[:5])}")
-    graph.require(request.allowed, "--variable_names_whitelist")
-    graph.require(request.denied, "--variable_names_denylist")
     allowed, denied = set(map(node_name, request.allowed)), set(map(node_name, request.denied))
+    variables = [node.name for node in graph.nodes.values() if node.op in VARIABLES]
+    for name in sorted((allowed | denied).difference(variables)):
+        _LOG.warning(
+            f"The listed {name!r} is no variable; the nearest are {nearest(name, variables)}"
+        )
     needed = graph.ancestors(outputs)
     nodes = [node for node in graph.nodes.values() if node.name in needed]
     types = {

@@ -144,6 +144,17 @@ def make_constant(
     return node
 
 
+def make_compact_constant(
+    name: str, value: np.ndarray, dtype: tf.DType, waits: Iterable[str] = ()
+) -> NodeDef:
+    """A large tensor that repeats one value is stored as that value."""
+    if value.size < 1024 or (value != value.flat[0]).any():
+        return make_constant(name, value, dtype, waits)
+    node = make_node("Const", name, waits, dtype=dtype)
+    node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.flat[0], dtype, value.shape))
+    return node
+
+
 def constant_value(node: NodeDef) -> np.ndarray:
     return tf.make_ndarray(node.attr["value"].tensor)
 

@@ -1,6 +1,7 @@
 """Running a graph, and asking TensorFlow for its shapes."""
 
 import contextlib
+import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.python.framework import op_def_registry
 
 import graphpress
 from graphpress.errors import InputError
@@ -53,6 +55,12 @@ def in_one_line(what_failed: str) -> Iterator[None]:
 def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:
     if any(map(is_int8, graph_def.node)):
         graphpress.load_ops()
+    # Saving a graph again raises its version, perhaps past the removal of an op that still runs.
+    definitions = filter(None, map(op_def_registry.get, {node.op for node in graph_def.node}))
+    removals = [each.deprecation.version for each in definitions if each.deprecation.version]
+    if removals and min(removals) <= graph_def.versions.producer:
+        graph_def = copy.deepcopy(graph_def)
+        graph_def.versions.producer = min(removals) - 1
     with tf.Graph().as_default() as graph, in_one_line("TensorFlow cannot load the graph"):
         with tf.name_scope("graphpress_input"):
             inputs = {port_name(k): tf.compat.v1.placeholder(*v) for k, v in input_specs.items()}

@@ -120,17 +120,23 @@ class _Planner:
             return False
         if node.op == "BatchToSpaceND":
             return self._absorb_dilation(layer, node)
-        if node.op == "BiasAdd" and layer.bias is None and attribute(node, "data_format") == "NHWC":
-            bias = self.graph.constant(node.input[1])
-            if bias is not None and np.isfinite(bias).all():
-                layer.bias = bias
-            return layer.bias is not None
+        if layer.bias is None and (bias := self._bias(layer, node)) is not None:
+            layer.bias = bias
+            return True
         if node.op in ("Add", "AddV2"):
             (other,) = (tensor for tensor in node.input if tensor != layer.name)
             shape = self.specs[layer.name].shape
             if other in self.plan.layers and shape and shape == self.specs[other].shape:
                 layer.residual = other
         return layer.residual is not None
+
+    def _bias(self, layer: Layer, node: NodeDef) -> np.ndarray | None:
+        is_bias_add = node.op == "BiasAdd" and attribute(node, "data_format") == "NHWC"
+        bias = self.graph.constant(node.input[1]) if is_bias_add or node.op == "AddV2" else None
+        if bias is None or not np.isfinite(bias).all():
+            return None
+        is_per_channel = bias.shape == (self.specs[layer.name].shape or ())[-1:]
+        return bias if is_bias_add or is_per_channel else None
 
     def _fake_quantization(self, node: NodeDef) -> Quantization | None:
         if node.op not in _FAKE_QUANTS:

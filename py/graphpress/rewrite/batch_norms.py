@@ -131,8 +131,7 @@ class _Folder:
         channels, axis = math.prod(factor_shape), _channel_axis(layer)
         folded, chain = self._chain(layer.name, channels, axis)
         is_padded = "Depthwise" in layer.op and attribute(layer, "padding") == "EXPLICIT"
-        is_plain_bias = [node.op for node in chain] == ["BiasAdd"]
-        if not chain or (is_plain_bias and not is_padded):
+        if not chain or ([node.op for node in chain] == ["BiasAdd"] and not is_padded):
             return
         with np.errstate(all="ignore"):
             scale = np.broadcast_to(folded.scale, channels).reshape(factor_shape)
@@ -155,11 +154,19 @@ class _Folder:
             _move_padding_out(graph, layer, waits)
         if shift.any():
             bias = graph.put_constant(f"{layer.name}_bias", shift, dtype, waits)
-            name = graph.free_name(f"{layer.name}_biased")
-            layout = "NHWC" if axis == -1 else "NCHW"
-            rebuilt.append(make_node("BiasAdd", name, ["", bias], T=dtype, data_format=layout))
-            rebuilt[-1].device = layer.device
+            rebuilt.append(self._adding(layer, bias, weights.shape))
         _relink(graph, [*rebuilt, *(node for node in chain if node.op in _MOVES)], chain[-1].name)
+
+    def _adding(self, layer: NodeDef, bias: str, filter_shape: tuple[int, ...]) -> NodeDef:
+        name, is_last = self.graph.free_name(f"{layer.name}_biased"), _channel_axis(layer) == -1
+        add = make_node("AddV2", name, [layer.name, bias], T=attribute(layer, "T"))
+        add.device = layer.device
+        # Without oneDNN, TensorFlow fuses a grouped Conv2D and a BiasAdd into what it cannot run.
+        is_ungrouped = layer.op != "Conv2D" or self._shape(layer.input[0])[3:] == filter_shape[2:3]
+        if is_ungrouped or not is_last:
+            add.op = "BiasAdd"
+            set_attributes(add, data_format="NHWC" if is_last else "NCHW")
+        return add
 
     def move_into_concats(self) -> bool:
         """Gives each layer before a concat its part of the map that follows, to fold next."""
@@ -197,7 +204,7 @@ class _Folder:
     def _width_of_foldable(self, tensor: str) -> int:
         """The channels of a layer's result, if a map after it would fold. Otherwise 0."""
         layer = self.graph[tensor]
-        if layer.op == "BiasAdd" and self.constants.has(layer.input[1]):
+        if layer.op in ("BiasAdd", "AddV2") and self.constants.has(layer.input[1]):
             layer = self.graph[layer.input[0]]
         is_private = {tensor, layer.name} <= self.sole_readers.keys()
         if not is_private or not self._is_layer(layer) or _channel_axis(layer) != -1:

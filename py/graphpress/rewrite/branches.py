@@ -5,6 +5,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
 from graphpress.graph import control_flow
+from graphpress.graph.index import Graph
 from graphpress.graph.nodes import (
     attribute,
     control_inputs,
@@ -15,7 +16,7 @@ from graphpress.graph.nodes import (
     port_of,
 )
 from graphpress.graph.session import known_specs
-from graphpress.graph.signatures import output_types
+from graphpress.graph.signatures import REFERENCE, output_types
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.control_edges import drop_idle_control_edges
 from graphpress.rewrite.edit import Edit
@@ -119,7 +120,7 @@ def _resolve_switches(edit: Edit, live_ports: dict[str, int]) -> None:
         data = [edge for edge in live if edge[0] != "^"]
         if node.name in live_ports:
             edges = [node.input[0], *control_inputs(node), f"^{node_name(node.input[1])}"]
-            graph.replace(_forwarding(node, edges))
+            graph.replace(_forwarding(graph, node, edges))
         elif node.op in control_flow.MERGE and len(data) == 1 < len(data_inputs(node)):
             index = f"{node.name}:1"
             if index in edit.outputs:
@@ -127,7 +128,7 @@ def _resolve_switches(edit: Edit, live_ports: dict[str, int]) -> None:
             if index in read:
                 position = list(node.input).index(data[0])
                 sources[index] = graph.put_constant(index, position, tf.int32, [f"^{node.name}"])
-            graph.replace(_forwarding(node, data))
+            graph.replace(_forwarding(graph, node, data))
         else:
             node.input[:] = live
             if node.op in control_flow.MERGE:
@@ -140,6 +141,12 @@ def _resolve_switches(edit: Edit, live_ports: dict[str, int]) -> None:
     edit.rewire(sources)
 
 
-def _forwarding(node: NodeDef, edges: list[str]) -> NodeDef:
-    op = "RefIdentity" if node.op.startswith("Ref") else "Identity"
+def _forwarding(graph: Graph, node: NodeDef, edges: list[str]) -> NodeDef:
+    # The original freeze_graph leaves RefSwitch nodes that read constants.
+    types = output_types(graph[edges[0]], graph.functions)
+    op = (
+        "RefIdentity"
+        if node.op.startswith("Ref") and max(types, default=0) > REFERENCE
+        else "Identity"
+    )
     return make_node(op, node.name, edges, T=attribute(node, "T"))

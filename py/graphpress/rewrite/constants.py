@@ -31,12 +31,12 @@ class Constants:
     """The tensors that have one value whenever they run, also in a loop or a branch."""
 
     def __init__(self, graph: Graph, fed: Collection[str], dequantize: bool = False) -> None:
-        """Without `dequantize`, weights that are stored in 8 bits do not count, and so stay so."""
+        """Without `dequantize`, quantized weights do not count, and so stay as they are."""
         self._graph = graph
         self._values: dict[str, np.ndarray | None] = {}
         self._fixed: set[str] = set()
         for node in graph.in_order():
-            is_excluded = node.name in fed or (node.op == "Dequantize" and not dequantize)
+            is_excluded = node.name in fed or (is_quantization(node) and not dequantize)
             if not is_excluded and _is_pure(node) and all(map(self.has, _operands(node))):
                 self._fixed.add(node.name)
 
@@ -62,6 +62,11 @@ class Constants:
         while node.op in _FORWARDS:
             node = self._graph[node.input[0]]
         return node
+
+
+def is_quantization(node: NodeDef) -> bool:
+    """Folding it would undo a file's compression, or lose a trained range."""
+    return node.op.startswith(("Dequantize", "FakeQuant", "QuantizeAndDequantize"))
 
 
 def _is_pure(node: NodeDef) -> bool:

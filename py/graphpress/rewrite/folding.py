@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
@@ -15,8 +14,8 @@ from graphpress.graph.nodes import (
     data_inputs,
     is_int8,
     is_stateful,
+    make_compact_constant,
     make_constant,
-    make_node,
     node_name,
 )
 from graphpress.graph.session import (
@@ -25,12 +24,15 @@ from graphpress.graph.session import (
     known_specs,
 )
 from graphpress.rewrite.branches import resolve_branches
-from graphpress.rewrite.constants import evaluate
+from graphpress.rewrite.constants import evaluate, is_quantization
 from graphpress.rewrite.control_edges import drop_idle_control_edges
 from graphpress.rewrite.edit import Edit
 
 # A result may outgrow the constants that it comes from, as a Fill does, only up to this size.
 _MAX_GROWN_ELEMENTS = 1024
+
+# Takes a node, its elements, the bytes of one, and the elements of the constants that it reads.
+_SizeTest = Callable[[NodeDef, int, int, int], bool]
 
 
 def fold_constants(
@@ -72,18 +74,15 @@ def fold_constants(
 
 
 def fold_without_growth(edit: Edit, dequantize: bool = False) -> None:
-    """`dequantize` turns weights that are stored in 8 bits into floats too."""
+    """`dequantize` turns quantized weights into plain constants too."""
 
     def fits(node: NodeDef, elements: int, item_bytes: int, source_elements: int) -> bool:
         return elements <= max(source_elements, _MAX_GROWN_ELEMENTS)
 
     def is_excluded(node: NodeDef) -> bool:
-        return node.op == "Dequantize" and not dequantize
+        return is_quantization(node) and not dequantize
 
     _fold(edit, known_specs(edit.graph), is_excluded, fits)
-
-
-_SizeTest = Callable[[NodeDef, int, int, int], bool]
 
 
 def _fold(
@@ -126,20 +125,10 @@ def _fold(
         if value is None or not fits(graph[name], value.size, dtype.size, source_sizes[name]):
             continue
         if ":" in tensor or f"{tensor}:1" in specs:  # One Const cannot stand for several outputs.
-            folded = _compact_constant(graph.free_name(f"{tensor}_folded"), value, dtype)
+            folded = make_compact_constant(graph.free_name(f"{tensor}_folded"), value, dtype)
             sources_of_ports[tensor] = graph.put(folded)
         else:
-            graph.replace(folded := _compact_constant(name, value, dtype))
+            graph.replace(folded := make_compact_constant(name, value, dtype))
         folded.input.extend(waits[name])
     edit.rewire(sources_of_ports)
     edit.prune()
-
-
-def _compact_constant(name: str, value: np.ndarray, dtype: tf.DType) -> NodeDef:
-    """A large tensor that repeats one value is stored as that value."""
-    if value.size <= _MAX_GROWN_ELEMENTS or (value != value.flat[0]).any():
-        return make_constant(name, value, dtype)
-    node = make_node("Const", name, dtype=dtype)
-    tensor = tf.make_tensor_proto(value.flat[0], dtype, value.shape)
-    node.attr["value"].tensor.CopyFrom(tensor)
-    return node

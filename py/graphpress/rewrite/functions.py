@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import NameAttrList
+from tensorflow.core.framework.attr_value_pb2 import AttrValue, NameAttrList
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import Body, prune_library
-from graphpress.graph.nodes import control_inputs, data_inputs, make_node, set_inputs
+from graphpress.graph.nodes import attribute, control_inputs, data_inputs, make_node, set_inputs
 from graphpress.graph.signatures import input_types, output_types
 from graphpress.rewrite.control_edges import has_effect
 from graphpress.rewrite.edit import Edit
@@ -36,12 +36,20 @@ def inline_calls(graph: Graph, only: Collection[str] | None = None) -> None:
     ]
     guarded = guarded_nodes(graph) if calls else set()
     stack = [(call, call.name in guarded, 0) for call in reversed(calls)]
+    compiled = set()
     while stack:
         call, is_guarded, depth = stack.pop()
         if depth > _MAX_CALL_DEPTH:
             raise InputError(f"calls nest over {_MAX_CALL_DEPTH} deep: is a function recursive?")
         inner = _inline(graph, call, is_guarded)
+        if call.attr.get("_XlaMustCompile", AttrValue()).b:
+            compiled.add(call.name)
         stack += [(node, is_guarded, depth + 1) for node in inner if is_call(graph, node)]
+    # Keras compiles its grouped convolutions. Inlined, one would fuse with a BiasAdd, and not run.
+    for node in graph.nodes.values() if compiled else ():
+        is_bias = node.op == "BiasAdd" and attribute(node, "data_format") == "NHWC"
+        if is_bias and node.input[0] in compiled:
+            graph.replace(make_node("AddV2", node.name, node.input, T=attribute(node, "T")))
 
 
 def _inline(graph: Graph, call: NodeDef, is_guarded: bool) -> list[NodeDef]:

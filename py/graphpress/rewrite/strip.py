@@ -1,5 +1,6 @@
 """Removes what inference does not need."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
@@ -86,7 +87,9 @@ def _cut_at_inputs(
         )
     for name in control_flow.guarded_nodes(graph).intersection(cuts):
         raise InputError(f"the input {name!r} is inside a loop or a branch: name a node outside")
-    specs = known_specs(graph) if any(shapes.get(name) is None for name in cuts) else {}
+    specs = {}
+    with contextlib.suppress(InputError):  # People strip graphs to cut off what does not load.
+        specs = known_specs(graph) if any(shapes.get(name) is None for name in cuts) else {}
     for name in cuts:
         known = output_types(graph[name], graph.functions)
         dtype = tf.as_dtype(known[0]).base_dtype if known else types.get(name) or tf.float32

@@ -13,6 +13,7 @@ from graphpress.graph.nodes import (
     constant_value,
     data_inputs,
     is_int8,
+    make_compact_constant,
     make_constant,
     make_node,
     node_name,
@@ -83,7 +84,7 @@ def _weights(edit: Edit, minimum_size: int) -> Iterator[tuple[NodeDef, np.ndarra
         if node.name in delicate:
             edit.note("left in float, being statistics or divisors", node.name)
         elif values.min() == values.max():
-            continue
+            edit.graph.replace(make_compact_constant(node.name, values, tf.float32, node.input))
         elif _is_swamped(values, axis := _uneven_axis(values)):
             edit.note("left in float, since a few large values would swamp the rest", node.name)
         else:

@@ -17,6 +17,7 @@ _SHAPES_OF_UNKNOWN_RANK = ((None, None), (None, None, None, 3), (), (None, None,
 _LAYERS = ("Conv2D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
 _KEEP_CHANNELS = ("Identity", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pad", "ResizeBilinear")
 _LARGEST_BATCHED = 2**17
+_NUDGE = 1e-5
 _MAX_ELEMENTS = 2**24
 
 
@@ -96,3 +97,14 @@ def _file_or_text(reading_ops: set[str], random: np.random.Generator) -> bytes:
     if reading_ops & {"DecodeJpeg", "DecodePng", "DecodeImage"}:
         return tf.io.encode_png(random.integers(0, 256, (256, 256, 3), np.uint8)).numpy()
     return b"def main(): return 1 + 2"
+
+
+def nudged(feeds: Feeds) -> Feeds:
+    """The same inputs, changed by little more than rounding."""
+    random = np.random.default_rng(1)
+
+    def nudge(value: np.ndarray) -> np.ndarray:
+        size = max(_NUDGE, float(np.finfo(value.dtype).eps))
+        return (value * (1 + size * random.choice([-1, 1], value.shape))).astype(value.dtype)
+
+    return {name: nudge(x) if x.dtype.kind == "f" and x.ndim else x for name, x in feeds.items()}

@@ -77,9 +77,8 @@ def run_actions(
     def start() -> Edit:
         return Edit(original.copy(), inputs, outputs)
 
-    verifier = Verifier(original, outputs, checking.data)
-
-    def check(edit: Edit, done: Sequence[Action]) -> str:
+    def check(edit: Edit, done: Sequence[Action], data: Path | None) -> str:
+        verifier = Verifier(original, outputs, data)
         exact = not any(action.lossy for action in done)
         try:
             comparison = verifier.compare(edit, exact)
@@ -94,17 +93,20 @@ def run_actions(
                         f"{action.name} {comparison.fault}, so nothing was written: leave that "
                         "step out, or pass --verify=false if the change is meant"
                     )
-        return _verdict(comparison, exact, checking.data)
+        return _verdict(comparison, exact, data)
 
     edit = start()
     _report("Read the graph", edit)
     first_lossy = next((i for i, action in enumerate(actions) if action.lossy), None)
     for index, action in enumerate(actions):
         if checking.enabled and index and index == first_lossy:
-            check(edit, actions[:index])  # Afterwards, a fault would pass for rounding.
+            # Afterwards, a fault would pass for rounding. The user's data suits only the result.
+            check(edit, actions[:index], None)
         edit = _apply(action, edit)
         _report(f"Applying {action.name}", edit)
-    verdict = check(edit, actions) if checking.enabled else "Not checked: verification is off"
+    verdict = "Not checked: verification is off"
+    if checking.enabled:
+        verdict = check(edit, actions, checking.data)
     is_clean = verdict.startswith("Verified") or not checking.enabled
     _LOG.log(logging.INFO if is_clean else logging.WARNING, verdict)
     return edit.graph.to_graph_def()

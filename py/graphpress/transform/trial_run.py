@@ -88,7 +88,8 @@ class TrialRun:
         )
         self._fetches = {name: port_name(name) for name in with_results}
         self._targets = [name for name in outputs if name not in self._fetches]
-        self.release()
+        self._session: tf.compat.v1.Session | None = None
+        self._weights: dict[str, np.ndarray] = {}
 
     def __call__(self, feeds: Feeds, seconds: float) -> dict[str, np.ndarray]:
         options = tf.compat.v1.RunOptions(timeout_in_ms=int(seconds * 1000))
@@ -104,8 +105,7 @@ class TrialRun:
 
     def release(self) -> None:
         """Frees its copies of the weights, until the next call."""
-        self._session: tf.compat.v1.Session | None = None
-        self._weights: dict[str, np.ndarray] = {}
+        self._session, self._weights = None, {}
 
 
 def _cut(graph: Graph, fed: Collection[str], outputs: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """Compares a transformed graph with its original, by running both."""
 
 import itertools
-import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,13 +19,12 @@ from graphpress.quantize.fidelity import OutputError
 from graphpress.quantize.samples import Samples
 from graphpress.rewrite.dropout import remove_dropout
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.weights import SMALLEST_MASK
-from graphpress.transform.probes import seeded_feeds
+from graphpress.transform.distance import describe_change, distance, finite
+from graphpress.transform.probes import nudged, seeded_feeds
 from graphpress.transform.trial_run import TrialRun, obstacle
 
 # Of an output's largest value. Folding changes how sums round, and nothing more.
 _TOLERANCE, _TOLERANCE_16_BITS = 1e-3, 3e-2
-_NUDGE = 1e-5
 _FIRST_RUN_SECONDS, _GRACE_SECONDS = 60, 10
 
 Results = Mapping[str, np.ndarray]
@@ -172,14 +170,13 @@ class Verifier:
         off = {name: size for name, size in distances.items() if size > self._tolerance}
         if off:
             # An argmax or a threshold can turn rounding into a large change, in the original too.
-            nudged = original(_nudged(probe.feeds), _FIRST_RUN_SECONDS)
+            shaken = original(nudged(probe.feeds), _FIRST_RUN_SECONDS)
             for name, size in off.items():
-                if 10 * distance(probe.expected[name], nudged[name]) >= size:
+                if 10 * distance(probe.expected[name], shaken[name]) >= size:
                     comparison.unstable.add(name)
                 else:
-                    comparison.fault = (
-                        f"changes the output {name!r} {_change(probe.expected[name], actual[name])}"
-                    )
+                    change = describe_change(probe.expected[name], actual[name])
+                    comparison.fault = f"changes the output {name!r} {change}"
         kept = (size for name, size in distances.items() if name not in off)
         comparison.largest = max(comparison.largest, *kept, 0)
 
@@ -233,54 +230,10 @@ def _first_that_runs(original: TrialRun, guesses: Iterable[Feeds]) -> Probe:
             if "Timed out" in failures[-1]:
                 break
             continue
-        if all(value.size and _finite(value).all() for value in probe.expected.values()):
+        if all(value.size and finite(value).all() for value in probe.expected.values()):
             return probe
     for probe in probes:
-        if any(_finite(value).any() for value in probe.expected.values()):
+        if any(finite(value).any() for value in probe.expected.values()):
             return probe
     reason = next(itertools.chain(failures, ["it gives no finite output"]))
     raise Unchecked(f"the original cannot be fed made-up inputs ({reason})")
-
-
-def _is_float(value: np.ndarray) -> bool:
-    return value.dtype.kind in "fc" or value.dtype.name == "bfloat16"
-
-
-def _finite(value: np.ndarray) -> np.ndarray:
-    return np.isfinite(value) if _is_float(value) else np.ones(value.shape, bool)
-
-
-def _nudged(feeds: Feeds) -> Feeds:
-    random = np.random.default_rng(1)
-
-    def nudge(value: np.ndarray) -> np.ndarray:
-        size = max(_NUDGE, float(np.finfo(value.dtype).eps))
-        return (value * (1 + size * random.choice([-1, 1], value.shape))).astype(value.dtype)
-
-    return {name: nudge(x) if x.dtype.kind == "f" and x.ndim else x for name, x in feeds.items()}
-
-
-def distance(expected: np.ndarray, actual: np.ndarray) -> float:
-    """The largest error as a share of the largest value; for labels, the share that differ."""
-    if expected.shape != actual.shape or (expected.dtype != actual.dtype and _is_float(expected)):
-        return math.inf
-    if not _is_float(expected):
-        return float(np.mean(expected != actual)) if expected.size else 0.0
-    known = np.isfinite(expected)
-    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    expected, actual = expected[known].astype(wide), actual[known].astype(wide)
-    sizes = np.abs(expected)
-    scale = sizes[expected.real > -SMALLEST_MASK].max(initial=0) or 1e-3
-    errors = np.abs(actual - expected) / np.maximum(sizes, scale)
-    return float(np.nan_to_num(errors, nan=math.inf, posinf=math.inf).max(initial=0))
-
-
-def _change(expected: np.ndarray, actual: np.ndarray) -> str:
-    if expected.shape != actual.shape or expected.dtype.kind != actual.dtype.kind:
-        return f"from {expected.dtype}{list(expected.shape)} to {actual.dtype}{list(actual.shape)}"
-    share = distance(expected, actual)
-    return (
-        f"by {share:.2g} of its largest value"
-        if _is_float(expected)
-        else f"in {share:.1%} of its values"
-    )
