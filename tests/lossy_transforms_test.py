@@ -1,5 +1,6 @@
 """round_weights, quantize_weights, quantize_nodes and quantize_int8."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -166,6 +167,14 @@ def test_quantize_nodes_uses_the_built_in_ops_and_points_to_the_fast_way(log):
     assert "quantize_graph" in log.text
     assert "Error against the original" in log.text
     assert "MatMul" in ops(transform(CLASSIC, "quantize_nodes(ignore_op=MatMul)"))
+
+
+def test_quantize_nodes_takes_a_graph_without_its_default_attributes():
+    graph_def = copy.deepcopy(CLASSIC)
+    for node in graph_def.node:
+        for name in ("Tshape", "transpose_a", "align_corners"):
+            node.attr.pop(name, None)
+    assert_same(CLASSIC, transform(graph_def, "quantize_nodes"), X, tolerance=0.1)
 
 
 def uneven_channels(x, w):

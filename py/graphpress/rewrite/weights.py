@@ -44,23 +44,24 @@ def roundable_constants(edit: Edit, minimum_size: int) -> Iterator[tuple[NodeDef
             edit.note("left in float, holding NaN, infinity or a mask's huge values", node.name)
 
 
-def _uneven_share(values: np.ndarray, axis: int) -> float:
-    """The share of the channels that would lose over four bits to one range for all."""
+def small_channel_share(values: np.ndarray, axis: int, ratio: float) -> float:
+    """The share of the channels that are `ratio` times smaller than the largest."""
     peaks = np.abs(values).max(_other_axes(values, axis), initial=0)
     live = peaks[peaks > 1e-6 * peaks.max(initial=0)]  # Training leaves some channels dead.
-    return float(np.mean(live < peaks.max() / 16)) if live.size else 0
-
-
-def is_uneven(values: np.ndarray, axis: int) -> bool:
-    # Where a channel has few values, all of them are often small by chance.
-    has_few = values.size < 4 * values.shape[axis]
-    return _uneven_share(values, axis) > (0.33 if has_few else 0.05)
+    return float(np.mean(live < peaks.max() / ratio)) if live.size else 0
 
 
 def _uneven_axis(values: np.ndarray) -> int | None:
-    axes = dict.fromkeys([values.ndim - 1, values.ndim - 2, 0] if values.ndim > 1 else [])
-    uneven = [a for a in axes if values.size >= 4 * values.shape[a] and is_uneven(values, a)]
-    return max(uneven, key=lambda axis: _uneven_share(values, axis), default=None)
+    """That along which one range for all would cost some channels over two bits."""
+    axes = [values.ndim - 1, values.ndim - 2, 0] if values.ndim > 1 else []
+    # Where a channel has few values, all of them are often small by chance.
+    ratios = {
+        a: 4 if values.size >= 8 * values.shape[a] else 16
+        for a in axes
+        if values.size >= 4 * values.shape[a]
+    }
+    shares = {axis: small_channel_share(values, axis, ratio) for axis, ratio in ratios.items()}
+    return max((a for a in shares if shares[a] > 0.05), key=shares.__getitem__, default=None)
 
 
 def _other_axes(values: np.ndarray, axis: int | None) -> tuple[int, ...]:
@@ -72,7 +73,7 @@ def _is_swamped(values: np.ndarray, axis: int | None) -> bool:
     sizes = np.abs(values)
     peaks = sizes.max(_other_axes(values, axis), keepdims=True)
     # Each element of a vector stands for a whole channel, so fewer of them may be lost.
-    fraction, share = (64, 0.25) if values.size == max(values.shape, default=1) else (256, 0.5)
+    fraction, share = (20, 0.25) if values.size == max(values.shape, default=1) else (256, 0.5)
     small = np.count_nonzero((sizes < peaks / fraction) & (sizes > peaks * 1e-20))
     return bool(small > share * np.count_nonzero(values))
 
@@ -121,7 +122,7 @@ def round_weights(edit: Edit, num_steps: int) -> None:
         if axis is not None:  # Channels share a few grids, so that they still compress.
             largest = np.abs(values).max()
             peaks = np.maximum(np.maximum(-low, high), largest * 2.0**-100)
-            high = largest / 4.0 ** np.floor(np.log2(largest / peaks) / 2)
+            high = largest / 2.0 ** np.floor(np.log2(largest / peaks))
             low = -high
         step = (high - low) / max(num_steps - 1, 1)
         # Zero is one of the levels, so that pruned weights stay pruned.

@@ -17,10 +17,11 @@ from graphpress.graph.nodes import (
     set_attributes,
 )
 from graphpress.graph.session import known_specs
+from graphpress.graph.signatures import op_definition
 from graphpress.rewrite.affine import BATCH_NORMS, match_affine
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.weights import SMALLEST_MASK, is_uneven
+from graphpress.rewrite.weights import SMALLEST_MASK, small_channel_share
 from graphpress.transform.native import run_native
 
 _MIXING = ("Conv2D", "MatMul")
@@ -52,7 +53,12 @@ def quantize_nodes(
         edit.input_range = input_min, input_max
     edit.note("these built-in ops are slow; quantize_graph, or quantize_int8 here, is the fast way")
     before = set(edit.graph.nodes)
-    run_native(edit, "quantize_nodes", arguments, before - _Screen(edit, ignore_op).visible())
+    visible = _Screen(edit, ignore_op).visible()
+    for node in map(edit.graph.__getitem__, visible):  # The original knows no defaults.
+        for each in getattr(op_definition(node, {}), "attr", []):
+            if each.name not in node.attr and each.HasField("default_value"):
+                node.attr[each.name].CopyFrom(each.default_value)
+    run_native(edit, "quantize_nodes", arguments, before - visible)
     for node in edit.graph.nodes.values():
         if node.op == "QuantizeV2" and node.name not in before:
             set_attributes(node, ensure_minimum_range=1e-9)  # The default swallows small values.
@@ -136,10 +142,10 @@ class _Screen:
         if node.op in (*_MIXING, "DepthwiseConv2dNative"):
             weights = self.constants.get(node.input[1])
             axis = 1 if attribute(node, "transpose_b") else -2
-            return weights is not None and is_uneven(weights, axis % weights.ndim)
+            return weights is not None and _is_uneven(weights, axis % weights.ndim)
         if node.op in ("Mul", "RealDiv", *BATCH_NORMS) and (shape := self._shape(node.name)):
             found = match_affine(self.constants.get, node, len(shape), shape[-1])
-            return found is not None and is_uneven(found.scale, 0)
+            return found is not None and _is_uneven(found.scale, 0)
         return False
 
     def _reads_mask(self, node: NodeDef) -> bool:
@@ -165,6 +171,12 @@ class _Screen:
                     stack.append(node)
                 found.add(node.name)
         return found
+
+
+def _is_uneven(factors: np.ndarray, axis: int) -> bool:
+    # Where a channel has few values, all of them are often small by chance.
+    has_few = factors.size < 4 * factors.shape[axis]
+    return small_channel_share(factors, axis, ratio=16) > (0.33 if has_few else 0.05)
 
 
 def _is_simple_broadcast(left: Shape | None, right: Shape | None) -> bool:
