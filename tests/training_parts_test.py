@@ -171,6 +171,11 @@ def test_dropout_that_is_always_on_goes_with_a_notice(spelling, log):
     assert "Verified" in log.text
 
 
+def test_dropout_can_be_kept():
+    graph_def = build(lambda x, w: tf.nn.dropout(x, 0.5), SHAPE)
+    assert not run(transform(graph_def, "strip_unused_nodes(keep_dropout=true)"), X).all()
+
+
 @pytest.mark.parametrize(
     "function",
     [

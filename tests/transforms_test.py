@@ -18,7 +18,9 @@ from support import (
     ops,
     quantize,
     run,
+    save,
     small_network,
+    tool,
     transform,
     v1,
 )
@@ -41,7 +43,12 @@ def nodes(graph_def):
 
 
 def test_the_table_has_every_transform_of_the_wheel_and_is_the_manual():
-    assert len(table.TRANSFORMS.keys() - {"quantize_int8"}) == 29
+    originals = table.TRANSFORMS.keys() - {"quantize_int8"}
+    assert len(originals) == 29
+    save(build(lambda x, w: -x), "in.pb")
+    flags = ["--in_graph=in.pb", "--out_graph=out.pb", "--inputs=input", "--outputs=output"]
+    steps = " ".join(f"{name}(ignore_errors=true)" for name in sorted(originals))
+    assert tool("transform/transform", *flags, f"--transforms={steps}").returncode == 0
     page = (ROOT / "docs/transforms.md").read_text()
     assert table.as_markdown() in page
     assert table.LEGEND in page.replace("\\*", "*").replace("\n", " ")

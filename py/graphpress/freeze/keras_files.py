@@ -1,6 +1,5 @@
 """Traces a saved Keras model into a graph with variables, and their values."""
 
-import os
 import re
 import warnings
 from pathlib import Path
@@ -35,7 +34,7 @@ def _forgiving(layer: type, obsolete: dict[str, object]) -> type:
 
 
 def _load(path: Path) -> Any:
-    if os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow":
+    if tf.keras.backend.backend() != "tensorflow":
         raise InputError(f"{path} needs Keras on TensorFlow: set KERAS_BACKEND=tensorflow")
     layers = {
         name: _forgiving(getattr(tf.keras.layers, name), each) for name, each in _OBSOLETE.items()

@@ -1,5 +1,6 @@
 """Removes nodes from the middle of a graph."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -53,6 +54,9 @@ def _bypass(edit: Edit, ops: Collection[str], max_inputs: int) -> None:
     """Readers of a removed node read its input, and wait for whatever it waited for."""
     graph, named = edit.graph, edit.named
     readers = graph.readers()
+    edges_from = defaultdict(set)
+    for edge in (edge for node in graph.nodes.values() for edge in node.input):
+        edges_from[node_name(edge)].add(edge)
     sources: dict[str, list[str]] = {}
 
     def redirect(node: NodeDef) -> None:
@@ -67,7 +71,7 @@ def _bypass(edit: Edit, ops: Collection[str], max_inputs: int) -> None:
         passed = data if node.op == "IdentityN" else data[:1]
         routes = {edge_to(node.name, port): [edge, *waits] for port, edge in enumerate(passed)}
         routes[f"^{node.name}"] = [*(f"^{node_name(edge)}" for edge in passed), *waits]
-        uses = {e for each in readers[node.name] for e in each.input if node_name(e) == node.name}
+        uses = edges_from[node.name]
         # A control edge from an Identity is how a node waits for one side of a Switch.
         is_pivot = f"^{node.name}" in uses and any(graph[e].op in control_flow.SWITCH for e in data)
         # A Merge runs even when what it waits for is dead.

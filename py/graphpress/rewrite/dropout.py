@@ -82,9 +82,7 @@ def remove_dropout(edit: Edit) -> None:
                     edges = [source, *control_inputs(node)]
                     graph.replace(make_node("Identity", node.name, edges, T=attribute(node, "T")))
                     edit.removed_active_dropout |= share != 1
-                    remark = (
-                        "" if share == 1 else " that was always on, so outputs stop being random"
-                    )
+                    remark = "" if share == 1 else " that was always on (see keep_dropout)"
                     edit.note(f"removed dropout{remark}", node.name)
                     break
 

@@ -39,6 +39,7 @@ def strip_unused_nodes(
     type_for_name: Sequence[str],
     shape_for_name: Sequence[Shape],
     pin: Sequence[str],
+    keep_dropout: bool,
 ) -> None:
     if not len(name) == len(type_for_name) == len(shape_for_name):
         raise InputError("give one type_for_name and one shape_for_name for each name")
@@ -48,11 +49,15 @@ def strip_unused_nodes(
     types = dict.fromkeys(edit.fed, type) | dict(zip(names, type_for_name, strict=True))
     shapes = dict.fromkeys(edit.fed, shape) | dict(zip(names, shape_for_name, strict=True))
     pin_by_request(edit, pin, "pin")
-    strip_for_inference(edit, {k: v and tf.as_dtype(v) for k, v in types.items()}, shapes)
+    dtypes = {input: dtype and tf.as_dtype(dtype) for input, dtype in types.items()}
+    strip_for_inference(edit, dtypes, shapes, keep_dropout)
 
 
 def strip_for_inference(
-    edit: Edit, types: Mapping[str, tf.DType | None], shapes: Mapping[str, Shape | None]
+    edit: Edit,
+    types: Mapping[str, tf.DType | None],
+    shapes: Mapping[str, Shape | None],
+    keep_dropout: bool = False,
 ) -> None:
     """`types` and `shapes` describe the inputs that are not placeholders yet."""
     graph = edit.graph
@@ -62,7 +67,8 @@ def strip_for_inference(
     if edit.pins and _reaches_call(edit):
         inline_calls(graph)
     resolve_branches(edit)
-    remove_dropout(edit)
+    if not keep_dropout:
+        remove_dropout(edit)
     _remove_reports(edit)
     prune_library(graph)
     for node in graph.placeholders() if edit.inputs else ():

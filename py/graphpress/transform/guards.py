@@ -52,17 +52,10 @@ def backport_tensor_array_v3(edit: Edit) -> None:
             node.attr.pop("identical_element_shapes", None)
             node.attr.pop("_output_shapes", None)
             # The original makes the array's flow a Const, which must join the array's frame.
-            for flow in (
-                n
-                for n in graph.nodes.values()
-                if n.name.startswith(f"{node.name}/replacement_flow")
-            ):
-                set_inputs(flow, [f"^{node.name}"])
-        elif (
-            "T" in node.attr
-            and attribute(node, "T") == tf.resource
-            and node_name(node.input[0]) in handles
-        ):
+            for name in graph.nodes:
+                if name.startswith(f"{node.name}/replacement_flow"):
+                    set_inputs(graph[name], [f"^{node.name}"])
+        elif attribute(node, "T") is tf.resource and node_name(node.input[0]) in handles:
             node.attr["T"].type = tf.string.as_datatype_enum  # What a V2 handle is.
             handles.add(node.name)
     versions = graph.versions

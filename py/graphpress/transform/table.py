@@ -223,6 +223,7 @@ _TRANSFORMS = (
             Argument("type_for_name", TYPE, repeated=True),
             Argument("shape_for_name", SHAPE, repeated=True),
             _names("pin"),
+            Argument("keep_dropout", BOOLEAN, "false"),
         ),
     ),
 )
