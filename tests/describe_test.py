@@ -13,6 +13,7 @@ from PIL import Image
 
 from graphpress.describe import summary
 from graphpress.describe.difference import first_difference
+from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_constant, make_node
 from graphpress.graph_to_dot import draw
@@ -78,6 +79,13 @@ def test_constants_in_the_structure(value, text):
     graph_def = v1.GraphDef(node=[make_node("Const", "c")])
     graph_def.node[0].attr["value"].tensor.CopyFrom(value)
     assert summary.as_text(Graph(graph_def), "", True).endswith(f"values: {text}>")
+
+
+def test_a_malformed_node_is_bad_input():
+    graph_def = tiny()
+    graph_def.node[2].attr["value"].tensor.tensor_content = b"abc"
+    with pytest.raises(InputError, match="malformed node"):
+        summary.as_text(Graph(graph_def), "", True)
 
 
 def test_variables_and_function_bodies_count():

@@ -7,7 +7,7 @@ import graphviz
 
 from graphpress.describe.boxes import Box, group, shared_scope
 from graphpress.describe.layers import Layers
-from graphpress.errors import InputError
+from graphpress.errors import InputError, refusing_malformed_nodes
 from graphpress.graph import control_flow, cost
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, data_inputs, is_int8, node_name
@@ -28,6 +28,7 @@ _BOX_STYLE = _LINES | {"shape": "box", "style": "rounded,filled"}
 _EDGE_STYLE = _LINES | {"fontsize": "9", "arrowsize": "0.7"}
 
 
+@refusing_malformed_nodes()
 def draw(graph: Graph, max_boxes: int, scope: str) -> graphviz.Digraph:
     if max_boxes < 2:
         raise InputError(f"--max_boxes={max_boxes} is too few: use 2 or more")

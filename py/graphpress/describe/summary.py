@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.describe.layers import Layers
+from graphpress.errors import refusing_malformed_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import VARIABLES, constant_size, control_inputs, leading_values
 from graphpress.quantize.regions import region_body
@@ -55,6 +56,7 @@ def _type_name(number: int) -> str:
     return _TYPE_NAMES.get(name := tf.as_dtype(number).name, name) if number else "INVALID"
 
 
+@refusing_malformed_nodes()
 def as_text(graph: Graph, path: str, with_structure: bool) -> str:
     inputs, outputs = graph.placeholders(), [graph[name] for name in graph.likely_outputs()]
     consts, variables = _const_parameters(graph), _variable_parameters(graph)
@@ -141,6 +143,7 @@ def _word(value: Any) -> str:
     return f"{number:g}" if isinstance(number, float) else str(number * 1)
 
 
+@refusing_malformed_nodes()
 def as_json(graph: Graph) -> dict[str, Any]:
     def declaration(node: NodeDef) -> dict[str, Any]:
         return {"name": node.name, "type": _type_name(_type_number(node)), "shape": _sizes(node)}

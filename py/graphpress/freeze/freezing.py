@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
-from graphpress.errors import InputError, nearest
+from graphpress.errors import InputError, nearest, refusing_malformed_nodes
 from graphpress.freeze import keras_files, sources
 from graphpress.freeze.state import Recipe, embed_table, is_table, restore
 from graphpress.freeze.variables import replace_variables
@@ -70,6 +70,7 @@ def freeze_keras(path: Path, request: Request) -> GraphDef:
     return _freeze(graph, lambda _: recipe, request, outputs)
 
 
+@refusing_malformed_nodes()
 def _freeze(
     graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request, guesses: Sequence[str]
 ) -> GraphDef:

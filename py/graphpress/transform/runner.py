@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress.errors import InputError
+from graphpress.errors import InputError, refusing_malformed_nodes
 from graphpress.graph.index import Graph, drop_lost_colocations, renamed
 from graphpress.graph.nodes import node_name
 from graphpress.rewrite.edit import Edit
@@ -117,15 +117,12 @@ def _apply(action: Action, edit: Edit) -> Edit:
     if action.ignore_errors:
         attempt = copy.deepcopy(edit, {id(edit.graph): edit.graph.copy()})
     try:
-        action.apply(attempt)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        # Rewrites trust each node to have the inputs and attributes of its op.
-        problem = (
-            error if isinstance(error, InputError) else f"cannot handle this graph ({error!r})"
-        )
+        with refusing_malformed_nodes():
+            action.apply(attempt)
+    except InputError as error:
         if not action.ignore_errors:
-            raise InputError(f"{action.name}: {problem}") from error
-        edit.note(f"skipped, ignoring the error: {problem}")
+            raise InputError(f"{action.name}: {error}") from error
+        edit.note(f"skipped, ignoring the error: {error}")
         return edit
     drop_lost_colocations(attempt.graph.nodes.values())
     return attempt
