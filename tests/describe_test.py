@@ -125,6 +125,12 @@ def test_json_has_parameters_and_multiply_adds_for_each_op():
     assert not summary.as_json(Graph(open_size))["multiply_adds_are_complete"]
 
 
+def test_rows_that_a_reshape_merges_with_the_batch_count():
+    graph_def = build(lambda x, w: tf.tensordot(x, w(6, 7), 1), (None, 5, 6))
+    assert summary.as_json(Graph(graph_def))["multiply_adds"] == 5 * 6 * 7
+    assert "of 210\n" in str(quantize(graph_def)[1])
+
+
 @pytest.mark.parametrize("options", [{}, {"regions": False}])
 @pytest.mark.parametrize("data", [None, inputs(2, 12, 12, 3)])
 def test_8_bit_graphs_count_like_their_originals(data, options):

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -50,28 +51,31 @@ class Layers:
         unwrap_regions(graph)
         with contextlib.suppress(InputError):  # A function with an unknown op stays one node.
             inline_calls(graph)
-        twin = _float_twin(graph) if any(map(is_int8, graph.nodes.values())) else graph
-        try:
-            self.specs: dict[str, TensorSpec] = known_specs(twin)
-        except InputError:
-            self.specs = {}
-        self.multiply_adds = {
-            name: cost.multiply_adds(twin[name], self.specs)
-            for name in graph.nodes
-            if twin[name].op in cost.OPS and {name, *data_inputs(twin[name])} <= self.specs.keys()
-        }
+        self._twin = _float_twin(graph) if any(map(is_int8, graph.nodes.values())) else graph
+        self.specs = self._infer({})
         self.stored, self.parameters = self._find_parameters()
 
-    def are_counts_complete(self) -> bool:
-        """They are too low if a size other than the batch is unknown, or a layer is in a loop."""
-        shapes = (self.specs[name].shape for name in self.multiply_adds)
-        graph, guarded = self.graph, guarded_nodes(self.graph)
-        layers = sum(
-            node.op in cost.OPS for node in with_bodies(graph.nodes.values(), graph.functions)
+    def _infer(self, inputs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
+        try:
+            return known_specs(self._twin, inputs)
+        except InputError:  # A graph that does not load can still be looked at.
+            return {}
+
+    def multiply_adds(self) -> tuple[dict[str, int], bool]:
+        """By node, for one sample; and whether all sizes are known and each layer runs once."""
+        twin = self._twin
+        specs = self.specs and self._infer(cost.one_sample(twin, self.specs))
+        layers = [n for n in with_bodies(twin.nodes.values(), twin.functions) if n.op in cost.OPS]
+        shapes = {name: spec.shape for name, spec in specs.items()}
+        counts = {
+            name: cost.multiply_adds(node, specs)
+            for name, node in twin.nodes.items()
+            if node.op in cost.OPS and {name, *data_inputs(node)} <= specs.keys()
+        }
+        known = (
+            n for n in counts.keys() - guarded_nodes(twin) if None not in (shapes[n] or [None])
         )
-        counted = sum(graph[name].op in cost.OPS for name in self.multiply_adds.keys() - guarded)
-        is_open = any(shape is None or None in shape[1:] for shape in shapes)
-        return bool(self.specs) and counted == layers and not is_open
+        return counts, len(list(known)) == len(layers)
 
     def _find_parameters(self) -> tuple[set[str], dict[str, int]]:
         """The nodes that no input reaches, and the elements that each other node reads first."""

@@ -149,12 +149,13 @@ def as_json(graph: Graph) -> dict[str, Any]:
         return {"name": node.name, "type": _type_name(_type_number(node)), "shape": _sizes(node)}
 
     layers = Layers(graph)
+    multiply_adds, is_complete = layers.multiply_adds()
     ops: dict[str, Counter] = defaultdict(lambda: Counter(count=0, parameters=0, multiply_adds=0))
     for name, node in layers.graph.nodes.items():
         ops[node.op].update(
             count=1,
             parameters=layers.parameters.get(name, 0),
-            multiply_adds=layers.multiply_adds.get(name, 0),
+            multiply_adds=multiply_adds.get(name, 0),
         )
     return {
         "nodes": len(graph.nodes),
@@ -166,7 +167,7 @@ def as_json(graph: Graph) -> dict[str, Any]:
         "variable_parameters": _variable_parameters(graph),
         "control_edges": sum(len(control_inputs(node)) for node in graph.nodes.values()),
         "devices": Counter(node.device for node in graph.nodes.values() if node.device),
-        "multiply_adds": sum(layers.multiply_adds.values()),
-        "multiply_adds_are_complete": layers.are_counts_complete(),
+        "multiply_adds": sum(multiply_adds.values()),
+        "multiply_adds_are_complete": is_complete,
         "op_types": dict(sorted(ops.items(), key=lambda item: (-item[1]["count"], item[0]))),
     }

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, data_inputs
 from graphpress.graph.session import TensorSpec
 
@@ -21,6 +22,16 @@ _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _DEPTHWISE = ("DepthwiseConv2dNative", "_FusedDepthwiseConv2dNative")
 _FILTER_LAST = ("FusedPadConv2D", "FusedResizeAndPadConv2D")
 OPS = (*MATMULS, *_FILTER_LAST, *_CONVOLUTIONS, *_TRANSPOSED_CONVOLUTIONS, *_DEPTHWISE, "Einsum")
+
+
+def one_sample(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
+    """The inputs with an open batch as 1. Sizes that a Reshape merges with it are then known."""
+    inputs = {node.name: specs[node.name] for node in graph.placeholders()}
+    return {
+        name: TensorSpec(dtype, (1, *shape[1:]))
+        for name, (dtype, shape) in inputs.items()
+        if shape and shape[0] is None
+    }
 
 
 def multiply_adds(node: NodeDef, specs: Mapping[str, TensorSpec]) -> int:

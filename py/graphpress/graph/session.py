@@ -73,7 +73,7 @@ def tensor_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[st
     return _infer(graph, map(_without_weights, graph.in_order()), inputs)
 
 
-def known_specs(graph: Graph) -> dict[str, TensorSpec]:
+def known_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[str, TensorSpec]:
     """Like `tensor_specs`, but it passes over ops that this process lacks, and stale shapes."""
     if any(map(is_int8, graph.nodes.values())):
         graphpress.load_ops()
@@ -89,7 +89,7 @@ def known_specs(graph: Graph) -> dict[str, TensorSpec]:
                 if graph[node.input[index]].name in foreign:
                     name = node.input[index] = graph.free_name(f"{node.name}/foreign_{index}")
                     nodes.append(make_node("Placeholder", name, dtype=tf.as_dtype(dtype)))
-    return _infer(graph, nodes, {})
+    return _infer(graph, nodes, inputs)
 
 
 def without_annotations(graph: Graph, original: NodeDef) -> NodeDef:

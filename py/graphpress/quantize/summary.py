@@ -86,9 +86,9 @@ class Coverage:
 
 
 def _nominal_inputs(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
-    inputs = {}
+    inputs = cost.one_sample(graph, specs)
     for node in graph.placeholders():
-        dtype, shape = specs[node.name]
+        dtype, shape = inputs.get(node.name, specs[node.name])
         if shape and len(shape) > 2 and shape[1:-1].count(None) == len(shape) - 2:
             inputs[node.name] = TensorSpec(
                 dtype, (shape[0], *[_NOMINAL_SIZE] * (len(shape) - 2), shape[-1])
