@@ -1,7 +1,6 @@
 """A graph as its layers: regions opened, calls inlined, and each node's shape and cost."""
 
 import contextlib
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -21,6 +20,7 @@ from graphpress.graph.nodes import (
     data_inputs,
     is_int8,
     make_node,
+    variable_size,
 )
 from graphpress.graph.session import TensorSpec, known_specs
 from graphpress.quantize.regions import unwrap_regions
@@ -96,7 +96,7 @@ class Layers:
 
 def _own_size(node: NodeDef) -> int:
     if node.op in VARIABLES:
-        return math.prod(max(dim.size, 0) for dim in node.attr["shape"].shape.dim)
+        return variable_size(node)
     return constant_size(node) if node.op == "Const" else 0
 
 

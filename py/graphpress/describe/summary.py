@@ -13,7 +13,13 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.describe.layers import Layers
 from graphpress.errors import refusing_malformed_nodes
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import VARIABLES, constant_size, control_inputs, leading_values
+from graphpress.graph.nodes import (
+    VARIABLES,
+    constant_size,
+    control_inputs,
+    leading_values,
+    variable_size,
+)
 from graphpress.quantize.regions import region_body
 
 _TYPE_NAMES = {"float32": "float", "float16": "half", "float64": "double"}
@@ -39,7 +45,7 @@ def _const_parameters(graph: Graph) -> int:
 
 
 def _variable_parameters(graph: Graph) -> int:
-    return sum(math.prod(max(size, 0) for size in _sizes(node) or ()) for node in _variables(graph))
+    return sum(map(variable_size, _variables(graph)))
 
 
 def _sizes(node: NodeDef) -> list[int] | None:

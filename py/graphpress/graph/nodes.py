@@ -1,5 +1,6 @@
 """Making NodeDefs, and reading their attributes."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -182,3 +183,9 @@ def leading_values(node: NodeDef, count: int) -> np.ndarray:
 def constant_size(node: NodeDef) -> int:
     """How many elements a Const has."""
     return tf.TensorShape(node.attr["value"].tensor.tensor_shape).num_elements() or 0
+
+
+def variable_size(node: NodeDef) -> int:
+    """How many elements a variable has: none if a size is open."""
+    sizes = node.attr["shape"].shape.dim if "shape" in node.attr else ()
+    return math.prod(max(dim.size, 0) for dim in sizes)

@@ -96,14 +96,15 @@ def without_annotations(graph: Graph, original: NodeDef) -> NodeDef:
     """A copy with no placement, and no saved shape that TensorFlow can infer anew."""
     node = NodeDef()
     node.CopyFrom(original)
-    clear_placement(node)
-    clear_saved_shapes(graph, node)
+    clear_annotations(graph, [node])
     return node
 
 
-def clear_placement(node: NodeDef) -> None:
-    node.device = ""
-    node.attr.pop("_class", None)
+def clear_annotations(graph: Graph, nodes: Iterable[NodeDef]) -> None:
+    for node in nodes:
+        node.device = ""
+        node.attr.pop("_class", None)
+        clear_saved_shapes(graph, node)
 
 
 def clear_saved_shapes(graph: Graph, node: NodeDef) -> None:

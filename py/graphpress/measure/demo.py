@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-import graphpress
 from graphpress.graph.files import write_graph
 from graphpress.graph.session import Runner
 from graphpress.measure import networks
@@ -37,7 +36,6 @@ def digits_trial(output_dir: Path | None) -> tuple[Trial, list[Row]]:
 def agreement_rows(trial: Trial) -> list[Row]:
     errors, data = trial.summary.errors, "calibration data"
     if not errors:
-        graphpress.load_ops()
         runners = (Runner(graph, trial.outputs) for graph in (trial.float_graph, trial.int8_graph))
         errors, data = compare_outputs(next(runners), next(runners), trial.samples), "random inputs"
     rows = []

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-import graphpress
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import VARIABLES, is_int8
-from graphpress.graph.session import Feeds, Runner, tensor_specs
+from graphpress.graph.session import Feeds, Runner, clear_annotations, tensor_specs
 from graphpress.quantize import builtin_modes
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.calibration import calibrate
@@ -23,7 +22,6 @@ from graphpress.quantize.summary import Coverage, Summary
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.pipeline import simplify
-from graphpress.rewrite.strip import clear_annotations
 
 
 class Job:
@@ -37,7 +35,7 @@ class Job:
             guesses = ",".join(self.graph.likely_outputs()[:5])
             raise InputError(f"--output_node_names is required; perhaps {guesses}")
         self.graph.prune(self.outputs)
-        clear_annotations(self.graph)
+        clear_annotations(self.graph, self.graph.nodes.values())
         for node in self.graph.nodes.values():
             if is_int8(node):
                 raise InputError(f"node {node.name!r} is 8-bit already: give the float graph")
@@ -95,8 +93,6 @@ class Job:
         self, result: GraphDef, options: Options, samples: Samples
     ) -> dict[str, OutputError]:
         """Runs the very graph that is written against the one that was read."""
-        if options.mode == "eightbit":
-            graphpress.load_ops()
         fetches = [name for name in self.outputs if name in self.specs]
         run_result = Runner(result, fetches)
         floats = [n.name for n in self.graph.placeholders() if self.specs[n.name][0] == tf.float32]

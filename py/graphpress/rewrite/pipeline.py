@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from graphpress.graph.index import Graph
+from graphpress.graph.session import clear_annotations
 from graphpress.rewrite.batch_norms import fold_batch_norms
 from graphpress.rewrite.branches import resolve_branches
 from graphpress.rewrite.bypass import remove_pass_through_nodes
@@ -11,7 +12,6 @@ from graphpress.rewrite.folding import fold_without_growth
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.fusion import unfuse_convolutions
 from graphpress.rewrite.old_quantization import restore_float_ops
-from graphpress.rewrite.strip import clear_annotations
 
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
@@ -19,7 +19,7 @@ def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) ->
     edit = Edit(graph.copy(), list(feeds), list(outputs))
     edit.prune()
     inline_partitionedcall(edit)
-    clear_annotations(edit.graph)
+    clear_annotations(edit.graph, edit.graph.nodes.values())
     resolve_branches(edit)
     restore_float_ops(edit)
     unfuse_convolutions(edit)

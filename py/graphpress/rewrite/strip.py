@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from graphpress.errors import InputError
 from graphpress.graph import control_flow
-from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import (
     PLACEHOLDERS,
@@ -15,7 +14,7 @@ from graphpress.graph.nodes import (
     make_node,
     node_name,
 )
-from graphpress.graph.session import clear_placement, clear_saved_shapes, known_specs
+from graphpress.graph.session import clear_saved_shapes, known_specs
 from graphpress.graph.signatures import output_types
 from graphpress.rewrite.branches import resolve_branches
 from graphpress.rewrite.control_edges import disarm, drop_idle_control_edges
@@ -23,12 +22,6 @@ from graphpress.rewrite.dropout import remove_dropout
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_calls, is_call
 from graphpress.rewrite.pins import pin_by_convention, pin_by_request
-
-
-def clear_annotations(graph: Graph) -> None:
-    for node in graph.nodes.values():
-        clear_placement(node)
-        clear_saved_shapes(graph, node)
 
 
 def strip_unused_nodes(

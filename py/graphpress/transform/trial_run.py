@@ -25,8 +25,7 @@ from graphpress.graph.nodes import (
 )
 from graphpress.graph.session import (
     Feeds,
-    clear_placement,
-    clear_saved_shapes,
+    clear_annotations,
     in_one_line,
     open_session,
     without_annotations,
@@ -76,9 +75,7 @@ class TrialRun:
                 graph.put(make_node("Placeholder", node.name, dtype=attribute(node, "dtype")))
 
         self._graph_def = graph.to_graph_def()
-        for node in self._graph_def.node:
-            clear_placement(node)
-            clear_saved_shapes(graph, node)
+        clear_annotations(graph, self._graph_def.node)
         bodies = (n for function in self._graph_def.library.function for n in function.node_def)
         self._random_nodes = [n for n in (*self._graph_def.node, *bodies) if is_random(n.op)]
         for node in self._random_nodes:
