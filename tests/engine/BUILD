@@ -5,6 +5,6 @@ cc_test(
     deps = [
         "//tools/engine",
         "//tools/kernels",
-        "//tools/kernels:emulated_avx512_vnni",
+        "//tools/kernels:emulated",
     ],
 )

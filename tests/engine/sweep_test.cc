@@ -12,7 +12,7 @@
 
 namespace graphpress {
 
-extern const Kernels kEmulatedAvx512VnniKernels;
+extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512VnniKernels, kEmulatedAmxKernels;
 
 namespace {
 
@@ -31,7 +31,7 @@ int NearAnEdge(int limit) {
       *OneOf({&kReferenceKernels, SupportedKernels().front(), &kEmulatedAvx512VnniKernels});
   const GemmTile& tile = kernels.gemm_tile;
   const int edge = OneOf({kStepBytes, tile.rows, tile.lanes, tile.lanes * tile.vectors,
-                          kernels.depthwise_tile.width, Between(1, limit)});
+                          4 * tile.lanes, Between(1, limit)});
   return std::clamp(edge * Between(1, 2) + Between(-1, 1), 1, limit);
 }
 
@@ -281,7 +281,8 @@ Case FindQuantization() {
 
 int Sweep() {
   std::vector<const Kernels*> paths = SupportedKernels();
-  paths.push_back(&kEmulatedAvx512VnniKernels);
+  paths.insert(paths.end(),
+               {&kEmulatedAvxVnniKernels, &kEmulatedAvx512VnniKernels, &kEmulatedAmxKernels});
   for (const Kernels* kernels : paths) std::cout << "path: " << kernels->name << "\n";
   const std::pair<Case (*)(), int> sweeps[] = {{Convolution, 500}, {Depthwise, 400},
                                                {MatMul, 500},      {Binary, 300},

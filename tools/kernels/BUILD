@@ -1,18 +1,31 @@
 package(default_visibility = ["//visibility:private"])
 
-X86_64 = ["@platforms//cpu:x86_64"]
+AVX512 = [
+    "-mavx512f",
+    "-mavx512bw",
+    "-mavx512vnni",
+    # GCC 12 warns about its own AVX-512 header.
+    "-Wno-uninitialized",
+    "-Wno-maybe-uninitialized",
+]
+
+# Each has a folder of its name. What these flags leave out is written in assembly.
+X86_SETS = {
+    "amx": AVX512,
+    "avx2": ["-mavx2"],
+    "avx512_vnni": AVX512,
+    "avx_vnni": ["-mavx2"],
+}
 
 cc_library(
     name = "kernels",
-    srcs = [
-        "dispatch.cc",
-        "int16_runs.cc",
-        "int16_runs.h",
-        "packing.cc",
+    srcs = glob(["*.cc"]) + [
+        "int16_limits.h",
         "reference/reference.cc",
     ],
     hdrs = [
         "buffer.h",
+        "cpu.h",
         "dispatch.h",
         "packing.h",
     ],
@@ -22,10 +35,7 @@ cc_library(
         "//tools/engine:__pkg__",
     ],
     deps = [":interface"] + select({
-        "@platforms//cpu:x86_64": [
-            ":avx2",
-            ":avx512_vnni",
-        ],
+        "@platforms//cpu:x86_64": [":" + name for name in X86_SETS],
         "//conditions:default": [],
     }),
 )
@@ -37,46 +47,33 @@ cc_library(
 
 cc_library(
     name = "simd",
-    hdrs = ["simd/kernels_inl.h"],
+    hdrs = glob(["*/*.h"]) + ["intrinsics.h"],
     deps = [":interface"],
 )
 
-cc_library(
-    name = "avx2",
-    srcs = ["avx2/avx2.cc"],
-    copts = [
-        "-mavx2",
-        "-fomit-frame-pointer",
-    ],
-    target_compatible_with = X86_64,
-    deps = [":simd"],
-)
+[
+    cc_library(
+        name = name,
+        srcs = ["%s/%s.cc" % (name, name)],
+        copts = flags + [
+            "-fomit-frame-pointer",
+            "-Wno-ignored-attributes",
+        ],
+        target_compatible_with = ["@platforms//cpu:x86_64"],
+        deps = [":simd"],
+    )
+    for name, flags in X86_SETS.items()
+]
 
+# The sets that few machines have, for any CPU.
 cc_library(
-    name = "avx512_vnni",
-    srcs = ["avx512_vnni/avx512_vnni.cc"],
-    copts = [
-        "-mavx512f",
-        "-mavx512bw",
-        "-mavx512vnni",
-        # GCC 12 warns about its own AVX-512 header.
-        "-Wno-uninitialized",
-        "-Wno-maybe-uninitialized",
-    ],
-    target_compatible_with = X86_64,
-    deps = [":simd"],
-)
-
-cc_library(
-    name = "emulated_avx512_vnni",
+    name = "emulated",
     testonly = True,
-    srcs = [
-        "avx512_vnni/avx512_vnni.cc",
-        "avx512_vnni/emulation.h",
-    ],
+    srcs = ["%s/%s.cc" % (name, name) for name in X86_SETS if name != "avx2"],
     copts = [
         "-O1",
         "-Wno-psabi",
+        "-Wno-ignored-attributes",
     ],
     local_defines = ["GRAPHPRESS_EMULATE"],
     visibility = ["//tests:__subpackages__"],

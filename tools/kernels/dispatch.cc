@@ -5,16 +5,18 @@
 #include <stdexcept>
 #include <string>
 
+#include "tools/kernels/cpu.h"
+
 namespace graphpress {
 
 std::vector<const Kernels*> SupportedKernels() {
   std::vector<const Kernels*> supported;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512vnni")) {
-    supported.push_back(&kAvx512VnniKernels);
-  }
-  if (__builtin_cpu_supports("avx2")) supported.push_back(&kAvx2Kernels);
+  const CpuFeatures& cpu = ThisCpu();
+  if (cpu.amx) supported.push_back(&kAmxKernels);
+  if (cpu.avx512_vnni) supported.push_back(&kAvx512VnniKernels);
+  if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);
+  if (cpu.avx2) supported.push_back(&kAvx2Kernels);
 #endif
   supported.push_back(&kReferenceKernels);
   return supported;

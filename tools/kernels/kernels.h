@@ -40,54 +40,95 @@ struct Epilogue {
   Output output;
 };
 
-// The block of outputs that a GEMM kernel keeps in registers, from which its packing follows.
+// What a GEMM kernel keeps in registers, from which its packing follows.
 struct GemmTile {
-  int rows;
+  int rows;     // Tasks should have a multiple of this many.
   int lanes;    // Output channels in one vector.
   int vectors;  // Vectors across a full panel.
-  bool sums_in_int16;
+  int steps;    // Zero weights follow a panel's steps, up to a multiple of this many.
+};
+
+constexpr int kMaxPanelChannels = 64;
+
+// For kernels that sum runs of 2, 4, 8 or 16 steps in int16. An input's energy is a quarter of the
+// largest squared norm that one int16 lane meets in a run. See avx2/int16_runs.h.
+constexpr int kRunKinds = 4;
+constexpr int kRowsPerEnergy = 12;
+struct Energies {
+  uint16_t of_run[kRunKinds];
 };
 
 // The weights of up to lanes * vectors output channels.
 struct Panel {
   int channels;
   int steps;
-  const int8_t* weights;    // [steps][channels rounded up to lanes][kStepBytes]
-  const int32_t* step_ids;  // [steps]: which step of the input each one multiplies.
-  // With sums_in_int16, the steps come in runs that cannot overflow an int16 lane: first those
-  // that are a run by themselves, then the longer runs.
-  int lone_steps;
-  const uint8_t* run_lengths;
+  const int8_t* weights;  // [steps][channels rounded up to lanes][kStepBytes]
+  // The rest is for sums in int16. The largest safe energies, without and with a zero point:
+  Energies safe[2];
+  // A pair of weights that could saturate alone is split. Its second half is in an extra step,
+  // which multiplies the listed step of the input again.
+  int extra_steps;
+  const int8_t* extra_weights;
+  const int32_t* extra_step_ids;
+};
+
+struct Rows {
+  const uint8_t* data;
+  ptrdiff_t stride;
+  int count;
 };
 
 struct GemmTask {
-  const uint8_t* const* rows;
-  int row_count;
-  const int32_t* step_offsets;  // By step id: its place, relative to a row's pointer.
-  Panel panel;
+  Rows input;
+  uint8_t zero_point;
+  const Energies* energies;  // Of each kRowsPerEnergy rows, or null if they were not measured.
+  const Panel& panel;
+  bool prefetches;  // Whether the weights that follow the panel should be fetched meanwhile.
   Epilogue epilogue;
   ptrdiff_t output_stride;
 };
 
-struct DepthwiseTile {
-  int width;          // Outputs computed at once.
-  int taps_per_lane;  // A 32-bit lane holds two int16 weights, or four int8 ones.
+// Winograd's F(4x4, 3x3) turns 6x6 input pixels into 36 planes, multiplies each plane by its own
+// int16 weights, and turns the products into 4x4 output pixels. See simd/winograd.h.
+constexpr int kWinogradOutputs = 4;
+constexpr int kWinogradInputs = 6;
+constexpr int kWinogradPlanes = kWinogradInputs * kWinogradInputs;
+
+// The output pixels of one tile: fewer than 4x4 at an image's edge.
+struct WinogradTile {
+  ptrdiff_t output_index;
+  int rows, columns;
 };
 
-// Output i of a row is the sum over taps t of input[tap_offsets[t] + i] * weight[t][i % period].
-// The epilogue's arrays repeat with the same period, a multiple of the tile's width.
+struct WinogradTask {
+  Rows input;  // Of the first plane: a row of int16 channels for each tile.
+  ptrdiff_t input_plane_bytes;
+  const WinogradTile* tiles;
+  int channels;
+  int steps;
+  const int16_t* weights;  // [planes][steps][channels rounded up to lanes][2]
+  void* products;          // Scratch: [planes][tiles + 1][lanes * vectors] int32.
+  Epilogue epilogue;
+  ptrdiff_t output_pixel_stride, output_row_stride;
+};
+
+// Each row is one flat array: output i sums input[column_offsets[x] + i] * weight[y][x][i %
+// channels] over the filter's rows y and columns x.
 struct DepthwiseTask {
   const uint8_t* input;
-  ptrdiff_t input_stride;
-  int row_count;
+  ptrdiff_t input_pitch;
+  int row_count;  // At most kMaxDepthwiseRows.
   int row_length;
-  const int32_t* tap_offsets;
-  int taps;  // A multiple of taps_per_lane.
-  const int8_t* weights;
-  int period;
+  int filter_rows, row_stride, row_dilation;
+  int filter_columns;
+  const int32_t* column_offsets;
+  int channels;
+  // [filter_rows][filter_columns / taps_per_lane, rounded up][channels + kOverreadBytes]
+  const int32_t* weights;
   Epilogue epilogue;
   ptrdiff_t output_stride;
 };
+constexpr int kMaxDepthwiseRows = 32;
 
 // The pixels that one output pixel of a pool reduces.
 struct PoolWindow {
@@ -109,12 +150,25 @@ struct Range {
   float high;
 };
 
+// Multiply-adds a cycle that the GEMM loops sustain. The engine chooses algorithms by them.
+struct Rates {
+  float bytes;
+  float words;  // In int16, for Winograd; 0 where that could never pay.
+};
+
 struct Kernels {
   const char* name;
   GemmTile gemm_tile;
-  DepthwiseTile depthwise_tile;
+  int taps_per_lane;  // Of a depthwise filter: a 32-bit lane holds two int16, or four int8.
+  Rates rates;
 
   void (*gemm)(const GemmTask& task);
+  // Null unless `gemm` sums in int16.
+  void (*measure_energies)(const Rows& input, int steps, uint8_t zero_point, Energies* energies);
+  // Writes one tile's row of each plane, in whole vectors.
+  void (*winograd_input)(const uint8_t* const* pixels, int channels, uint8_t* row,
+                         ptrdiff_t plane_bytes);
+  void (*winograd)(const WinogradTask& task);
   void (*depthwise)(const DepthwiseTask& task);
   void (*max_pool)(const PoolWindow& window, uint8_t* output);
   // float(sum + initial_sum) * multiplier + offset
@@ -132,11 +186,15 @@ struct Kernels {
                    const Output& output);
   // The smallest range that holds zero and every finite input.
   Range (*find_range)(const float* input, int count);
+  // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
+  int64_t (*run_at_peak)(int rounds);
 };
 
 extern const Kernels kReferenceKernels;
 extern const Kernels kAvx2Kernels;
+extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
+extern const Kernels kAmxKernels;
 
 }  // namespace graphpress
 

@@ -10,41 +10,58 @@
 
 namespace graphpress {
 
-// A [spans * span_bytes][channels] matrix. Each span of rows multiplies adjacent input bytes, and
-// is padded with zeros to whole steps.
-struct WeightMatrix {
-  const int8_t* data;
-  ptrdiff_t row_stride;
-  int spans;
-  int span_bytes;
-  int channels;
-
-  int StepsPerSpan() const { return (span_bytes + kStepBytes - 1) / kStepBytes; }
-};
-
-class PackedPanel {
+// A convolution's filter as panels, one after another in memory.
+//
+// The GEMM's depth is the filter's rows. Each is padded to an even length, which keeps together the
+// pairs of weights that quantize_graph has chosen scales for.
+class PackedFilter {
  public:
-  // `matrix` has at most one panel's channels.
-  PackedPanel(const WeightMatrix& matrix, const GemmTile& tile);
+  struct PlacedPanel {
+    Panel panel;
+    int group;
+    int first_channel;
+    Buffer extra_weights;
+    std::vector<int32_t> extra_step_ids;
+  };
 
-  Panel View() const;
+  // `weights` is [rows][row_length][outputs].
+  PackedFilter(const int8_t* weights, int rows, int row_length, int outputs, int groups,
+               const Kernels& kernels);
+
+  const std::vector<PlacedPanel>& panels() const { return panels_; }
+  int row_pitch() const { return row_pitch_; }
+  int steps() const { return steps_; }
+  int64_t bytes() const { return bytes_; }
+
+  // Gives back one panel's weights, as [steps * kStepBytes][channels rounded up to lanes].
+  std::vector<int16_t> Unpack(const Panel& panel) const;
 
  private:
-  int channels_;
+  int lanes_, row_pitch_, steps_;
+  int64_t bytes_;
   Buffer weights_;
-  std::vector<int32_t> step_ids_;
-  int lone_steps_ = 0;
-  std::vector<uint8_t> run_lengths_;
+  std::vector<PlacedPanel> panels_;
 };
 
-struct PackedDepthwise {
-  // `weights` is [filter_taps][channels].
-  PackedDepthwise(const int8_t* weights, int filter_taps, int channels, const DepthwiseTile& tile);
+// A 3x3 filter of one group, transformed for WinogradTask. Its panels are the PackedFilter's.
+class WinogradFilter {
+ public:
+  // The largest sum that it gives exactly.
+  static constexpr int64_t kLargestSum = (1 << 25) - 1;
 
-  int taps;
-  int period;
-  Buffer data;
+  WinogradFilter(const PackedFilter& filter, int inputs, const GemmTile& tile);
+
+  int steps() const { return steps_; }
+  const int16_t* PanelWeights(int first_channel) const;
+
+ private:
+  int steps_;
+  Buffer weights_;
 };
+
+// Lays [rows][columns][channels] out as DepthwiseTask's weights.
+std::vector<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int channels,
+                                   int taps_per_lane);
 
 }  // namespace graphpress
 

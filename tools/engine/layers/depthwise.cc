@@ -4,32 +4,66 @@
 // sorted by their phase in the stride, and channels repeated by the multiplier. Vectors then run
 // across pixels, and no channel count wastes lanes.
 
+#include "tools/engine/layers/gather.h"
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/weighted.h"
-#include "tools/engine/layers/window.h"
 #include "tools/kernels/packing.h"
 
 namespace graphpress {
 namespace {
 
-constexpr int64_t kStripBytes = 24 << 10;
-// Fewer, and copying the rows that strips share would cost more than the cache saves.
-constexpr int64_t kLeastStripRows = 4;
+// The kernel walks down columns, so a strip should be tall, and narrow enough to stay in cache.
+constexpr int64_t kStripBytes = 32 << 10;
+constexpr int kStripRows = 16;
+static_assert(kStripRows <= kMaxDepthwiseRows);
 constexpr int64_t kLeastTaskOutputs = 4096;
+constexpr int kTasksPerThread = 4;
 
-Strips ChooseStrips(const Window& window, int outputs, int threads) {
-  const int64_t pixel_bytes = int64_t{outputs} * (1 + int64_t{window.y.stride} * window.x.stride);
-  int64_t pixels = std::max(kStripBytes / pixel_bytes, kLeastStripRows * window.x.output);
-  if (threads > 1) {
-    const int64_t share = ElementCount(window.OutputShape(1)) / (2 * threads);
-    pixels = std::min(pixels, std::max(share, kLeastTaskOutputs / outputs));
+// A rectangle of one image's output pixels.
+struct Strip {
+  int image;
+  int y, rows;
+  int x, columns;
+};
+
+class Strips {
+ public:
+  Strips(const Window& window, int outputs, int threads)
+      : batch_(window.batch), height_(window.y.output), width_(window.x.output) {
+    const int64_t tasks =
+        threads == 1
+            ? 1
+            : std::clamp<int64_t>(ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1,
+                                  threads * kTasksPerThread);
+    // Each thread gets rows of its own, as in the layers before and after.
+    const int64_t sharers = DivideUp(std::min<int64_t>(tasks, threads), batch_);
+    down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers), height_);
+    const int64_t column_bytes = window.y.Extent(max_rows()) * window.x.stride * outputs;
+    // Narrower, and copying the columns that strips share would cost more than the cache saves.
+    const int64_t columns = std::max(kStripBytes / column_bytes, 4 * (window.x.Extent(1) - 1) + 1);
+    across_ = std::max(width_ / columns,
+                       std::clamp<int64_t>(tasks / batch_ / down_, 1, DivideUp(width_, 4)));
   }
-  return Strips(window, pixels, 1);
-}
+
+  int count() const { return batch_ * down_ * across_; }
+  int max_rows() const { return DivideUp(height_, down_); }
+  int max_columns() const { return DivideUp(width_, across_); }
+
+  Strip operator[](int index) const {
+    const int64_t column = index % across_, row = index / across_ % down_;
+    const int x = column * width_ / across_, end_x = (column + 1) * width_ / across_;
+    const int y = row * height_ / down_, end_y = (row + 1) * height_ / down_;
+    return {index / across_ / down_, y, end_y - y, x, end_x - x};
+  }
+
+ private:
+  int batch_, height_, width_;
+  int down_, across_;
+};
 
 class DepthwiseStep {
  public:
-  DepthwiseStep(const Kernels& kernels, const PackedDepthwise& filter, const Window& window,
+  DepthwiseStep(const Kernels& kernels, const std::vector<int32_t>& filter, const Window& window,
                 int outputs, const Tensor& input, EpilogueCache epilogue, int threads)
       : kernels_(kernels),
         filter_(filter),
@@ -37,20 +71,20 @@ class DepthwiseStep {
         outputs_(outputs),
         input_(input),
         epilogue_(std::move(epilogue)),
-        strips_(ChooseStrips(window, outputs, threads)),
+        strips_(window, outputs, threads),
         phases_(std::min<int64_t>(window.x.stride, window.x.Extent(1))),
-        pitch_(
-            RoundUp(ElementCount({PhaseColumns(strips_.max_columns()), outputs}), kCacheLineBytes)),
+        // An odd count of lines spreads a column over the cache's sets.
+        pitch_(RoundUp(
+                   ElementCount({PhaseColumns(strips_.max_columns()), outputs}) + kCopyOverrunBytes,
+                   kCacheLineBytes) |
+               kCacheLineBytes),
         phase_bytes_(ElementCount({window.y.Extent(strips_.max_rows()), pitch_})),
         scratch_bytes_(ElementCount({phases_, phase_bytes_})) {
-    for (int y = 0; y < window.y.taps; ++y) {
-      for (int x = 0; x < window.x.taps; ++x) {
-        const int column = x * window.x.dilation;
-        tap_offsets_.push_back(column % window.x.stride * phase_bytes_ +
-                               y * window.y.dilation * pitch_ + column / window.x.stride * outputs);
-      }
+    for (int x = 0; x < window.x.taps; ++x) {
+      const int column = x * window.x.dilation;
+      column_offsets_.push_back(column % window.x.stride * phase_bytes_ +
+                                column / window.x.stride * outputs);
     }
-    tap_offsets_.resize(filter.taps);  // The added taps have zero weights.
   }
 
   size_t scratch_bytes() const { return scratch_bytes_; }
@@ -80,21 +114,21 @@ class DepthwiseStep {
     }
     const ptrdiff_t pixel =
         (ptrdiff_t{strip.image} * window_.y.output + strip.y) * window_.x.output + strip.x;
-    kernels_.depthwise({patch, window_.y.stride * pitch_, strip.rows, strip.columns * outputs_,
-                        tap_offsets_.data(), filter_.taps, filter_.data.data<int8_t>(),
-                        filter_.period, Advance(epilogue, 0, pixel * outputs_),
-                        ptrdiff_t{window_.x.output} * outputs_});
+    kernels_.depthwise(
+        {patch, pitch_, strip.rows, strip.columns * outputs_, window_.y.taps, window_.y.stride,
+         window_.y.dilation, window_.x.taps, column_offsets_.data(), outputs_, filter_.data(),
+         Advance(epilogue, 0, pixel * outputs_), ptrdiff_t{window_.x.output} * outputs_});
   }
 
   const Kernels& kernels_;
-  const PackedDepthwise& filter_;
+  const std::vector<int32_t>& filter_;
   Window window_;
   int outputs_;
   const Tensor& input_;
   EpilogueCache epilogue_;
   Strips strips_;
   int64_t phases_, pitch_, phase_bytes_, scratch_bytes_;
-  std::vector<int32_t> tap_offsets_;
+  std::vector<int32_t> column_offsets_;
 };
 
 class Depthwise : public Layer {
@@ -106,28 +140,27 @@ class Depthwise : public Layer {
         channels_(filter.shape[2]),
         outputs_(filter.shape[2] * filter.shape[3]),
         constants_(source, outputs_),
-        filter_(filter.As<int8_t>(), Taps(), outputs_, kernels_.depthwise_tile) {}
+        filter_(PackDepthwise(filter.As<int8_t>(), window_.y.taps, window_.x.taps, outputs_,
+                              kernels_.taps_per_lane)) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Window window = window_.Over(inputs.at(0)->shape);
     Require(window.channels == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", ToString(inputs[0]->shape));
     output = {constants_.format.type(), window.OutputShape(outputs_)};
-    EpilogueCache epilogue(constants_, inputs, output, filter_.period);
+    EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
     const DepthwiseStep step(kernels_, filter_, window, outputs_, *inputs[0], std::move(epilogue),
                              threads);
-    return {step, step.scratch_bytes(), output.Size() * Taps()};
+    return {step, step.scratch_bytes(), output.Size() * window.y.taps * window.x.taps};
   }
 
  private:
-  int Taps() const { return window_.y.taps * window_.x.taps; }
-
   const Kernels& kernels_;
   Window window_;
   int channels_, outputs_;
   ChannelConstants constants_;
-  PackedDepthwise filter_;
+  std::vector<int32_t> filter_;
 };
 
 }  // namespace

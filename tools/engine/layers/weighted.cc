@@ -40,19 +40,20 @@ ChannelConstants::ChannelConstants(const LayerSource& source, int channels)
       magnitudes[channel] += std::abs(row[channel]);
     }
   }
-  for (int64_t magnitude : magnitudes) {
-    Require(magnitude * 255 <= std::numeric_limits<int32_t>::max(),
+  for (int channel = 0; channel < channels; ++channel) {
+    largest_sum = std::max(largest_sum, (magnitudes[channel] + std::abs(sums[channel])) / 2 * 255);
+    Require(magnitudes[channel] * 255 <= std::numeric_limits<int32_t>::max(),
             "a channel's sum could pass int32: give its weights a larger scale");
   }
   weight_sums.assign(sums.begin(), sums.end());
 }
 
 EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& inputs,
-                             const Tensor& output, int length)
+                             const Tensor& output)
     : constants_(constants),
       inputs_(inputs),
       output_tensor_(output),
-      initial_sums_(length + kOverreadBytes),
+      initial_sums_(constants.scales.size() + kOverreadBytes),
       multipliers_(initial_sums_.size()),
       offsets_(initial_sums_.size()) {
   std::vector<Role> roles = {Role::kCodes, Role::kQuantization, Role::kQuantization};

@@ -19,14 +19,14 @@ struct ChannelConstants {
   std::vector<float> scales;
   std::vector<float> bias;
   std::vector<int32_t> weight_sums;
+  int64_t largest_sum = 0;  // In magnitude, of any channel on any codes.
 };
 
 // Holds a step's epilogue, and recomputes it when a quantization has changed.
 class EpilogueCache {
  public:
-  // Checks the inputs against the output's shape. The arrays repeat up to `length`.
-  EpilogueCache(const ChannelConstants& constants, const Inputs& inputs, const Tensor& output,
-                int length);
+  // Checks the inputs against the output's shape. Past the last channel, the arrays start again.
+  EpilogueCache(const ChannelConstants& constants, const Inputs& inputs, const Tensor& output);
 
   Epilogue Current();
   uint8_t input_zero_point() const { return input_.zero_point; }  // As of the last Current().

@@ -1,7 +1,6 @@
 #include "tools/engine/layers/window.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "tools/kernels/buffer.h"
 
@@ -27,13 +26,6 @@ void Complete(Axis& axis, int64_t input, bool pads_to_same, const char* name) {
       pads_to_same ? DivideUp(input, axis.stride) : (padded - filter + axis.stride) / axis.stride;
   Require(axis.output >= 0, "the input's ", name, ", ", input, ", is less than the filter's, ",
           filter);
-}
-
-// Small copies of unknown size, without a call for each. It overruns both ends by up to 15 bytes.
-void CopyPixels(const uint8_t* from, ptrdiff_t from_step, int pixels, int bytes, uint8_t* to) {
-  for (int pixel = 0; pixel < pixels; ++pixel, from += from_step, to += bytes) {
-    for (int i = 0; i < bytes; i += 16) std::memcpy(to + i, from + i, 16);
-  }
 }
 
 }  // namespace
@@ -72,51 +64,6 @@ Window Window::Over(const Shape& input) const {
   Complete(window.x, input[2], pads_to_same, "width");
   window.channels = input[3];
   return window;
-}
-
-Strips::Strips(const Window& window, int64_t pixels, int column_multiple)
-    : batch_(window.batch), height_(window.y.output), width_(window.x.output) {
-  pixels = std::max<int64_t>(pixels, 1);
-  rows_ = DivideUp(height_, DivideUp(height_, DivideUp(pixels, width_)));
-  const int64_t parts = std::max<int64_t>(width_ / pixels, 1);
-  columns_ = std::min<int64_t>(RoundUp(DivideUp(width_, parts), column_multiple), width_);
-  down_ = DivideUp(height_, rows_);
-  across_ = DivideUp(width_, columns_);
-}
-
-Strip Strips::operator[](int index) const {
-  const int x = index % across_ * columns_, y = index / across_ % down_ * rows_;
-  return {index / across_ / down_, y, std::min(rows_, height_ - y), x,
-          std::min(columns_, width_ - x)};
-}
-
-void CopyPatch(const Window& window, const uint8_t* input, const PatchArea& area, uint8_t padding,
-               uint8_t* patch, ptrdiff_t pitch) {
-  const ptrdiff_t channels = window.channels, pixel_bytes = channels * area.repeats;
-  const auto columns_before = [&](int64_t x) {
-    return std::min<int64_t>(DivideUp(std::max<int64_t>(x - area.x, 0), area.x_step), area.columns);
-  };
-  const int first = columns_before(0), end = columns_before(window.x.input);
-  for (int y = area.y; y < area.y + area.rows; ++y, patch += pitch) {
-    if (y < 0 || y >= window.y.input || first == end) {
-      std::memset(patch, padding, area.columns * pixel_bytes);
-      continue;
-    }
-    const ptrdiff_t row = ptrdiff_t{area.image} * window.y.input + y;
-    const uint8_t* from = input + (row * window.x.input + area.x + first * area.x_step) * channels;
-    uint8_t* to = patch + first * pixel_bytes;
-    if (area.repeats > 1) {
-      for (int x = first; x < end; ++x, from += area.x_step * channels) {
-        for (int c = 0; c < channels; ++c) to = std::fill_n(to, area.repeats, from[c]);
-      }
-    } else if (area.x_step > 1) {
-      CopyPixels(from, area.x_step * channels, end - first, channels, to);
-    } else {
-      std::memcpy(to, from, (end - first) * channels);
-    }
-    std::memset(patch, padding, first * pixel_bytes);
-    std::memset(patch + end * pixel_bytes, padding, (area.columns - end) * pixel_bytes);
-  }
 }
 
 }  // namespace graphpress

@@ -34,6 +34,9 @@ struct Window {
   Window Over(const Shape& input) const;
 
   bool IsPadded() const { return y.pad_before || y.pad_after || x.pad_before || x.pad_after; }
+  bool IsPointwise() const {
+    return y.taps == 1 && x.taps == 1 && y.stride == 1 && x.stride == 1 && !IsPadded();
+  }
   Shape OutputShape(int64_t output_channels) const {
     return {batch, y.output, x.output, output_channels};
   }
@@ -46,44 +49,6 @@ struct Window {
 
 // Reads an attribute of the form [1, height, width, 1].
 std::array<int64_t, 2> SpatialPair(const Node& node, const char* attribute);
-
-// A rectangle of one image's output pixels: the unit of work of a convolution.
-struct Strip {
-  int image;
-  int y, rows;
-  int x, columns;
-};
-
-// Cuts a window's output into strips of about `pixels`: whole rows, or else parts of one row.
-class Strips {
- public:
-  // Parts of a row are a multiple of `column_multiple` long.
-  Strips(const Window& window, int64_t pixels, int column_multiple);
-
-  int count() const { return batch_ * down_ * across_; }
-  int max_rows() const { return rows_; }
-  int max_columns() const { return columns_; }
-  Strip operator[](int index) const;
-
- private:
-  int batch_, height_, width_;
-  int rows_, columns_;
-  int down_, across_;
-};
-
-// Which input pixels to copy: `rows` rows from y on, and of each `columns` pixels, x_step apart.
-struct PatchArea {
-  int image;
-  int y, rows;
-  int x, columns;
-  int x_step = 1;
-  int repeats = 1;  // Of each channel.
-};
-
-// Copies input pixels to rows `pitch` bytes apart, with `padding` for those outside the image, so
-// that kernels need no border cases. It may write kOverreadBytes past the pixels of each row.
-void CopyPatch(const Window& window, const uint8_t* input, const PatchArea& area, uint8_t padding,
-               uint8_t* patch, ptrdiff_t pitch);
 
 }  // namespace graphpress
 

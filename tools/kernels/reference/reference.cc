@@ -9,7 +9,6 @@ namespace graphpress {
 namespace {
 
 constexpr int kLanes = 8;
-constexpr int kDepthwiseWidth = 16;
 
 void Store(float value, const Output& output, ptrdiff_t index) {
   value = value < output.high ? value : output.high;  // NaN becomes `high`.
@@ -31,17 +30,19 @@ void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index)
   Store(value, epilogue.output, index);
 }
 
+void Sum(const uint8_t* input, const int8_t* weights, int steps, int32_t* sums) {
+  for (int step = 0; step < steps; ++step, input += kStepBytes) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      for (int i = 0; i < kStepBytes; ++i) sums[lane] += input[i] * *weights++;
+    }
+  }
+}
+
 void Gemm(const GemmTask& task) {
   const Panel& panel = task.panel;
-  for (int row = 0; row < task.row_count; ++row) {
+  for (int row = 0; row < task.input.count; ++row) {
     int32_t sums[kLanes] = {};
-    const int8_t* weights = panel.weights;
-    for (int step = 0; step < panel.steps; ++step) {
-      const uint8_t* input = task.rows[row] + task.step_offsets[panel.step_ids[step]];
-      for (int32_t& sum : sums) {
-        for (int i = 0; i < kStepBytes; ++i) sum += input[i] * *weights++;
-      }
-    }
+    Sum(task.input.data + row * task.input.stride, panel.weights, panel.steps, sums);
     for (int channel = 0; channel < panel.channels; ++channel) {
       Finish(sums[channel], task.epilogue, channel, row * task.output_stride + channel);
     }
@@ -49,15 +50,18 @@ void Gemm(const GemmTask& task) {
 }
 
 void Depthwise(const DepthwiseTask& task) {
+  const ptrdiff_t groups = (task.filter_columns + 3) / 4, length = task.channels + kOverreadBytes;
   for (int row = 0; row < task.row_count; ++row) {
     for (int i = 0; i < task.row_length; ++i) {
-      const int channel = i % task.period;
-      const int lane = channel % kDepthwiseWidth;
-      const int8_t* weights = task.weights + (channel - lane) * task.taps + lane * 4;
+      const int channel = i % task.channels;
       int32_t sum = 0;
-      for (int tap = 0; tap < task.taps; ++tap) {
-        sum += task.input[row * task.input_stride + task.tap_offsets[tap] + i] *
-               weights[(tap - tap % 4) * kDepthwiseWidth + tap % 4];
+      for (int y = 0; y < task.filter_rows; ++y) {
+        const uint8_t* line =
+            task.input + (row * task.row_stride + y * task.row_dilation) * task.input_pitch;
+        for (int x = 0; x < task.filter_columns; ++x) {
+          const int32_t lane = task.weights[(y * groups + x / 4) * length + channel];
+          sum += line[task.column_offsets[x] + i] * static_cast<int8_t>(lane >> x % 4 * 8);
+        }
       }
       Finish(sum, task.epilogue, channel, row * task.output_stride + i);
     }
@@ -113,21 +117,26 @@ Range FindRange(const float* input, int count) {
   return range;
 }
 
+int64_t RunAtPeak(int rounds) {
+  constexpr int kSteps = 64;
+  static const uint8_t kInput[kSteps * kStepBytes] = {};
+  static const int8_t kWeights[kSteps * kStepBytes * kLanes] = {};
+  int32_t sums[kLanes] = {};
+  for (int round = 0; round < rounds; ++round) {
+    const uint8_t* input = kInput;
+    const int8_t* weights = kWeights;
+    asm volatile("" : "+r"(input), "+r"(weights) : "r"(sums) : "memory");  // Hides the zeros.
+    Sum(input, weights, kSteps, sums);
+  }
+  return int64_t{rounds} * sizeof kWeights;
+}
+
 }  // namespace
 
 const Kernels kReferenceKernels = {
-    "reference",
-    {1, kLanes, 1, false},
-    {kDepthwiseWidth, 4},
-    Gemm,
-    Depthwise,
-    MaxPool,
-    SumPool,
-    Rescale,
-    Add,
-    Multiply,
-    Quantize,
-    FindRange,
+    "reference", {1, kLanes, 1, 1}, 4,         {1, 0},    Gemm,      nullptr,
+    nullptr,     nullptr,           Depthwise, MaxPool,   SumPool,   Rescale,
+    Add,         Multiply,          Quantize,  FindRange, RunAtPeak,
 };
 
 }  // namespace graphpress

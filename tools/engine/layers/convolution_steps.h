@@ -1,0 +1,41 @@
+// The two ways to run a convolution. Both give the same sums.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_
+
+#include "tools/engine/layers/weighted.h"
+#include "tools/engine/layers/window.h"
+#include "tools/kernels/packing.h"
+
+namespace graphpress {
+
+// For the estimates of cycles.
+constexpr float kCyclesToFinishAVector = 2.5;
+constexpr float kStreamedBytesPerCycle = 4;  // Weights that come from beyond a core's own caches.
+
+struct ConvolutionJob {
+  int64_t Pixels() const { return int64_t{window.batch} * window.y.output * window.x.output; }
+  int64_t MultiplyAdds() const {
+    return Pixels() * window.y.taps * window.x.taps * (window.channels / groups) * outputs;
+  }
+
+  const Kernels& kernels;
+  const PackedFilter& filter;
+  Window window;
+  int groups, outputs;
+  const Tensor& input;
+  EpilogueCache epilogue;
+  int threads;
+};
+
+// A matrix product whose rows are the output pixels' windows.
+Step MakeGemmStep(ConvolutionJob job);
+float GemmCycles(const ConvolutionJob& job);
+
+// For a 3x3 filter with one group, and no stride or dilation.
+Step MakeWinogradStep(ConvolutionJob job, const WinogradFilter& filter);
+float WinogradCycles(const ConvolutionJob& job);
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_

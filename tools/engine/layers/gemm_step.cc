@@ -1,0 +1,96 @@
+// A convolution as a matrix product. The windows of one block of pixels at a time are gathered into
+// rows, which then serve every panel. A pointwise layer's input already is those rows.
+
+#include "tools/engine/layers/convolution_steps.h"
+#include "tools/engine/layers/gather.h"
+#include "tools/engine/layers/tiling.h"
+
+namespace graphpress {
+namespace {
+
+constexpr int kLeastBlockRows = 48;
+// With fewer channels to share it, measuring the input costs more than long runs save.
+constexpr int kLeastChannelsToMeasure = 24;
+
+class GemmStep {
+ public:
+  explicit GemmStep(ConvolutionJob job)
+      : job_(std::move(job)),
+        group_inputs_(job_.window.channels / job_.groups),
+        gathers_(!job_.window.IsPointwise()),
+        measures_(job_.kernels.measure_energies &&
+                  job_.outputs / job_.groups >= kLeastChannelsToMeasure),
+        stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
+                                   kCacheLineBytes)
+                         : job_.window.channels),
+        tiling_(
+            {job_.Pixels(), stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+             job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows},
+            job_.kernels.gemm_tile, job_.threads),
+        energy_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerEnergy) * sizeof(Energies),
+                              kCacheLineBytes)) {}
+
+  size_t scratch_bytes() const {
+    return Tiling::ScratchBytes(energy_bytes_ + (gathers_ ? tiling_.max_rows() * stride_ : 0));
+  }
+
+  void operator()(const Workers& workers) {
+    const Epilogue epilogue = job_.epilogue.Current();
+    tiling_.ForEach(workers, [&](const Tiling::Task& task, int& group, uint8_t* scratch) {
+      RunTask(task, epilogue, group, scratch);
+    });
+  }
+
+ private:
+  void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
+               uint8_t* scratch) const {
+    const uint8_t zero_point = job_.epilogue.input_zero_point();
+    Energies* energies = measures_ ? reinterpret_cast<Energies*>(scratch) : nullptr;
+    uint8_t* gathered = scratch + energy_bytes_;
+    // After a thread's first block, small weights are in its cache.
+    const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
+    for (int i = task.first_panel; i < task.end_panel; ++i) {
+      const PackedFilter::PlacedPanel& placed = job_.filter.panels()[i];
+      const uint8_t* input = job_.input.As<uint8_t>() + placed.group * group_inputs_;
+      const Rows rows = {gathers_ ? gathered : input + task.first_row * stride_, stride_,
+                         task.rows};
+      if (prepared_group != placed.group) {
+        prepared_group = placed.group;
+        if (gathers_) {
+          GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
+                        {gathered, stride_, job_.filter.row_pitch()});
+        }
+        if (measures_)
+          job_.kernels.measure_energies(rows, placed.panel.steps, zero_point, energies);
+      }
+      const int channel = placed.first_channel;
+      job_.kernels.gemm({rows, zero_point, energies, placed.panel, prefetches,
+                         Advance(epilogue, channel, task.first_row * job_.outputs + channel),
+                         job_.outputs});
+    }
+  }
+
+  ConvolutionJob job_;
+  int group_inputs_;
+  bool gathers_, measures_;
+  ptrdiff_t stride_;
+  Tiling tiling_;
+  size_t energy_bytes_;
+};
+
+}  // namespace
+
+float GemmCycles(const ConvolutionJob& job) {
+  const float finishing = job.outputs * kCyclesToFinishAVector / job.kernels.gemm_tile.lanes;
+  return std::max(job.Pixels() * (job.filter.bytes() / job.kernels.rates.bytes + finishing),
+                  job.filter.bytes() / kStreamedBytesPerCycle);
+}
+
+Step MakeGemmStep(ConvolutionJob job) {
+  const int64_t multiply_adds = job.MultiplyAdds();
+  GemmStep step(std::move(job));
+  const size_t scratch_bytes = step.scratch_bytes();
+  return {std::move(step), scratch_bytes, multiply_adds};
+}
+
+}  // namespace graphpress

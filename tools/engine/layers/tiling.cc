@@ -1,0 +1,41 @@
+#include "tools/engine/layers/tiling.h"
+
+#include "tools/kernels/cpu.h"
+
+namespace graphpress {
+namespace {
+
+// What a block may take of the first-level cache.
+constexpr int64_t kSmallBlockBytes = 16 << 10;
+// A shorter task costs more to hand over than to do.
+constexpr float kLeastTaskCycles = 4000;
+// Enough for threads to finish at about the same time, even on cores of unequal speed.
+constexpr int kTasksPerThread = 12;
+
+}  // namespace
+
+Tiling::Tiling(const ProductSize& size, const GemmTile& tile, int threads)
+    : size_(size), units_(size.rows / size.row_multiple) {
+  // Each block reads all the weights. If they stay in the second-level cache, blocks can be small;
+  // if not, there should be few blocks, and it is the block that stays there.
+  const int64_t cache = SecondLevelCacheBytes() / 2;
+  const bool holds_weights = size.weight_bytes <= cache;
+  int64_t rows = std::max<int64_t>((holds_weights ? kSmallBlockBytes : cache) / size.row_bytes,
+                                   size.least_rows);
+  const int64_t tasks = threads == 1 ? 1
+                                     : std::clamp<float>(size.cycles / kLeastTaskCycles, 1,
+                                                         threads * kTasksPerThread);
+  // Threads that split the rows find them in their own caches, where the last layer left them.
+  if (holds_weights) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
+  int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));
+  if (blocks > threads) blocks = RoundUp(blocks, threads);
+  blocks_ = std::clamp<int64_t>(units_, 1, blocks);
+  max_rows_ = DivideUp(units_, blocks_) * size.row_multiple + size.rows % size.row_multiple;
+  // Slices that share a cache line of the output would fight over it.
+  const int line_panels = DivideUp(kCacheLineBytes, tile.lanes * tile.vectors);
+  slice_panels_ = DivideUp(size.panels, DivideUp(tasks, blocks_));
+  if (size.panels >= 2 * line_panels * threads) slice_panels_ = RoundUp(slice_panels_, line_panels);
+  slices_ = DivideUp(size.panels, slice_panels_);
+}
+
+}  // namespace graphpress

@@ -1,0 +1,197 @@
+// Sums runs of steps in int16, which is half again as fast as widening each, and stays exact.
+//
+// By the Cauchy-Schwarz inequality, a lane's sum over a run is at most the norm of its inputs times
+// the norm of its weights. The packer knows the weights' norms, MeasureEnergies finds the inputs',
+// and each dozen rows take the longest run that cannot overflow. Large inputs cost time, never a
+// bit.
+//
+// With a zero point it is the inputs' distances from it that are small. Then a run starts from
+// minus the zero point's products: it may wrap around on the way, but it ends within int16.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_RUNS_H_
+#define GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_RUNS_H_
+
+#include "tools/kernels/avx2/vectors.h"
+#include "tools/kernels/simd/tiles.h"
+
+namespace graphpress {
+namespace {
+
+template <bool kHasZeroPoint>
+Energies MeasureDozen(const Rows& input, int steps, __m256i zero_point) {
+  using Int = __m256i;
+  const Int zero = {};
+  // All ones over the steps that the last vector has.
+  const Int last_mask = _mm256_cmpgt_epi32(_mm256_set1_epi32((steps - 1) % 8 + 1),
+                                           _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  const auto add_neighbours = [](Int a, Int b) __attribute__((always_inline)) {
+    const __m256 x = _mm256_castsi256_ps(a), y = _mm256_castsi256_ps(b);
+    return _mm256_adds_epu16(_mm256_castps_si256(_mm256_shuffle_ps(x, y, 0x88)),
+                             _mm256_castps_si256(_mm256_shuffle_ps(x, y, 0xdd)));
+  };
+  Int largest[kRunKinds] = {};
+  for (int first = 0; first < input.count; first += 4) {
+    const uint8_t* rows[4];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < 4; ++i)
+      rows[i] = input.data + Least(first + i, input.count - 1) * input.stride;
+    Int previous = zero;
+    const auto measure = [&](ptrdiff_t offset, const bool is_last) __attribute__((always_inline)) {
+      Int squares[4];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        Int x = Vectors256::Load(rows[i] + offset);
+        if (kHasZeroPoint) x = _mm256_subs_epu8(x, zero_point) | _mm256_subs_epu8(zero_point, x);
+        if (is_last) x &= last_mask;
+        // A quarter, rounded up.
+        squares[i] = _mm256_maddubs_epi16(x, _mm256_avg_epu8(_mm256_avg_epu8(x, zero), zero));
+      }
+      const Int twos[2] = {add_neighbours(squares[0], squares[1]),
+                           add_neighbours(squares[2], squares[3])};
+      const Int fours = add_neighbours(twos[0], twos[1]);
+      const Int eights = _mm256_adds_epu16(fours, _mm256_permute2x128_si256(fours, fours, 1));
+      largest[0] = _mm256_max_epu16(largest[0], _mm256_max_epu16(twos[0], twos[1]));
+      largest[1] = _mm256_max_epu16(largest[1], fours);
+      largest[2] = _mm256_max_epu16(largest[2], eights);
+      largest[3] = _mm256_max_epu16(largest[3], _mm256_adds_epu16(eights, previous));
+      previous = eights;
+    };
+    ptrdiff_t offset = 0;
+    for (; offset + 32 < ptrdiff_t{steps} * kStepBytes; offset += 32) measure(offset, false);
+    measure(offset, true);
+  }
+  Energies energies;
+  GRAPHPRESS_UNROLL
+  for (int kind = 0; kind < kRunKinds; ++kind) {
+    const __m128i half = _mm_max_epu16(_mm256_castsi256_si128(largest[kind]),
+                                       _mm256_extracti128_si256(largest[kind], 1));
+    energies.of_run[kind] = ~_mm_cvtsi128_si32(_mm_minpos_epu16(~half));
+  }
+  return energies;
+}
+
+void MeasureEnergies(const Rows& input, int steps, uint8_t zero_point, Energies* energies) {
+  const __m256i center = Vectors256::SplatCode(zero_point);
+  for (int row = 0; row < input.count; row += kRowsPerEnergy) {
+    const Rows dozen = {input.data + row * input.stride, input.stride,
+                        Least(input.count - row, kRowsPerEnergy)};
+    *energies++ = zero_point ? MeasureDozen<true>(dozen, steps, center)
+                             : MeasureDozen<false>(dozen, steps, center);
+  }
+}
+
+template <typename Isa, int kVectors>
+class Int16Runs {
+ public:
+  static GRAPHPRESS_INLINE void Sum(const Block<Isa>& block, const GemmTask& task, int first_row,
+                                    Prefetcher<Isa>& prefetcher) {
+    // A run's starts for each kind, as they are needed. Longer runs are fewer.
+    Int starts[Isa::kBlockSteps * kVectors];
+    bool has_starts[kRunKinds] = {};
+    for (int row = 0, end; row < block.rows; row = end) {
+      const int kind = LongestSafeRun(task, first_row + row);
+      end = row + kRowsPerEnergy;
+      while (end < block.rows && LongestSafeRun(task, first_row + end) == kind)
+        end += kRowsPerEnergy;
+      end = Least(end, block.rows);
+      if (kind < 0) {
+        Grid::template Sum<typename Isa::ByteProduct>(block, row, end, prefetcher);
+      } else if (!task.zero_point) {
+        SumRuns<false>(block, row, end, 2 << kind, nullptr, prefetcher);
+      } else {
+        Int* own_starts = starts + (Isa::kBlockSteps - (Isa::kBlockSteps >> kind)) * kVectors;
+        if (!has_starts[kind]) FindStarts(block, 2 << kind, task.zero_point, own_starts);
+        has_starts[kind] = true;
+        SumRuns<true>(block, row, end, 2 << kind, own_starts, prefetcher);
+      }
+    }
+  }
+
+ private:
+  using Int = __m256i;
+  using Grid = Tiles<Isa, kVectors>;
+  static_assert(Isa::kBlockRows % kRowsPerEnergy == 0 && Isa::kBlockSteps % (1 << kRunKinds) == 0);
+
+  // Returns -1 if every step must be widened.
+  static GRAPHPRESS_INLINE int LongestSafeRun(const GemmTask& task, int row) {
+    if (!task.energies) return -1;
+    const Energies& found = task.energies[unsigned(row) / kRowsPerEnergy];
+    const Energies& safe = task.panel.safe[task.zero_point != 0];
+    int kind = -1;  // A run is safe only if the shorter ones are, so counting finds the longest.
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRunKinds; ++i) kind += found.of_run[i] < safe.of_run[i];
+    return kind;
+  }
+
+  static void FindStarts(const Block<Isa>& block, int run, uint8_t zero_point, Int* starts) {
+    const Int input = Isa::SplatCode(zero_point), *weights = block.weights;
+    for (int step = 0; step < block.steps; starts += kVectors) {
+      Int sums[kVectors] = {};
+      for (const int end = Least(step + run, block.steps); step < end; ++step) {
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          sums[i] = _mm256_sub_epi16(sums[i], _mm256_maddubs_epi16(input, *weights++));
+        }
+      }
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) Isa::Store(starts + i, sums[i]);
+    }
+  }
+
+  struct FirstProduct {
+    static constexpr int kHeldWeights = Isa::RunProduct::kHeldWeights;
+
+    template <int, typename WeightAt>
+    static GRAPHPRESS_INLINE void AddRow(Int* sums, Int input, WeightAt weight_at) {
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i)
+        Isa::Pin(sums[i] = _mm256_maddubs_epi16(input, weight_at(i)));
+    }
+  };
+
+  // The int16 sums fill the registers, so the int32 ones stay in memory. They start from zero,
+  // since initial sums only undo the zero point.
+  template <bool kHasStarts, int kRows = Grid::kTileRows>
+  static GRAPHPRESS_NOINLINE void SumRuns(const Block<Isa>& block, int row, int end, int run,
+                                          const Int* starts, Prefetcher<Isa>& prefetcher) {
+    constexpr int kCount = kRows * kVectors;
+    const ptrdiff_t stride = block.stride, run_bytes = run * kStepBytes;
+    for (; row + kRows <= end; row += kRows) {
+      prefetcher.Advance(kRows);
+      const uint8_t *input = block.input + row * stride, *last = input + block.steps * kStepBytes;
+      const Int *weights = block.weights, *start = starts;
+      Int* stored = block.sums + row * kVectors;
+      const auto sum_run = [&](const bool is_first) __attribute__((always_inline)) {
+        const uint8_t* run_end = last - input > run_bytes ? input + run_bytes : last;
+        Int sums[kCount];
+        Grid::template AddStep<FirstProduct, kRows>(input, stride, weights, sums);
+        GRAPHPRESS_UNROLL
+        for (int vector = 0; kHasStarts && vector < kVectors; ++vector) {
+          const Int from = *start++;
+          GRAPHPRESS_UNROLL
+          for (int i = vector; i < kCount; i += kVectors) Isa::AddToWords(sums[i], from);
+        }
+        while (input != run_end) {
+          Grid::template AddStep<typename Isa::RunProduct, kRows>(input, stride, weights, sums);
+        }
+        const Int ones = Isa::LoadOnes();
+        stored = Reread(stored);
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          const Int widened = _mm256_madd_epi16(sums[i], ones);
+          Isa::Store(stored + i, is_first ? widened : Isa::AddInts(widened, stored[i]));
+        }
+      };
+      if (block.initial_sums) sum_run(true);
+      while (input != last) sum_run(false);
+    }
+    if constexpr (kRows > 1) {
+      if (row < end) SumRuns<kHasStarts, (kRows + 1) / 2>(block, row, end, run, starts, prefetcher);
+    }
+  }
+};
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_RUNS_H_

@@ -1,0 +1,47 @@
+#include "tools/kernels/cpu.h"
+
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <sys/syscall.h>
+#endif
+
+namespace graphpress {
+namespace {
+
+CpuFeatures FindFeatures() {
+  CpuFeatures features = {};
+#ifdef __x86_64__
+  // Older compilers' __builtin_cpu_supports knows neither AVX-VNNI nor AMX.
+  unsigned leaf7[4] = {}, leaf7_1[4] = {};
+  __get_cpuid_count(7, 0, &leaf7[0], &leaf7[1], &leaf7[2], &leaf7[3]);
+  if (leaf7[0] >= 1) __get_cpuid_count(7, 1, &leaf7_1[0], &leaf7_1[1], &leaf7_1[2], &leaf7_1[3]);
+  constexpr unsigned kAvxVnni = 1 << 4, kAmxTileAndInt8 = 3 << 24;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM
+  features.avx2 = __builtin_cpu_supports("avx2");
+  features.avx_vnni = features.avx2 && (leaf7_1[0] & kAvxVnni);
+  features.avx512_vnni = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                         __builtin_cpu_supports("avx512vnni");
+  features.amx = features.avx512_vnni && (leaf7[3] & kAmxTileAndInt8) == kAmxTileAndInt8 &&
+                 syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#endif
+  return features;
+}
+
+}  // namespace
+
+const CpuFeatures& ThisCpu() {
+  static const CpuFeatures features = FindFeatures();
+  return features;
+}
+
+int64_t SecondLevelCacheBytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (bytes > 0) return bytes;
+#endif
+  return 512 << 10;
+}
+
+}  // namespace graphpress

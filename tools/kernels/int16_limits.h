@@ -1,0 +1,22 @@
+// What the packer does for kernels that sum in int16. avx2/int16_runs.h gives the reasoning.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_INT16_LIMITS_H_
+#define GRAPHPRESS_TOOLS_KERNELS_INT16_LIMITS_H_
+
+#include <vector>
+
+#include "tools/kernels/kernels.h"
+
+namespace graphpress {
+
+// Moves one weight out of each pair that could saturate by itself. Returns the steps that hold the
+// moved weights, and appends to `ids` the steps that they came from.
+std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_bytes,
+                                    std::vector<int32_t>& ids);
+
+// Sets Panel::safe: inputs with less energy cannot overflow a run.
+void FindSafeEnergies(const int8_t* weights, int steps, size_t step_bytes, Energies* safe);
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_INT16_LIMITS_H_

@@ -1,0 +1,49 @@
+// What all SIMD kernels share.
+//
+// They are templates over `Isa`, which supplies vector types, primitives and the multiplies. It
+// lives in an unnamed namespace, which keeps each set's copy of the templates private. For the same
+// reason, nothing in this folder calls an inline function of the standard library.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_COMMON_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_COMMON_H_
+
+#include <string.h>
+
+#include "tools/kernels/kernels.h"
+
+#define GRAPHPRESS_UNROLL _Pragma("GCC unroll 36")
+#define GRAPHPRESS_INLINE inline __attribute__((always_inline))
+#define GRAPHPRESS_NOINLINE __attribute__((noinline))
+
+namespace graphpress {
+namespace {
+
+constexpr int Least(int a, int b) { return a < b ? a : b; }
+
+// Copies up to kMax bytes, a power of two, without a call.
+template <int kMax>
+GRAPHPRESS_INLINE void CopyUpTo(void* to, const void* from, int bytes) {
+  if (bytes == kMax) {
+    memcpy(to, from, kMax);
+    return;
+  }
+  int done = 0;
+  GRAPHPRESS_UNROLL
+  for (int chunk = kMax / 2; chunk > 0; chunk /= 2) {
+    if (!(bytes & chunk)) continue;
+    memcpy(static_cast<char*>(to) + done, static_cast<const char*>(from) + done, chunk);
+    done += chunk;
+  }
+}
+
+// Makes the compiler read through the pointer again, rather than hold values and spill them.
+template <typename T>
+GRAPHPRESS_INLINE T* Reread(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_COMMON_H_

@@ -1,0 +1,127 @@
+// Depthwise convolution on dot-product instructions.
+//
+// A lane holds adjacent taps of one filter row. Gathering them costs as much as multiplying, so the
+// kernel walks down a column of outputs, and each gathered row serves every output that needs it.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_DEPTHWISE_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_DEPTHWISE_H_
+
+#include "tools/kernels/simd/epilogue.h"
+
+namespace graphpress {
+
+template <typename Isa>
+class SimdDepthwise {
+ public:
+  static void Run(const DepthwiseTask& task) {
+    const bool is_plain = task.filter_rows == task.filter_columns && task.row_dilation == 1;
+    const int size = is_plain ? task.filter_rows : 0, stride = task.row_stride;
+    if (size == 3 && stride == 1) return RunColumns<SumSliding<3, 1>>(task);
+    if (size == 3 && stride == 2) return RunColumns<SumSliding<3, 2>>(task);
+    if (size == 5 && stride == 1) return RunColumns<SumSliding<5, 1>>(task);
+    if (size == 5 && stride == 2) return RunColumns<SumSliding<5, 2>>(task);
+    if (size == 7 && stride == 1) return RunColumns<SumSliding<7, 1>>(task);
+    RunColumns<SumAny>(task);
+  }
+
+ private:
+  using Int = typename Isa::Int;
+  static constexpr int kWidth = sizeof(Int), kLanes = kWidth / 4;
+  static constexpr int kTapsPerLane = Isa::kTapsPerLane;
+
+  // Sums one vector of each row into sums[4 * row].
+  using SumColumn = void(const DepthwiseTask& task, const uint8_t* input, int channel, Int* sums);
+
+  template <SumColumn kSumColumn>
+  static GRAPHPRESS_NOINLINE void RunColumns(const DepthwiseTask& __restrict task) {
+    Int sums[kMaxDepthwiseRows * 4];
+    const int advance = kWidth % task.channels;
+    for (int x = 0, channel = 0; x < task.row_length; x += kWidth) {
+      _Pragma("GCC unroll 1") for (int i = 0; i < 4; ++i) {
+        kSumColumn(task, task.input + x + i * kLanes, channel + i * kLanes, sums + i);
+      }
+      Finisher<Isa, 4>::Run(sums, task.row_count, task.epilogue,
+                            {channel, Least(task.row_length - x, kWidth), x, task.output_stride});
+      channel += advance;
+      if (channel >= task.channels) channel -= task.channels;
+    }
+  }
+
+  template <int kSize, int kStride>
+  static GRAPHPRESS_INLINE void SumSliding(const DepthwiseTask& task, const uint8_t* input,
+                                           int channel, Int* results) {
+    constexpr int kGroups = (kSize - 1) / kTapsPerLane + 1;  // Lanes' worth of taps in a row.
+    constexpr int kOpen = (kSize - 1) / kStride + 1;         // Outputs that one input row serves.
+    Int weights[kSize * kGroups], sums[kOpen];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kSize * kGroups; ++i) {
+      weights[i] =
+          Isa::Load(task.weights + i * ptrdiff_t{task.channels + kOverreadBytes} + channel);
+    }
+    ptrdiff_t offsets[kSize];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kSize; ++i) offsets[i] = i ? task.column_offsets[i] : 0;
+    const Int initial = Isa::Load(task.epilogue.initial_sums + channel);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kOpen; ++i) sums[i] = initial;
+
+    // Takes in the input rows under rows [first, end) of the oldest open output's filter.
+    const auto add_rows = [&](const int first, const int end,
+                              const int open) __attribute__((always_inline)) {
+      GRAPHPRESS_UNROLL
+      for (int y = first; y < end; ++y, input = Reread(input + task.input_pitch)) {
+        GRAPHPRESS_UNROLL
+        for (int group = 0; group < kGroups; ++group) {
+          const int x = group * kTapsPerLane;
+          const Int taps = Isa::LoadTaps(input, offsets + x, Least(kSize - x, kTapsPerLane));
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < open; ++i) {
+            if (y >= i * kStride)
+              Isa::AddTaps(sums[i], taps, weights[(y - i * kStride) * kGroups + group]);
+          }
+        }
+      }
+    };
+    const auto finish_row = [&](const int open) __attribute__((always_inline)) {
+      add_rows(kSize - kStride, kSize, open);
+      *results = sums[0];
+      results += 4;
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kOpen; ++i) sums[i] = i + 1 < kOpen ? sums[i + 1] : initial;
+    };
+    add_rows(0, kSize - kStride, kOpen);
+    int rows = task.row_count;
+    for (; rows >= kOpen; --rows) finish_row(kOpen);
+    GRAPHPRESS_UNROLL
+    for (int open = kOpen - 1; open > 0; --open) {
+      if (rows >= open) finish_row(open);
+    }
+  }
+
+  static GRAPHPRESS_INLINE void SumAny(const DepthwiseTask& task, const uint8_t* input, int channel,
+                                       Int* sums) {
+    for (int row = 0; row < task.row_count; ++row) {
+      sums[4 * row] = Isa::Load(task.epilogue.initial_sums + channel);
+    }
+    const int32_t* packed = task.weights + channel;
+    for (int y = 0; y < task.filter_rows; ++y, input += task.row_dilation * task.input_pitch) {
+      for (int x = 0; x < task.filter_columns; x += kTapsPerLane) {
+        const Int weights = Isa::Load(packed);
+        packed += task.channels + kOverreadBytes;
+        ptrdiff_t offsets[kTapsPerLane];  // Those past the filter have zero weights.
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kTapsPerLane; ++i) {
+          offsets[i] = task.column_offsets[Least(x + i, task.filter_columns - 1)];
+        }
+        for (int row = 0; row < task.row_count; ++row) {
+          const uint8_t* line = input + row * task.row_stride * task.input_pitch;
+          Isa::AddTaps(sums[4 * row], Isa::LoadTaps(line, offsets, kTapsPerLane), weights);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_DEPTHWISE_H_

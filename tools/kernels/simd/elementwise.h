@@ -1,0 +1,132 @@
+// Pools, and the kernels that work value by value.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_ELEMENTWISE_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_ELEMENTWISE_H_
+
+#include "tools/kernels/simd/epilogue.h"
+
+namespace graphpress {
+
+template <typename Isa>
+class SimdElementwise {
+  using Int = typename Isa::Int;
+  using Float = typename Isa::Float;
+  using Words = typename Isa::Words;
+  static constexpr int kWidth = sizeof(Int);  // Codes in one vector.
+  static constexpr int kLanes = kWidth / 4;   // Floats in one vector.
+
+ public:
+  static void MaxPool(const PoolWindow& window, uint8_t* output) {
+    for (int channel = 0; channel < window.channels; channel += kWidth) {
+      Int largest = {};
+      for (int i = 0; i < window.count; ++i) {
+        largest = Isa::MaxCodes(largest, Isa::Load(window.input + window.offsets[i] + channel));
+      }
+      CopyUpTo<kWidth>(output + channel, &largest, Least(window.channels - channel, kWidth));
+    }
+  }
+
+  static void SumPool(const PoolWindow& window, int32_t initial_sum, float multiplier, float offset,
+                      const Output& output) {
+    constexpr int kPixelsPerWord = 65535 / 255;
+    const Writer<Isa> writer(output);
+    for (int channel = 0; channel < window.channels; channel += kWidth) {
+      const Int initial = Isa::SplatInt(initial_sum);
+      Int sums[4] = {initial, initial, initial, initial};
+      for (int pixel = 0; pixel < window.count;) {
+        Words halves[2] = {};
+        for (const int end = Least(pixel + kPixelsPerWord, window.count); pixel < end; ++pixel) {
+          const uint8_t* codes = window.input + window.offsets[pixel] + channel;
+          halves[0] += Isa::LoadWords(codes);
+          halves[1] += Isa::LoadWords(codes + kWidth / 2);
+        }
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          sums[i] = Isa::AddInts(sums[i], Isa::WidenHalf(halves[i / 2], i % 2));
+        }
+      }
+      Float values[4];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) values[i] = Isa::ToFloat(sums[i]) * multiplier + offset;
+      writer.Write(values, channel, Least(window.channels - channel, kWidth));
+    }
+  }
+
+  static void Rescale(const Operand& a, float offset, int count, const Output& output) {
+    Map(0, count, output, [=](int i) { return Values(a, i) + offset; });
+  }
+
+  static void Add(const Operand& a, const Operand& b, float offset, int count,
+                  const Output& output) {
+    Map(0, count, output, [=](int i) { return (Values(a, i) + Values(b, i)) + offset; });
+  }
+
+  static void Multiply(const Operand& a, const Operand& b, float offset, int count,
+                       const Output& output) {
+    Map(0, count, output, [=](int i) { return Values(a, i) * Values(b, i) + offset; });
+  }
+
+  static void Quantize(const float* input, const float* multipliers, const float* offsets,
+                       int count, const Output& output) {
+    const auto scale = [=](Float values, int i) {
+      return values * Isa::LoadFloats(multipliers + i) + Isa::LoadFloats(offsets + i);
+    };
+    const int whole = count - count % kWidth;
+    Map(0, whole, output, [=](int i) { return scale(Isa::LoadFloats(input + i), i); });
+    Map(whole, count, output, [=](int i) { return scale(LoadWithin(input, i, count), i); });
+  }
+
+  static Range FindRange(const float* input, int count) {
+    Float lows[4] = {}, highs[4] = {};  // Several, since each waits for its last result.
+    const auto include = [&](int i, Float values) {
+      values += values * 0.0f;              // Infinities become NaN,
+      lows[i] = Isa::Min(values, lows[i]);  // which these two pass over.
+      highs[i] = Isa::Max(values, highs[i]);
+    };
+    int first = 0;
+    for (; first + kWidth <= count; first += kWidth) {
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) include(i, Isa::LoadFloats(input + first + i * kLanes));
+    }
+    for (; first < count; first += kLanes) include(0, LoadWithin(input, first, count));
+    const Float low = Isa::Min(Isa::Min(lows[0], lows[1]), Isa::Min(lows[2], lows[3]));
+    const Float high = Isa::Max(Isa::Max(highs[0], highs[1]), Isa::Max(highs[2], highs[3]));
+    Range range = {0, 0};
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (low[lane] < range.low) range.low = low[lane];
+      if (high[lane] > range.high) range.high = high[lane];
+    }
+    return range;
+  }
+
+ private:
+  // Writes results [first, end), of which values_at(i) gives the vector that starts at i.
+  template <typename ValuesAt>
+  static GRAPHPRESS_INLINE void Map(int first, int end, const Output& output, ValuesAt values_at) {
+    const Writer<Isa> writer(output);
+    for (; first < end; first += kWidth) {
+      Float values[4];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) values[i] = values_at(first + i * kLanes);
+      writer.Write(values, first, Least(end - first, kWidth));
+    }
+  }
+
+  static GRAPHPRESS_INLINE Float Values(const Operand& operand, int i) {
+    const Int centered =
+        Isa::AddInts(Isa::LoadWidened(operand.codes + i), Isa::SplatInt(-operand.zero_point));
+    return Isa::ToFloat(centered) * operand.multiplier;
+  }
+
+  // Float inputs belong to the caller and cannot be overread: past `count`, this gives zeros.
+  static GRAPHPRESS_INLINE Float LoadWithin(const float* input, int i, int count) {
+    if (i + kLanes <= count) return Isa::LoadFloats(input + i);
+    float rest[kLanes] = {};
+    for (int lane = 0; i + lane < count; ++lane) rest[lane] = input[i + lane];
+    return Isa::LoadFloats(rest);
+  }
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_ELEMENTWISE_H_

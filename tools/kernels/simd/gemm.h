@@ -1,0 +1,60 @@
+// The blocking of a matrix product, which all instruction sets share.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_GEMM_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_GEMM_H_
+
+#include "tools/kernels/simd/epilogue.h"
+#include "tools/kernels/simd/tiles.h"
+
+namespace graphpress {
+
+template <typename Isa>
+class SimdGemm {
+ public:
+  template <int kVectors = Isa::kGemmVectors>
+  static void Run(const GemmTask& task) {
+    const Panel& panel = task.panel;
+    if constexpr (kVectors > 1) {
+      if (panel.channels <= (kVectors - 1) * kLanes) return Run<kVectors - 1>(task);
+    }
+    // The sums of a block stay in the first-level cache, and so do its weights while all its rows
+    // pass. The last block takes in a short rest.
+    constexpr int kSlack = kRowsPerEnergy;
+    Int sums[(Isa::kBlockRows + kSlack) * kVectors];
+    const Int* weights = reinterpret_cast<const Int*>(panel.weights);
+    const int steps = panel.steps, step_bytes = kVectors * sizeof(Int);
+    Prefetcher<Isa> prefetcher(weights + Least(steps, Isa::kBlockSteps) * kVectors,
+                               task.prefetches ? ptrdiff_t{steps} * step_bytes : 0,
+                               task.input.count * ((steps - 1) / Isa::kBlockSteps + 1));
+    for (int row = 0, rows; row < task.input.count; row += rows) {
+      rows = task.input.count - row;
+      if (rows > Isa::kBlockRows + kSlack) rows = Isa::kBlockRows;
+      const uint8_t* input = task.input.data + row * task.input.stride;
+      for (int step = 0; step < steps; step += Isa::kBlockSteps) {
+        Isa::template SumBlock<kVectors>(
+            {input + step * kStepBytes, task.input.stride, rows,
+             weights + ptrdiff_t{step} * kVectors, Least(steps - step, Isa::kBlockSteps),
+             step ? nullptr : task.epilogue.initial_sums, sums},
+            task, row, prefetcher);
+      }
+      for (int i = 0; i < panel.extra_steps; ++i) {
+        Prefetcher<Isa> idle(nullptr, 0, rows);
+        Tiles<Isa, kVectors>::template Sum<typename Isa::ByteProduct>(
+            {input + panel.extra_step_ids[i] * kStepBytes, task.input.stride, rows,
+             reinterpret_cast<const Int*>(panel.extra_weights) + i * kVectors, 1, nullptr, sums},
+            0, rows, idle);
+      }
+      Finisher<Isa, kVectors>::Run(
+          sums, rows, task.epilogue,
+          {0, panel.channels, row * task.output_stride, task.output_stride});
+    }
+  }
+
+ private:
+  using Int = typename Isa::Int;
+  static constexpr int kLanes = sizeof(Int) / 4;
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_GEMM_H_

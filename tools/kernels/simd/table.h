@@ -1,0 +1,71 @@
+// Makes an instruction set's table of kernels. avx_vnni/avx_vnni.cc shows all that `Isa` needs.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_TABLE_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_TABLE_H_
+
+#include "tools/kernels/simd/depthwise.h"
+#include "tools/kernels/simd/elementwise.h"
+#include "tools/kernels/simd/gemm.h"
+#include "tools/kernels/simd/winograd.h"
+
+namespace graphpress {
+
+template <typename Isa, typename Product>
+int64_t RunProductAtPeak(int rounds) {
+  using Int = typename Isa::Int;
+  constexpr int kRows = 6, kVectors = 2, kRepeats = 4;
+  Int sums[kRows * kVectors] = {}, input = Isa::SplatCode(1), weights = Isa::SplatCode(2);
+  for (int round = 0; round < rounds; ++round) {
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRepeats * kRows; ++i) {
+      Product::template AddRow<kVectors>(sums + i % kRows * kVectors, input, [&](int) {
+        Isa::Pin(weights);  // Or the compiler would multiply just once.
+        return weights;
+      });
+    }
+  }
+  return int64_t{rounds} * kRepeats * kRows * kVectors * sizeof(Int);
+}
+
+template <typename Isa>
+constexpr Kernels KernelTable(const char* name) {
+  using Elementwise = SimdElementwise<Isa>;
+  return {name,
+          {Isa::kGemmRows, sizeof(typename Isa::Int) / 4, Isa::kGemmVectors, Isa::kGemmSteps},
+          Isa::kTapsPerLane,
+          Isa::kRates,
+          SimdGemm<Isa>::template Run<>,
+          Isa::kMeasureEnergies,
+          SimdWinograd<Isa>::TransformInput,
+          SimdWinograd<Isa>::template Run<>,
+          SimdDepthwise<Isa>::Run,
+          Elementwise::MaxPool,
+          Elementwise::SumPool,
+          Elementwise::Rescale,
+          Elementwise::Add,
+          Elementwise::Multiply,
+          Elementwise::Quantize,
+          Elementwise::FindRange,
+          Isa::RunAtPeak};
+}
+
+// The rest of an `Isa` whose ByteProduct is its one way to multiply bytes.
+template <typename Isa>
+struct PlainGemm {
+  static constexpr int kGemmRows = 6, kGemmSteps = 1;
+  static constexpr decltype(Kernels::measure_energies) kMeasureEnergies = nullptr;
+
+  template <int kVectors>
+  static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask&, int,
+                                         Prefetcher<Isa>& prefetcher) {
+    Tiles<Isa, kVectors>::template Sum<typename Isa::ByteProduct>(block, 0, block.rows, prefetcher);
+  }
+
+  static int64_t RunAtPeak(int rounds) {
+    return RunProductAtPeak<Isa, typename Isa::ByteProduct>(rounds);
+  }
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_TABLE_H_

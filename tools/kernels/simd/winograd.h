@@ -1,0 +1,134 @@
+// Winograd's F(4x4, 3x3) in integers: a quarter of the multiplies, and the very same sums.
+//
+// With the points 0, 1, -1, 2, -2 and infinity, transformed inputs stay within 100 * 255, and the
+// packer scales the weights' transform to whole numbers within 144 * 128: both fit int16. The
+// result is 576 times the sum, modulo 2^32. Multiplying by the inverse of 9 leaves 64 times the
+// sum, which is exact while the sum is within 2^25. The packer checks that.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_WINOGRAD_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_WINOGRAD_H_
+
+#include "tools/kernels/simd/epilogue.h"
+#include "tools/kernels/simd/tiles.h"
+
+namespace graphpress {
+
+template <typename Isa>
+class SimdWinograd {
+ public:
+  static void TransformInput(const uint8_t* const* pixels, int channels, uint8_t* row,
+                             ptrdiff_t plane_bytes) {
+    constexpr int kSize = kWinogradInputs;
+    for (int channel = 0; channel < channels; channel += 2 * kLanes, row += sizeof(Words)) {
+      Words across[kSize][kSize];
+      for (int y = 0; y < kSize; ++y) {
+        GRAPHPRESS_UNROLL
+        for (int x = 0; x < kSize; ++x)
+          across[y][x] = Isa::LoadWords(pixels[y * kSize + x] + channel);
+        InputLine(across[y]);
+      }
+      for (int x = 0; x < kSize; ++x) {
+        Words down[kSize];
+        GRAPHPRESS_UNROLL
+        for (int y = 0; y < kSize; ++y) down[y] = across[y][x];
+        InputLine(down);
+        GRAPHPRESS_UNROLL
+        for (int y = 0; y < kSize; ++y) {
+          *reinterpret_cast<Words*>(row + (y * kSize + x) * plane_bytes) = down[y];
+        }
+      }
+    }
+  }
+
+  template <int kVectors = Isa::kGemmVectors>
+  static void Run(const WinogradTask& task) {
+    if constexpr (kVectors > 1) {
+      if (task.channels <= (kVectors - 1) * kLanes) return Run<kVectors - 1>(task);
+    }
+    static constexpr int32_t kZeros[kVectors * kLanes] = {};
+    const int tiles = task.input.count;
+    // An odd count of rows spreads the planes over the cache's sets.
+    const ptrdiff_t plane = (tiles | 1) * kVectors, plane_weights = task.steps * kVectors;
+    Int* products = static_cast<Int*>(task.products);
+    const Int* weights = reinterpret_cast<const Int*>(task.weights);
+    for (int i = 0; i < kWinogradPlanes; ++i, weights += plane_weights) {
+      Prefetcher<Isa> prefetcher(weights + plane_weights, plane_weights * sizeof(Int), tiles);
+      Tiles<Isa, kVectors>::template Sum<typename Isa::WordProduct>(
+          {task.input.data + i * task.input_plane_bytes, task.input.stride, tiles, weights,
+           task.steps, kZeros, products + i * plane},
+          0, tiles, prefetcher);
+    }
+    for (int i = 0; i < tiles; ++i) {
+      Int sums[kWinogradOutputs][kWinogradOutputs * kVectors];
+      for (int vector = 0; vector < kVectors; ++vector) {
+        TransformOutput(products + i * kVectors + vector, plane,
+                        Isa::Load(task.epilogue.initial_sums + vector * kLanes), sums[0] + vector,
+                        kVectors);
+      }
+      const WinogradTile& tile = task.tiles[i];
+      for (int y = 0; y < tile.rows; ++y) {
+        Finisher<Isa, kVectors>::Run(
+            sums[y], tile.columns, task.epilogue,
+            {0, task.channels, tile.output_index + y * task.output_row_stride,
+             task.output_pixel_stride});
+      }
+    }
+  }
+
+ private:
+  using Int = typename Isa::Int;
+  using Words = typename Isa::Words;  // Both are unsigned, so that they may wrap around.
+  using Dwords = typename Isa::Dwords;
+  static constexpr int kLanes = sizeof(Int) / 4;
+
+  static GRAPHPRESS_INLINE void InputLine(Words* d) {
+    const Words even = d[4] - d[2], odd = d[3] - d[1];
+    const Words even4 = d[4] - (d[2] << 2), odd4 = d[3] - (d[1] << 2);
+    d[0] = even + ((d[0] - d[2]) << 2);
+    d[5] = d[5] - d[3] - (odd << 2);
+    d[1] = even4 + odd4;
+    d[2] = even4 - odd4;
+    d[3] = even + (odd + odd);
+    d[4] = even - (odd + odd);
+  }
+
+  // Leaves four results at the start. The last product counts double, since its weights were halved
+  // to fit int16.
+  static GRAPHPRESS_INLINE void OutputLine(Dwords* m) {
+    const Dwords sum1 = m[1] + m[2], difference1 = m[1] - m[2];
+    const Dwords sum2 = m[3] + m[4], difference2 = m[3] - m[4];
+    m[0] += sum1 + sum2;
+    m[1] = difference1 + (difference2 << 1);
+    m[2] = sum1 + (sum2 << 2);
+    m[3] = difference1 + (difference2 << 3) + (m[5] << 1);
+  }
+
+  static GRAPHPRESS_INLINE void TransformOutput(const Int* products, ptrdiff_t plane, Int initial,
+                                                Int* sums, int pixel_step) {
+    constexpr int kSize = kWinogradInputs;
+    constexpr uint32_t kInverseOf9 = 0x38e38e39;
+    Dwords across[kSize][kWinogradOutputs], line[kSize];
+    for (int y = 0; y < kSize; ++y) {
+      GRAPHPRESS_UNROLL
+      for (int x = 0; x < kSize; ++x) line[x] = Dwords(products[(y * kSize + x) * plane]);
+      OutputLine(line);
+      GRAPHPRESS_UNROLL
+      for (int x = 0; x < kWinogradOutputs; ++x) across[y][x] = line[x];
+    }
+    for (int x = 0; x < kWinogradOutputs; ++x) {
+      GRAPHPRESS_UNROLL
+      for (int y = 0; y < kSize; ++y) line[y] = across[y][x];
+      OutputLine(line);
+      GRAPHPRESS_UNROLL
+      for (int y = 0; y < kWinogradOutputs; ++y) {
+        const Int sum =
+            Isa::ShiftRight(Isa::MultiplyInts(Int(line[y]), Isa::SplatInt(kInverseOf9)), 6);
+        sums[(y * kWinogradOutputs + x) * pixel_step] = Isa::AddInts(sum, initial);
+      }
+    }
+  }
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_WINOGRAD_H_
