@@ -1,23 +1,23 @@
+// Lays tensors out in one block of memory, where those that are never needed together may overlap.
+
 #ifndef GRAPHPRESS_TOOLS_ENGINE_ARENA_H_
 #define GRAPHPRESS_TOOLS_ENGINE_ARENA_H_
 
 #include <cstddef>
-#include <map>
+#include <vector>
 
 namespace graphpress {
 
-// Lays tensors out in one block of memory, reusing the places of those that are no longer needed.
-class ArenaLayout {
- public:
-  // Returns the lowest free offset, which is the likeliest to be in cache.
-  size_t Place(size_t bytes);
-  void Release(size_t offset) { ends_by_offset_.erase(offset); }
+struct Lifetime {
+  size_t bytes;
+  int first_step, last_step;
+};
 
-  size_t bytes() const { return bytes_; }
+struct ArenaLayout {
+  explicit ArenaLayout(const std::vector<Lifetime>& tensors);
 
- private:
-  std::map<size_t, size_t> ends_by_offset_;
-  size_t bytes_ = 0;
+  std::vector<size_t> offsets;
+  size_t bytes = 0;
 };
 
 }  // namespace graphpress

@@ -50,6 +50,12 @@ class Layer {
   // Checks the inputs, and sets the output's type and shape. The tensors stay where they are for
   // the life of the step, but have data only while it runs.
   virtual Step Prepare(const Inputs& inputs, Tensor& output, int threads) const = 0;
+
+  // For inputs that Prepare took: whether each index of the output's first axis comes from just
+  // that index of the inputs, whatever the axis's size. Inputs of rank 1, or of size 1 there, serve
+  // all.
+  virtual bool KeepsImagesApart(const Inputs&) const { return false; }
+  virtual int64_t WeightBytes() const { return 0; }
 };
 
 struct LayerSource {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
 
 #include "tools/engine/arena.h"
 
@@ -15,7 +14,7 @@ bool NeedsCopy(const Tensor& tensor) { return tensor.type == DataType::kUint8; }
 }  // namespace
 
 Schedule::Schedule(const Network& network, const Call& call)
-    : network_(network), tensors_(network.tensor_count) {
+    : network_(network), tensors_(network.tensor_count), steps_(network.operations.size()) {
   Require(static_cast<int>(call.feeds.size()) == network.feed_count, "the graph takes ",
           network.feed_count, " inputs, not ", call.feeds.size());
   for (int i = 0; i < network.feed_count; ++i) {
@@ -25,44 +24,79 @@ Schedule::Schedule(const Network& network, const Call& call)
   for (const Network::Constant& constant : network.constants) {
     tensors_[constant.id] = constant.tensor;
   }
-  size_t scratch_bytes = 0;
-  for (const Network::Operation& operation : network.operations) {
-    Inputs inputs;
-    for (int id : operation.inputs) inputs.push_back(&tensors_[id]);
-    AtNode(operation.name, [&] {
-      Tensor& output = tensors_[operation.output];
-      const Step step = operation.layer->Prepare(inputs, output, call.threads);
-      steps_.push_back(output.Size() ? step : Step());
-    });
-    scratch_bytes = std::max(scratch_bytes, steps_.back().scratch_bytes);
+  PrepareSteps(tensors_, steps_.size(), call.threads);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Network::Operation& operation = network.operations[i];
+    runs_.push_back({operation.name.c_str(), operation.op.c_str(), 0,
+                     static_cast<int64_t>(tensors_[operation.output].Bytes()),
+                     steps_[i].multiply_adds});
   }
+  SliceBatch(call.threads);
+  size_t scratch_bytes = 0;
+  for (const Step& step : steps_) scratch_bytes = std::max(scratch_bytes, step.scratch_bytes);
   scratch_bytes = RoundUp(scratch_bytes + kOverreadBytes, kCacheLineBytes);
   scratch_ = Buffer(scratch_bytes * call.threads);
   workers_ = {call.threads, scratch_.data(), scratch_bytes};
   PlaceTensors();
 }
 
-void Schedule::PlaceTensors() {
-  std::vector<int> uses_left(tensors_.size());
-  for (const Network::Operation& operation : network_.operations) {
-    for (int id : operation.inputs) ++uses_left[id];
+void Schedule::PrepareSteps(std::vector<Tensor>& tensors, size_t count, int threads) {
+  for (size_t i = 0; i < count; ++i) {
+    const Network::Operation& operation = network_.operations[i];
+    Inputs inputs;
+    for (int id : operation.inputs) inputs.push_back(&tensors[id]);
+    AtNode(operation.name, [&] {
+      Tensor& output = tensors[operation.output];
+      Step step = operation.layer->Prepare(inputs, output, threads);
+      steps_[i] = output.Size() ? std::move(step) : Step();
+    });
   }
-  ArenaLayout layout;
-  std::map<int, size_t> offsets;
+}
+
+void Schedule::SliceBatch(int threads) {
+  slicing_.emplace(network_, tensors_);
+  if (!slicing_->operations) return;
+  slice_tensors_ = tensors_;
   for (int id = 0; id < network_.feed_count; ++id) {
-    if (NeedsCopy(tensors_[id])) offsets[id] = layout.Place(tensors_[id].Bytes());
+    if (slicing_->is_sliced[id]) slice_tensors_[id].shape[0] /= slicing_->slices;
+    windows_.push_back(id);
   }
-  for (const Network::Operation& operation : network_.operations) {
-    const Tensor& output = tensors_[operation.output];
-    if (NeedsCopy(output) || !IsFetched(operation.output)) {
-      offsets[operation.output] = layout.Place(output.Bytes());
+  PrepareSteps(slice_tensors_, slicing_->operations, threads);
+}
+
+void Schedule::PlaceTensors() {
+  const int sliced_steps = slicing_->operations, last_step = steps_.size();
+  std::vector<int> last_uses(tensors_.size());
+  for (int step = 0; step < last_step; ++step) {
+    last_uses[network_.operations[step].output] = step;
+    for (int id : network_.operations[step].inputs) last_uses[id] = step;
+  }
+  for (int id : network_.fetches) last_uses[id] = last_step;
+
+  std::vector<Tensor*> placed;
+  std::vector<Lifetime> lifetimes;
+  const auto place = [&](Tensor& tensor, int first_step, int last_step) {
+    placed.push_back(&tensor);
+    lifetimes.push_back({tensor.Bytes(), first_step, last_step});
+  };
+  // Whole tensors that the slices read or write must last through all their steps.
+  for (int id = 0; id < network_.feed_count; ++id) {
+    if (NeedsCopy(tensors_[id])) place(tensors_[id], 0, std::max(last_uses[id], sliced_steps - 1));
+  }
+  for (int step = 0; step < last_step; ++step) {
+    const int id = network_.operations[step].output;
+    if (last_uses[id] < sliced_steps) {
+      place(slice_tensors_[id], step, last_uses[id]);
+      continue;
     }
-    for (int id : operation.inputs) {
-      if (--uses_left[id] == 0 && offsets.count(id) && !IsFetched(id)) layout.Release(offsets[id]);
+    if (step < sliced_steps) windows_.push_back(id);
+    if (NeedsCopy(tensors_[id]) || !IsFetched(id)) {
+      place(tensors_[id], step < sliced_steps ? 0 : step, last_uses[id]);
     }
   }
-  arena_ = Buffer(layout.bytes());
-  for (const auto& [id, offset] : offsets) tensors_[id].data = arena_.data() + offset;
+  const ArenaLayout layout(lifetimes);
+  arena_ = Buffer(layout.bytes);
+  for (size_t i = 0; i < placed.size(); ++i) placed[i]->data = arena_.data() + layout.offsets[i];
 }
 
 bool Schedule::IsFetched(int id) const {
@@ -91,8 +125,17 @@ void Schedule::Run(const Call& call) {
     Tensor& fetch = tensors_[network_.fetches[i]];
     if (!NeedsCopy(fetch)) fetch.data = call.allocate(i, fetch);
   }
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    if (steps_[i].run) RunStep(i, call);
+  for (size_t i = 0; call.observe && i < runs_.size(); ++i) runs_[i].nanoseconds = 0;
+  for (int slice = 0; slice < slicing_->slices; ++slice) {
+    for (int id : windows_) {
+      const size_t offset = slicing_->is_sliced[id] ? slice * slice_tensors_[id].Bytes() : 0;
+      slice_tensors_[id].data = tensors_[id].As<uint8_t>() + offset;
+    }
+    RunSteps(0, slicing_->operations, call);
+  }
+  RunSteps(slicing_->operations, steps_.size(), call);
+  for (size_t i = 0; call.observe && i < runs_.size(); ++i) {
+    if (steps_[i].run) call.observe(runs_[i]);
   }
   for (size_t i = 0; i < network_.fetches.size(); ++i) {
     const Tensor& fetch = tensors_[network_.fetches[i]];
@@ -101,16 +144,15 @@ void Schedule::Run(const Call& call) {
   }
 }
 
-void Schedule::RunStep(size_t index, const Call& call) {
+void Schedule::RunSteps(size_t first, size_t end, const Call& call) {
   using Clock = std::chrono::steady_clock;
-  const Network::Operation& operation = network_.operations[index];
-  const Clock::time_point start = call.observe ? Clock::now() : Clock::time_point();
-  AtNode(operation.name, [&] { steps_[index].run(workers_); });
-  if (!call.observe) return;
-  call.observe({operation.name.c_str(), operation.op.c_str(),
-                std::chrono::nanoseconds(Clock::now() - start).count(),
-                static_cast<int64_t>(tensors_[operation.output].Bytes()),
-                steps_[index].multiply_adds});
+  for (size_t i = first; i < end; ++i) {
+    if (!steps_[i].run) continue;
+    const Clock::time_point start = call.observe ? Clock::now() : Clock::time_point();
+    AtNode(network_.operations[i].name, [&] { steps_[i].run(workers_); });
+    if (call.observe)
+      runs_[i].nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+  }
 }
 
 }  // namespace graphpress

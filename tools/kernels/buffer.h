@@ -22,7 +22,7 @@ constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(size_t bytes) : data_(::operator new(bytes + kOverreadBytes, kAlignment)) {}
+  explicit Buffer(size_t bytes);
 
   template <typename T = uint8_t>
   T* data() const {
@@ -30,9 +30,9 @@ class Buffer {
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{kCacheLineBytes};
   struct Delete {
-    void operator()(void* data) const { ::operator delete(data, kAlignment); }
+    void operator()(void* data) const { ::operator delete(data, alignment); }
+    std::align_val_t alignment;
   };
   std::unique_ptr<void, Delete> data_;
 };

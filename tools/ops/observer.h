@@ -16,7 +16,7 @@ struct GraphpressLayerRun {
   int64_t multiply_adds;
 };
 
-// Called after each layer, on the thread that runs its node.
+// Called for each layer at the end of its node, on the thread that runs the node.
 using GraphpressObserver = void (*)(const GraphpressLayerRun*);
 
 // Null stops the calls.

@@ -74,6 +74,11 @@ class Binary : public Layer {
             kElementsPerTask};
   }
 
+  bool KeepsImagesApart(const Inputs& inputs) const override {
+    const size_t a = inputs[0]->shape.size(), b = inputs[2]->shape.size();
+    return a == b || std::min(a, b) < 2;
+  }
+
  private:
   void Run(const Workers& workers, const Inputs& inputs, const Broadcast& broadcast,
            const Tensor& output) const {

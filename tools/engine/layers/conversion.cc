@@ -50,6 +50,8 @@ class Quantize : public Layer {
     }};
   }
 
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
  private:
   const Kernels& kernels_;
   OutputFormat format_;
@@ -71,6 +73,8 @@ class Dequantize : public Layer {
       });
     }};
   }
+
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
 
  private:
   const Kernels& kernels_;

@@ -46,6 +46,9 @@ class Convolution : public Layer {
     return MakeWinogradStep(std::move(job), *winograd_filter_);
   }
 
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  int64_t WeightBytes() const override { return filter_.bytes(); }
+
  protected:
   virtual Shape OutputShape(const Shape& input) const {
     return window_.Over(input).OutputShape(outputs_);

@@ -155,6 +155,8 @@ class Depthwise : public Layer {
     return {step, step.scratch_bytes(), output.Size() * window.y.taps * window.x.taps};
   }
 
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
  private:
   const Kernels& kernels_;
   Window window_;

@@ -40,6 +40,10 @@ class Concat : public Layer {
         }};
   }
 
+  bool KeepsImagesApart(const Inputs& inputs) const override {
+    return CheckAxis(axis_, inputs[0]->shape) > 0;
+  }
+
  private:
   struct Part {
     const Tensor* codes;
@@ -114,6 +118,10 @@ class Pad : public Layer {
     }};
   }
 
+  bool KeepsImagesApart(const Inputs&) const override {
+    return !paddings_.empty() && !paddings_[0] && !paddings_[1];
+  }
+
  private:
   struct Row {
     int64_t before, from, to;
@@ -155,6 +163,8 @@ class Reshape : public Layer {
     return {
         [&input, &output](const Workers&) { std::memcpy(output.data, input.data, input.Size()); }};
   }
+
+  bool KeepsImagesApart(const Inputs&) const override { return !shape_.empty() && shape_[0] == -1; }
 
  private:
   Shape shape_;

@@ -71,6 +71,8 @@ class Pool : public Layer {
     return {run, taps * sizeof(int32_t)};
   }
 
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
  private:
   // The first input under an output, and how many there are.
   static std::pair<int, int> Inside(const Axis& axis, int output_index) {
@@ -152,6 +154,11 @@ class Mean : public Layer {
             }
           });
     }};
+  }
+
+  bool KeepsImagesApart(const Inputs& inputs) const override {
+    return std::all_of(axes_.begin(), axes_.end(),
+                       [&](int64_t axis) { return CheckAxis(axis, inputs[0]->shape) > 0; });
   }
 
  private:
