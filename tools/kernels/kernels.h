@@ -112,12 +112,13 @@ struct WinogradTask {
   ptrdiff_t output_pixel_stride, output_row_stride;
 };
 
-// Each row is one flat array: output i sums input[column_offsets[x] + i] * weight[y][x][i %
-// channels] over the filter's rows y and columns x.
+// Each output row is one flat array. With c = i % channels, output i sums weight[y][x][c] times
+// input[i + i / channels * pixel_gap + column_offsets[x]] over the filter's rows y and columns x.
 struct DepthwiseTask {
   const uint8_t* input;
   ptrdiff_t input_pitch;
-  int row_count;  // At most kMaxDepthwiseRows.
+  ptrdiff_t pixel_gap;  // Zero, unless the channels are whole vectors.
+  int row_count;        // At most kMaxDepthwiseRows.
   int row_length;
   int filter_rows, row_stride, row_dilation;
   int filter_columns;

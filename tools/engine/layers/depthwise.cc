@@ -1,8 +1,9 @@
 // Depthwise convolution, with each output row as one flat array.
 //
-// A strip's input is copied so that every tap is at a fixed distance from its output: columns are
-// sorted by their phase in the stride, and channels repeated by the multiplier. Vectors then run
-// across pixels, and no channel count wastes lanes.
+// Vectors run across pixels, so no channel count wastes lanes. For that, every tap must be at a
+// fixed distance from its output. Where the input is not like that, a strip of it is copied:
+// padded, with channels repeated by the multiplier, and with columns sorted by their phase in the
+// stride.
 
 #include "tools/engine/layers/gather.h"
 #include "tools/engine/layers/layers.h"
@@ -16,8 +17,9 @@ namespace {
 constexpr int64_t kStripBytes = 32 << 10;
 constexpr int kStripRows = 16;
 static_assert(kStripRows <= kMaxDepthwiseRows);
-constexpr int64_t kLeastTaskOutputs = 4096;
-constexpr int kTasksPerThread = 4;
+constexpr int64_t kLeastTaskOutputs = 2048;
+// Rows a multiple of this apart crowd into a few of the cache's sets.
+constexpr int kCrowdingPitch = 1024;
 
 // A rectangle of one image's output pixels.
 struct Strip {
@@ -30,19 +32,15 @@ class Strips {
  public:
   Strips(const Window& window, int outputs, int threads)
       : batch_(window.batch), height_(window.y.output), width_(window.x.output) {
-    const int64_t tasks =
-        threads == 1
-            ? 1
-            : std::clamp<int64_t>(ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1,
-                                  threads * kTasksPerThread);
     // Each thread gets rows of its own, as in the layers before and after.
-    const int64_t sharers = DivideUp(std::min<int64_t>(tasks, threads), batch_);
+    const int64_t busy = std::clamp<int64_t>(
+        ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1, threads);
+    const int64_t sharers = DivideUp(busy, batch_);
     down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers), height_);
     const int64_t column_bytes = window.y.Extent(max_rows()) * window.x.stride * outputs;
     // Narrower, and copying the columns that strips share would cost more than the cache saves.
     const int64_t columns = std::max(kStripBytes / column_bytes, 4 * (window.x.Extent(1) - 1) + 1);
-    across_ = std::max(width_ / columns,
-                       std::clamp<int64_t>(tasks / batch_ / down_, 1, DivideUp(width_, 4)));
+    across_ = std::max(width_ / columns, std::min(DivideUp(sharers, down_), DivideUp(width_, 4)));
   }
 
   int count() const { return batch_ * down_ * across_; }
@@ -72,7 +70,9 @@ class DepthwiseStep {
         input_(input),
         epilogue_(std::move(epilogue)),
         strips_(window, outputs, threads),
-        phases_(std::min<int64_t>(window.x.stride, window.x.Extent(1))),
+        // Between whole vectors, the kernel can skip what a stride leaves out.
+        x_step_(outputs % kernels.gemm_tile.lanes ? window.x.stride : 1),
+        phases_(std::min<int64_t>(x_step_, window.x.Extent(1))),
         // An odd count of lines spreads a column over the cache's sets.
         pitch_(RoundUp(
                    ElementCount({PhaseColumns(strips_.max_columns()), outputs}) + kCopyOverrunBytes,
@@ -82,8 +82,7 @@ class DepthwiseStep {
         scratch_bytes_(ElementCount({phases_, phase_bytes_})) {
     for (int x = 0; x < window.x.taps; ++x) {
       const int column = x * window.x.dilation;
-      column_offsets_.push_back(column % window.x.stride * phase_bytes_ +
-                                column / window.x.stride * outputs);
+      column_offsets_.push_back(column % x_step_ * phase_bytes_ + column / x_step_ * outputs);
     }
   }
 
@@ -97,27 +96,43 @@ class DepthwiseStep {
 
  private:
   int64_t PhaseColumns(int output_columns) const {
-    return DivideUp(window_.x.Extent(output_columns), window_.x.stride);
+    return DivideUp(window_.x.Extent(output_columns), x_step_);
   }
 
-  void RunStrip(const Strip& strip, const Epilogue& epilogue, uint8_t* patch) const {
+  // Returns the rows that the strip reads, which it copies to `patch` unless they will do as they
+  // are.
+  Rows Locate(const Strip& strip, uint8_t* patch) const {
+    const Axis &y = window_.y, &x = window_.x;
     PatchArea area = {strip.image,
-                      window_.y.FirstInput(strip.y),
-                      static_cast<int>(window_.y.Extent(strip.rows)),
-                      window_.x.FirstInput(strip.x),
+                      y.FirstInput(strip.y),
+                      static_cast<int>(y.Extent(strip.rows)),
+                      x.FirstInput(strip.x),
                       static_cast<int>(PhaseColumns(strip.columns)),
-                      window_.x.stride,
+                      x_step_,
                       outputs_ / window_.channels};
+    const ptrdiff_t input_pitch = ptrdiff_t{x.input} * window_.channels;
+    const bool is_inside = area.y >= 0 && area.y + area.rows <= y.input && area.x >= 0 &&
+                           area.x + area.columns <= x.input;
+    if (is_inside && x_step_ == 1 && area.repeats == 1 && input_pitch % kCrowdingPitch) {
+      const ptrdiff_t row = ptrdiff_t{strip.image} * y.input + area.y;
+      return {input_.As<uint8_t>() + row * input_pitch + area.x * window_.channels, input_pitch,
+              area.rows};
+    }
     for (int phase = 0; phase < phases_; ++phase, ++area.x) {
       CopyPatch(window_, input_.As<uint8_t>(), area, epilogue_.input_zero_point(),
                 patch + phase * phase_bytes_, pitch_);
     }
-    const ptrdiff_t pixel =
-        (ptrdiff_t{strip.image} * window_.y.output + strip.y) * window_.x.output + strip.x;
-    kernels_.depthwise(
-        {patch, pitch_, strip.rows, strip.columns * outputs_, window_.y.taps, window_.y.stride,
-         window_.y.dilation, window_.x.taps, column_offsets_.data(), outputs_, filter_.data(),
-         Advance(epilogue, 0, pixel * outputs_), ptrdiff_t{window_.x.output} * outputs_});
+    return {patch, pitch_, area.rows};
+  }
+
+  void RunStrip(const Strip& strip, const Epilogue& epilogue, uint8_t* patch) const {
+    const Axis &y = window_.y, &x = window_.x;
+    const Rows input = Locate(strip, patch);
+    const ptrdiff_t pixel = (ptrdiff_t{strip.image} * y.output + strip.y) * x.output + strip.x;
+    kernels_.depthwise({input.data, input.stride, ptrdiff_t{x.stride / x_step_ - 1} * outputs_,
+                        strip.rows, strip.columns * outputs_, y.taps, y.stride, y.dilation, x.taps,
+                        column_offsets_.data(), outputs_, filter_.data(),
+                        Advance(epilogue, 0, pixel * outputs_), ptrdiff_t{x.output} * outputs_});
   }
 
   const Kernels& kernels_;
@@ -127,6 +142,7 @@ class DepthwiseStep {
   const Tensor& input_;
   EpilogueCache epilogue_;
   Strips strips_;
+  int x_step_;  // Between the input columns of a phase.
   int64_t phases_, pitch_, phase_bytes_, scratch_bytes_;
   std::vector<int32_t> column_offsets_;
 };

@@ -26,7 +26,7 @@ class GemmStep {
         tiling_(
             {job_.Pixels(), stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
              job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows},
-            job_.kernels.gemm_tile, job_.threads),
+            job_.threads),
         energy_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerEnergy) * sizeof(Energies),
                               kCacheLineBytes)) {}
 

@@ -10,11 +10,11 @@ constexpr int64_t kSmallBlockBytes = 16 << 10;
 // A shorter task costs more to hand over than to do.
 constexpr float kLeastTaskCycles = 4000;
 // Enough for threads to finish at about the same time, even on cores of unequal speed.
-constexpr int kTasksPerThread = 12;
+constexpr int kTasksPerThread = 16;
 
 }  // namespace
 
-Tiling::Tiling(const ProductSize& size, const GemmTile& tile, int threads)
+Tiling::Tiling(const ProductSize& size, int threads)
     : size_(size), units_(size.rows / size.row_multiple) {
   // Each block reads all the weights. If they stay in the second-level cache, blocks can be small;
   // if not, there should be few blocks, and it is the block that stays there.
@@ -28,13 +28,13 @@ Tiling::Tiling(const ProductSize& size, const GemmTile& tile, int threads)
   // Threads that split the rows find them in their own caches, where the last layer left them.
   if (holds_weights) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
   int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));
+  if (holds_weights && tasks >= threads && size.rows * 2 >= int64_t{size.least_rows} * threads) {
+    blocks = std::max<int64_t>(blocks, threads);
+  }
   if (blocks > threads) blocks = RoundUp(blocks, threads);
   blocks_ = std::clamp<int64_t>(units_, 1, blocks);
   max_rows_ = DivideUp(units_, blocks_) * size.row_multiple + size.rows % size.row_multiple;
-  // Slices that share a cache line of the output would fight over it.
-  const int line_panels = DivideUp(kCacheLineBytes, tile.lanes * tile.vectors);
   slice_panels_ = DivideUp(size.panels, DivideUp(tasks, blocks_));
-  if (size.panels >= 2 * line_panels * threads) slice_panels_ = RoundUp(slice_panels_, line_panels);
   slices_ = DivideUp(size.panels, slice_panels_);
 }
 

@@ -28,7 +28,7 @@ class Tiling {
     int first_panel, end_panel;
   };
 
-  Tiling(const ProductSize& size, const GemmTile& tile, int threads);
+  Tiling(const ProductSize& size, int threads);
 
   int max_rows() const { return max_rows_; }
   // Scratch memory starts with a cache line of the tiling's own.

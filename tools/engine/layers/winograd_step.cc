@@ -32,7 +32,7 @@ class WinogradStep {
         tiling_({TileCount(job_.window), kWinogradPlanes * (stride_ + product_bytes_),
                  static_cast<int>(job_.filter.panels().size()), PackedWeights(job_) * 2,
                  WinogradCycles(job_), kLeastBlockTiles, kTileMultiple},
-                job_.kernels.gemm_tile, job_.threads),
+                job_.threads),
         // An odd count of lines spreads the planes over the cache's sets.
         plane_bytes_(tiling_.max_rows() * stride_ | kCacheLineBytes),
         tile_bytes_(RoundUp(tiling_.max_rows() * sizeof(WinogradTile), kCacheLineBytes)),

@@ -55,7 +55,7 @@ struct Amx : Vectors512 {
   }
 
   template <int kVectors>
-  static void SumBlock(const Block<Amx>& block, const GemmTask&, int, Prefetcher<Amx>& prefetcher) {
+  static void SumBlock(const Block<Amx>& block, const GemmTask&, int, Prefetcher& prefetcher) {
     const int rows = block.rows;
     if (rows < kAmxRows || block.steps < kLeastSteps) {
       return Tiles<Amx, kVectors>::template Sum<ByteProduct>(block, 0, rows, prefetcher);
@@ -70,7 +70,6 @@ struct Amx : Vectors512 {
         SumAcross<false, kVectors>(block, last, last);
       }
     }
-    prefetcher.Advance(rows);
   }
 
   static int64_t RunAtPeak(int rounds) {

@@ -56,7 +56,7 @@ struct Avx2 : Vectors256 {
 
   template <int kVectors>
   static GRAPHPRESS_INLINE void SumBlock(const Block<Avx2>& block, const GemmTask& task,
-                                         int first_row, Prefetcher<Avx2>& prefetcher) {
+                                         int first_row, Prefetcher& prefetcher) {
     Int16Runs<Avx2, kVectors>::Sum(block, task, first_row, prefetcher);
   }
 

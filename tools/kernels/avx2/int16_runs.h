@@ -84,25 +84,29 @@ template <typename Isa, int kVectors>
 class Int16Runs {
  public:
   static GRAPHPRESS_INLINE void Sum(const Block<Isa>& block, const GemmTask& task, int first_row,
-                                    Prefetcher<Isa>& prefetcher) {
+                                    Prefetcher& prefetcher) {
     // A run's starts for each kind, as they are needed. Longer runs are fewer.
     Int starts[Isa::kBlockSteps * kVectors];
     bool has_starts[kRunKinds] = {};
+    int longest = 0;  // That the block has a use for.
+    while (longest + 1 < kRunKinds && 2 << longest < block.steps) ++longest;
+    const auto kind_at = [&](int row) {
+      return Least(LongestSafeRun(task, first_row + row), longest);
+    };
     for (int row = 0, end; row < block.rows; row = end) {
-      const int kind = LongestSafeRun(task, first_row + row);
+      const int kind = kind_at(row);
       end = row + kRowsPerEnergy;
-      while (end < block.rows && LongestSafeRun(task, first_row + end) == kind)
-        end += kRowsPerEnergy;
+      while (end < block.rows && kind_at(end) == kind) end += kRowsPerEnergy;
       end = Least(end, block.rows);
       if (kind < 0) {
         Grid::template Sum<typename Isa::ByteProduct>(block, row, end, prefetcher);
       } else if (!task.zero_point) {
-        SumRuns<false>(block, row, end, 2 << kind, nullptr, prefetcher);
+        SumRunsOfKind<false>(kind, block, row, end, nullptr, prefetcher);
       } else {
         Int* own_starts = starts + (Isa::kBlockSteps - (Isa::kBlockSteps >> kind)) * kVectors;
         if (!has_starts[kind]) FindStarts(block, 2 << kind, task.zero_point, own_starts);
         has_starts[kind] = true;
-        SumRuns<true>(block, row, end, 2 << kind, own_starts, prefetcher);
+        SumRunsOfKind<true>(kind, block, row, end, own_starts, prefetcher);
       }
     }
   }
@@ -120,7 +124,7 @@ class Int16Runs {
     int kind = -1;  // A run is safe only if the shorter ones are, so counting finds the longest.
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRunKinds; ++i) kind += found.of_run[i] < safe.of_run[i];
-    return kind;
+    return kind == 0 && task.zero_point ? -1 : kind;  // Starts would eat so short a run's gain.
   }
 
   static void FindStarts(const Block<Isa>& block, int run, uint8_t zero_point, Int* starts) {
@@ -149,44 +153,76 @@ class Int16Runs {
     }
   };
 
+  template <bool kHasStarts, int kKind = 0>
+  static GRAPHPRESS_INLINE void SumRunsOfKind(int kind, const Block<Isa>& block, int row, int end,
+                                              const Int* starts, Prefetcher& prefetcher) {
+    if constexpr (kKind + 1 < kRunKinds) {
+      if (kind > kKind)
+        return SumRunsOfKind<kHasStarts, kKind + 1>(kind, block, row, end, starts, prefetcher);
+    }
+    SumRuns<kHasStarts, Grid::kTileRows, 2 << kKind>(block, row, end, 2 << kKind, starts,
+                                                     prefetcher);
+  }
+
   // The int16 sums fill the registers, so the int32 ones stay in memory. They start from zero,
-  // since initial sums only undo the zero point.
-  template <bool kHasStarts, int kRows = Grid::kTileRows>
+  // since initial sums only undo the zero point. kUnrolled is `run`, or 0 for the few rows of short
+  // tiles.
+  template <bool kHasStarts, int kRows, int kUnrolled>
   static GRAPHPRESS_NOINLINE void SumRuns(const Block<Isa>& block, int row, int end, int run,
-                                          const Int* starts, Prefetcher<Isa>& prefetcher) {
+                                          const Int* starts, Prefetcher& prefetcher) {
+    using RunProduct = typename Isa::RunProduct;
     constexpr int kCount = kRows * kVectors;
-    const ptrdiff_t stride = block.stride, run_bytes = run * kStepBytes;
+    const ptrdiff_t stride = block.stride;
+    Prefetcher ahead = {prefetcher.next, prefetcher.pace};
     for (; row + kRows <= end; row += kRows) {
-      prefetcher.Advance(kRows);
-      const uint8_t *input = block.input + row * stride, *last = input + block.steps * kStepBytes;
+      const uint8_t* input = block.input + row * stride;
       const Int *weights = block.weights, *start = starts;
-      Int* stored = block.sums + row * kVectors;
-      const auto sum_run = [&](const bool is_first) __attribute__((always_inline)) {
-        const uint8_t* run_end = last - input > run_bytes ? input + run_bytes : last;
-        Int sums[kCount];
-        Grid::template AddStep<FirstProduct, kRows>(input, stride, weights, sums);
+      Int sums[kCount], *stored = block.sums + row * kVectors;
+      bool is_first = block.initial_sums;
+      const auto end_run = [&]() __attribute__((always_inline)) {
         GRAPHPRESS_UNROLL
-        for (int vector = 0; kHasStarts && vector < kVectors; ++vector) {
-          const Int from = *start++;
-          GRAPHPRESS_UNROLL
-          for (int i = vector; i < kCount; i += kVectors) Isa::AddToWords(sums[i], from);
-        }
-        while (input != run_end) {
-          Grid::template AddStep<typename Isa::RunProduct, kRows>(input, stride, weights, sums);
-        }
+        for (int i = 0; kHasStarts && i < kCount; ++i)
+          Isa::AddToWords(sums[i], start[i % kVectors]);
+        if (kHasStarts) start += kVectors;
         const Int ones = Isa::LoadOnes();
         stored = Reread(stored);
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kCount; ++i) {
-          const Int widened = _mm256_madd_epi16(sums[i], ones);
-          Isa::Store(stored + i, is_first ? widened : Isa::AddInts(widened, stored[i]));
+        if (is_first) {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kCount; ++i)
+            Isa::Store(stored + i, Isa::MultiplyWords(sums[i], ones));
+        } else {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kCount; ++i) {
+            asm volatile("vpmaddwd %2, %1, %1; vpaddd %0, %1, %1; vmovdqa %1, %0"
+                         : "+m"(stored[i]), "+x"(sums[i])
+                         : "x"(ones));
+          }
         }
+        is_first = false;
       };
-      if (block.initial_sums) sum_run(true);
-      while (input != last) sum_run(false);
+      int left = block.steps;
+      for (; kUnrolled && left >= kUnrolled; left -= kUnrolled) {
+        Grid::template AddStep<FirstProduct, kRows>(input, stride, weights, sums, 0);
+        GRAPHPRESS_UNROLL
+        for (int step = 1; step < kUnrolled; ++step) {
+          if (step % 2) ahead.Fetch();
+          Grid::template AddStep<RunProduct, kRows>(input, stride, weights, sums, step);
+        }
+        input += kUnrolled * kStepBytes, weights += kUnrolled * kVectors;
+        end_run();
+      }
+      for (; left > 0; left -= run) {
+        const uint8_t* last = input + Least(left, run) * kStepBytes;
+        Grid::template AddStep<FirstProduct, kRows>(input, stride, weights, sums, 0);
+        input += kStepBytes, weights += kVectors;
+        Grid::template AddSteps<RunProduct, kRows>(input, last, stride, weights, sums, ahead);
+        end_run();
+      }
     }
+    prefetcher.next = ahead.next;
     if constexpr (kRows > 1) {
-      if (row < end) SumRuns<kHasStarts, (kRows + 1) / 2>(block, row, end, run, starts, prefetcher);
+      if (row < end)
+        SumRuns<kHasStarts, (kRows + 1) / 2, 0>(block, row, end, run, starts, prefetcher);
     }
   }
 };

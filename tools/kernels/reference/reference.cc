@@ -60,7 +60,8 @@ void Depthwise(const DepthwiseTask& task) {
             task.input + (row * task.row_stride + y * task.row_dilation) * task.input_pitch;
         for (int x = 0; x < task.filter_columns; ++x) {
           const int32_t lane = task.weights[(y * groups + x / 4) * length + channel];
-          sum += line[task.column_offsets[x] + i] * static_cast<int8_t>(lane >> x % 4 * 8);
+          sum += line[i + i / task.channels * task.pixel_gap + task.column_offsets[x]] *
+                 static_cast<int8_t>(lane >> x % 4 * 8);
         }
       }
       Finish(sum, task.epilogue, channel, row * task.output_stride + i);

@@ -34,16 +34,20 @@ class SimdDepthwise {
 
   template <SumColumn kSumColumn>
   static GRAPHPRESS_NOINLINE void RunColumns(const DepthwiseTask& __restrict task) {
-    Int sums[kMaxDepthwiseRows * 4];
-    const int advance = kWidth % task.channels;
+    Int sums[kMaxDepthwiseRows * 4];  // Those past a row's end stay unset, and unwritten.
+    const int advance = kLanes % task.channels;
+    const ptrdiff_t gap = task.pixel_gap;
+    const uint8_t* input = task.input;
     for (int x = 0, channel = 0; x < task.row_length; x += kWidth) {
-      _Pragma("GCC unroll 1") for (int i = 0; i < 4; ++i) {
-        kSumColumn(task, task.input + x + i * kLanes, channel + i * kLanes, sums + i);
+      const int first_channel = channel, count = Least(task.row_length - x, kWidth);
+      for (int i = 0; i < count; i += kLanes) {
+        kSumColumn(task, input, channel, sums + i / kLanes);
+        input += kLanes, channel += advance;
+        if (channel >= task.channels) channel -= task.channels;
+        if (channel == 0) input += gap;
       }
       Finisher<Isa, 4>::Run(sums, task.row_count, task.epilogue,
-                            {channel, Least(task.row_length - x, kWidth), x, task.output_stride});
-      channel += advance;
-      if (channel >= task.channels) channel -= task.channels;
+                            {first_channel, count, x, task.output_stride});
     }
   }
 

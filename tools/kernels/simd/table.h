@@ -57,7 +57,7 @@ struct PlainGemm {
 
   template <int kVectors>
   static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask&, int,
-                                         Prefetcher<Isa>& prefetcher) {
+                                         Prefetcher& prefetcher) {
     Tiles<Isa, kVectors>::template Sum<typename Isa::ByteProduct>(block, 0, block.rows, prefetcher);
   }
 

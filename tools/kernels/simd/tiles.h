@@ -10,23 +10,21 @@
 
 namespace graphpress {
 
-// Spreads the fetching of weights that are needed next over the tiles that come before.
-template <typename Isa>
-class Prefetcher {
- public:
-  Prefetcher(const void* next, ptrdiff_t bytes, int rows)
-      : next_(static_cast<const char*>(next)), bytes_per_row_(bytes ? int(bytes) / rows + 1 : 0) {}
-
-  GRAPHPRESS_INLINE void Advance(int rows) {
-    if (!bytes_per_row_) return;
-    const char* line = next_;
-    for (owed_ += rows * bytes_per_row_; line < owed_; line += 64) __builtin_prefetch(line, 0, 2);
-    next_ = line;
+// Fetches the weights that are needed next, a little with each pair of steps. In bursts, prefetches
+// would wait for each other and stall the multiplies.
+struct Prefetcher {
+  // Every tile takes each step once, so this pace covers as many weights as are in use.
+  static GRAPHPRESS_INLINE ptrdiff_t Pace(int step_bytes, int tile_rows, int rows) {
+    return Least(2 * step_bytes * tile_rows / rows + 1, 64);
   }
 
- private:
-  const char *next_, *owed_ = next_;
-  int bytes_per_row_;
+  GRAPHPRESS_INLINE void Fetch() {
+    __builtin_prefetch(next, 0, 2);
+    next = Reread(next + pace);
+  }
+
+  const char* next;
+  ptrdiff_t pace;
 };
 
 // Some rows of the input, by some steps of a panel.
@@ -48,35 +46,50 @@ struct Tiles {
   static constexpr int kLanes = sizeof(Int) / 4;
   static constexpr int kTileRows = Least(6, Isa::kAccumulators / kVectors);
 
-  // Moves both pointers on to the next step.
   template <typename Product, int kRows>
   static GRAPHPRESS_INLINE void AddStep(const uint8_t*& input, ptrdiff_t stride,
-                                        const Int*& weights, Int* sums) {
+                                        const Int*& weights, Int* sums, int step) {
     constexpr int kHeld = kRows == 1 ? 0 : Least(Product::kHeldWeights, kVectors);
     Int held[kVectors];
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < kHeld; ++i) Isa::Pin(held[i] = weights[i]);
+    for (int i = 0; i < kHeld; ++i) Isa::Pin(held[i] = weights[step * kVectors + i]);
     GRAPHPRESS_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const auto weight_at = [&](int i) __attribute__((always_inline)) {
-        return i < kHeld ? held[i] : weights[i];
+        return i < kHeld ? held[i] : weights[step * kVectors + i];
       };
-      Product::template AddRow<kVectors>(sums + row * kVectors,
-                                         Isa::BroadcastStep(input + row * stride), weight_at);
+      Product::template AddRow<kVectors>(
+          sums + row * kVectors, Isa::BroadcastStep(input + row * stride + step * kStepBytes),
+          weight_at);
       // Or the compiler would load weights once, into registers that it does not have, and find
       // each row from the last with an instruction of its own.
       weights = Reread(weights), input = Reread(input);
     }
-    weights += kVectors, input += kStepBytes;
+  }
+
+  // Takes the steps up to `last`, two at a time.
+  template <typename Product, int kRows>
+  static GRAPHPRESS_INLINE void AddSteps(const uint8_t*& input, const uint8_t* last,
+                                         ptrdiff_t stride, const Int*& weights, Int* sums,
+                                         Prefetcher& ahead) {
+    if ((last - input) & kStepBytes) {
+      AddStep<Product, kRows>(input, stride, weights, sums, 0);
+      input += kStepBytes, weights += kVectors;
+    }
+    for (; input != last; input += 2 * kStepBytes, weights += 2 * kVectors) {
+      ahead.Fetch();
+      AddStep<Product, kRows>(input, stride, weights, sums, 0);
+      AddStep<Product, kRows>(input, stride, weights, sums, 1);
+    }
   }
 
   // Sums rows [row, end) in tiles of kRows, and leaves the rest to shorter ones.
   template <typename Product, int kRows = kTileRows>
   static GRAPHPRESS_NOINLINE void Sum(const Block<Isa>& block, int row, int end,
-                                      Prefetcher<Isa>& prefetcher) {
+                                      Prefetcher& prefetcher) {
     const ptrdiff_t stride = block.stride;
+    Prefetcher ahead = {prefetcher.next, prefetcher.pace};
     for (; row + kRows <= end; row += kRows) {
-      prefetcher.Advance(kRows);
       Int sums[kRows * kVectors], *stored = block.sums + row * kVectors;
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) {
@@ -85,13 +98,12 @@ struct Tiles {
       }
       const uint8_t *input = block.input + row * stride, *last = input + block.steps * kStepBytes;
       const Int* weights = block.weights;
-      do {
-        AddStep<Product, kRows>(input, stride, weights, sums);
-      } while (input != last);
+      AddSteps<Product, kRows>(input, last, stride, weights, sums, ahead);
       stored = Reread(stored);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) Isa::Store(stored + i, sums[i]);
     }
+    prefetcher.next = ahead.next;
     if constexpr (kRows > 1) {
       if (row < end) Sum<Product, (kRows + 1) / 2>(block, row, end, prefetcher);
     }

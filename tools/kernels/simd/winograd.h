@@ -49,10 +49,12 @@ class SimdWinograd {
     const int tiles = task.input.count;
     // An odd count of rows spreads the planes over the cache's sets.
     const ptrdiff_t plane = (tiles | 1) * kVectors, plane_weights = task.steps * kVectors;
+    const ptrdiff_t pace =
+        Prefetcher::Pace(kVectors * sizeof(Int), Tiles<Isa, kVectors>::kTileRows, tiles);
     Int* products = static_cast<Int*>(task.products);
     const Int* weights = reinterpret_cast<const Int*>(task.weights);
     for (int i = 0; i < kWinogradPlanes; ++i, weights += plane_weights) {
-      Prefetcher<Isa> prefetcher(weights + plane_weights, plane_weights * sizeof(Int), tiles);
+      Prefetcher prefetcher = {reinterpret_cast<const char*>(weights + plane_weights), pace};
       Tiles<Isa, kVectors>::template Sum<typename Isa::WordProduct>(
           {task.input.data + i * task.input_plane_bytes, task.input.stride, tiles, weights,
            task.steps, kZeros, products + i * plane},
