@@ -191,3 +191,26 @@ def test_compare_speed_gives_a_row_for_each_thread_count():
     assert result.returncode == 0, result.stderr
     rows = re.findall(r"^\| float +\| +(\d) \|(?: +\d+\.\d\d \|){6} 100\.0%", result.stdout, re.M)
     assert rows == ["1", "2"]
+
+
+@pytest.mark.parametrize("graph", ["float.pb", "int8.pb"])
+def test_roofline_accounts_for_every_layer(graph):
+    quantized, summary = quantize(NETWORK, DATA)
+    save(quantized, "int8.pb")
+    result = tool(
+        "graphpress", "roofline", f"--graph={graph}", "--calibration_data=data.npz", "--seconds=0"
+    )
+    assert result.returncode == 0, result.stderr
+    rows = [
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in result.stdout.splitlines()[2:-2]
+    ]
+    weighted = [row[1] for row in rows if row[1] and row[7].endswith("%")]
+    assert len(weighted) == len(summary.coverage.multiply_adds)
+    assert set(weighted) == {"Int8Conv2D", "Int8DepthwiseConv2D", "Int8MatMul"}
+    assert float(rows[-1][3]) == round(sum(summary.coverage.multiply_adds.values()) / 1e6, 1)
+    assert re.search(r"kernel path: \w+; threads: 1; peak: [1-9]\d* G", result.stdout)
+
+
+def test_compare_speed_refuses_an_unknown_peer():
+    assert_refused(tool("graphpress", "compare_speed", "--peers=tvm"), "--peers", "openvino")

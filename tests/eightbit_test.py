@@ -307,3 +307,40 @@ def test_grouped_convolutions_still_run_without_onednn(steps):
     result, summary = quantize(graph_def, data)
     assert_same(graph_def, result, data, tolerance=0.03)
     assert not summary.coverage.floats
+
+
+def dense(x, w, channels):
+    return tf.matmul(x, w(x.shape[-1], channels)) + w(channels)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers", "calibrated", "loses"),
+    [
+        ((1, 4), lambda x, w: dense(x, w, 4), True, True),
+        ((1, 64), lambda x, w: dense(x, w, 64), True, False),
+        ((1024, 256), lambda x, w: dense(x, w, 1), True, True),
+        ((1024, 256), lambda x, w: dense(dense(x, w, 256), w, 1), True, False),
+        ((1024, 256), lambda x, w: dense(x, w, 8), True, False),
+        ((1024, 256), lambda x, w: dense(x, w, 8), False, True),
+        ((1, 64, 64, 1), lambda x, w: w.conv(x, 64, 1), True, True),
+        ((1, 64, 64, 1), lambda x, w: w.conv(x, 64, 3), True, False),
+    ],
+)
+def test_layers_that_would_be_slower_in_8_bits_stay_float(shape, layers, calibrated, loses):
+    graph_def, data = build(lambda x, w: tf.tanh(layers(tf.tanh(x), w)), shape), inputs(*shape)
+    result, summary = quantize(graph_def, data if calibrated else None)
+    assert ops(result)["Int8Region"] == (not loses)
+    assert ("8 bits would be slower" in str(summary)) == loses
+    assert decibels(run(graph_def, data), run(result, data)) > (100 if loses else 25)
+
+
+def test_inputs_whose_sizes_depend_on_each_other_need_no_data():
+    def enlarge(x, w):
+        large = v1.placeholder(tf.float32, [None, None, None, 4], "large")
+        return tf.nn.depth_to_space(w.conv(x, 16), 2) + large
+
+    graph_def = build(enlarge, (None, None, None, 3))
+    result, _ = quantize(graph_def)
+    feeds = {"input": DATA, "large": inputs(8, 24, 24, 4)}
+    assert ops(result)["Int8Region"] == 1
+    assert decibels(run(graph_def, feeds), run(result, feeds)) > 30

@@ -15,6 +15,7 @@ from support import (
     build,
     inputs,
     load,
+    outputs_of,
     python,
     quantize,
     run,
@@ -27,6 +28,35 @@ from support import (
 @pytest.fixture(scope="module")
 def any_size_graph():
     return quantize(build(small_network, (None, None, None, 3)), inputs(4, 12, 12, 3))[0]
+
+
+def early_outputs(x, w):
+    early = tf.nn.relu(w.conv(x, 48))
+    late = tf.nn.relu(w.conv(early, 48, 1) * tf.reduce_mean(early, [1, 2], keepdims=True))
+    return tf.matmul(tf.reduce_mean(w.conv(late, 8, 1), [1, 2]), w(8, 4)), early
+
+
+def stacked_images(x, w):
+    x = w.conv(w.conv(x, 48), 48, 1)
+    return w.conv(tf.concat([x, w.conv(x, 48, 1)], 0), 4, 1)
+
+
+def mixed_images(x, w):
+    x = w.conv(w.conv(x, 48), 48, 1)
+    return w.conv(x + tf.reduce_mean(x, 0, keepdims=True), 4, 1)
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+@pytest.mark.parametrize("network", [small_network, early_outputs, stacked_images, mixed_images])
+def test_a_large_batch_gives_the_bytes_of_layers_that_run_alone(network, calibrated):
+    # A region takes such a batch a few images at a time, which a lone layer never does.
+    graph_def, data = build(network, (None, 128, 128, 3)), inputs(6, 128, 128, 3)
+    region, layers = (
+        quantize(graph_def, data[:1] if calibrated else None, regions=regions)[0]
+        for regions in (True, False)
+    )
+    for output in outputs_of(graph_def):
+        np.testing.assert_array_equal(run(region, data, output), run(layers, data, output))
 
 
 @pytest.mark.parametrize("order", [1, -1])

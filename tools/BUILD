@@ -20,6 +20,7 @@ cc_binary(
         "graph_to_dot",
         "optimize_for_inference",
         "quantize_graph",
+        "roofline",
         "summarize_graph",
         "transform_graph",
     ]

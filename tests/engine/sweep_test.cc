@@ -1,13 +1,10 @@
 // Every kernel path must give the reference's bytes, over seeded sweeps of shapes and values.
 // ops_test.py checks those bytes against the documented arithmetic.
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
+#include <atomic>
 #include <iostream>
-#include <random>
 
-#include "tools/engine/program.h"
+#include "tests/engine/case.h"
 #include "tools/kernels/dispatch.h"
 
 namespace graphpress {
@@ -16,130 +13,15 @@ extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512VnniKernels, kEmula
 
 namespace {
 
-std::mt19937 generator(20240229);
-
-int Between(int low, int high) { return low + generator() % (high - low + 1); }
-
-template <typename T>
-T OneOf(std::initializer_list<T> options) {
-  return options.begin()[generator() % options.size()];
-}
-
 // At, just below or just above an edge of some path's tile, or anywhere.
 int NearAnEdge(int limit) {
   const Kernels& kernels =
-      *OneOf({&kReferenceKernels, SupportedKernels().front(), &kEmulatedAvx512VnniKernels});
+      *OneOf({&kReferenceKernels, SupportedKernels().front(), &kEmulatedAmxKernels});
   const GemmTile& tile = kernels.gemm_tile;
   const int edge = OneOf({kStepBytes, tile.rows, tile.lanes, tile.lanes * tile.vectors,
                           4 * tile.lanes, Between(1, limit)});
   return std::clamp(edge * Between(1, 2) + Between(-1, 1), 1, limit);
 }
-
-// One layer with its inputs.
-class Case {
- public:
-  explicit Case(const char* op) : node_(BytesField(1, "layer") + BytesField(2, op)), text_(op) {}
-
-  void Set(const char* name, const char* value) { Add(name, BytesField(2, value), value); }
-  void Set(const char* name, int value) { Add(name, IntField(3, value), std::to_string(value)); }
-  void Set(const char* name, const Shape& values) {
-    std::string list;
-    for (int64_t value : values) list += IntField(3, value);
-    Add(name, BytesField(1, list), ToString(values));
-  }
-  void SetBool(const char* name, bool value) { Add(name, IntField(5, value), value ? "1" : "0"); }
-
-  void SetOutputType() {
-    const DataType type = Between(0, 3) ? DataType::kUint8 : DataType::kFloat;
-    Add("out_type", IntField(6, static_cast<int>(type)), TypeName(type));
-  }
-  void SetActivation() { Set("activation", OneOf({"NONE", "NONE", "RELU", "RELU6"})); }
-
-  template <typename T, typename Next>
-  void AddInput(DataType type, const Shape& shape, Next next) {
-    std::vector<uint8_t>& bytes = storage_.emplace_back(ElementCount(shape) * sizeof(T));
-    std::generate_n(reinterpret_cast<T*>(bytes.data()), ElementCount(shape), next);
-    inputs_.push_back({type, shape, bytes.data()});
-    text_ += " " + ToString(shape);
-  }
-
-  void AddCodes(const Shape& shape) {
-    const int kind = Between(0, 3);
-    AddInput<uint8_t>(DataType::kUint8, shape, [&] {
-      return kind == 0 ? 255 : kind == 1 ? OneOf({0, 255}) : Between(0, 255);
-    });
-  }
-
-  void AddFloats(const Shape& shape, float size) {
-    AddInput<float>(DataType::kFloat, shape, [&] { return size * Between(-1024, 1024) / 1024; });
-  }
-
-  // Powers of two make ties common, which tests the rounding.
-  void AddQuantization(float typical_scale) {
-    const float values[] = {
-        OneOf({std::exp2(std::round(std::log2(typical_scale))),
-               typical_scale * Between(500, 2000) / 1000, typical_scale,
-               Between(0, 9) ? typical_scale : 1e-12f}),
-        static_cast<float>(OneOf({0, 128, 255, Between(0, 255), Between(64, 192)}))};
-    AddInput<float>(DataType::kFloat, {2}, [next = values]() mutable { return *next++; });
-  }
-
-  // From weights that overflow int16 in every pair, to ones that allow the longest runs.
-  void AddFilter(const Shape& shape, int64_t channels, int64_t depth) {
-    const int kind = Between(0, 7);
-    AddInput<int8_t>(DataType::kInt8, shape, [&] {
-      const int weights[] = {-128,
-                             127,
-                             OneOf({-128, 127}),
-                             OneOf({-65, -64, 0, 64, 65}),
-                             OneOf({16, 16, 17}),
-                             -OneOf({32, 32, 33}),
-                             Between(-9, 9),
-                             Between(-128, 127)};
-      return weights[kind];
-    });
-    const float gain =
-        (kind == 6 ? 8 : 64) * (kind == 0 || kind == 1 ? 2.f * depth : std::sqrt(depth));
-    AddFloats({channels}, 1 / gain);
-    AddFloats({channels}, 2);
-  }
-
-  std::string Run(const Kernels& kernels, int threads, Shape* shape = nullptr) const {
-    const Node node(node_);
-    std::vector<Tensor> feeds;
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (!FindLayerType(node.op).IsConstant(i)) feeds.push_back(inputs_[i]);
-    }
-    std::string bytes;
-    const auto allocate = [&](int, const Tensor& tensor) {
-      if (shape) *shape = tensor.shape;
-      bytes.assign(tensor.Bytes() + 256, '!');  // A write past the end would show in the excess.
-      return bytes.data();
-    };
-    Program(Network::FromLayer(node, inputs_, kernels)).Run({feeds, allocate, threads});
-    return bytes;
-  }
-
-  void MaybeAddResidual() {
-    if (Between(0, 1)) return;
-    Shape shape;
-    Run(kReferenceKernels, 1, &shape);
-    AddCodes(shape);
-    AddQuantization(0.02);
-  }
-
-  const std::string& text() const { return text_; }
-
- private:
-  void Add(const char* name, const std::string& value, const std::string& text) {
-    node_ += BytesField(5, BytesField(1, name) + BytesField(2, value));
-    text_ += std::string(" ") + name + "=" + text;
-  }
-
-  std::string node_, text_;
-  std::vector<std::vector<uint8_t>> storage_;
-  std::vector<Tensor> inputs_;
-};
 
 // Sets a window's attributes, and adds an input that is large enough for it.
 void AddWindowInput(Case& layer, int height, int width, int channels, bool is_pool) {
@@ -168,11 +50,101 @@ void FinishWeighted(Case& layer, const Shape& filter, int64_t channels) {
 Case Convolution() {
   Case layer("Int8Conv2D");
   const int height = OneOf({1, 1, 2, 3}), width = OneOf({1, 1, 3, 5}),
-            groups = OneOf({1, 1, 1, 2, 3});
+            groups = OneOf({1, 1, 1, 2, 3, 12});
   const int inputs = NearAnEdge(36 / groups), outputs = groups * NearAnEdge(132 / groups);
   layer.Set("groups", groups);
   AddWindowInput(layer, height, width, inputs * groups, false);
   FinishWeighted(layer, {height, width, inputs, outputs}, outputs);
+  return layer;
+}
+
+// Ends a layer so that its output is the integer sum itself, in float.
+template <typename Next>
+void FinishWithSums(Case& layer, int zero_point, const Shape& filter, Next next_weight) {
+  layer.AddValues({1, static_cast<float>(zero_point)});
+  layer.AddValues({1, 0});
+  layer.AddInput<int8_t>(DataType::kInt8, filter, next_weight);
+  layer.AddValues(std::vector<float>(filter.back(), 1));
+  layer.AddValues(std::vector<float>(filter.back(), 0));
+  layer.SetOutputType(DataType::kFloat);
+}
+
+void SetPlainWindow(Case& layer, int stride) {
+  layer.Set("strides", {1, stride, stride, 1});
+  layer.Set("padding", OneOf({"SAME", "VALID", "EXPLICIT"}));
+  layer.Set("explicit_paddings",
+            {0, 0, Between(0, 3), Between(0, 3), Between(0, 3), Between(0, 3), 0, 0});
+}
+
+// Winograd's shapes, large enough for several blocks.
+Case Convolution3x3() {
+  Case layer("Int8Conv2D");
+  const int inputs = NearAnEdge(40), outputs = NearAnEdge(70), most = OneOf({10, 10, 30});
+  layer.Set("groups", 1);
+  SetPlainWindow(layer, 1);
+  layer.AddCodes({OneOf({1, 1, 2}), Between(3, most), Between(3, most), inputs});
+  FinishWeighted(layer, {3, 3, inputs, outputs}, outputs);
+  return layer;
+}
+
+// Sums on both sides of 2^25, and the patterns that make the transforms' values largest.
+Case WinogradLimits() {
+  Case layer("Int8Conv2D");
+  const int inputs = Between(112, 118), weight = OneOf({-128, 127}),
+            period = OneOf({1, 1, 2, 3, 4});
+  layer.Set("groups", 1);
+  SetPlainWindow(layer, 1);
+  layer.AddInput<uint8_t>(DataType::kUint8, {1, 7, 7, inputs}, [=, i = 0]() mutable {
+    const int pixel = i++ / inputs;
+    return period == 1 || (pixel / 7 % period < period / 2) == (pixel % 7 % period < period / 2)
+               ? 255
+               : 0;
+  });
+  FinishWithSums(layer, OneOf({0, 0, 200}), {3, 3, inputs, 3}, [=] { return weight; });
+  return layer;
+}
+
+// The bound on an int16 run is tight where inputs are a multiple of the weights. Each dozen rows
+// has such inputs over one stretch of the depth, at a level near where some length of run
+// overflows.
+Case RunLimits() {
+  Case layer("Int8MatMul");
+  const int depth = OneOf({Between(1, 70), Between(60, 140), Between(500, 600)}),
+            outputs = Between(24, 40);
+  const int zero_point = OneOf({0, 0, 128, Between(1, 255)}),
+            weight = Between(8, 64) * OneOf({-1, 1});
+  const int rows = Between(1, 70), flips = zero_point && Between(0, 1),
+            loud_channel = Between(0, outputs - 1);
+  const auto sign = [=](int i) { return flips && i % 3 == 0 ? -1 : 1; };
+  int level = 0, loud_row = 0, first = 0, end = 0;
+  layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [&, next = 0]() mutable {
+    const int row = next / depth, i = next++ % depth;
+    if (i == 0 && row % kRowsPerEnergy == 0) {
+      const int run = 2 << Between(0, kRunKinds - 1), run_bytes = run * kStepBytes;
+      level = (32767 / (2 * run * std::abs(weight)) + Between(-4, 2)) *
+              (zero_point ? OneOf({-1, 1}) : 1);
+      loud_row = row + Between(0, kRowsPerEnergy - 1);
+      first = Between(0, (depth - 1) / run_bytes) * run_bytes,
+      end = first + run_bytes * Between(1, 2);
+    }
+    const bool is_loud = row == loud_row && i >= first && i < end;
+    return std::clamp(zero_point + (is_loud ? level * sign(i) : 0), 0, 255);
+  });
+  FinishWithSums(layer, zero_point, {depth, outputs}, [=, next = 0]() mutable {
+    const int i = next / outputs, channel = next++ % outputs;
+    return channel == loud_channel ? weight * sign(i) : Between(-3, 3);
+  });
+  return layer;
+}
+
+// The filters with kernels of their own, on images with an inside that needs no copy.
+Case SquareDepthwise() {
+  Case layer("Int8DepthwiseConv2D");
+  const int size = OneOf({3, 3, 5, 7}), most = OneOf({4, 4, 44}),
+            channels = OneOf({8, 16, 48, NearAnEdge(70)});
+  SetPlainWindow(layer, Between(1, 2));
+  layer.AddCodes({1, size + Between(0, most), size + Between(0, most), channels});
+  FinishWeighted(layer, {size, size, channels, 1}, channels);
   return layer;
 }
 
@@ -188,7 +160,7 @@ Case Depthwise() {
 Case MatMul() {
   Case layer("Int8MatMul");
   const int depth = Between(0, 9) ? NearAnEdge(140) : Between(500, 3000), outputs = NearAnEdge(200);
-  layer.AddCodes({NearAnEdge(26), depth});
+  layer.AddCodes({Between(0, 3) ? NearAnEdge(26) : Between(27, depth < 500 ? 130 : 50), depth});
   FinishWeighted(layer, {depth, outputs}, outputs);
   return layer;
 }
@@ -279,16 +251,32 @@ Case FindQuantization() {
   return layer;
 }
 
+std::atomic<int> winograd_calls = 0;
+
+// The same kernels, but the engine takes Winograd wherever it is allowed.
+Kernels PreferringWinograd(const Kernels& kernels) {
+  static const Kernels* original;
+  original = &kernels;
+  Kernels eager = kernels;
+  eager.rates.bytes = 1e-6;
+  eager.winograd = [](const WinogradTask& task) {
+    ++winograd_calls;
+    original->winograd(task);
+  };
+  return eager;
+}
+
 int Sweep() {
   std::vector<const Kernels*> paths = SupportedKernels();
   paths.insert(paths.end(),
                {&kEmulatedAvxVnniKernels, &kEmulatedAvx512VnniKernels, &kEmulatedAmxKernels});
   for (const Kernels* kernels : paths) std::cout << "path: " << kernels->name << "\n";
-  const std::pair<Case (*)(), int> sweeps[] = {{Convolution, 500}, {Depthwise, 400},
-                                               {MatMul, 500},      {Binary, 300},
-                                               {Pool, 300},        {Mean, 100},
-                                               {Concat, 100},      {Quantize, 200},
-                                               {Dequantize, 50},   {FindQuantization, 100}};
+  const std::pair<Case (*)(), int> sweeps[] = {
+      {Convolution, 500}, {Convolution3x3, 150},  {WinogradLimits, 60},
+      {RunLimits, 600},   {Depthwise, 400},       {SquareDepthwise, 200},
+      {MatMul, 500},      {Binary, 300},          {Pool, 300},
+      {Mean, 100},        {Concat, 100},          {Quantize, 200},
+      {Dequantize, 50},   {FindQuantization, 100}};
   int passed = 0, failed = 0;
   for (const auto& [make, count] : sweeps) {
     for (int i = 0; i < count; ++i) {
@@ -296,15 +284,17 @@ int Sweep() {
       const std::string expected = layer.Run(kReferenceKernels, 1);
       for (const Kernels* kernels : paths) {
         const int threads = Between(kernels == &kReferenceKernels ? 2 : 1, 3);
-        const bool same = layer.Run(*kernels, threads) == expected;
+        const bool same =
+            layer.Run(Between(0, 2) ? PreferringWinograd(*kernels) : *kernels, threads) == expected;
         ++(same ? passed : failed);
         if (!same)
           std::cout << kernels->name << ", " << threads << " threads: " << layer.text() << "\n";
       }
     }
   }
-  std::cout << passed << " passed, " << failed << " failed\n";
-  return failed != 0;
+  std::cout << passed << " passed, " << failed << " failed, with " << winograd_calls
+            << " Winograd tasks\n";
+  return failed || !winograd_calls;
 }
 
 }  // namespace

@@ -200,3 +200,7 @@ const char* GraphpressKernelPath(char* error, int error_bytes) {
     return nullptr;
   }
 }
+
+int64_t GraphpressRunAtPeak(int rounds) {
+  return graphpress::SelectedKernels().run_at_peak(rounds);
+}

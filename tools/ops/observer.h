@@ -1,4 +1,4 @@
-// What _quantized_kernels.so exports to benchmark_model, which finds it with dlsym.
+// What _quantized_kernels.so exports to the measuring tools, which find it with dlsym.
 
 #ifndef GRAPHPRESS_TOOLS_OPS_OBSERVER_H_
 #define GRAPHPRESS_TOOLS_OPS_OBSERVER_H_
@@ -24,6 +24,10 @@ void GraphpressSetObserver(GraphpressObserver observer);
 
 // The name of the kernel path in use, or null after writing why there is none to `error`.
 const char* GraphpressKernelPath(char* error, int error_bytes);
+
+// Keeps that path's multipliers as busy as they can be, and returns how many multiply-adds they
+// did. GraphpressKernelPath must have succeeded.
+int64_t GraphpressRunAtPeak(int rounds);
 }
 
 #endif  // GRAPHPRESS_TOOLS_OPS_OBSERVER_H_

@@ -1,4 +1,4 @@
-"""Times 8-bit graphs against float TensorFlow and LiteRT's int8, in one interleaved run.
+"""Times 8-bit graphs against float TensorFlow and other engines' int8, in one interleaved run.
 
 example: compare_speed --networks=MobileNetV2,ResNet50 --threads=1,2
 """
@@ -14,6 +14,7 @@ FLAGS = flags.FlagValues()
 flags.DEFINE_list("networks", "MobileNetV2,ResNet50,InceptionV3", "Keras applications.", FLAGS)
 flags.DEFINE_string("graph", "", "Your own frozen float GraphDef, in their place.", FLAGS)
 data_flags.define(FLAGS)
+flags.DEFINE_list("peers", "litert", "Any of litert, onnxruntime and openvino.", FLAGS)
 flags.DEFINE_list("threads", "1,2", "The thread counts to time.", FLAGS)
 flags.DEFINE_integer("rounds", 7, "Turns for each engine.", lower_bound=1, flag_values=FLAGS)
 
@@ -26,7 +27,11 @@ def _main() -> None:
 
     from graphpress.measure.comparison import compare
     from graphpress.measure.networks import keras_application
+    from graphpress.measure.peers import PEERS
     from graphpress.measure.trial import Trial
+
+    if not FLAGS.peers or not set(FLAGS.peers) <= PEERS.keys():
+        raise InputError(f"--peers takes one or more of {', '.join(PEERS)}, with commas")
 
     def trial(name: str) -> Trial:
         if graph:
@@ -37,7 +42,8 @@ def _main() -> None:
         [graph.stem] if graph else FLAGS.networks, unit="network", leave=False, disable=None
     )
     trials = ((name, trial(name)) for name in names)
-    print(compare(trials, [int(count) for count in FLAGS.threads], FLAGS.rounds))
+    peers = [peer for name, peer in PEERS.items() if name in FLAGS.peers]
+    print(compare(trials, peers, [int(count) for count in FLAGS.threads], FLAGS.rounds))
 
 
 def run() -> None:

@@ -25,7 +25,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def read_job(
-    values: flags.FlagValues, graph: Path, guess_outputs: bool = False
+    values: flags.FlagValues, graph: Path, guess_outputs: bool = False, may_be_8_bit: bool = False
 ) -> "tuple[Job, Samples | None]":
     from graphpress.graph.files import read_graph
     from graphpress.graph.index import Graph
@@ -41,7 +41,9 @@ def read_job(
     options = ImageOptions(mean, scale, values.image_bgr)
     graph_def, outputs = read_graph(graph), [name for name in values.output_node_names if name]
     job = Job(
-        graph_def, Graph(graph_def).likely_outputs() if guess_outputs and not outputs else outputs
+        graph_def,
+        Graph(graph_def).likely_outputs() if guess_outputs and not outputs else outputs,
+        may_be_8_bit,
     )
     return job, None if path is None else Samples(path, job.graph, job.outputs, options)
 

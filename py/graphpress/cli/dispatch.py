@@ -8,7 +8,8 @@
   summarize_graph          lists a graph's inputs, outputs, ops and parameters
   compare_graphs           finds the first difference between two graphs
   graph_to_dot             writes a graph as DOT, or draws it
-  compare_speed            times 8-bit graphs against float TensorFlow and LiteRT
+  compare_speed            times 8-bit graphs against float TensorFlow and other engines
+  roofline                 gives each 8-bit layer's time and share of the CPU's peak
   demo                     quantizes a small model, or yours, and compares it with float
 
 example: graphpress quantize_graph --input=float.pb --output=int8.pb \\
@@ -30,6 +31,7 @@ TOOLS = (
     "compare_graphs",
     "graph_to_dot",
     "compare_speed",
+    "roofline",
     "demo",
 )
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, data_inputs
-from graphpress.graph.session import TensorSpec
+from graphpress.graph.session import TensorSpec, tensor_specs
 
 MATMULS = (
     "MatMul",
@@ -22,6 +23,8 @@ _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _DEPTHWISE = ("DepthwiseConv2dNative", "_FusedDepthwiseConv2dNative")
 _FILTER_LAST = ("FusedPadConv2D", "FusedResizeAndPadConv2D")
 OPS = (*MATMULS, *_FILTER_LAST, *_CONVOLUTIONS, *_TRANSPOSED_CONVOLUTIONS, *_DEPTHWISE, "Einsum")
+# The height, width or length that work is counted at, when neither the graph nor data gives one.
+_NOMINAL_SIZE = 256
 
 
 def one_sample(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
@@ -32,6 +35,27 @@ def one_sample(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, Tenso
         for name, (dtype, shape) in inputs.items()
         if shape and shape[0] is None
     }
+
+
+def call_specs(
+    graph: Graph, specs: dict[str, TensorSpec], feeds: Mapping[str, TensorSpec]
+) -> dict[str, TensorSpec]:
+    """The tensors of a call on `feeds`, or without any, on one sample of a nominal size."""
+    try:
+        return tensor_specs(graph, feeds or _nominal_inputs(graph, specs))
+    except InputError:  # The sizes do not suit the graph. If they are data's, running it says so.
+        return specs
+
+
+def _nominal_inputs(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
+    inputs = one_sample(graph, specs)
+    for node in graph.placeholders():
+        dtype, shape = inputs.get(node.name, specs[node.name])
+        if shape and len(shape) > 2 and shape[1:-1].count(None) == len(shape) - 2:
+            inputs[node.name] = TensorSpec(
+                dtype, (shape[0], *[_NOMINAL_SIZE] * (len(shape) - 2), shape[-1])
+            )
+    return inputs
 
 
 def multiply_adds(node: NodeDef, specs: Mapping[str, TensorSpec]) -> int:

@@ -1,52 +1,72 @@
-"""Our 8-bit graphs against float TensorFlow and LiteRT, at several thread counts."""
+"""Our 8-bit graphs against float TensorFlow and the peers, at several thread counts."""
 
 import multiprocessing
-from collections.abc import Iterable, Sequence
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
 
 from tabulate import tabulate
 
-from graphpress.measure import litert
-from graphpress.measure.machine import describe_machine
-from graphpress.measure.timing import median_milliseconds
+from graphpress.measure import machine
+from graphpress.measure.peers import Peer
+from graphpress.measure.timing import median_milliseconds, tensorflow_call
 from graphpress.measure.trial import Trial
 from graphpress.quiet import silenced_stderr
 
-_HEADERS = (
-    "network",
-    "threads",
-    "float ms",
-    "LiteRT ms",
-    "8-bit ms",
-    "x float",
-    "x LiteRT",
-    "size",
-    "in 8 bits",
-)
+
+def _measure(
+    trial: Trial, models: Mapping[Peer, Path | None], threads: int, rounds: int
+) -> dict[str, Any]:
+    """Gives one row's figures by their headings. It needs a process in which nothing has run."""
+    peak = machine.Peak()
+    with machine.MemoryGrowth() as memory:
+        start = time.perf_counter()
+        ours = tensorflow_call(trial.int8_graph, trial.samples[0], trial.outputs, threads)
+        ours()
+        first_seconds = time.perf_counter() - start
+    calls = {"float": tensorflow_call(trial.float_graph, trial.samples[0], trial.outputs, threads)}
+    for peer, model in models.items():
+        if model:
+            calls[peer.title] = peer.call(model, trial.samples[0], threads)
+    times = median_milliseconds({**calls, "8-bit": ours, "peak": peak.run}, rounds)
+
+    titles, summary = [peer.title for peer in models], trial.summary
+    fastest = min((times[title] for title in titles if title in times), default=None)
+    assert summary.coverage
+    rate = sum(summary.coverage.multiply_adds.values()) / times["8-bit"]
+    return {
+        **{f"{title} ms": times.get(title) for title in ("float", *titles, "8-bit")},
+        "x float": times["float"] / times["8-bit"],
+        f"x {titles[0] if len(titles) == 1 else 'fastest peer'}": fastest
+        and fastest / times["8-bit"],
+        "size": summary.output_bytes / summary.input_bytes,
+        "in 8 bits": summary.coverage.share_text,
+        "of peak": f"{rate / (threads * peak.multiply_adds / times['peak']):.0%}",
+        "peak MB": round(memory.bytes / 1e6),
+        "first call s": first_seconds,
+    }
 
 
-def _time(trial: Trial, peer: bytes | None, threads: int, rounds: int) -> dict[str, float]:
-    calls = trial.calls(threads)
-    if peer:
-        calls["LiteRT"] = litert.litert_call(peer, trial.samples[0], threads)
-    return median_milliseconds(calls, rounds)
-
-
-def compare(trials: Iterable[tuple[str, Trial]], thread_counts: Sequence[int], rounds: int) -> str:
-    litert.require_litert()
-    machine, rows = describe_machine(), []
+def compare(
+    trials: Iterable[tuple[str, Trial]],
+    peers: Sequence[Peer],
+    thread_counts: Sequence[int],
+    rounds: int,
+) -> str:
+    for peer in peers:
+        peer.require()
+    description, rows = machine.describe_machine(), []
     for name, trial in trials:
-        peer, summary = litert.convert(trial), trial.summary
-        for threads in thread_counts:
-            # A new process, because TensorFlow's thread pool keeps its first size.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-                with silenced_stderr():  # The child starts here, and inherits the silence.
-                    future = child.submit(_time, trial, peer, threads, rounds)
-                times = future.result()
-            rivals, ours = (times["float"], times.get("LiteRT")), times["8-bit"]
-            ratios = [rival and rival / ours for rival in rivals]
-            size = summary.output_bytes / summary.input_bytes
-            share = summary.coverage and summary.coverage.share_text
-            rows.append([name, threads, *rivals, ours, *ratios, size, share])
-    table = tabulate(rows, _HEADERS, "github", floatfmt=".2f", missingval="cannot convert")
-    return f"{table}\n\n{machine}"
+        with tempfile.TemporaryDirectory() as folder:
+            models = {peer: peer.convert(trial, Path(folder)) for peer in peers}
+            for threads in thread_counts:
+                # A new process, because TensorFlow's thread pool keeps its first size.
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+                    with silenced_stderr():  # The child starts here, and inherits the silence.
+                        future = child.submit(_measure, trial, models, threads, rounds)
+                    rows.append({"network": name, "threads": threads, **future.result()})
+    table = tabulate(rows, "keys", "github", floatfmt=".2f", missingval="cannot convert")
+    return f"{table}\n\n{description}"

@@ -25,13 +25,11 @@ def _freeze(model: Any) -> GraphDef:
     return convert_variables_to_constants_v2(traced).graph.as_graph_def()
 
 
-def keras_application(name: str) -> Model:
+def keras_application(name: str, flag: str = "--networks") -> Model:
     """An architecture with seeded random weights: good for timing, useless for accuracy."""
     known = [known for known in dir(tf.keras.applications) if known[0].isupper()]
     if name not in known:
-        raise InputError(
-            f"--networks: Keras has no {name!r}; the nearest are {nearest(name, known)}"
-        )
+        raise InputError(f"{flag}: Keras has no {name!r}; the nearest are {nearest(name, known)}")
     model = getattr(tf.keras.applications, name)(weights=None, classifier_activation=None)
     random = np.random.default_rng(0)
     for layer in model.layers:

@@ -24,7 +24,10 @@ from graphpress.quantize.summary import Summary
 _KEPT_SAMPLES = 8
 
 
-def _random_feeds(job: Job) -> list[Feeds]:
+def timing_samples(job: Job, samples: Samples | None) -> list[Feeds]:
+    """The first few samples, or without any, random ones."""
+    if samples:
+        return list(itertools.islice(samples, _KEPT_SAMPLES))
     shapes = {}
     for node in job.graph.placeholders():
         dtype, shape = job.specs[node.name]
@@ -51,7 +54,7 @@ class Trial:
     @staticmethod
     def of_job(job: Job, samples: Samples | None) -> "Trial":
         """Without samples, ranges are found at run time, and the inputs are random."""
-        kept = list(itertools.islice(samples, _KEPT_SAMPLES)) if samples else _random_feeds(job)
+        kept = timing_samples(job, samples)
         int8_graph, summary = job.run(Options(), samples)
         return Trial(job.graph.to_graph_def(), int8_graph, job.outputs, kept, summary)
 

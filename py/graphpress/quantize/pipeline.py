@@ -27,7 +27,10 @@ from graphpress.rewrite.pipeline import simplify
 class Job:
     """A float graph and the outputs that are wanted of it."""
 
-    def __init__(self, graph_def: GraphDef, outputs: Sequence[str]) -> None:
+    def __init__(
+        self, graph_def: GraphDef, outputs: Sequence[str], may_be_8_bit: bool = False
+    ) -> None:
+        """A job of an 8-bit graph serves to measure it, and cannot be run."""
         self.input_bytes = graph_def.ByteSize()
         self.graph = Graph(graph_def)
         self.outputs = self.graph.tensors(outputs, "--output_node_names")
@@ -37,7 +40,7 @@ class Job:
         self.graph.prune(self.outputs)
         clear_annotations(self.graph, self.graph.nodes.values())
         for node in self.graph.nodes.values():
-            if is_int8(node):
+            if is_int8(node) and not may_be_8_bit:
                 raise InputError(f"node {node.name!r} is 8-bit already: give the float graph")
             if node.op in VARIABLES:
                 raise InputError(
@@ -70,7 +73,8 @@ class Job:
         feeds = samples.inputs if samples else []
         keep = [*self.outputs, *feeds]
         graph = simplify(self.graph, self.outputs, feeds)
-        plan = make_plan(graph, self.outputs, feeds)
+        has_ranges = bool(samples or options.fallback_range)
+        plan = make_plan(graph, self.outputs, samples.first_specs() if samples else {}, has_ranges)
         if options.input_range:
             for node in graph.placeholders():
                 plan.quantizations[node.name] = Quantization.spanning(*options.input_range)
@@ -80,7 +84,7 @@ class Job:
         elif options.fallback_range:
             fallback = Quantization.spanning(*options.fallback_range)
             plan.quantizations |= dict.fromkeys(unknown, fallback)
-        coverage = Coverage.of_plan(graph, plan, samples.first_specs() if samples else None)
+        coverage = Coverage.of_plan(graph, plan)
         lower(graph, plan, keep, options.strip_redundant_quantization)
         coverage.note_result(graph, plan)
         if options.input_range:

@@ -1,18 +1,20 @@
 """Decides which nodes become which 8-bit layers. It edits nothing; lowering does."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, control_inputs
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.layers import KEEPS_CODES, Layer, Unsupported, read_layer
+from graphpress.quantize.payoff import losing_layers
 from graphpress.rewrite.affine import Affine, match_affine
 
 _ACTIVATIONS = {"Relu": "RELU", "Relu6": "RELU6"}
@@ -30,6 +32,7 @@ class Entry:
 @dataclass
 class Plan:
     specs: dict[str, TensorSpec]  # Of the float graph that it was made for.
+    call_specs: dict[str, TensorSpec]  # The same in a typical call, for counting work.
     layers: dict[str, Layer] = field(default_factory=dict)  # By result, each after its inputs.
     entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
     reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
@@ -52,16 +55,27 @@ class Plan:
         return [tensor for tensor in operands if tensor not in settled]
 
 
-def make_plan(graph: Graph, outputs: Sequence[str], feeds: Collection[str] = ()) -> Plan:
-    """`feeds` are inner tensors that users feed: they, and what comes before them, stay float."""
-    return _Planner(graph, outputs, feeds).plan
+def make_plan(
+    graph: Graph, outputs: Sequence[str], feeds: Mapping[str, TensorSpec], has_ranges: bool
+) -> Plan:
+    """`feeds` are the calibration data's. An inner one, and what comes before it, stays float.
+
+    Without `has_ranges`, they will be found at run time.
+    """
+    return _Planner(graph, outputs, feeds, has_ranges).plan
 
 
 class _Planner:
-    def __init__(self, graph: Graph, outputs: Sequence[str], feeds: Collection[str]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        outputs: Sequence[str],
+        feeds: Mapping[str, TensorSpec],
+        has_ranges: bool,
+    ) -> None:
         self.graph, self.outputs = graph, set(outputs)
         self.specs, self.readers = tensor_specs(graph), graph.readers()
-        self.plan = Plan(self.specs)
+        self.plan = Plan(self.specs, call_specs(graph, self.specs, feeds))
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
         for node in graph.in_order():
@@ -72,6 +86,7 @@ class _Planner:
             else:
                 self._visit(node)
         self._drop_layers_that_lead_nowhere()
+        self._drop_layers_that_lose(has_ranges)
         self._share_concat_quantizations()
         for layer in self.plan.layers.values():
             for tensor in layer.operands:
@@ -194,8 +209,41 @@ class _Planner:
             if layer.filter is not None or layer.name in read:
                 read.update(layer.operands)
                 continue
-            del self.plan.layers[layer.name]
-            self.plan.reasons |= dict.fromkeys(layer.nodes, "no 8-bit layer reads it")
+            self._drop(layer, "no 8-bit layer reads it")
+
+    def _drop_layers_that_lose(self, has_ranges: bool) -> None:
+        layers = self.plan.layers
+        operands = {tensor for layer in layers.values() for tensor in layer.operands}
+        inside = {name for layer in layers.values() for name in layer.nodes}
+        read_by_float_ops = {
+            name
+            for name in layers
+            if any(n.name not in inside and n.op != "Identity" for n in self.readers[name])
+        }
+        from_float_ops = {
+            tensor
+            for tensor in operands - layers.keys()
+            if self.graph[self._entry(tensor).affine.source].input
+        }
+
+        def is_between_float_ops(group: list[Layer]) -> bool:
+            return any(x.name in read_by_float_ops for x in group) and any(
+                tensor in from_float_ops for x in group for tensor in x.operands
+            )
+
+        float_reads = read_by_float_ops | self.outputs | (layers.keys() - operands)
+        # Ranges that the graph brings are those of its FakeQuant nodes.
+        has_ranges |= bool(self.plan.quantizations)
+        for layer in list(
+            losing_layers(
+                layers, self.plan.call_specs, float_reads, is_between_float_ops, has_ranges
+            )
+        ):
+            self._drop(layer, "8 bits would be slower")
+
+    def _drop(self, layer: Layer, reason: str) -> None:
+        del self.plan.layers[layer.name]
+        self.plan.reasons |= dict.fromkeys(layer.nodes, reason)
 
     def _share_concat_quantizations(self) -> None:
         shares_with, layers = self.plan.shares_with, self.plan.layers

@@ -8,13 +8,10 @@ from graphpress.graph import cost
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import is_int8
-from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.quantize.fidelity import OutputError
 from graphpress.quantize.plan import Plan
 
 _NOT_COMPUTATION = ("Const", "Placeholder", "PlaceholderV2", "Identity", "NoOp")
-# The height, width or length that work is counted at, when neither the graph nor data gives one.
-_NOMINAL_SIZE = 256
 _OPS_SHOWN = 6
 
 
@@ -29,11 +26,12 @@ class Coverage:
     floats: dict[str, dict[str, str]] = field(default_factory=dict)  # Reason, node, op.
 
     @staticmethod
-    def of_plan(graph: Graph, plan: Plan, inputs: Mapping[str, TensorSpec] | None) -> "Coverage":
-        specs = tensor_specs(graph, inputs or _nominal_inputs(graph, plan.specs))
+    def of_plan(graph: Graph, plan: Plan) -> "Coverage":
         guarded = guarded_nodes(graph)
         layers = [node for node in graph.nodes.values() if node.op in cost.OPS]
-        counts = {n.name: cost.multiply_adds(n, specs) for n in layers if n.name not in guarded}
+        counts = {
+            n.name: cost.multiply_adds(n, plan.call_specs) for n in layers if n.name not in guarded
+        }
         in_functions = sum(n.op in cost.OPS for f in graph.functions.values() for n in f.node_def)
         int8_nodes = {name for layer in plan.layers.values() for name in layer.nodes}
         return Coverage(counts, len(layers) - len(counts) + in_functions, int8_nodes)
@@ -83,17 +81,6 @@ class Coverage:
             text += f" and {others} more"
         share = self._share_of(set(nodes))
         return f"{text} ({share:.1%} of the multiply-adds)" if share else text
-
-
-def _nominal_inputs(graph: Graph, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
-    inputs = cost.one_sample(graph, specs)
-    for node in graph.placeholders():
-        dtype, shape = inputs.get(node.name, specs[node.name])
-        if shape and len(shape) > 2 and shape[1:-1].count(None) == len(shape) - 2:
-            inputs[node.name] = TensorSpec(
-                dtype, (shape[0], *[_NOMINAL_SIZE] * (len(shape) - 2), shape[-1])
-            )
-    return inputs
 
 
 @dataclass

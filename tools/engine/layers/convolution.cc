@@ -12,6 +12,27 @@ namespace {
 // Winograd's weights take eight times the memory, so it must promise more than a tie.
 constexpr float kLeastWinogradGain = 1.15;
 
+// Groups too narrow to fill a vector are joined, with zero weights between them: that costs no more
+// multiplies, and gathers wider pieces. Returns how many groups that leaves.
+int JoinedGroups(int groups, int outputs, int lanes) {
+  int joined = std::clamp(lanes / (outputs / groups), 1, groups);
+  while (groups % joined) --joined;
+  return groups / joined;
+}
+
+PackedFilter Pack(const int8_t* weights, const Shape& shape, int groups, int joined_groups,
+                  const Kernels& kernels) {
+  const int64_t inputs = shape[2], outputs = shape[3], joined = groups / joined_groups;
+  std::vector<int8_t> widened(joined > 1 ? ElementCount({ElementCount(shape), joined}) : 0);
+  for (int64_t i = 0; i < static_cast<int64_t>(widened.size()) / joined; ++i) {
+    const int64_t output = i % outputs, input = i / outputs % inputs, tap = i / outputs / inputs;
+    const int64_t place = output / (outputs / groups) % joined;
+    widened[((tap * joined + place) * inputs + input) * outputs + output] = weights[i];
+  }
+  return PackedFilter(joined > 1 ? widened.data() : weights, shape[0], shape[1] * inputs * joined,
+                      outputs, joined_groups, kernels);
+}
+
 class Convolution : public Layer {
  public:
   // The filter is [height, width, inputs of a group, outputs].
@@ -19,12 +40,12 @@ class Convolution : public Layer {
               int groups)
       : kernels_(source.kernels),
         window_(window),
-        groups_(groups),
+        groups_(JoinedGroups(groups, filter_shape[3], kernels_.gemm_tile.lanes)),
         channels_(ElementCount({filter_shape[2], groups})),
         outputs_(filter_shape[3]),
         constants_(source, outputs_),
-        filter_(source.constants[0]->As<int8_t>(), filter_shape[0],
-                filter_shape[1] * filter_shape[2], outputs_, groups, kernels_) {}
+        weight_count_(ElementCount(filter_shape)),
+        filter_(Pack(source.constants[0]->As<int8_t>(), filter_shape, groups, groups_, kernels_)) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Shape& shape = inputs.at(0)->shape;
@@ -38,12 +59,12 @@ class Convolution : public Layer {
         window_.IsPointwise() ? Shape{1, 1, output.Size() / outputs_, channels_} : shape);
     ConvolutionJob job = {
         kernels_, filter_, window, groups_, outputs_, *inputs[0], std::move(epilogue), threads};
-    if (!AllowsWinograd() || WinogradCycles(job) * kLeastWinogradGain > GemmCycles(job)) {
-      return MakeGemmStep(std::move(job));
-    }
-    const std::lock_guard<std::mutex> lock(mutex_);
-    if (!winograd_filter_) winograd_filter_.emplace(filter_, channels_, kernels_.gemm_tile);
-    return MakeWinogradStep(std::move(job), *winograd_filter_);
+    const bool transforms =
+        AllowsWinograd() && WinogradCycles(job) * kLeastWinogradGain < GemmCycles(job);
+    Step step = transforms ? MakeWinogradStep(std::move(job), TransformedFilter())
+                           : MakeGemmStep(std::move(job));
+    step.multiply_adds = output.Size() / outputs_ * weight_count_;
+    return step;
   }
 
   bool KeepsImagesApart(const Inputs&) const override { return true; }
@@ -56,6 +77,12 @@ class Convolution : public Layer {
   int outputs() const { return outputs_; }
 
  private:
+  const WinogradFilter& TransformedFilter() const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!winograd_filter_) winograd_filter_.emplace(filter_, channels_, kernels_.gemm_tile);
+    return *winograd_filter_;
+  }
+
   bool AllowsWinograd() const {
     const auto is_plain = [](const Axis& axis) {
       return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -68,6 +95,7 @@ class Convolution : public Layer {
   Window window_;
   int groups_, channels_, outputs_;
   ChannelConstants constants_;
+  int64_t weight_count_;
   PackedFilter filter_;
   mutable std::mutex mutex_;
   mutable std::optional<WinogradFilter> winograd_filter_;  // Made for the first shape that gains.

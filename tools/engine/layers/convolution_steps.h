@@ -15,9 +15,6 @@ constexpr float kStreamedBytesPerCycle = 4;  // Weights that come from beyond a 
 
 struct ConvolutionJob {
   int64_t Pixels() const { return int64_t{window.batch} * window.y.output * window.x.output; }
-  int64_t MultiplyAdds() const {
-    return Pixels() * window.y.taps * window.x.taps * (window.channels / groups) * outputs;
-  }
 
   const Kernels& kernels;
   const PackedFilter& filter;

@@ -87,10 +87,9 @@ float GemmCycles(const ConvolutionJob& job) {
 }
 
 Step MakeGemmStep(ConvolutionJob job) {
-  const int64_t multiply_adds = job.MultiplyAdds();
   GemmStep step(std::move(job));
   const size_t scratch_bytes = step.scratch_bytes();
-  return {std::move(step), scratch_bytes, multiply_adds};
+  return {std::move(step), scratch_bytes};
 }
 
 }  // namespace graphpress

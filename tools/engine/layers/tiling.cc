@@ -8,7 +8,7 @@ namespace {
 // What a block may take of the first-level cache.
 constexpr int64_t kSmallBlockBytes = 16 << 10;
 // A shorter task costs more to hand over than to do.
-constexpr float kLeastTaskCycles = 4000;
+constexpr float kLeastTaskCycles = 7000;
 // Enough for threads to finish at about the same time, even on cores of unequal speed.
 constexpr int kTasksPerThread = 16;
 
@@ -19,16 +19,16 @@ Tiling::Tiling(const ProductSize& size, int threads)
   // Each block reads all the weights. If they stay in the second-level cache, blocks can be small;
   // if not, there should be few blocks, and it is the block that stays there.
   const int64_t cache = SecondLevelCacheBytes() / 2;
-  const bool holds_weights = size.weight_bytes <= cache;
-  int64_t rows = std::max<int64_t>((holds_weights ? kSmallBlockBytes : cache) / size.row_bytes,
+  holds_weights_ = size.weight_bytes <= cache;
+  int64_t rows = std::max<int64_t>((holds_weights_ ? kSmallBlockBytes : cache) / size.row_bytes,
                                    size.least_rows);
   const int64_t tasks = threads == 1 ? 1
                                      : std::clamp<float>(size.cycles / kLeastTaskCycles, 1,
                                                          threads * kTasksPerThread);
   // Threads that split the rows find them in their own caches, where the last layer left them.
-  if (holds_weights) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
+  if (holds_weights_) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
   int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));
-  if (holds_weights && tasks >= threads && size.rows * 2 >= int64_t{size.least_rows} * threads) {
+  if (holds_weights_ && tasks >= threads && size.rows * 2 >= int64_t{size.least_rows} * threads) {
     blocks = std::max<int64_t>(blocks, threads);
   }
   if (blocks > threads) blocks = RoundUp(blocks, threads);

@@ -31,6 +31,8 @@ class Tiling {
   Tiling(const ProductSize& size, int threads);
 
   int max_rows() const { return max_rows_; }
+  // How often the weights come from beyond a core's caches.
+  int weight_passes() const { return holds_weights_ ? 1 : blocks_; }
   // Scratch memory starts with a cache line of the tiling's own.
   static size_t ScratchBytes(size_t own_bytes) { return kCacheLineBytes + own_bytes; }
 
@@ -62,6 +64,7 @@ class Tiling {
   }
 
   ProductSize size_;
+  bool holds_weights_;
   int64_t units_;  // Whole multiples of rows. The last block also takes the rest.
   int blocks_, max_rows_, slice_panels_, slices_;
 };

@@ -2,6 +2,7 @@
 
 #include "tools/engine/layers/convolution_steps.h"
 #include "tools/engine/layers/tiling.h"
+#include "tools/kernels/cpu.h"
 
 namespace graphpress {
 namespace {
@@ -21,18 +22,35 @@ int64_t PackedWeights(const ConvolutionJob& job) {
          RoundUp(job.outputs, job.kernels.gemm_tile.lanes);
 }
 
+// Of one tile in one plane.
+int64_t InputBytes(const ConvolutionJob& job) {
+  return RoundUp(job.window.channels * sizeof(int16_t), kCacheLineBytes);
+}
+int64_t ProductBytes(const ConvolutionJob& job) {
+  return job.kernels.gemm_tile.lanes * job.kernels.gemm_tile.vectors * sizeof(int32_t);
+}
+
+Tiling TilingOf(const ConvolutionJob& job, float cycles, int threads) {
+  const int64_t weight_bytes = PackedWeights(job) * sizeof(int16_t);
+  // Weights that come from afar need enough tiles to hide behind.
+  const int hiding_tiles = job.kernels.rates.words * sizeof(int16_t) / kStreamedBytesPerCycle;
+  const int least_tiles = weight_bytes > SecondLevelCacheBytes() / 2
+                              ? std::max(hiding_tiles, kLeastBlockTiles)
+                              : kLeastBlockTiles;
+  return Tiling({TileCount(job.window), kWinogradPlanes * (InputBytes(job) + ProductBytes(job)),
+                 static_cast<int>(job.filter.panels().size()), weight_bytes, cycles, least_tiles,
+                 kTileMultiple},
+                threads);
+}
+
 class WinogradStep {
  public:
   WinogradStep(ConvolutionJob job, const WinogradFilter& filter)
       : job_(std::move(job)),
         filter_(filter),
-        stride_(RoundUp(job_.window.channels * sizeof(int16_t), kCacheLineBytes)),
-        product_bytes_(job_.kernels.gemm_tile.lanes * job_.kernels.gemm_tile.vectors *
-                       sizeof(int32_t)),
-        tiling_({TileCount(job_.window), kWinogradPlanes * (stride_ + product_bytes_),
-                 static_cast<int>(job_.filter.panels().size()), PackedWeights(job_) * 2,
-                 WinogradCycles(job_), kLeastBlockTiles, kTileMultiple},
-                job_.threads),
+        stride_(InputBytes(job_)),
+        product_bytes_(ProductBytes(job_)),
+        tiling_(TilingOf(job_, WinogradCycles(job_), job_.threads)),
         // An odd count of lines spreads the planes over the cache's sets.
         plane_bytes_(tiling_.max_rows() * stride_ | kCacheLineBytes),
         tile_bytes_(RoundUp(tiling_.max_rows() * sizeof(WinogradTile), kCacheLineBytes)),
@@ -112,15 +130,15 @@ float WinogradCycles(const ConvolutionJob& job) {
   const float tiles = TileCount(job.window), weights = PackedWeights(job);
   const float transforms = DivideUp(job.window.channels, 2 * lanes) * kInputCycles +
                            DivideUp(job.outputs, lanes) * kOutputCycles;
-  return tiles * transforms +
-         std::max(tiles * weights / job.kernels.rates.words, 2 * weights / kStreamedBytesPerCycle);
+  const float streamed_bytes = TilingOf(job, 0, 1).weight_passes() * weights * sizeof(int16_t);
+  return tiles * transforms + std::max(tiles * weights / job.kernels.rates.words,
+                                       streamed_bytes / kStreamedBytesPerCycle);
 }
 
 Step MakeWinogradStep(ConvolutionJob job, const WinogradFilter& filter) {
-  const int64_t multiply_adds = job.MultiplyAdds();
   WinogradStep step(std::move(job), filter);
   const size_t scratch_bytes = step.scratch_bytes();
-  return {std::move(step), scratch_bytes, multiply_adds};
+  return {std::move(step), scratch_bytes};
 }
 
 }  // namespace graphpress

@@ -18,6 +18,9 @@ struct Vectors256 {
   static constexpr int kBlockRows = 48, kBlockSteps = 128;
 
   static Int Load(const void* from) { return _mm256_loadu_si256(static_cast<const Int*>(from)); }
+  static void StoreUnaligned(void* to, Int value) {
+    _mm256_storeu_si256(static_cast<Int*>(to), value);
+  }
   static Int LoadWidened(const uint8_t* codes) {
     return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(codes)));
   }

@@ -17,6 +17,7 @@ struct Vectors512 {
   static constexpr int kAccumulators = 24, kGemmVectors = 4, kTapsPerLane = 4;
 
   static Int Load(const void* from) { return _mm512_loadu_si512(from); }
+  static void StoreUnaligned(void* to, Int value) { _mm512_storeu_si512(to, value); }
   static Int LoadWidened(const uint8_t* codes) {
     return _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes)));
   }

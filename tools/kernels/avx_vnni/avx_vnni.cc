@@ -18,8 +18,8 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
     GRAPHPRESS_ASM(sums = _mm256_dpwssd_epi32(sums, words, weights),
                    "%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(words), "xm"(weights));
   }
-  using ByteProduct = DotProduct<Int, DotBytes, 3>;
-  using WordProduct = DotProduct<Int, DotWords, 3>;
+  using ByteProduct = DotProduct<Int, DotBytes, 2>;
+  using WordProduct = DotProduct<Int, DotWords, 2>;
 
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     if (count == 1) return LoadWidened(input + offsets[0]);

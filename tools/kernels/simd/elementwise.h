@@ -22,7 +22,7 @@ class SimdElementwise {
       for (int i = 0; i < window.count; ++i) {
         largest = Isa::MaxCodes(largest, Isa::Load(window.input + window.offsets[i] + channel));
       }
-      CopyUpTo<kWidth>(output + channel, &largest, Least(window.channels - channel, kWidth));
+      WriteBytes<Isa>(output + channel, largest, Least(window.channels - channel, kWidth));
     }
   }
 

@@ -7,6 +7,14 @@
 
 namespace graphpress {
 
+// A whole vector is stored as one: GCC would copy it through the stack in halves.
+template <typename Isa>
+GRAPHPRESS_INLINE void WriteBytes(void* to, typename Isa::Int vector, int count) {
+  if (count == sizeof vector) return Isa::StoreUnaligned(to, vector);
+  const auto copy = vector;
+  CopyUpTo<sizeof vector>(to, &copy, count);
+}
+
 // An Output, with its bounds in registers.
 template <typename Isa>
 struct Writer {
@@ -31,7 +39,7 @@ struct Writer {
 
   GRAPHPRESS_INLINE void WriteFloats(Float values, ptrdiff_t index, int count) const {
     const Float clamped = Isa::Max(Isa::Min(values, high), low);
-    CopyUpTo<kWidth>(static_cast<float*>(data) + index, &clamped, count * sizeof(float));
+    WriteBytes<Isa>(static_cast<float*>(data) + index, Int(clamped), count * sizeof(float));
   }
 
   // Writes the first `count` values of four vectors.
@@ -43,8 +51,7 @@ struct Writer {
         if (first < count) WriteFloats(values[i], index + first, Least(count - first, kLanes));
       }
     } else {
-      const Int codes = Codes(values);
-      CopyUpTo<kWidth>(static_cast<uint8_t*>(data) + index, &codes, count);
+      WriteBytes<Isa>(static_cast<uint8_t*>(data) + index, Codes(values), count);
     }
   }
 
@@ -69,32 +76,25 @@ class Finisher {
   // The sums include the epilogue's initial ones.
   static GRAPHPRESS_INLINE void Run(const Int* sums, int rows, const Epilogue& epilogue,
                                     const Place& place) {
-    if (epilogue.output.is_float || place.channels < kVectors * kLanes) {
-      RunRows<Ending::kAny>(sums, rows, epilogue, place);
-    } else if (epilogue.residual) {
-      RunRows<Ending::kFullCodesWithResidual>(sums, rows, epilogue, place);
-    } else {
-      RunRows<Ending::kFullCodes>(sums, rows, epilogue, place);
-    }
+    // Each case is compiled apart, since shallow layers spend much of their time here.
+    static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2][2] = {
+        {{RunRows<0, 0, 0>, RunRows<0, 0, 1>}, {RunRows<0, 1, 0>, RunRows<0, 1, 1>}},
+        {{RunRows<1, 0, 0>, RunRows<1, 0, 1>}, {RunRows<1, 1, 0>, RunRows<1, 1, 1>}}};
+    kCases[epilogue.output.is_float][place.channels == kVectors * kLanes]
+          [epilogue.residual != nullptr](sums, rows, epilogue, place);
   }
 
  private:
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4;
-  static constexpr int kRowsAtOnce = 4 / kVectors;  // Four vectors of sums make one of codes.
 
-  // Each is compiled apart, since shallow layers spend much of their time here.
-  enum class Ending { kFullCodes, kFullCodesWithResidual, kAny };
-
-  template <Ending kEnding>
-  static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, int rows, const Epilogue& epilogue,
-                                          const Place& place) {
-    constexpr bool kAny = kEnding == Ending::kAny;
+  template <bool kIsFloat, bool kIsFull, bool kHasResidual>
+  static void RunRows(const Int* sums, int rows, const Epilogue& epilogue, const Place& place) {
+    constexpr int kRowsAtOnce = kIsFloat ? 1 : 4 / kVectors;  // Four vectors make one of codes.
     const Writer<Isa> writer(epilogue.output);
     const uint8_t* residual = epilogue.residual;
-    const bool has_residual = kAny ? residual != nullptr : kEnding != Ending::kFullCodes;
     const Float residual_multiplier = Isa::Splat(epilogue.residual_multiplier);
-    const int channels = kAny ? place.channels : kVectors * kLanes;
+    const int channels = kIsFull ? kVectors * kLanes : place.channels;
     const ptrdiff_t stride = place.stride;
     Float multipliers[kVectors], offsets[kVectors];
     GRAPHPRESS_UNROLL
@@ -106,24 +106,25 @@ class Finisher {
     const auto finish = [&](const int count) __attribute__((always_inline)) {
       Float values[4];
       GRAPHPRESS_UNROLL
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < (kIsFloat ? kVectors : 4); ++i) {
         const int sum = Least(i, count * kVectors - 1), vector = sum % kVectors;
         const ptrdiff_t at = index + sum / kVectors * stride + vector * kLanes;
         values[i] = Isa::ToFloat(sums[sum]) * multipliers[vector] + offsets[vector];
-        if (has_residual) {
+        if (kHasResidual) {
           values[i] += Isa::ToFloat(Isa::LoadWidened(residual + at)) * residual_multiplier;
         }
-        if (kAny && writer.is_float && sum == i && vector * kLanes < channels) {
+        if (kIsFloat && vector * kLanes < channels) {
           writer.WriteFloats(values[i], at, Least(channels - vector * kLanes, kLanes));
         }
       }
-      if (!kAny || !writer.is_float) {
+      if constexpr (!kIsFloat) {
         const Int codes = writer.Codes(values);
+        uint8_t* to = static_cast<uint8_t*>(writer.data) + index;
         GRAPHPRESS_UNROLL
         for (int row = 0; row < count; ++row) {
           CopyUpTo<sizeof(Int) / kRowsAtOnce>(
-              static_cast<uint8_t*>(writer.data) + index + row * stride,
-              reinterpret_cast<const uint8_t*>(&codes) + row * kVectors * kLanes, channels);
+              to + row * stride, reinterpret_cast<const uint8_t*>(&codes) + row * kVectors * kLanes,
+              channels);
         }
       }
       sums += count * kVectors, index += count * stride, rows -= count;

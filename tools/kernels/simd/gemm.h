@@ -18,8 +18,8 @@ class SimdGemm {
       if (panel.channels <= (kVectors - 1) * kLanes) return Run<kVectors - 1>(task);
     }
     // The sums of a block stay in the first-level cache, and so do its weights while all its rows
-    // pass. The last block takes in a short rest.
-    constexpr int kSlack = kRowsPerEnergy;
+    // pass. The last block takes in a rest that would not fill an AMX tile.
+    constexpr int kSlack = 15;
     Int sums[(Isa::kBlockRows + kSlack) * kVectors];
     const Int* weights = reinterpret_cast<const Int*>(panel.weights);
     const int steps = panel.steps, step_bytes = kVectors * sizeof(Int);
