@@ -8,7 +8,10 @@ namespace {
 
 constexpr int kLargestPair = 32767 / 255;
 
-bool IsLarge(const int8_t* pair) { return std::abs(pair[0] + pair[1]) > kLargestPair; }
+int16_t PairSize(const int8_t* pair) {
+  const int16_t sum = pair[0] + pair[1];
+  return std::max<int16_t>(sum, -sum);
+}
 
 uint16_t SafeEnergy(int64_t squared_norm) {
   return std::min<int64_t>(32767 * 32767 / std::max<int64_t>(4 * squared_norm, 1), 65535);
@@ -20,13 +23,15 @@ std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_byte
                                     std::vector<int32_t>& ids) {
   std::vector<int8_t> extra;
   for (int step = 0; step < steps; ++step, weights += step_bytes) {
-    bool has_large = false;
-    for (size_t i = 0; i < step_bytes; i += 2) has_large |= IsLarge(weights + i);
-    if (!has_large) continue;
+    int16_t largest = 0;
+    for (size_t i = 0; i < step_bytes / 2; ++i)
+      largest = std::max(largest, PairSize(weights + 2 * i));
+    if (largest <= kLargestPair) continue;
     ids.push_back(step);
     extra.resize(extra.size() + step_bytes);
     for (size_t i = 0; i < step_bytes; i += 2) {
-      if (IsLarge(weights + i)) std::swap(weights[i], extra[extra.size() - step_bytes + i]);
+      if (PairSize(weights + i) > kLargestPair)
+        std::swap(weights[i], extra[extra.size() - step_bytes + i]);
     }
   }
   return extra;

@@ -38,6 +38,9 @@ struct Epilogue {
   const uint8_t* residual;  // Null, or laid out like the output.
   float residual_multiplier;
   Output output;
+  // Whether every result is sure to fit int32, so that clamping can wait for the packed codes.
+  bool fits_int32;
+  uint8_t low_code, high_code;
 };
 
 // What a GEMM kernel keeps in registers, from which its packing follows.

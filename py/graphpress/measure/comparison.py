@@ -10,6 +10,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from graphpress.graph.session import import_graph
 from graphpress.measure import machine
 from graphpress.measure.peers import Peer
 from graphpress.measure.timing import median_milliseconds, tensorflow_call
@@ -23,11 +24,16 @@ def _measure(
     """Gives one row's figures by their headings. It needs a process in which nothing has run."""
     peak = machine.Peak()
     with machine.MemoryGrowth() as memory:
+        graph = import_graph(trial.int8_graph)
         start = time.perf_counter()
-        ours = tensorflow_call(trial.int8_graph, trial.samples[0], trial.outputs, threads)
+        ours = tensorflow_call(graph, trial.samples[0], trial.outputs, threads)
         ours()
         first_seconds = time.perf_counter() - start
-    calls = {"float": tensorflow_call(trial.float_graph, trial.samples[0], trial.outputs, threads)}
+    calls = {
+        "float": tensorflow_call(
+            import_graph(trial.float_graph), trial.samples[0], trial.outputs, threads
+        )
+    }
     for peer, model in models.items():
         if model:
             calls[peer.title] = peer.call(model, trial.samples[0], threads)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from tabulate import tabulate
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress.graph.session import Feeds
+from graphpress.graph.session import Feeds, import_graph
 from graphpress.measure import machine
 from graphpress.measure.timing import tensorflow_call
 
@@ -54,7 +54,7 @@ def roofline(
     graph_def: GraphDef, feeds: Feeds, outputs: Sequence[str], threads: int, seconds: float
 ) -> str:
     peak, layers = machine.Peak(), defaultdict[str, _Layer](_Layer)
-    call = tensorflow_call(graph_def, feeds, outputs, threads)
+    call = tensorflow_call(import_graph(graph_def), feeds, outputs, threads)
     call()
 
     def note(run: _LayerRun) -> None:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from graphpress.graph.nodes import port_name
-from graphpress.graph.session import Feeds, import_graph
+from graphpress.graph.session import Feeds
 
 Call = Callable[[], Any]
 
@@ -19,16 +18,14 @@ _TURN_SECONDS = 0.25
 _SETTLE_SECONDS = 0.1  # For the last engine's threads to stop spinning.
 
 
-def tensorflow_call(
-    graph_def: GraphDef, feeds: Feeds, outputs: Sequence[str], threads: int
-) -> Call:
+def tensorflow_call(graph: tf.Graph, feeds: Feeds, outputs: Sequence[str], threads: int) -> Call:
     """TensorFlow sizes its own pool once, so all calls in a process should use one thread count."""
     config = tf.compat.v1.ConfigProto(
         intra_op_parallelism_threads=threads,
         inter_op_parallelism_threads=-1,
         device_count={"GPU": 0},
     )
-    session = tf.compat.v1.Session(graph=import_graph(graph_def), config=config)
+    session = tf.compat.v1.Session(graph=graph, config=config)
     # Session.run would add a tenth of a millisecond or more to each call.
     options = CallableOptions(feed=map(port_name, feeds), fetch=map(port_name, outputs))
     run = session._make_callable_from_options(options)

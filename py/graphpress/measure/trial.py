@@ -12,7 +12,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 import graphpress
 from graphpress.errors import InputError
-from graphpress.graph.session import Feeds
+from graphpress.graph.session import Feeds, import_graph
 from graphpress.measure.networks import OUTPUT, Model
 from graphpress.measure.timing import Call, tensorflow_call
 from graphpress.quantize.options import Options
@@ -69,6 +69,6 @@ class Trial:
         graphpress.load_ops()
         graphs = {"float": self.float_graph, "8-bit": self.int8_graph}
         return {
-            name: tensorflow_call(graph_def, self.samples[0], self.outputs, threads)
+            name: tensorflow_call(import_graph(graph_def), self.samples[0], self.outputs, threads)
             for name, graph_def in graphs.items()
         }

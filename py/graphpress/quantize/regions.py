@@ -1,7 +1,7 @@
 """Wraps runs of 8-bit layers in region ops, which the engine runs without TensorFlow's executor."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
@@ -28,7 +28,27 @@ def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
             if node.name in keep or any(reader.name not in names for reader in readers[node.name])
         ]
         _wrap(graph, group, outputs, types)
+    _drop_second_names(graph, keep, types.keys())
     graph.prune(keep)
+
+
+def _drop_second_names(graph: Graph, keep: Sequence[str], layers: Collection[str]) -> None:
+    """An output that only renames a region's result reads the region itself.
+
+    A network that is one region then has three nodes. Grappler leaves such a graph alone, and
+    otherwise spends most of the first call copying the weights from pass to pass.
+    """
+    readers = graph.readers()
+    for node in [graph[name] for name in keep if graph[name].op == "Identity"]:
+        first = node.input[0]
+        if first in layers and first not in keep and len(readers[first]) == 1:
+            node.input[0] = graph[first].input[0]
+            _copy_shape(graph[first], node)
+
+
+def _copy_shape(source: NodeDef, target: NodeDef) -> None:
+    if "_output_shapes" in source.attr:
+        target.attr["_output_shapes"].CopyFrom(source.attr["_output_shapes"])
 
 
 def _output_type(node: NodeDef) -> tf.DType:
@@ -112,8 +132,7 @@ def _wrap(
     graph.put(region)
     for port, name in enumerate(outputs):
         identity = make_node("Identity", name, [edge_to(region.name, port)], T=types[name])
-        if "_output_shapes" in graph[name].attr:
-            identity.attr["_output_shapes"].CopyFrom(graph[name].attr["_output_shapes"])
+        _copy_shape(graph[name], identity)
         graph.put(identity)
 
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace graphpress {
 namespace {
@@ -33,11 +34,22 @@ ChannelConstants::ChannelConstants(const LayerSource& source, int channels)
       bias(PerChannel(*source.constants[2], channels, "bias")) {
   const Tensor& filter = *source.constants[0];
   std::vector<int64_t> sums(channels), magnitudes(channels);
-  const int8_t* end = filter.As<int8_t>() + filter.Size();
-  for (const int8_t* row = filter.As<int8_t>(); row != end; row += channels) {
+  // Adding up in int16 for as long as that is safe is several times as fast.
+  constexpr int kRowsPerWord = 32767 / 128;
+  std::vector<int16_t> words(size_t{2} * channels);
+  const int8_t *row = filter.As<int8_t>(), *end = row + filter.Size();
+  while (row != end) {
+    int16_t* __restrict some_sums = words.data();
+    int16_t* __restrict some_magnitudes = some_sums + channels;
+    for (int i = 0; i < kRowsPerWord && row != end; ++i, row += channels) {
+      for (int channel = 0; channel < channels; ++channel) {
+        some_sums[channel] += row[channel];
+        some_magnitudes[channel] += std::abs(row[channel]);
+      }
+    }
     for (int channel = 0; channel < channels; ++channel) {
-      sums[channel] += row[channel];
-      magnitudes[channel] += std::abs(row[channel]);
+      sums[channel] += std::exchange(some_sums[channel], 0);
+      magnitudes[channel] += std::exchange(some_magnitudes[channel], 0);
     }
   }
   for (int channel = 0; channel < channels; ++channel) {
@@ -76,16 +88,27 @@ Epilogue EpilogueCache::Current() {
     input_ = input, output_ = output, residual_ = residual;
     const float offset = output.zero_point - residual.zero_point * residual_multiplier;
     const size_t channels = constants_.scales.size();
+    fits_int32_ = true;
     for (size_t i = 0, channel = 0; i < offsets_.size(); ++i) {
       initial_sums_[i] = -input.zero_point * constants_.weight_sums[channel];
       multipliers_[i] = input.scale * constants_.scales[channel] / output.scale;
       offsets_[i] = constants_.bias[channel] / output.scale + offset;
+      // A zero point can at most double the largest sum.
+      const float largest = 2.0f * constants_.largest_sum * std::abs(multipliers_[i]) +
+                            std::abs(offsets_[i]) + 255 * residual_multiplier;
+      fits_int32_ &= largest < 0x1p30f;
       if (++channel == channels) channel = 0;
     }
   }
+  const Output results = constants_.format.For(output_tensor_, output);
+  const auto code = [&](float bound) {
+    return static_cast<uint8_t>(results.is_float ? 0 : std::nearbyint(bound));
+  };
   return {initial_sums_.data(), multipliers_.data(),
           offsets_.data(),      has_residual ? inputs_[kResidual]->As<uint8_t>() : nullptr,
-          residual_multiplier,  constants_.format.For(output_tensor_, output)};
+          residual_multiplier,  results,
+          fits_int32_,          code(results.low),
+          code(results.high)};
 }
 
 Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {

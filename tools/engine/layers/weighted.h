@@ -38,6 +38,7 @@ class EpilogueCache {
   Quantization input_, output_, residual_;
   std::vector<int32_t> initial_sums_;
   std::vector<float> multipliers_, offsets_;
+  bool fits_int32_ = false;
 };
 
 // Moves an epilogue on to a later channel, and a later place in the output.

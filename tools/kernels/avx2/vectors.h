@@ -29,6 +29,7 @@ struct Vectors256 {
   static Int SplatInt(int32_t value) { return _mm256_set1_epi32(value); }
   static Int SplatCode(uint8_t code) { return _mm256_set1_epi8(code); }
   static Int AddInts(Int a, Int b) { return _mm256_add_epi32(a, b); }
+  static Int MinCodes(Int a, Int b) { return _mm256_min_epu8(a, b); }
   static Int MaxCodes(Int a, Int b) { return _mm256_max_epu8(a, b); }
   // Both give `b` where `a` is NaN.
   static Float Min(Float a, Float b) { return _mm256_min_ps(a, b); }

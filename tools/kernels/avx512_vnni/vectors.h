@@ -26,6 +26,7 @@ struct Vectors512 {
   static Int SplatInt(int32_t value) { return _mm512_set1_epi32(value); }
   static Int SplatCode(uint8_t code) { return _mm512_set1_epi8(code); }
   static Int AddInts(Int a, Int b) { return _mm512_add_epi32(a, b); }
+  static Int MinCodes(Int a, Int b) { return _mm512_min_epu8(a, b); }
   static Int MaxCodes(Int a, Int b) { return _mm512_max_epu8(a, b); }
   static Float Min(Float a, Float b) { return _mm512_min_ps(a, b); }
   static Float Max(Float a, Float b) { return _mm512_max_ps(a, b); }

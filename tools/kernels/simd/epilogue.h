@@ -15,6 +15,14 @@ GRAPHPRESS_INLINE void WriteBytes(void* to, typename Isa::Int vector, int count)
   CopyUpTo<sizeof vector>(to, &copy, count);
 }
 
+template <typename Isa>
+GRAPHPRESS_INLINE typename Isa::Int RoundAndPack(const typename Isa::Float* values) {
+  typename Isa::Int whole[4];
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < 4; ++i) whole[i] = Isa::Round(values[i]);
+  return Isa::PackCodes(whole);
+}
+
 // An Output, with its bounds in registers.
 template <typename Isa>
 struct Writer {
@@ -31,10 +39,10 @@ struct Writer {
 
   // Rounding keeps order and `low` is whole, so the lower bound can wait for the packed codes.
   GRAPHPRESS_INLINE Int Codes(const Float* values) const {
-    Int whole[4];
+    Float capped[4];
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < 4; ++i) whole[i] = Isa::Round(Isa::Min(values[i], high));
-    return Isa::MaxCodes(Isa::PackCodes(whole), low_code);
+    for (int i = 0; i < 4; ++i) capped[i] = Isa::Min(values[i], high);
+    return Isa::MaxCodes(RoundAndPack<Isa>(capped), low_code);
   }
 
   GRAPHPRESS_INLINE void WriteFloats(Float values, ptrdiff_t index, int count) const {
@@ -80,21 +88,23 @@ class Finisher {
     static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2][2] = {
         {{RunRows<0, 0, 0>, RunRows<0, 0, 1>}, {RunRows<0, 1, 0>, RunRows<0, 1, 1>}},
         {{RunRows<1, 0, 0>, RunRows<1, 0, 1>}, {RunRows<1, 1, 0>, RunRows<1, 1, 1>}}};
-    kCases[epilogue.output.is_float][place.channels == kVectors * kLanes]
-          [epilogue.residual != nullptr](sums, rows, epilogue, place);
+    const bool is_float = epilogue.output.is_float;
+    const bool is_plain = place.channels == kVectors * kLanes && (is_float || epilogue.fits_int32);
+    kCases[is_float][is_plain][epilogue.residual != nullptr](sums, rows, epilogue, place);
   }
 
  private:
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4;
 
-  template <bool kIsFloat, bool kIsFull, bool kHasResidual>
+  template <bool kIsFloat, bool kIsPlain, bool kHasResidual>
   static void RunRows(const Int* sums, int rows, const Epilogue& epilogue, const Place& place) {
     constexpr int kRowsAtOnce = kIsFloat ? 1 : 4 / kVectors;  // Four vectors make one of codes.
     const Writer<Isa> writer(epilogue.output);
     const uint8_t* residual = epilogue.residual;
     const Float residual_multiplier = Isa::Splat(epilogue.residual_multiplier);
-    const int channels = kIsFull ? kVectors * kLanes : place.channels;
+    const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
+    const int channels = kIsPlain ? kVectors * kLanes : place.channels;
     const ptrdiff_t stride = place.stride;
     Float multipliers[kVectors], offsets[kVectors];
     GRAPHPRESS_UNROLL
@@ -118,7 +128,9 @@ class Finisher {
         }
       }
       if constexpr (!kIsFloat) {
-        const Int codes = writer.Codes(values);
+        const Int codes = kIsPlain
+                              ? Isa::MinCodes(Isa::MaxCodes(RoundAndPack<Isa>(values), low), high)
+                              : writer.Codes(values);
         uint8_t* to = static_cast<uint8_t*>(writer.data) + index;
         GRAPHPRESS_UNROLL
         for (int row = 0; row < count; ++row) {
