@@ -20,8 +20,8 @@ BatchSlicing::BatchSlicing(const Network& network, const std::vector<Tensor>& te
     const Network::Operation& operation = network.operations[i];
     Inputs inputs;
     for (int id : operation.inputs) inputs.push_back(&tensors[id]);
-    bool reads_slice = false,
-         can_slice = operation.layer->KeepsImagesApart(inputs) && has_batch(operation.output);
+    bool can_slice = operation.layer->KeepsImagesApart(inputs) && has_batch(operation.output);
+    bool reads_slice = false;
     int64_t bytes = tensors[operation.output].Bytes();
     for (int id : operation.inputs) {
       can_slice &= is_sliced[id] == has_batch(id);

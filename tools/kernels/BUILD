@@ -72,6 +72,7 @@ cc_library(
     srcs = ["%s/%s.cc" % (name, name) for name in X86_SETS if name != "avx2"],
     copts = [
         "-O1",
+        "-fwrapv",  # As the instructions do.
         "-Wno-psabi",
         "-Wno-ignored-attributes",
     ],

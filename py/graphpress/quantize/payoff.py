@@ -43,9 +43,8 @@ def losing_layers(
         widened = {x.name for x in group if x.name in float_reads or x.name in rounded}
         gain -= sum(map(size, rounded)) * (_QUANTIZING + (0 if has_ranges else _FINDING_RANGE))
         gain -= sum(map(size, widened)) * _FLOAT_ACCESS
-        if gain < (
-            _LEAST_GAIN_BETWEEN_FLOAT_OPS if is_between_float_ops(group) else -_UNNOTICED_LOSS
-        ):
+        least = _LEAST_GAIN_BETWEEN_FLOAT_OPS if is_between_float_ops(group) else -_UNNOTICED_LOSS
+        if gain < least:
             yield from group
 
 
@@ -76,6 +75,7 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     traffic = outputs + sum(map(size, layer.operands))
     if layer.op == "Int8Reshape":
         return 0
+    # The divisors below are multiply-adds, or gathered elements, in a cycle.
     if layer.filter is None:
         return traffic * (_FLOAT_ACCESS - _CODE_ACCESS)
     taps = math.prod(layer.filter.shape[:-2])
@@ -85,9 +85,9 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     channels = layer.filter.shape[-1]
     rows, depth = math.ceil(outputs / channels), layer.filter.size // channels
     padded = _LANES * math.ceil(channels / _LANES)
-    # TensorFlow has a kernel of its own for one channel, and copies windows as we do.
-    in_float = depth * (padded if channels > 1 else 1) / 14 + (depth / 2 if taps > 1 else 0)
-    in_8_bits = padded * (4 * math.ceil(depth / 4) / 40 + _FINISHING) + (
-        depth / 16 if taps > 1 else 0
-    )
+    # TensorFlow has a kernel of its own for one channel.
+    in_float = depth * (padded if channels > 1 else 1) / 14
+    in_8_bits = padded * (4 * math.ceil(depth / 4) / 40 + _FINISHING)
+    if taps > 1:  # Both gather each window first.
+        in_float, in_8_bits = in_float + depth / 2, in_8_bits + depth / 16
     return gain + rows * (in_float - in_8_bits)

@@ -99,8 +99,7 @@ class DepthwiseStep {
     return DivideUp(window_.x.Extent(output_columns), x_step_);
   }
 
-  // Returns the rows that the strip reads, which it copies to `patch` unless they will do as they
-  // are.
+  // Returns the rows that the strip reads, in the input or else copied to `patch`.
   Rows Locate(const Strip& strip, uint8_t* patch) const {
     const Axis &y = window_.y, &x = window_.x;
     PatchArea area = {strip.image,

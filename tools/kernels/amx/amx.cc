@@ -13,8 +13,8 @@ struct Amx : Vectors512 {
   static constexpr int kBlockRows = kGemmRows, kBlockSteps = 1 << 29;
   static constexpr Rates kRates = {500, 0};
   static constexpr decltype(Kernels::measure_energies) kMeasureEnergies = nullptr;
-  // With fewer, padding them to a tile costs more than AMX gains.
-  static constexpr int kLeastSteps = 6;
+  // With fewer, loading and storing the tiles costs as much as VNNI's multiplies.
+  static constexpr int kLeastSteps = 9;
 
   // Tiles 0 to 3 hold two by two sums, 4 and 5 the codes, and 6 and 7 the weights.
   template <bool kTwoDown, bool kTwoAcross>

@@ -2,8 +2,7 @@
 //
 // By the Cauchy-Schwarz inequality, a lane's sum over a run is at most the norm of its inputs times
 // the norm of its weights. The packer knows the weights' norms, MeasureEnergies finds the inputs',
-// and each dozen rows take the longest run that cannot overflow. Large inputs cost time, never a
-// bit.
+// and each dozen rows take the longest run that cannot overflow. Large inputs only cost time.
 //
 // With a zero point it is the inputs' distances from it that are small. Then a run starts from
 // minus the zero point's products: it may wrap around on the way, but it ends within int16.
@@ -165,8 +164,7 @@ class Int16Runs {
   }
 
   // The int16 sums fill the registers, so the int32 ones stay in memory. They start from zero,
-  // since initial sums only undo the zero point. kUnrolled is `run`, or 0 for the few rows of short
-  // tiles.
+  // since initial sums only undo the zero point. kUnrolled is `run`, or 0 in short tiles.
   template <bool kHasStarts, int kRows, int kUnrolled>
   static GRAPHPRESS_NOINLINE void SumRuns(const Block<Isa>& block, int row, int end, int run,
                                           const Int* starts, Prefetcher& prefetcher) {

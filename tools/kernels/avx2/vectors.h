@@ -44,7 +44,6 @@ struct Vectors256 {
     return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
   }
 
-  static Int MultiplyInts(Int a, Int b) { return _mm256_mullo_epi32(a, b); }
   static Int ShiftRight(Int values, int bits) { return _mm256_srai_epi32(values, bits); }
   static Words LoadWords(const uint8_t* codes) {
     return Words(_mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes))));

@@ -40,7 +40,6 @@ struct Vectors512 {
     return _mm512_permutexvar_epi32(order, packed);
   }
 
-  static Int MultiplyInts(Int a, Int b) { return _mm512_mullo_epi32(a, b); }
   static Int ShiftRight(Int values, int bits) {
     using Signed = int32_t __attribute__((vector_size(64)));
     return Int(Signed(values) >> bits);

@@ -23,29 +23,26 @@ class SimdGemm {
     Int sums[(Isa::kBlockRows + kSlack) * kVectors];
     const Int* weights = reinterpret_cast<const Int*>(panel.weights);
     const int steps = panel.steps, step_bytes = kVectors * sizeof(Int);
-    const ptrdiff_t pace = task.prefetches
-                               ? Prefetcher::Pace(step_bytes, Tiles<Isa, kVectors>::kTileRows,
-                                                  Least(task.input.count, Isa::kBlockRows))
-                               : 0;
+    const ptrdiff_t pace = Prefetcher::Pace(step_bytes, Tiles<Isa, kVectors>::kTileRows,
+                                            Least(task.input.count, Isa::kBlockRows));
     for (int row = 0, rows; row < task.input.count; row += rows) {
       rows = task.input.count - row;
       if (rows > Isa::kBlockRows + kSlack) rows = Isa::kBlockRows;
       const uint8_t* input = task.input.data + row * task.input.stride;
       for (int step = 0; step < steps; step += Isa::kBlockSteps) {
         const int end = Least(steps - step, Isa::kBlockSteps) + step;
-        // Only the first rows fetch from afar. The last ones fetch the next panel's start.
+        // The first rows fetch the panel's next steps, and the last rows the next panel's first.
         const bool fetches = end == steps ? row + rows == task.input.count : row == 0;
-        Prefetcher prefetcher = {reinterpret_cast<const char*>(
-                                     weights + (fetches && pace ? ptrdiff_t{end} * kVectors : 0)),
-                                 fetches ? pace : 0};
-        Isa::template SumBlock<kVectors>(
-            {input + step * kStepBytes, task.input.stride, rows,
-             weights + ptrdiff_t{step} * kVectors, Least(steps - step, Isa::kBlockSteps),
-             step ? nullptr : task.epilogue.initial_sums, sums},
-            task, row, prefetcher);
+        Prefetcher prefetcher = {reinterpret_cast<const char*>(weights), 0};
+        if (task.prefetches && fetches)
+          prefetcher = {prefetcher.next + ptrdiff_t{end} * step_bytes, pace};
+        Isa::template SumBlock<kVectors>({input + step * kStepBytes, task.input.stride, rows,
+                                          weights + ptrdiff_t{step} * kVectors, end - step,
+                                          step ? nullptr : task.epilogue.initial_sums, sums},
+                                         task, row, prefetcher);
       }
       for (int i = 0; i < panel.extra_steps; ++i) {
-        Prefetcher idle = {};
+        Prefetcher idle = {reinterpret_cast<const char*>(weights), 0};
         Tiles<Isa, kVectors>::template Sum<typename Isa::ByteProduct>(
             {input + panel.extra_step_ids[i] * kStepBytes, task.input.stride, rows,
              reinterpret_cast<const Int*>(panel.extra_weights) + i * kVectors, 1, nullptr, sums},

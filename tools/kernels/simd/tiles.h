@@ -13,7 +13,7 @@ namespace graphpress {
 // Fetches the weights that are needed next, a little with each pair of steps. In bursts, prefetches
 // would wait for each other and stall the multiplies.
 struct Prefetcher {
-  // Every tile takes each step once, so this pace covers as many weights as are in use.
+  // The bytes for each pair of steps, so that `rows` fetch as many weights as they use.
   static GRAPHPRESS_INLINE ptrdiff_t Pace(int step_bytes, int tile_rows, int rows) {
     return Least(2 * step_bytes * tile_rows / rows + 1, 64);
   }

@@ -123,8 +123,7 @@ class SimdWinograd {
       OutputLine(line);
       GRAPHPRESS_UNROLL
       for (int y = 0; y < kWinogradOutputs; ++y) {
-        const Int sum =
-            Isa::ShiftRight(Isa::MultiplyInts(Int(line[y]), Isa::SplatInt(kInverseOf9)), 6);
+        const Int sum = Isa::ShiftRight(Int(line[y] * kInverseOf9), 6);
         sums[(y * kWinogradOutputs + x) * pixel_step] = Isa::AddInts(sum, initial);
       }
     }
