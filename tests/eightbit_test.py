@@ -309,6 +309,10 @@ def test_grouped_convolutions_still_run_without_onednn(steps):
     assert not summary.coverage.floats
 
 
+def depthwise(x, w, size, stride):
+    return tf.nn.depthwise_conv2d(x, w(size, size, x.shape[-1], 1), [1, stride, stride, 1], "SAME")
+
+
 def dense(x, w, channels):
     return tf.matmul(x, w(x.shape[-1], channels)) + w(channels)
 
@@ -324,6 +328,9 @@ def dense(x, w, channels):
         ((1024, 256), lambda x, w: dense(x, w, 8), False, True),
         ((1, 64, 64, 1), lambda x, w: w.conv(x, 64, 1), True, True),
         ((1, 64, 64, 1), lambda x, w: w.conv(x, 64, 3), True, False),
+        ((1, 64, 64, 32), lambda x, w: depthwise(x, w, 1, 1), True, True),
+        ((1, 64, 64, 32), lambda x, w: depthwise(x, w, 3, 1), True, False),
+        ((1, 64, 64, 32), lambda x, w: depthwise(x, w, 3, 2), True, False),
     ],
 )
 def test_layers_that_would_be_slower_in_8_bits_stay_float(shape, layers, calibrated, loses):

@@ -81,7 +81,9 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     taps = math.prod(layer.filter.shape[:-2])
     gain = traffic * _FLOAT_ACCESS + layer.filter.size * 2 * (_FLOAT_ACCESS - _CODE_ACCESS)
     if layer.op == "Int8DepthwiseConv2D":
-        return gain + outputs * (taps / 8 - taps / 13 - _FINISHING)
+        # In float, oneDNN does 8 and TensorFlow's own kernel 2. Judging by the first alone would
+        # give up a threefold gain on the second, to spare a tie.
+        return gain + outputs * (taps / 4 - taps / 13)
     channels = layer.filter.shape[-1]
     rows, depth = math.ceil(outputs / channels), layer.filter.size // channels
     padded = _LANES * math.ceil(channels / _LANES)
