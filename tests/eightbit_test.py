@@ -41,7 +41,7 @@ def check_forms(graph_def, data=DATA, least_decibels=25, **options):
 
 def test_a_network_becomes_one_region():
     wrapped, layers, summary = check_forms(NETWORK, least_decibels=35)
-    assert ops(wrapped) == {"Placeholder": 1, "Int8Region": 1, "Identity": 2}
+    assert ops(wrapped) == {"Placeholder": 1, "Int8Region": 1, "Identity": 1}
     assert {op: count for op, count in ops(layers).items() if op.startswith("Int8")} == {
         "Int8Quantize": 1,
         "Int8Conv2D": 4,
