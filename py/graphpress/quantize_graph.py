@@ -9,6 +9,7 @@ from graphpress.graph.index import Graph
 from graphpress.quantize.builtin_modes import quantize_array
 from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
+from graphpress.quantize.samples import Samples, Source
 
 __all__ = ["GraphRewriter", "quantize_array"]
 
@@ -31,8 +32,15 @@ class GraphRewriter:
             fallback_range=_pair(fallback_quantization_range),
         )
 
-    def rewrite(self, output_node_names: Sequence[str]) -> GraphDef:
-        return Job(self._graph_def, output_node_names).run(self._options)[0]
+    def rewrite(
+        self, output_node_names: Sequence[str], calibration_data: Source | None = None
+    ) -> GraphDef:
+        """The data is a path, arrays, a dataset, an iterable, or a function that returns one."""
+        job = Job(self._graph_def, output_node_names)
+        samples = None
+        if calibration_data is not None:
+            samples = Samples(calibration_data, job.graph, job.outputs)
+        return job.run(self._options, samples)[0]
 
 
 def _pair(bounds: Sequence[float] | None) -> tuple[float, float] | None:

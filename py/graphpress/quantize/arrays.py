@@ -60,6 +60,20 @@ class StoredArray:
                 yield self._read(file, (size, *self.shape[1:]))
 
 
+class HeldArray:
+    """An array in memory, read like a stored one."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def whole(self) -> np.ndarray:
+        return self._array
+
+    def batches(self, size: int) -> Iterator[np.ndarray]:
+        for end in range(size, self.shape[0] + 1, size):
+            yield self._array[end - size : end]
+
+
 @contextlib.contextmanager
 def _refusing_damage(path: Path) -> Iterator[None]:
     try:

@@ -1,5 +1,6 @@
-"""Turns a folder of image files into a graph's input."""
+"""Turns image files into a graph's input."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,19 @@ class ImageOptions:
     scale: tuple[float, ...] = (1.0,)
     bgr: bool = False
 
+    def check(self, channels: int) -> None:
+        for flag, values in (("--image_mean", self.mean), ("--image_scale", self.scale)):
+            if len(values) not in (1, channels):
+                raise InputError(f"{flag} has {len(values)} values: give 1, or {channels}")
+
+    def refuse_for(self, path: Path) -> None:
+        """For data without images, where they would do nothing and so leave wrong ranges."""
+        if self != ImageOptions():
+            raise InputError(
+                f"{path} holds no images to decode: leave out --image_mean, --image_scale "
+                "and --image_bgr"
+            )
+
 
 def files_in(folder: Path) -> list[Path]:
     """Every file below a folder, apart from hidden ones."""
@@ -27,29 +41,31 @@ def files_in(folder: Path) -> list[Path]:
     )
 
 
-def image_files(folder: Path) -> list[Path]:
+def images_among(files: list[Path]) -> list[Path]:
     readable = {
         suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN
     }
     readable -= {".h5", ".hdf"}  # Pillow knows these, but in a data folder they are models.
-    return [path for path in files_in(folder) if path.suffix.lower() in readable]
+    return [path for path in files if path.suffix.lower() in readable]
 
 
 def read_image(
-    path: Path, height: int | None, width: int | None, channels: int, options: ImageOptions
+    source: Path | bytes,
+    height: int | None,
+    width: int | None,
+    channels: int,
+    options: ImageOptions,
 ) -> np.ndarray:
     """Returns [height, width, channels]. A size that is None is the image's own."""
-    for flag, values in (("--image_mean", options.mean), ("--image_scale", options.scale)):
-        if len(values) not in (1, channels):
-            raise InputError(f"{flag} has {len(values)} values: give 1, or {channels}")
     try:
-        with Image.open(path) as file:
+        with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as file:
             image = ImageOps.exif_transpose(file)
             if image.mode.startswith("I;16"):  # Converting would clip it to white.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])
     except (OSError, ValueError, Image.DecompressionBombError):
-        raise InputError(f"{path} cannot be read as an image: remove or replace it") from None
+        name = source if isinstance(source, Path) else "the data"
+        raise InputError(f"{name} cannot be read as an image: remove or replace it") from None
     image = image.resize((width or image.width, height or image.height), Image.Resampling.BILINEAR)
     pixels = np.asarray(image, np.float32).reshape(image.height, image.width, channels)
     if options.bgr and channels >= 3:

@@ -1,0 +1,163 @@
+"""Calibration data from TFRecord files of tf.train.Example."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+from tensorflow.python.util import deprecation
+
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import tensor_name
+from graphpress.quantize.batching import Item, file_stream
+from graphpress.quantize.images import ImageOptions
+from graphpress.quantize.inputs import GraphInputs, Stream, spelled
+
+_SHARD = r"-\d+-of-\d+"
+_NAME = re.compile(rf"(.*\.(tfrecords?|tfrec|records?)(\.gz)?({_SHARD})?|[^.]+{_SHARD})(\.gz)?")
+_PARSER = re.compile(r"Parse(Single)?(Sequence)?Example(V2)?")
+_IMAGE_KEYS = ("image/encoded", "image")
+_TENSOR_START = b"\x08"  # The tag of a TensorProto's dtype. No image format starts so.
+
+
+def is_record_file(path: Path) -> bool:
+    return bool(_NAME.fullmatch(path.name.lower()))
+
+
+def record_stream(files: Sequence[Path], inputs: GraphInputs, options: ImageOptions) -> Stream:
+    decoder = _Decoder(inputs, options)
+    stream = file_stream(lambda: (decoder.item(*each) for each in _records(files)), inputs)
+    if stream.count and not decoder.has_read_images:
+        options.refuse_for(files[0])
+    return stream
+
+
+def _records(files: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
+    for path in files:
+        compression = "GZIP" if ".gz" in path.name.lower() else ""
+        try:
+            with deprecation.silence():  # Its successor, tf.data, cannot be read in graph mode.
+                records = tf.compat.v1.io.tf_record_iterator(str(path), compression)
+            for index, record in enumerate(records):
+                yield f"{path}, record {index},", record
+        except tf.errors.DataLossError:
+            raise InputError(
+                f"{path} is truncated, corrupt or not a TFRecord file: write it again, "
+                "with a name that ends in .gz only if it is compressed with GZIP"
+            ) from None
+        except tf.errors.OpError as error:
+            raise InputError(f"{path} cannot be read: {error.message}") from None
+
+
+class _Decoder:
+    def __init__(self, inputs: GraphInputs, options: ImageOptions) -> None:
+        self.has_read_images = False
+        self._inputs, self._options = inputs, options
+        graph = inputs.graph
+        parsers = [node for node in graph.nodes.values() if _parses_examples(graph, [node])]
+        parsed = graph.ancestors(edge for node in parsers for edge in node.input)
+        self._parsed = [n for n in inputs.placeholders if n in parsed and inputs.is_string(n)]
+
+    def item(self, where: str, record: bytes) -> Item:
+        item = dict.fromkeys(self._parsed, np.array(record, object))
+        if others := [name for name in self._inputs.placeholders if name not in item]:
+            try:
+                example = tf.train.Example.FromString(record)
+            except DecodeError:
+                raise InputError(
+                    f"{where} is not a tf.train.Example: write each sample as one"
+                ) from None
+            features = {tensor_name(k): v for k, v in example.features.feature.items()}
+            for name in others:
+                value = self._value(where, name, self._feature(where, name, features))
+                item[name] = self._inputs.to_array(where, name, value)
+        return where, item
+
+    def _feature(
+        self, where: str, name: str, features: Mapping[str, tf.train.Feature]
+    ) -> tf.train.Feature:
+        keys = [name]
+        if len(self._inputs.placeholders) == 1:
+            keys += features if len(features) == 1 else _IMAGE_KEYS
+        for key in keys:
+            if key in features:
+                return features[key]
+        raise InputError(
+            f"{where} has no feature for the input {name!r}, only {sorted(features)}: "
+            "key the features by input name"
+        )
+
+    def _value(self, where: str, name: str, feature: tf.train.Feature) -> np.ndarray:
+        if numbers := feature.float_list.value:
+            return self._shaped(where, name, np.array(numbers, np.float32))
+        if numbers := feature.int64_list.value:
+            return self._shaped(where, name, np.array(numbers, np.int64))
+        strings = list(feature.bytes_list.value)
+        if strings and self._inputs.is_string(name):
+            if len(strings) == 1 and not self._inputs.shape(name):
+                return np.array(strings[0], object)
+            return self._shaped(where, name, np.array(strings, object))
+        if len(strings) != 1:
+            raise InputError(
+                f"{where} has {len(strings)} values for {name!r}: "
+                "give a list of numbers, or one image or serialized tensor"
+            )
+        return self._decoded(where, name, strings[0])
+
+    def _shaped(self, where: str, name: str, values: np.ndarray) -> np.ndarray:
+        """A flat list is one sample, or else all of an input that has no open size."""
+        shape = self._inputs.shape(name)
+        if shape is None or shape == (None,):
+            return values.reshape(1, -1)
+        for sizes in (shape[1:], shape):
+            known, open_sizes = math.prod(filter(None, sizes)), sizes.count(None)
+            if open_sizes > 1:
+                raise InputError(
+                    f"{where} has a flat list for {name!r}, whose shape {spelled(shape)} leaves "
+                    "several sizes open: store it with tf.io.serialize_tensor"
+                )
+            if values.size % known == 0 if open_sizes else values.size == known:
+                return values.reshape([size or -1 for size in sizes])
+            if shape and not shape[0]:
+                break
+        raise InputError(
+            f"{where} has {values.size} values for {name!r}, which takes {spelled(shape)}: "
+            "store one sample of that shape in each record"
+        )
+
+    def _decoded(self, where: str, name: str, data: bytes) -> np.ndarray:
+        refusal = InputError(
+            f"{where} has bytes for {name!r} that are neither a tensor nor an image that suits "
+            f"{spelled(self._inputs.shape(name))}: use tf.io.serialize_tensor, or a list of numbers"
+        )
+        if data.startswith(_TENSOR_START):
+            try:
+                return tf.make_ndarray(TensorProto.FromString(data))
+            except (DecodeError, TypeError, ValueError, KeyError):
+                raise refusal from None
+        read_image = self._inputs.image_reader(name, self._options)
+        if read_image is None:
+            raise refusal
+        self.has_read_images = True
+        try:
+            return read_image(data)
+        except InputError:
+            raise refusal from None
+
+
+def _parses_examples(graph: Graph, nodes: Iterable[NodeDef], seen: tuple[str, ...] = ()) -> bool:
+    """Whether one of the nodes does, itself or in a function that it calls."""
+    for node in nodes:
+        if _PARSER.fullmatch(node.op):
+            return True
+        for name in (node.op, *(value.func.name for value in node.attr.values())):
+            function = None if name in seen else graph.functions.get(name)
+            if function and _parses_examples(graph, function.node_def, (*seen, name)):
+                return True
+    return False
