@@ -427,3 +427,13 @@ def test_bad_data_is_refused_in_one_line(make, message):
 def test_data_that_cannot_take_the_inputs_shape_is_refused(make, shape, message):
     with pytest.raises(InputError, match=message):
         samples(make(), shape)
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
+def test_a_cut_anywhere_in_a_record_is_noticed(name):
+    whole = Path(records([[1.0, 2.0], [3.0, 4.0]], name)).read_bytes()
+    # A plain file that ends between two records is a valid one.
+    for size in set(range(1, len(whole))) - {len(whole) // 2}:
+        Path(name).write_bytes(whole[:size])
+        with pytest.raises(InputError, match="truncated"):
+            samples(name, (None, 2))

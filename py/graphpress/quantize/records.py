@@ -1,7 +1,10 @@
 """Calibration data from TFRecord files of tf.train.Example."""
 
+import gzip
 import math
+import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -23,6 +26,7 @@ _SHARD = r"-\d+-of-\d+"
 _NAME = re.compile(rf"(.*\.(tfrecords?|tfrec|records?)(\.gz)?({_SHARD})?|[^.]+{_SHARD})(\.gz)?")
 _PARSER = re.compile(r"Parse(Single)?(Sequence)?Example(V2)?")
 _IMAGE_KEYS = ("image/encoded", "image")
+_FRAME_BYTES = 16  # Around each record: its length, and two checksums.
 _TENSOR_START = b"\x08"  # The tag of a TensorProto's dtype. No image format starts so.
 
 
@@ -40,13 +44,18 @@ def record_stream(files: Sequence[Path], inputs: GraphInputs, options: ImageOpti
 
 def _records(files: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
     for path in files:
-        compression = "GZIP" if ".gz" in path.name.lower() else ""
+        is_gzip, end = ".gz" in path.name.lower(), 0
         try:
             with deprecation.silence():  # Its successor, tf.data, cannot be read in graph mode.
-                records = tf.compat.v1.io.tf_record_iterator(str(path), compression)
+                records = tf.compat.v1.io.tf_record_iterator(str(path), "GZIP" if is_gzip else "")
             for index, record in enumerate(records):
+                end += len(record) + _FRAME_BYTES
                 yield f"{path}, record {index},", record
-        except tf.errors.DataLossError:
+            # TensorFlow takes a cut in or just before a record's header for the end of the file.
+            with gzip.open(path) if is_gzip else path.open("rb") as file:
+                if file.seek(0, os.SEEK_END) != end:
+                    raise EOFError
+        except (tf.errors.DataLossError, EOFError, gzip.BadGzipFile, zlib.error):
             raise InputError(
                 f"{path} is truncated, corrupt or not a TFRecord file: write it again, "
                 "with a name that ends in .gz only if it is compressed with GZIP"
