@@ -11,7 +11,16 @@ namespace {
 enum GraphDefField { kNode = 1 };
 enum NodeDefField { kName = 1, kOp = 2, kInput = 3, kAttr = 5 };
 enum MapEntryField { kKey = 1, kValue = 2 };
-enum AttrField { kList = 1, kString = 2, kInt = 3, kBool = 5, kType = 6, kShape = 7, kTensor = 8 };
+enum AttrField {
+  kList = 1,
+  kString = 2,
+  kInt = 3,
+  kFloat = 4,
+  kBool = 5,
+  kType = 6,
+  kShape = 7,
+  kTensor = 8
+};
 enum ShapeField { kDim = 2, kUnknownRank = 3, kDimSize = 1 };
 enum TensorField { kDtype = 1, kTensorShape = 2, kContent = 4 };
 
@@ -51,6 +60,12 @@ Message Node::Attribute(std::string_view attribute) const {
 }
 
 int64_t Node::Int(std::string_view attribute) const { return Attribute(attribute).Int(kInt); }
+
+float Node::Float(std::string_view attribute) const { return Attribute(attribute).Float(kFloat); }
+
+std::vector<float> Node::FloatsIfAny(std::string_view attribute) const {
+  return Has(attribute) ? Attribute(attribute).Child(kList).Floats(kFloat) : std::vector<float>();
+}
 
 bool Node::Bool(std::string_view attribute) const { return Attribute(attribute).Int(kBool); }
 

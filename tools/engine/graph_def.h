@@ -33,6 +33,7 @@ class Node {
 
   // These throw if the node lacks the attribute.
   int64_t Int(std::string_view attribute) const;
+  float Float(std::string_view attribute) const;
   bool Bool(std::string_view attribute) const;
   int64_t TypeNumber(std::string_view attribute) const;
   std::string_view String(std::string_view attribute) const;
@@ -41,6 +42,8 @@ class Node {
   std::optional<Shape> ShapeOf(std::string_view attribute) const;
   // The data stays in the serialized bytes, so it may be unaligned. It must be in tensor_content.
   Tensor TensorOf(std::string_view attribute) const;
+
+  std::vector<float> FloatsIfAny(std::string_view attribute) const;
 
   std::string name;
   std::string op;

@@ -5,10 +5,11 @@
 namespace graphpress {
 
 DataType ToDataType(int64_t number) {
-  for (DataType type : {DataType::kFloat, DataType::kInt32, DataType::kUint8, DataType::kInt8}) {
+  for (DataType type :
+       {DataType::kFloat, DataType::kInt32, DataType::kUint8, DataType::kInt8, DataType::kInt64}) {
     if (number == static_cast<int>(type)) return type;
   }
-  Fail("data type ", number, " is not float32, int32, uint8 or int8");
+  Fail("data type ", number, " is not float32, int32, int64, uint8 or int8");
 }
 
 const char* TypeName(DataType type) {
@@ -17,6 +18,8 @@ const char* TypeName(DataType type) {
       return "float32";
     case DataType::kInt32:
       return "int32";
+    case DataType::kInt64:
+      return "int64";
     case DataType::kUint8:
       return "uint8";
     default:
@@ -25,6 +28,7 @@ const char* TypeName(DataType type) {
 }
 
 int ElementBytes(DataType type) {
+  if (type == DataType::kInt64) return 8;
   return type == DataType::kFloat || type == DataType::kInt32 ? 4 : 1;
 }
 

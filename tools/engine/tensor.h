@@ -8,7 +8,7 @@
 namespace graphpress {
 
 // Numbered as in TensorFlow.
-enum class DataType { kFloat = 1, kInt32 = 3, kUint8 = 4, kInt8 = 6 };
+enum class DataType { kFloat = 1, kInt32 = 3, kUint8 = 4, kInt8 = 6, kInt64 = 9 };
 
 // Throws for a type that the engine lacks.
 DataType ToDataType(int64_t number);

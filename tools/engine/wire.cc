@@ -89,6 +89,16 @@ std::vector<int64_t> Message::Ints(int field) const {
   return values;
 }
 
+std::vector<float> Message::Floats(int field) const {
+  std::vector<float> values;
+  for (std::string_view packed : AllBytes(field)) {
+    for (; packed.size() >= sizeof(float); packed.remove_prefix(sizeof(float))) {
+      std::memcpy(&values.emplace_back(), packed.data(), sizeof(float));
+    }
+  }
+  return values;
+}
+
 std::vector<std::string_view> Message::AllBytes(int field) const {
   std::vector<std::string_view> values;
   for (const Field& found : fields_) {

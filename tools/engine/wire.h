@@ -24,6 +24,7 @@ class Message {
   Message Child(int field) const { return Message(Bytes(field)); }
 
   std::vector<int64_t> Ints(int field) const;
+  std::vector<float> Floats(int field) const;
   std::vector<std::string_view> AllBytes(int field) const;
   std::vector<Message> Children(int field) const;
 

@@ -29,12 +29,15 @@ cc_library(
         "dispatch.h",
         "packing.h",
     ],
-    copts = ["-O3"],
+    copts = [
+        "-O3",
+        "-Wno-psabi",  # Wide vectors are passed only within one file.
+    ],
     visibility = [
         "//tests:__subpackages__",
         "//tools/engine:__pkg__",
     ],
-    deps = [":interface"] + select({
+    deps = [":simd"] + select({
         "@platforms//cpu:x86_64": [":" + name for name in X86_SETS],
         "//conditions:default": [],
     }),

@@ -28,8 +28,31 @@ struct Output {
   float high;
 };
 
+// An activation that is more than a clamp. simd/curves.h has the formulas.
+enum class Curve : uint8_t {
+  kNone,
+  kPrelu,
+  kSigmoid,
+  kTanh,
+  kSwish,
+  kHardSigmoid,
+  kHardSwish,
+  kGelu,
+  kGeluTanh,
+};
+
+// Turns a real value of channel c into a result: curve(value) * gains[c] + zero_point.
+// The arrays may be overread like an epilogue's. Without a curve or gains, the value is the result.
+struct Bend {
+  Curve curve;
+  const float* slopes;  // Below zero, for kPrelu.
+  const float* gains;
+  float zero_point;
+};
+
 // Turns the integer sum of channel c into a result:
 //   float(sum + initial_sums[c]) * multipliers[c] + offsets[c] + residual * residual_multiplier
+// and then bends it. A row's scale, if it has one, multiplies the float sum first.
 // The three arrays may be read kOverreadBytes elements past the last channel.
 struct Epilogue {
   const int32_t* initial_sums;
@@ -41,6 +64,7 @@ struct Epilogue {
   // Whether every result is sure to fit int32, so that clamping can wait for the packed codes.
   bool fits_int32;
   uint8_t low_code, high_code;
+  Bend bend;
 };
 
 // What a GEMM kernel keeps in registers, from which its packing follows.
@@ -89,6 +113,7 @@ struct GemmTask {
   bool prefetches;  // Whether the weights that follow the panel should be fetched meanwhile.
   Epilogue epilogue;
   ptrdiff_t output_stride;
+  const float* row_scales;  // Null, or one for each row. They need a bend with gains.
 };
 
 // Winograd's F(4x4, 3x3) turns 6x6 input pixels into 36 planes, multiplies each plane by its own
@@ -149,6 +174,53 @@ struct Operand {
   float multiplier;
 };
 
+// bend(input[i] * multipliers[i] + offsets[i]), with an element of each array for each input.
+struct ActivationTask {
+  const void* input;
+  bool reads_floats;  // Or else codes.
+  const float* multipliers;
+  const float* offsets;
+  Bend bend;
+  int count;
+  Output output;
+};
+
+// Four pixels, each to be multiplied by its weight.
+struct Corners {
+  const uint8_t* codes[4];
+  float weights[4];
+  int32_t zero_point;
+};
+
+enum class Arithmetic : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
+
+struct FloatOperand {
+  const float* values;
+  bool repeats;  // One value stands for all.
+};
+
+// Some rows of A times a panel of B. Each sum runs in order of depth, and is then scaled.
+struct FloatGemmTask {
+  const float* a;
+  ptrdiff_t a_row_stride, a_depth_stride;
+  const float* panel;  // [depth][FloatKernels::panel_columns]
+  int rows, depth, columns;
+  float scale;
+  float* output;
+  ptrdiff_t output_stride;
+};
+
+// They read and write exactly `count` values. simd/floats.h has the formulas.
+struct FloatKernels {
+  int panel_columns;
+  void (*gemm)(const FloatGemmTask& task);
+  void (*arithmetic)(Arithmetic operation, FloatOperand a, FloatOperand b, int count,
+                     float* output);
+  void (*softmax)(const float* input, int count, float* output);
+  void (*layer_norm)(const float* input, const float* gamma, const float* beta, float epsilon,
+                     int count, float* output);
+};
+
 struct Range {
   float low;
   float high;
@@ -188,10 +260,17 @@ struct Kernels {
   // input[i] * multipliers[i] + offsets[i]; the last two may be overread like an epilogue's.
   void (*quantize)(const float* input, const float* multipliers, const float* offsets, int count,
                    const Output& output);
+  // input[i] * multiplier + offset
+  void (*quantize_evenly)(const float* input, float multiplier, float offset, int count,
+                          const Output& output);
+  void (*activate)(const ActivationTask& task);
+  // ((a + b) + (c + d)) + offset
+  void (*blend)(const Corners& corners, float offset, int count, const Output& output);
   // The smallest range that holds zero and every finite input.
   Range (*find_range)(const float* input, int count);
   // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
   int64_t (*run_at_peak)(int rounds);
+  FloatKernels floats;
 };
 
 extern const Kernels kReferenceKernels;

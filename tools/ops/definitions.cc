@@ -1,6 +1,7 @@
 // _quantized_ops.so: the ops' names, inputs and attributes. docs/ops.md describes them.
 //
-// Released graphs depend on all of this. An op may gain attributes with defaults, and nothing else.
+// Released graphs depend on all of this. An op may gain attributes with defaults, and an attribute
+// may gain values; nothing else may change.
 
 #include <cstdio>
 #include <memory>
@@ -61,15 +62,29 @@ bool DefineOps() {
   const char* result = "output: out_type";
   const char* codes = "output: uint8";
 
-  const Specs weighted_inputs = rescaled_input + Specs{"filter: int8", "filter_scales: float",
-                                                       "bias: float", "residual: residuals * uint8",
-                                                       "residual_quantization: residuals * float"};
-  const Specs weighted = Specs{"residuals: int >= 0"} + activation + out_type;
+  const Specs any_activation = {
+      "activation: {'NONE', 'RELU', 'RELU6', 'PRELU', 'SIGMOID', 'TANH', 'SWISH', 'HARD_SIGMOID', "
+      "'HARD_SWISH', 'GELU', 'GELU_TANH'} = 'NONE'"};
+  const Specs curve = {"slopes: list(float) = []", "gains: list(float) = []"};
+  const Specs weights = {"filter: int8", "filter_scales: float", "bias: float",
+                         "residual: residuals * uint8", "residual_quantization: residuals * float"};
+  const Specs weighted_inputs = rescaled_input + weights;
+  const Specs weighted = Specs{"residuals: int >= 0"} + any_activation + out_type + curve;
   Define("Int8Conv2D", weighted_inputs, result,
          filter_window + Specs{"groups: int = 1"} + weighted);
   Define("Int8DepthwiseConv2D", weighted_inputs, result, filter_window + weighted);
   Define("Int8MatMul", weighted_inputs, result, weighted);
+  const Specs quantizations = {"input_quantization: float", "output_quantization: float"};
+  Define(
+      "Int8RowMatMul", Specs{"input: float"} + quantizations + weights, result,
+      weighted + Specs{"input_multipliers: list(float) = []", "input_offsets: list(float) = []"});
+  Define("Int8Embedding", {"ids: Tids", "table: int8", "row_scales: float"}, "output: float",
+         {"Tids: {int32, int64}"});
 
+  const Specs either_type = {"T: {uint8, float} = DT_UINT8"};
+  Define("Int8Activation",
+         Specs{"input: T"} + quantizations + Specs{"multiplier: float", "offset: float"}, result,
+         either_type + any_activation + out_type + curve, ShapeOfFirstInput);
   for (const char* name : {"Int8Add", "Int8Mul"}) {
     Define(name,
            {"a: uint8", "a_quantization: float", "b: uint8", "b_quantization: float",
@@ -84,7 +99,28 @@ bool DefineOps() {
          {"inputs: N * uint8", "input_quantizations: N * float", "output_quantization: float"},
          result, Specs{"N: int >= 1", "axis: int"} + out_type);
   Define("Int8Pad", input, codes, {"paddings: list(int)"});
-  Define("Int8Reshape", {"input: uint8", "shape: int32"}, codes, {});
+  Define("Int8Reshape", {"input: T", "shape: int32"}, "output: T",
+         either_type + Specs{"kept_axes: int = 0"});
+  const auto define_move = [&](const char* name, const Specs& attributes) {
+    Define(name, {"input: T"}, "output: T", attributes + either_type);
+  };
+  define_move("Int8Transpose", {"perm: list(int)"});
+  define_move("Int8Slice", {"begin: list(int)", "end: list(int)", "strides: list(int)"});
+  define_move("Int8Tile", {"multiples: list(int)"});
+  define_move("Int8DepthToSpace", {"block_size: int"});
+  const Specs sampling = {"size: list(int)", "relative: bool", "align_corners: bool",
+                          "half_pixel_centers: bool"};
+  define_move("Int8ResizeNearest", sampling);
+  Define("Int8ResizeBilinear", rescaled_input, result, sampling + out_type);
+
+  const char* floats = "output: float";
+  Define("Int8Arithmetic", {"a: float", "b: float"}, floats,
+         {"operation: {'ADD', 'SUB', 'MUL', 'DIV'}"});
+  Define("Int8BatchMatMul", {"a: float", "b: float"}, floats,
+         {"adj_x: bool", "adj_y: bool", "scale: float"});
+  Define("Int8Softmax", {"input: float"}, floats, {}, ShapeOfFirstInput);
+  Define("Int8LayerNorm", {"input: float", "gamma: float", "beta: float"}, floats,
+         {"epsilon: float"}, ShapeOfFirstInput);
 
   Define("Int8Quantize",
          {"input: float", "output_quantization: float", "multiplier: float", "offset: float"},
@@ -94,7 +130,7 @@ bool DefineOps() {
 
   Define("Int8Region", {"inputs: input_types"}, "outputs: output_types",
          {"format_version: int", "graph: string", "input_names: list(string)",
-          "output_names: list(string)", "input_types: list({float, uint8}) >= 0",
+          "output_names: list(string)", "input_types: list({float, uint8, int32, int64}) >= 0",
           "output_types: list({float, uint8})"});
   return true;
 }

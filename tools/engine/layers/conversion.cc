@@ -29,7 +29,7 @@ class Quantize : public Layer {
     output = {format_.type(), shape};
     // The kernel takes a factor for each element, so they are written out for a whole chunk.
     const int64_t channels = std::max(multiplier_.size(), offset_.size());
-    const int64_t chunk = channels * (channels < 1024 ? RoundUp(512 / channels + 1, 64) : 1);
+    const int64_t chunk = ChunkOfRows(channels);
     std::vector<float> multipliers(chunk + kOverreadBytes), offsets(multipliers.size());
     return {[=, &output, prepared = Quantization()](const Workers& workers) mutable {
       const Quantization to = Quantization::Read(*inputs[1]);
@@ -106,9 +106,6 @@ class FindQuantization : public Layer {
   }
 
  private:
-  // Keeps products of scales clear of denormals, which some CPUs flush to zero.
-  static constexpr float kSmallestScale = 1e-18f;
-
   const Kernels& kernels_;
 };
 

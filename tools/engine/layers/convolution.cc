@@ -45,7 +45,9 @@ class Convolution : public Layer {
         outputs_(filter_shape[3]),
         constants_(source, outputs_),
         weight_count_(ElementCount(filter_shape)),
-        filter_(Pack(source.constants[0]->As<int8_t>(), filter_shape, groups, groups_, kernels_)) {}
+        filter_(Pack(source.constants[0]->As<int8_t>(), filter_shape, groups, groups_, kernels_)) {
+    if (constants_.scales_rows) row_quantizer_.emplace(source, channels_);
+  }
 
   Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Shape& shape = inputs.at(0)->shape;
@@ -57,8 +59,15 @@ class Convolution : public Layer {
     // Where each output pixel needs just its own input pixel, the whole batch is one long row.
     const Window window = window_.Over(
         window_.IsPointwise() ? Shape{1, 1, output.Size() / outputs_, channels_} : shape);
-    ConvolutionJob job = {
-        kernels_, filter_, window, groups_, outputs_, *inputs[0], std::move(epilogue), threads};
+    ConvolutionJob job = {kernels_,
+                          filter_,
+                          window,
+                          groups_,
+                          outputs_,
+                          *inputs[0],
+                          std::move(epilogue),
+                          threads,
+                          row_quantizer_ ? &*row_quantizer_ : nullptr};
     const bool transforms =
         AllowsWinograd() && WinogradCycles(job) * kLeastWinogradGain < GemmCycles(job);
     Step step = transforms ? MakeWinogradStep(std::move(job), TransformedFilter())
@@ -97,6 +106,7 @@ class Convolution : public Layer {
   ChannelConstants constants_;
   int64_t weight_count_;
   PackedFilter filter_;
+  std::optional<RowQuantizer> row_quantizer_;
   mutable std::mutex mutex_;
   mutable std::optional<WinogradFilter> winograd_filter_;  // Made for the first shape that gains.
 };

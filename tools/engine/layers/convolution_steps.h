@@ -3,6 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_
 
+#include "tools/engine/layers/row_quantizer.h"
 #include "tools/engine/layers/weighted.h"
 #include "tools/engine/layers/window.h"
 #include "tools/kernels/packing.h"
@@ -23,6 +24,7 @@ struct ConvolutionJob {
   const Tensor& input;
   EpilogueCache epilogue;
   int threads;
+  const RowQuantizer* row_quantizer;  // Null if the input is codes.
 };
 
 // A matrix product whose rows are the output pixels' windows.

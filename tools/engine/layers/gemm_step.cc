@@ -1,5 +1,6 @@
 // A convolution as a matrix product. The windows of one block of pixels at a time are gathered into
-// rows, which then serve every panel. A pointwise layer's input already is those rows.
+// rows, which then serve every panel. A pointwise layer's input already is those rows,
+// unless it is floats, which are quantized in the place of gathering.
 
 #include "tools/engine/layers/convolution_steps.h"
 #include "tools/engine/layers/gather.h"
@@ -17,7 +18,7 @@ class GemmStep {
   explicit GemmStep(ConvolutionJob job)
       : job_(std::move(job)),
         group_inputs_(job_.window.channels / job_.groups),
-        gathers_(!job_.window.IsPointwise()),
+        gathers_(!job_.window.IsPointwise() || job_.row_quantizer),
         measures_(job_.kernels.measure_energies &&
                   job_.outputs / job_.groups >= kLeastChannelsToMeasure),
         stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
@@ -28,10 +29,14 @@ class GemmStep {
              job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows},
             job_.threads),
         energy_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerEnergy) * sizeof(Energies),
-                              kCacheLineBytes)) {}
+                              kCacheLineBytes)),
+        gathered_bytes_(gathers_ ? tiling_.max_rows() * stride_ : 0) {}
 
   size_t scratch_bytes() const {
-    return Tiling::ScratchBytes(energy_bytes_ + (gathers_ ? tiling_.max_rows() * stride_ : 0));
+    const size_t float_bytes = job_.row_quantizer ? tiling_.max_rows() * sizeof(float) +
+                                                        job_.row_quantizer->scratch_bytes()
+                                                  : 0;
+    return Tiling::ScratchBytes(energy_bytes_ + gathered_bytes_ + float_bytes);
   }
 
   void operator()(const Workers& workers) {
@@ -47,6 +52,8 @@ class GemmStep {
     const uint8_t zero_point = job_.epilogue.input_zero_point();
     Energies* energies = measures_ ? reinterpret_cast<Energies*>(scratch) : nullptr;
     uint8_t* gathered = scratch + energy_bytes_;
+    float* row_scales =
+        job_.row_quantizer ? reinterpret_cast<float*>(gathered + gathered_bytes_) : nullptr;
     // After a thread's first block, small weights are in its cache.
     const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
     for (int i = task.first_panel; i < task.end_panel; ++i) {
@@ -56,7 +63,14 @@ class GemmStep {
                          task.rows};
       if (prepared_group != placed.group) {
         prepared_group = placed.group;
-        if (gathers_) {
+        if (row_scales) {
+          const float* floats = job_.input.As<float>() + task.first_row * group_inputs_;
+          for (int row = 0; row < task.rows; ++row, floats += group_inputs_) {
+            uint8_t* codes = gathered + row * stride_;
+            row_scales[row] =
+                (*job_.row_quantizer)(floats, zero_point, codes, row_scales + task.rows);
+          }
+        } else if (gathers_) {
           GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
                         {gathered, stride_, job_.filter.row_pitch()});
         }
@@ -66,7 +80,7 @@ class GemmStep {
       const int channel = placed.first_channel;
       job_.kernels.gemm({rows, zero_point, energies, placed.panel, prefetches,
                          Advance(epilogue, channel, task.first_row * job_.outputs + channel),
-                         job_.outputs});
+                         job_.outputs, row_scales});
     }
   }
 
@@ -75,7 +89,7 @@ class GemmStep {
   bool gathers_, measures_;
   ptrdiff_t stride_;
   Tiling tiling_;
-  size_t energy_bytes_;
+  size_t energy_bytes_, gathered_bytes_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Concat, Pad and Reshape: layers that move codes.
+// Concat, Pad and Reshape: layers that move values in order.
 
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/operands.h"
@@ -141,32 +141,45 @@ class Pad : public Layer {
   std::vector<int64_t> paddings_;
 };
 
+// The shape is that of the axes after the first `kept_axes`.
 class Reshape : public Layer {
  public:
-  explicit Reshape(const LayerSource& source) {
+  explicit Reshape(const LayerSource& source)
+      : kept_axes_(source.node.Has("kept_axes") ? source.node.Int("kept_axes") : 0) {
     CheckType(*source.constants[0], DataType::kInt32, "the shape");
     const std::vector<int32_t> sizes = CopyValues<int32_t>(*source.constants[0]);
     shape_.assign(sizes.begin(), sizes.end());
   }
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
-    CheckInputs(inputs, {Role::kCodes});
+    CheckInputs(inputs, {Role::kCodesOrFloats});
     const Tensor& input = *inputs[0];
-    output = {DataType::kUint8, shape_};
+    Require(kept_axes_ >= 0 && kept_axes_ <= static_cast<int64_t>(input.shape.size()), "shape ",
+            ToString(input.shape), " cannot keep ", kept_axes_, " axes");
+    const auto rest = input.shape.begin() + kept_axes_;
+    output = {input.type, shape_};
     const auto inferred = std::find(output.shape.begin(), output.shape.end(), -1);
     if (inferred != output.shape.end()) {
       *inferred = 1;
-      *inferred = input.Size() / std::max<int64_t>(output.Size(), 1);
+      *inferred = ElementCount({rest, input.shape.end()}) / std::max<int64_t>(output.Size(), 1);
     }
+    output.shape.insert(output.shape.begin(), input.shape.begin(), rest);
     Require(output.Size() == input.Size(), "shape ", ToString(input.shape), " cannot become ",
             ToString(shape_));
-    return {
-        [&input, &output](const Workers&) { std::memcpy(output.data, input.data, input.Size()); }};
+    return {[&input, &output](const Workers& workers) {
+      ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
+        std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
+                    std::min(4 * end, input.Bytes()) - 4 * first);
+      });
+    }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return !shape_.empty() && shape_[0] == -1; }
+  bool KeepsImagesApart(const Inputs&) const override {
+    return kept_axes_ > 0 || (!shape_.empty() && shape_[0] == -1);
+  }
 
  private:
+  int64_t kept_axes_;
   Shape shape_;
 };
 

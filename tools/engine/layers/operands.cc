@@ -20,7 +20,9 @@ void CheckType(const Tensor& tensor, DataType type, const char* name) {
 void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles) {
   Require(inputs.size() == roles.size(), "it has the wrong number of inputs");
   for (size_t i = 0; i < roles.size(); ++i) {
-    CheckType(*inputs[i], roles[i] == Role::kCodes ? DataType::kUint8 : DataType::kFloat,
+    const bool is_codes = roles[i] == Role::kCodes ||
+                          (roles[i] == Role::kCodesOrFloats && inputs[i]->type == DataType::kUint8);
+    CheckType(*inputs[i], is_codes ? DataType::kUint8 : DataType::kFloat,
               roles[i] == Role::kQuantization ? "a quantization" : "the input");
     if (roles[i] == Role::kQuantization && inputs[i]->shape != Shape{2}) {
       Fail("a quantization is [scale, zero point], not of shape ", ToString(inputs[i]->shape));
@@ -34,14 +36,44 @@ int CheckAxis(int64_t axis, const Shape& shape) {
   return axis < 0 ? axis + rank : axis;
 }
 
+ChannelValues::ChannelValues(std::vector<float> values, const char* name)
+    : values_(std::move(values)), name_(name) {
+  Require(!values_.empty(), name, " is empty");
+  for (float value : values_) Require(std::isfinite(value), name, " holds ", value);
+}
+
+ChannelValues::ChannelValues(const Tensor& tensor, const char* name)
+    : ChannelValues((CheckType(tensor, DataType::kFloat, name), CopyValues<float>(tensor)), name) {}
+
+ChannelValues::ChannelValues(const Node& node, const char* attribute, float if_absent)
+    : ChannelValues(node.FloatsIfAny(attribute).empty() ? std::vector{if_absent}
+                                                        : node.FloatsIfAny(attribute),
+                    attribute) {}
+
+void ChannelValues::Check(const Shape& shape) const {
+  Require(size() == 1 || (!shape.empty() && size() == shape.back()), "shape ", ToString(shape),
+          " does not have the ", size(), " channels of ", name_);
+}
+
 OutputFormat::OutputFormat(const Node& node)
-    : type_(node.Has("out_type") ? ToDataType(node.TypeNumber("out_type")) : DataType::kUint8) {
+    : type_(node.Has("out_type") ? ToDataType(node.TypeNumber("out_type")) : DataType::kUint8),
+      slopes_(node, "slopes", 0),
+      gains_(node, "gains", 1) {
   Require(type_ == DataType::kUint8 || type_ == DataType::kFloat,
           "out_type must be uint8 or float32");
   const std::string_view name = node.Has("activation") ? node.String("activation") : "NONE";
-  Require(name == "NONE" || name == "RELU" || name == "RELU6", "activation '", name,
-          "' is not NONE, RELU or RELU6");
-  activation_ = {name == "NONE" ? -INFINITY : 0, name == "RELU6" ? 6 : INFINITY};
+  // In the order of Curve.
+  constexpr std::string_view kCurves[] = {"NONE",       "PRELU", "SIGMOID",
+                                          "TANH",       "SWISH", "HARD_SIGMOID",
+                                          "HARD_SWISH", "GELU",  "GELU_TANH"};
+  const bool clamps = name == "RELU" || name == "RELU6";
+  const auto* found = std::find(std::begin(kCurves), std::end(kCurves), clamps ? "NONE" : name);
+  Require(found != std::end(kCurves), "activation '", name,
+          "' is unknown to this release: upgrade graphpress");
+  curve_ = static_cast<Curve>(found - kCurves);
+  Require(curve_ != Curve::kNone || node.FloatsIfAny("gains").empty(), "activation '", name,
+          "' takes no gains");
+  activation_ = {clamps ? 0 : -INFINITY, name == "RELU6" ? 6 : INFINITY};
 }
 
 Output OutputFormat::For(const Tensor& output, const Quantization& quantization) const {

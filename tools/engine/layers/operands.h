@@ -11,6 +11,9 @@
 
 namespace graphpress {
 
+// Keeps products of scales clear of denormals, which some CPUs flush to zero.
+constexpr float kSmallestScale = 1e-18f;
+
 // real value = scale * (code - zero_point). In a graph it is a float32 tensor of these two.
 struct Quantization {
   float scale = 0;
@@ -24,7 +27,7 @@ struct Quantization {
   }
 };
 
-enum class Role { kCodes, kQuantization, kFloats };
+enum class Role { kCodes, kQuantization, kFloats, kCodesOrFloats };
 
 // Throws unless the inputs have just these roles.
 void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles);
@@ -40,22 +43,49 @@ std::vector<T> CopyValues(const Tensor& tensor) {
   return values;
 }
 
-// The attributes `out_type` and `activation`, where the op has them.
+// Finite floats: one for all channels, or one for each.
+class ChannelValues {
+ public:
+  ChannelValues(std::vector<float> values, const char* name);
+  ChannelValues(const Tensor& tensor, const char* name);
+  ChannelValues(const Node& node, const char* attribute, float if_absent);
+
+  int64_t size() const { return values_.size(); }
+  float operator[](int64_t index) const { return values_[index % values_.size()]; }
+  // Throws unless they suit a tensor of this shape.
+  void Check(const Shape& shape) const;
+
+ private:
+  std::vector<float> values_;
+  const char* name_;
+};
+
+// The attributes `out_type`, `activation`, `slopes` and `gains`, where the op has them.
 class OutputFormat {
  public:
   explicit OutputFormat(const Node& node);
 
   DataType type() const { return type_; }
   Output For(const Tensor& output, const Quantization& quantization) const;
+  Curve curve() const { return curve_; }
+  const ChannelValues& slopes() const { return slopes_; }
+  const ChannelValues& gains() const { return gains_; }
 
  private:
   DataType type_;
   Range activation_;
+  Curve curve_;
+  ChannelValues slopes_, gains_;
 };
 
 inline Output Advance(Output output, ptrdiff_t elements) {
   output.data = static_cast<char*>(output.data) + elements * (output.is_float ? sizeof(float) : 1);
   return output;
+}
+
+// The elements of a chunk that holds whole rows of channels, and repays a kernel's call.
+inline int64_t ChunkOfRows(int64_t channels) {
+  return channels * (channels < 1024 ? RoundUp(512 / channels + 1, channels % 64 ? 64 : 1) : 1);
 }
 
 // Below this many elements, simple work is not worth handing to another thread.

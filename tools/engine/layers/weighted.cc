@@ -30,8 +30,11 @@ const Tensor& CheckFilter(const LayerSource& source, size_t rank) {
 
 ChannelConstants::ChannelConstants(const LayerSource& source, int channels)
     : format(source.node),
+      scales_rows(source.node.op == "Int8RowMatMul"),
       scales(PerChannel(*source.constants[1], channels, "filter_scales")),
       bias(PerChannel(*source.constants[2], channels, "bias")) {
+  format.slopes().Check({channels});
+  format.gains().Check({channels});
   const Tensor& filter = *source.constants[0];
   std::vector<int64_t> sums(channels), magnitudes(channels);
   // Adding up in int16 for as long as that is safe is several times as fast.
@@ -68,7 +71,11 @@ EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& in
       initial_sums_(constants.scales.size() + kOverreadBytes),
       multipliers_(initial_sums_.size()),
       offsets_(initial_sums_.size()) {
-  std::vector<Role> roles = {Role::kCodes, Role::kQuantization, Role::kQuantization};
+  if (constants.scales_rows || constants.format.curve() != Curve::kNone) {
+    slopes_ = gains_ = offsets_;
+  }
+  std::vector<Role> roles = {constants.scales_rows ? Role::kFloats : Role::kCodes,
+                             Role::kQuantization, Role::kQuantization};
   if (inputs.size() > kResidual) {
     roles.insert(roles.end(), {Role::kCodes, Role::kQuantization});
     Require(inputs[kResidual]->shape == output.shape, "the residual has shape ",
@@ -83,20 +90,27 @@ Epilogue EpilogueCache::Current() {
   const Quantization output = Quantization::Read(*inputs_[kOutputQuantization]);
   const Quantization residual =
       has_residual ? Quantization::Read(*inputs_[kResidualQuantization]) : Quantization();
-  const float residual_multiplier = residual.scale / output.scale;
+  // A bend takes real values, and applies the output's quantization itself.
+  const bool bends = !gains_.empty();
+  const Quantization to = bends ? Quantization{1, 0} : output;
+  const float residual_multiplier = residual.scale / to.scale;
   if (!(input == input_ && output == output_ && residual == residual_)) {
     input_ = input, output_ = output, residual_ = residual;
-    const float offset = output.zero_point - residual.zero_point * residual_multiplier;
+    const float offset = to.zero_point - residual.zero_point * residual_multiplier;
     const size_t channels = constants_.scales.size();
     fits_int32_ = true;
     for (size_t i = 0, channel = 0; i < offsets_.size(); ++i) {
       initial_sums_[i] = -input.zero_point * constants_.weight_sums[channel];
-      multipliers_[i] = input.scale * constants_.scales[channel] / output.scale;
-      offsets_[i] = constants_.bias[channel] / output.scale + offset;
+      multipliers_[i] = input.scale * constants_.scales[channel] / to.scale;
+      offsets_[i] = constants_.bias[channel] / to.scale + offset;
       // A zero point can at most double the largest sum.
       const float largest = 2.0f * constants_.largest_sum * std::abs(multipliers_[i]) +
                             std::abs(offsets_[i]) + 255 * residual_multiplier;
       fits_int32_ &= largest < 0x1p30f;
+      if (bends) {
+        slopes_[i] = constants_.format.slopes()[channel];
+        gains_[i] = constants_.format.gains()[channel] / output.scale;
+      }
       if (++channel == channels) channel = 0;
     }
   }
@@ -104,17 +118,24 @@ Epilogue EpilogueCache::Current() {
   const auto code = [&](float bound) {
     return static_cast<uint8_t>(results.is_float ? 0 : std::nearbyint(bound));
   };
-  return {initial_sums_.data(), multipliers_.data(),
-          offsets_.data(),      has_residual ? inputs_[kResidual]->As<uint8_t>() : nullptr,
-          residual_multiplier,  results,
-          fits_int32_,          code(results.low),
-          code(results.high)};
+  return {initial_sums_.data(),
+          multipliers_.data(),
+          offsets_.data(),
+          has_residual ? inputs_[kResidual]->As<uint8_t>() : nullptr,
+          residual_multiplier,
+          results,
+          fits_int32_,
+          code(results.low),
+          code(results.high),
+          {constants_.format.curve(), slopes_.data(), bends ? gains_.data() : nullptr,
+           static_cast<float>(output.zero_point)}};
 }
 
 Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {
   epilogue.initial_sums += channels;
   epilogue.multipliers += channels;
   epilogue.offsets += channels;
+  if (epilogue.bend.gains) epilogue.bend.gains += channels, epilogue.bend.slopes += channels;
   if (epilogue.residual) epilogue.residual += elements;
   epilogue.output = Advance(epilogue.output, elements);
   return epilogue;

@@ -16,6 +16,7 @@ struct ChannelConstants {
   ChannelConstants(const LayerSource& source, int channels);
 
   OutputFormat format;
+  bool scales_rows;  // Whether the input is floats, of which each row gets a scale of its own.
   std::vector<float> scales;
   std::vector<float> bias;
   std::vector<int32_t> weight_sums;
@@ -37,7 +38,7 @@ class EpilogueCache {
   const Tensor& output_tensor_;
   Quantization input_, output_, residual_;
   std::vector<int32_t> initial_sums_;
-  std::vector<float> multipliers_, offsets_;
+  std::vector<float> multipliers_, offsets_, slopes_, gains_;
   bool fits_int32_ = false;
 };
 

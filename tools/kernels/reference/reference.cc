@@ -4,11 +4,13 @@
 #include <cmath>
 
 #include "tools/kernels/kernels.h"
+#include "tools/kernels/simd/floats.h"
 
 namespace graphpress {
 namespace {
 
 constexpr int kLanes = 8;
+using Four = float __attribute__((vector_size(16)));
 
 void Store(float value, const Output& output, ptrdiff_t index) {
   value = value < output.high ? value : output.high;  // NaN becomes `high`.
@@ -22,12 +24,20 @@ void Store(float value, const Output& output, ptrdiff_t index) {
   static_cast<uint8_t*>(output.data)[index] = static_cast<uint8_t>((value + kRounder) - kRounder);
 }
 
-void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index) {
-  float value =
-      static_cast<float>(sum + epilogue.initial_sums[channel]) * epilogue.multipliers[channel] +
-      epilogue.offsets[channel];
+float Bent(float value, const Bend& bend, int channel) {
+  value = WithCurve(bend.curve, [&](auto curve) {
+    return CurveAt<decltype(curve)::kValue>(value, bend.slopes[channel]);
+  });
+  return value * bend.gains[channel] + bend.zero_point;
+}
+
+void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index,
+            float row_scale = 1) {
+  float value = static_cast<float>(sum + epilogue.initial_sums[channel]) * row_scale *
+                    epilogue.multipliers[channel] +
+                epilogue.offsets[channel];
   if (epilogue.residual) value += epilogue.residual[index] * epilogue.residual_multiplier;
-  Store(value, epilogue.output, index);
+  Store(epilogue.bend.gains ? Bent(value, epilogue.bend, channel) : value, epilogue.output, index);
 }
 
 void Sum(const uint8_t* input, const int8_t* weights, int steps, int32_t* sums) {
@@ -44,7 +54,8 @@ void Gemm(const GemmTask& task) {
     int32_t sums[kLanes] = {};
     Sum(task.input.data + row * task.input.stride, panel.weights, panel.steps, sums);
     for (int channel = 0; channel < panel.channels; ++channel) {
-      Finish(sums[channel], task.epilogue, channel, row * task.output_stride + channel);
+      Finish(sums[channel], task.epilogue, channel, row * task.output_stride + channel,
+             task.row_scales ? task.row_scales[row] : 1);
     }
   }
 }
@@ -109,6 +120,29 @@ void Quantize(const float* input, const float* multipliers, const float* offsets
   for (int i = 0; i < count; ++i) Store(input[i] * multipliers[i] + offsets[i], output, i);
 }
 
+void QuantizeEvenly(const float* input, float multiplier, float offset, int count,
+                    const Output& output) {
+  for (int i = 0; i < count; ++i) Store(input[i] * multiplier + offset, output, i);
+}
+
+void Activate(const ActivationTask& task) {
+  for (int i = 0; i < task.count; ++i) {
+    float value = task.reads_floats ? static_cast<const float*>(task.input)[i]
+                                    : static_cast<const uint8_t*>(task.input)[i];
+    value = value * task.multipliers[i] + task.offsets[i];
+    Store(task.bend.curve == Curve::kNone ? value : Bent(value, task.bend, i), task.output, i);
+  }
+}
+
+void Blend(const Corners& corners, float offset, int count, const Output& output) {
+  for (int i = 0; i < count; ++i) {
+    const auto corner = [&](int n) {
+      return Value({corners.codes[n], corners.zero_point, corners.weights[n]}, i);
+    };
+    Store(((corner(0) + corner(1)) + (corner(2) + corner(3))) + offset, output, i);
+  }
+}
+
 Range FindRange(const float* input, int count) {
   Range range = {0, 0};
   for (int i = 0; i < count; ++i) {
@@ -135,9 +169,27 @@ int64_t RunAtPeak(int rounds) {
 }  // namespace
 
 const Kernels kReferenceKernels = {
-    "reference", {1, kLanes, 1, 1}, 4,         {1, 0},    Gemm,      nullptr,
-    nullptr,     nullptr,           Depthwise, MaxPool,   SumPool,   Rescale,
-    Add,         Multiply,          Quantize,  FindRange, RunAtPeak,
+    "reference",
+    {1, kLanes, 1, 1},
+    4,
+    {1, 0},
+    Gemm,
+    nullptr,
+    nullptr,
+    nullptr,
+    Depthwise,
+    MaxPool,
+    SumPool,
+    Rescale,
+    Add,
+    Multiply,
+    Quantize,
+    QuantizeEvenly,
+    Activate,
+    Blend,
+    FindRange,
+    RunAtPeak,
+    SimdFloats<Four>::Table(),
 };
 
 }  // namespace graphpress

@@ -68,12 +68,43 @@ class SimdElementwise {
 
   static void Quantize(const float* input, const float* multipliers, const float* offsets,
                        int count, const Output& output) {
-    const auto scale = [=](Float values, int i) {
+    MapFloats(input, count, output, [=](Float values, int i) {
       return values * Isa::LoadFloats(multipliers + i) + Isa::LoadFloats(offsets + i);
-    };
-    const int whole = count - count % kWidth;
-    Map(0, whole, output, [=](int i) { return scale(Isa::LoadFloats(input + i), i); });
-    Map(whole, count, output, [=](int i) { return scale(LoadWithin(input, i, count), i); });
+    });
+  }
+
+  static void QuantizeEvenly(const float* input, float multiplier, float offset, int count,
+                             const Output& output) {
+    MapFloats(input, count, output,
+              [=](Float values, int) { return values * multiplier + offset; });
+  }
+
+  static void Activate(const ActivationTask& task) {
+    const float *multipliers = task.multipliers, *offsets = task.offsets;
+    WithCurve(task.bend.curve, [&](auto curve) {
+      constexpr Curve kCurve = decltype(curve)::kValue;
+      const auto activate = [=, bend = task.bend](Float values, int i) {
+        values = values * Isa::LoadFloats(multipliers + i) + Isa::LoadFloats(offsets + i);
+        if (kCurve == Curve::kNone) return values;
+        values = CurveAt<kCurve>(values, Isa::LoadFloats(bend.slopes + i));
+        return values * Isa::LoadFloats(bend.gains + i) + bend.zero_point;
+      };
+      if (task.reads_floats) {
+        return MapFloats(static_cast<const float*>(task.input), task.count, task.output, activate);
+      }
+      const uint8_t* codes = static_cast<const uint8_t*>(task.input);
+      Map(0, task.count, task.output,
+          [=](int i) { return activate(Isa::ToFloat(Isa::LoadWidened(codes + i)), i); });
+    });
+  }
+
+  static void Blend(const Corners& corners, float offset, int count, const Output& output) {
+    Map(0, count, output, [=](int i) {
+      const auto corner = [&](int n) {
+        return Values({corners.codes[n], corners.zero_point, corners.weights[n]}, i);
+      };
+      return ((corner(0) + corner(1)) + (corner(2) + corner(3))) + offset;
+    });
   }
 
   static Range FindRange(const float* input, int count) {
@@ -110,6 +141,14 @@ class SimdElementwise {
       for (int i = 0; i < 4; ++i) values[i] = values_at(first + i * kLanes);
       writer.Write(values, first, Least(end - first, kWidth));
     }
+  }
+
+  template <typename Change>
+  static GRAPHPRESS_INLINE void MapFloats(const float* input, int count, const Output& output,
+                                          Change change) {
+    const int whole = count - count % kWidth;
+    Map(0, whole, output, [=](int i) { return change(Isa::LoadFloats(input + i), i); });
+    Map(whole, count, output, [=](int i) { return change(LoadWithin(input, i, count), i); });
   }
 
   static GRAPHPRESS_INLINE Float Values(const Operand& operand, int i) {

@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_EPILOGUE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_EPILOGUE_H_
 
-#include "tools/kernels/simd/common.h"
+#include "tools/kernels/simd/curves.h"
 
 namespace graphpress {
 
@@ -79,11 +79,13 @@ class Finisher {
   struct Place {
     int first_channel, channels;
     ptrdiff_t index, stride;
+    const float* row_scales = nullptr;
   };
 
   // The sums include the epilogue's initial ones.
-  static GRAPHPRESS_INLINE void Run(const Int* sums, int rows, const Epilogue& epilogue,
+  static GRAPHPRESS_INLINE void Run(Int* sums, int rows, const Epilogue& epilogue,
                                     const Place& place) {
+    if (epilogue.bend.gains) return RunBent(sums, rows, epilogue, place);
     // Each case is compiled apart, since shallow layers spend much of their time here.
     static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2][2] = {
         {{RunRows<0, 0, 0>, RunRows<0, 0, 1>}, {RunRows<0, 1, 0>, RunRows<0, 1, 1>}},
@@ -97,7 +99,46 @@ class Finisher {
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4;
 
-  template <bool kIsFloat, bool kIsPlain, bool kHasResidual>
+  // Leaves real values in the place of the sums, bends them there, and then writes them.
+  static GRAPHPRESS_NOINLINE void RunBent(Int* sums, int rows, const Epilogue& epilogue,
+                                          const Place& place) {
+    Float multipliers[kVectors], offsets[kVectors], slopes[kVectors];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      multipliers[i] = Isa::LoadFloats(epilogue.multipliers + place.first_channel + i * kLanes);
+      offsets[i] = Isa::LoadFloats(epilogue.offsets + place.first_channel + i * kLanes);
+      slopes[i] = Isa::LoadFloats(epilogue.bend.slopes + place.first_channel + i * kLanes);
+    }
+    const uint8_t* residual = epilogue.residual;
+    const float* row_scales = place.row_scales;
+    for (int row = 0; row < rows; ++row) {
+      const Float row_scale = Isa::Splat(row_scales ? row_scales[row] : 1);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        Int& sum = sums[row * kVectors + i];
+        Float value = Isa::ToFloat(sum) * row_scale * multipliers[i] + offsets[i];
+        if (residual) {
+          const uint8_t* codes = residual + place.index + row * place.stride + i * kLanes;
+          value += Isa::ToFloat(Isa::LoadWidened(codes)) * epilogue.residual_multiplier;
+        }
+        sum = Int(value);
+      }
+    }
+    WithCurve(epilogue.bend.curve, [&](auto curve) {
+      for (Int *row = sums, *end = sums + rows * kVectors; row != end; row += kVectors) {
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          row[i] = Int(CurveAt<decltype(curve)::kValue>(Float(row[i]), slopes[i]));
+        }
+      }
+    });
+    static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2] = {
+        {RunRows<0, 0, 0, 1>, RunRows<0, 1, 0, 1>}, {RunRows<1, 0, 0, 1>, RunRows<1, 1, 0, 1>}};
+    kCases[epilogue.output.is_float][place.channels == kVectors * kLanes](sums, rows, epilogue,
+                                                                          place);
+  }
+
+  template <bool kIsFloat, bool kIsPlain, bool kHasResidual, bool kIsBent = false>
   static void RunRows(const Int* sums, int rows, const Epilogue& epilogue, const Place& place) {
     constexpr int kRowsAtOnce = kIsFloat ? 1 : 4 / kVectors;  // Four vectors make one of codes.
     const Writer<Isa> writer(epilogue.output);
@@ -109,8 +150,11 @@ class Finisher {
     Float multipliers[kVectors], offsets[kVectors];
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      multipliers[i] = Isa::LoadFloats(epilogue.multipliers + place.first_channel + i * kLanes);
-      offsets[i] = Isa::LoadFloats(epilogue.offsets + place.first_channel + i * kLanes);
+      const int channel = place.first_channel + i * kLanes;
+      multipliers[i] =
+          Isa::LoadFloats((kIsBent ? epilogue.bend.gains : epilogue.multipliers) + channel);
+      offsets[i] = kIsBent ? Isa::Splat(epilogue.bend.zero_point)
+                           : Isa::LoadFloats(epilogue.offsets + channel);
     }
     ptrdiff_t index = place.index;
     const auto finish = [&](const int count) __attribute__((always_inline)) {
@@ -119,7 +163,8 @@ class Finisher {
       for (int i = 0; i < (kIsFloat ? kVectors : 4); ++i) {
         const int sum = Least(i, count * kVectors - 1), vector = sum % kVectors;
         const ptrdiff_t at = index + sum / kVectors * stride + vector * kLanes;
-        values[i] = Isa::ToFloat(sums[sum]) * multipliers[vector] + offsets[vector];
+        const Float value = kIsBent ? Float(sums[sum]) : Isa::ToFloat(sums[sum]);
+        values[i] = value * multipliers[vector] + offsets[vector];
         if (kHasResidual) {
           values[i] += Isa::ToFloat(Isa::LoadWidened(residual + at)) * residual_multiplier;
         }
@@ -128,7 +173,7 @@ class Finisher {
         }
       }
       if constexpr (!kIsFloat) {
-        const Int codes = kIsPlain
+        const Int codes = kIsPlain && !kIsBent
                               ? Isa::MinCodes(Isa::MaxCodes(RoundAndPack<Isa>(values), low), high)
                               : writer.Codes(values);
         uint8_t* to = static_cast<uint8_t*>(writer.data) + index;

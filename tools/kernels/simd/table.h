@@ -5,6 +5,7 @@
 
 #include "tools/kernels/simd/depthwise.h"
 #include "tools/kernels/simd/elementwise.h"
+#include "tools/kernels/simd/floats.h"
 #include "tools/kernels/simd/gemm.h"
 #include "tools/kernels/simd/winograd.h"
 
@@ -45,8 +46,12 @@ constexpr Kernels KernelTable(const char* name) {
           Elementwise::Add,
           Elementwise::Multiply,
           Elementwise::Quantize,
+          Elementwise::QuantizeEvenly,
+          Elementwise::Activate,
+          Elementwise::Blend,
           Elementwise::FindRange,
-          Isa::RunAtPeak};
+          Isa::RunAtPeak,
+          SimdFloats<typename Isa::Float>::Table()};
 }
 
 // The rest of an `Isa` whose ByteProduct is its one way to multiply bytes.

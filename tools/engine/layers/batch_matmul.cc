@@ -1,0 +1,92 @@
+// Products of two float tensors that are both computed at run time, as attention's are.
+
+#include "tools/engine/layers/broadcast.h"
+#include "tools/engine/layers/layers.h"
+
+namespace graphpress {
+namespace {
+
+// Enough to repay laying out the second operand, which each task does for itself.
+constexpr int kBlockRows = 192;
+constexpr int64_t kMultiplyAddsPerElement = 8;  // That take as long as one element of simple work.
+
+// The last two axes of an operand.
+struct Matrix {
+  Matrix(const Shape& shape, bool transposed)
+      : rows(shape[CheckAxis(-2, shape)]), columns(shape.back()), row_stride(columns) {
+    if (transposed) std::swap(rows, columns), std::swap(row_stride, column_stride);
+  }
+
+  int64_t rows, columns, row_stride, column_stride = 1;
+};
+
+class BatchMatMul : public Layer {
+ public:
+  explicit BatchMatMul(const LayerSource& source)
+      : kernels_(source.kernels.floats),
+        transposes_a_(source.node.Bool("adj_x")),
+        transposes_b_(source.node.Bool("adj_y")),
+        scale_(source.node.Float("scale")) {}
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kFloats, Role::kFloats});
+    const Shape &a_shape = inputs[0]->shape, &b_shape = inputs[1]->shape;
+    const Matrix a(a_shape, transposes_a_), b(b_shape, transposes_b_);
+    Require(a.columns == b.rows, "shapes ", ToString(a_shape), " and ", ToString(b_shape),
+            " cannot be multiplied");
+    const Broadcast batch({a_shape.begin(), a_shape.end() - 2},
+                          {b_shape.begin(), b_shape.end() - 2});
+    output = {DataType::kFloat, batch.shape()};
+    output.shape.insert(output.shape.end(), {a.rows, b.columns});
+    const int64_t blocks = DivideUp(a.rows, kBlockRows),
+                  tasks = ElementCount(batch.shape()) * blocks;
+    const int64_t work = std::min<int64_t>(a.rows, kBlockRows) * b.rows * b.columns;
+    const auto run = [=, &output](const Workers& workers) {
+      const auto multiply = [&](int64_t task, int64_t end, uint8_t* scratch) {
+        for (; task < end; ++task) {
+          const int64_t index = task / blocks, row = task % blocks * kBlockRows;
+          batch.ForEachRun(index, index + 1, [&](int64_t, int64_t a_index, int64_t b_index, int) {
+            const float* a_rows =
+                inputs[0]->As<float>() + a_index * a.rows * a.columns + row * a.row_stride;
+            MultiplyBlock(a, a_rows, std::min<int64_t>(a.rows - row, kBlockRows), b,
+                          inputs[1]->As<float>() + b_index * b.rows * b.columns,
+                          output.As<float>() + (index * a.rows + row) * b.columns,
+                          reinterpret_cast<float*>(scratch));
+          });
+        }
+      };
+      ForEachRange(workers, tasks, work / kMultiplyAddsPerElement, multiply);
+    };
+    return {run, b.rows * kernels_.panel_columns * sizeof(float), output.Size() * b.rows};
+  }
+
+ private:
+  void MultiplyBlock(const Matrix& a, const float* a_rows, int rows, const Matrix& b,
+                     const float* b_values, float* output, float* panel) const {
+    const int width = kernels_.panel_columns, depth = b.rows;
+    for (int64_t first = 0; first < b.columns; first += width) {
+      const int columns = std::min<int64_t>(b.columns - first, width);
+      const float* from = b_values + first * b.column_stride;
+      if (columns < width) std::fill_n(panel, int64_t{depth} * width, 0.0f);
+      for (int64_t i = 0; i < depth; ++i, from += b.row_stride) {
+        float* __restrict to = panel + i * width;
+        for (int column = 0; column < columns; ++column)
+          to[column] = from[column * b.column_stride];
+      }
+      kernels_.gemm({a_rows, a.row_stride, a.column_stride, panel, rows, depth, columns, scale_,
+                     output + first, b.columns});
+    }
+  }
+
+  const FloatKernels& kernels_;
+  bool transposes_a_, transposes_b_;
+  float scale_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeBatchMatMul(const LayerSource& source) {
+  return std::make_unique<BatchMatMul>(source);
+}
+
+}  // namespace graphpress

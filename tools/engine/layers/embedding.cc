@@ -1,0 +1,69 @@
+// Looks ids up in a table of int8 rows, each with a scale of its own.
+
+#include <cmath>
+
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+namespace {
+
+class Embedding : public Layer {
+ public:
+  explicit Embedding(const LayerSource& source)
+      : kernels_(source.kernels),
+        shape_(source.constants[0]->shape),
+        scales_(*source.constants[1], "row_scales") {
+    const Tensor& table = *source.constants[0];
+    CheckType(table, DataType::kInt8, "the table");
+    Require(shape_.size() == 2, "the table must have 2 sizes, not ", ToString(shape_));
+    scales_.Check({shape_[0]});
+    codes_ = Buffer(table.Size());
+    std::transform(table.As<uint8_t>(), table.As<uint8_t>() + table.Size(), codes_.data(),
+                   [](uint8_t weight) { return weight ^ kZeroPoint; });
+  }
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    Require(inputs.size() == 1, "it has the wrong number of inputs");
+    const Tensor& ids = *inputs[0];
+    if (ids.type != DataType::kInt64) CheckType(ids, DataType::kInt32, "the ids");
+    output = {DataType::kFloat, ids.shape};
+    output.shape.push_back(shape_[1]);
+    return {[this, &ids, &output](const Workers& workers) {
+      const int64_t count = ids.Size(), length = shape_[1];
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t id = IdAt(ids, i);
+        Require(id >= 0 && id < shape_[0], "id ", id, " is not in a table of ", shape_[0], " rows");
+      }
+      ForEachRange(workers, count, length, [&](int64_t i, int64_t end, uint8_t*) {
+        for (; i < end; ++i) {
+          const int64_t id = IdAt(ids, i);
+          kernels_.rescale({codes_.data() + id * length, kZeroPoint, scales_[id]}, 0, length,
+                           {output.As<float>() + i * length, true, -INFINITY, INFINITY});
+        }
+      });
+    }};
+  }
+
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
+ private:
+  static constexpr int kZeroPoint = 128;
+
+  static int64_t IdAt(const Tensor& ids, int64_t i) {
+    return ids.type == DataType::kInt64 ? ids.As<int64_t>()[i] : ids.As<int32_t>()[i];
+  }
+
+  const Kernels& kernels_;
+  Shape shape_;
+  ChannelValues scales_;
+  Buffer codes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeEmbedding(const LayerSource& source) {
+  return std::make_unique<Embedding>(source);
+}
+
+}  // namespace graphpress

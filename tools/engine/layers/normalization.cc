@@ -1,0 +1,80 @@
+// Softmax and layer norm, in float, along the last axis.
+
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+namespace {
+
+class RowLayer : public Layer {
+ public:
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
+ protected:
+  // The step that calls change(input, length, output) on each row.
+  template <typename Change>
+  static Step EachRow(const Inputs& inputs, Tensor& output, Change change) {
+    CheckInputs(inputs, {Role::kFloats});
+    const Tensor& input = *inputs[0];
+    const int64_t length = input.shape[CheckAxis(-1, input.shape)];
+    output = {DataType::kFloat, input.shape};
+    return {[=, &input, &output](const Workers& workers) {
+      // A value takes several passes, so fewer of them make a task.
+      ForEachRange(
+          workers, input.Size() / length, 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
+            for (; row < end; ++row) {
+              change(input.As<float>() + row * length, length, output.As<float>() + row * length);
+            }
+          });
+    }};
+  }
+};
+
+class Softmax : public RowLayer {
+ public:
+  explicit Softmax(const LayerSource& source) : kernels_(source.kernels.floats) {}
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    return EachRow(inputs, output, kernels_.softmax);
+  }
+
+ private:
+  const FloatKernels& kernels_;
+};
+
+class LayerNorm : public RowLayer {
+ public:
+  explicit LayerNorm(const LayerSource& source)
+      : kernels_(source.kernels.floats),
+        gamma_(*source.constants[0], "gamma"),
+        beta_(*source.constants[1], "beta"),
+        epsilon_(source.node.Float("epsilon")) {}
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    const Shape& shape = inputs.at(0)->shape;
+    gamma_.Check(shape);
+    beta_.Check(shape);
+    std::vector<float> gamma(shape[CheckAxis(-1, shape)]), beta(gamma);
+    for (size_t i = 0; i < gamma.size(); ++i) gamma[i] = gamma_[i], beta[i] = beta_[i];
+    return EachRow(inputs, output, [this, gamma, beta](const float* from, int count, float* to) {
+      kernels_.layer_norm(from, gamma.data(), beta.data(), epsilon_, count, to);
+    });
+  }
+
+ private:
+  const FloatKernels& kernels_;
+  ChannelValues gamma_, beta_;
+  float epsilon_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeSoftmax(const LayerSource& source) {
+  return std::make_unique<Softmax>(source);
+}
+
+std::unique_ptr<Layer> MakeLayerNorm(const LayerSource& source) {
+  return std::make_unique<LayerNorm>(source);
+}
+
+}  // namespace graphpress

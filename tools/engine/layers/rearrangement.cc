@@ -1,0 +1,241 @@
+#include "tools/engine/layers/rearrangement.h"
+
+#include "tools/engine/layers/layers.h"
+
+namespace graphpress {
+namespace {
+
+// A fixed size spares the call to memcpy.
+template <int kBytes>
+void CopyRuns(const char* from, const std::vector<int32_t>& offsets, int element_bytes,
+              size_t run_bytes, char* to) {
+  if (kBytes) run_bytes = kBytes;
+  for (const ptrdiff_t offset : offsets) {
+    std::memcpy(to, from + offset * element_bytes, run_bytes);
+    to += run_bytes;
+  }
+}
+
+auto CopierOf(size_t run_bytes) {
+  switch (run_bytes) {
+    case 1:
+      return CopyRuns<1>;
+    case 2:
+      return CopyRuns<2>;
+    case 4:
+      return CopyRuns<4>;
+    case 8:
+      return CopyRuns<8>;
+    case 16:
+      return CopyRuns<16>;
+    case 32:
+      return CopyRuns<32>;
+    case 64:
+      return CopyRuns<64>;
+    default:
+      return CopyRuns<0>;
+  }
+}
+
+void CheckRank(const Shape& values, const Shape& shape, const char* name) {
+  Require(values.size() == shape.size(), name, " ", ToString(values),
+          " does not have one value for each axis of ", ToString(shape));
+}
+
+class Transpose : public Rearrangement {
+ public:
+  explicit Transpose(const LayerSource& source) : order_(source.node.Ints("perm")) {
+    for (size_t axis = 0; axis < order_.size(); ++axis) {
+      Require(std::count(order_.begin(), order_.end(), axis) == 1, "perm ", ToString(order_),
+              " does not list each axis once");
+    }
+  }
+
+  bool KeepsImagesApart(const Inputs&) const override { return !order_.empty() && order_[0] == 0; }
+
+ private:
+  Shape OutputShape(const Shape& input) const override {
+    CheckRank(order_, input, "perm");
+    Shape shape;
+    for (int64_t axis : order_) shape.push_back(input[axis]);
+    return shape;
+  }
+
+  std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
+    std::vector<Offsets> axes;
+    for (int64_t axis : order_) axes.push_back(Spaced(input[axis], Strides(input)[axis]));
+    return axes;
+  }
+
+  Shape order_;
+};
+
+// As Python's begin:end:stride on each axis, with a positive stride.
+class Slice : public Rearrangement {
+ public:
+  explicit Slice(const LayerSource& source)
+      : begin_(source.node.Ints("begin")),
+        end_(source.node.Ints("end")),
+        steps_(source.node.Ints("strides")) {
+    for (int64_t step : steps_)
+      Require(step > 0 && step <= kMaxElements, "a stride cannot be ", step);
+  }
+
+  bool KeepsImagesApart(const Inputs&) const override {
+    return !begin_.empty() && begin_[0] == 0 && end_[0] >= kMaxElements && steps_[0] == 1;
+  }
+
+ private:
+  static int64_t Within(int64_t index, int64_t size) {
+    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
+  }
+
+  Shape OutputShape(const Shape& input) const override {
+    CheckRank(begin_, input, "begin"), CheckRank(end_, input, "end"),
+        CheckRank(steps_, input, "strides");
+    Shape shape;
+    for (size_t i = 0; i < input.size(); ++i) {
+      const int64_t length = Within(end_[i], input[i]) - Within(begin_[i], input[i]);
+      shape.push_back(DivideUp(std::max<int64_t>(length, 0), steps_[i]));
+    }
+    return shape;
+  }
+
+  std::vector<Offsets> Axes(const Shape& input, const Shape& output) const override {
+    std::vector<Offsets> axes;
+    for (const int64_t stride : Strides(input)) {
+      const size_t i = axes.size();
+      axes.push_back(Spaced(output[i], stride * steps_[i], stride * Within(begin_[i], input[i])));
+    }
+    return axes;
+  }
+
+  Shape begin_, end_, steps_;
+};
+
+class Tile : public Rearrangement {
+ public:
+  explicit Tile(const LayerSource& source) : multiples_(source.node.Ints("multiples")) {
+    ElementCount(multiples_);
+  }
+
+  bool KeepsImagesApart(const Inputs&) const override {
+    return !multiples_.empty() && multiples_[0] == 1;
+  }
+
+ private:
+  Shape OutputShape(const Shape& input) const override {
+    CheckRank(multiples_, input, "multiples");
+    Shape shape = input;
+    for (size_t i = 0; i < shape.size(); ++i) shape[i] *= multiples_[i];
+    return shape;
+  }
+
+  std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
+    std::vector<Offsets> axes;
+    for (size_t i = 0; i < input.size(); ++i) {
+      axes.insert(axes.end(), {Spaced(multiples_[i], 0), Spaced(input[i], Strides(input)[i])});
+    }
+    return axes;
+  }
+
+  Shape multiples_;
+};
+
+class DepthToSpace : public Rearrangement {
+ public:
+  explicit DepthToSpace(const LayerSource& source) : block_(source.node.Int("block_size")) {
+    Require(ElementCount({block_, block_}) > 0, "block_size must be positive");
+  }
+
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
+ private:
+  Shape OutputShape(const Shape& input) const override {
+    Require(input.size() == 4 && input[3] % (block_ * block_) == 0, "shape ", ToString(input),
+            " is not an image whose channels fill blocks of ", block_);
+    return {input[0], input[1] * block_, input[2] * block_, input[3] / (block_ * block_)};
+  }
+
+  std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
+    const int64_t run = input[3] / block_;
+    return {Spaced(input[0] * input[1], input[2] * input[3]), Spaced(block_, run),
+            Spaced(input[2], input[3]), Spaced(run, 1)};
+  }
+
+  int64_t block_;
+};
+
+}  // namespace
+
+Rearrangement::Offsets Rearrangement::Spaced(int64_t count, int64_t stride, int64_t first) {
+  Offsets offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = first + i * stride;
+  return offsets;
+}
+
+Shape Rearrangement::Strides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+Step Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) const {
+  CheckInputs(inputs, {Role::kCodesOrFloats});
+  const Tensor& input = *inputs[0];
+  output = {input.type, OutputShape(input.shape)};
+  if (output.Size() == 0) return {};
+  std::vector<Offsets> axes = Axes(input.shape, output.shape);
+
+  // The last axes that lie together in the input are one run. A row lists enough runs to repay
+  // finding its place.
+  constexpr size_t kLeastRuns = 32;
+  int64_t run = 1;
+  Offsets row = {0};
+  for (; !axes.empty() && axes.back() == Spaced(axes.back().size(), run, axes.back()[0]);
+       axes.pop_back()) {
+    row[0] += axes.back()[0];
+    run *= axes.back().size();
+  }
+  for (; !axes.empty() && row.size() < kLeastRuns && int64_t(row.size()) * run < 1024;
+       axes.pop_back()) {
+    Offsets longer;
+    for (int32_t outer : axes.back()) {
+      for (int32_t inner : row) longer.push_back(outer + inner);
+    }
+    row = std::move(longer);
+  }
+  return {[axes, row, run, &input, &output](const Workers& workers) {
+    const int64_t bytes = ElementBytes(input.type), length = run * row.size();
+    const auto copy = CopierOf(run * bytes);
+    ForEachRange(workers, output.Size() / length, length, [&](int64_t i, int64_t end, uint8_t*) {
+      for (; i < end; ++i) {
+        int64_t place = 0;
+        uint32_t rest = i;
+        for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= uint32_t(axis++->size())) {
+          place += (*axis)[rest % uint32_t(axis->size())];
+        }
+        copy(input.As<char>() + place * bytes, row, bytes, run * bytes,
+             output.As<char>() + i * length * bytes);
+      }
+    });
+  }};
+}
+
+std::unique_ptr<Layer> MakeTranspose(const LayerSource& source) {
+  return std::make_unique<Transpose>(source);
+}
+
+std::unique_ptr<Layer> MakeSlice(const LayerSource& source) {
+  return std::make_unique<Slice>(source);
+}
+
+std::unique_ptr<Layer> MakeTile(const LayerSource& source) {
+  return std::make_unique<Tile>(source);
+}
+
+std::unique_ptr<Layer> MakeDepthToSpace(const LayerSource& source) {
+  return std::make_unique<DepthToSpace>(source);
+}
+
+}  // namespace graphpress

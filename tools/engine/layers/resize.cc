@@ -1,0 +1,139 @@
+// Nearest and bilinear resizing, which sample where TensorFlow's ops do.
+
+#include <cmath>
+
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/rearrangement.h"
+
+namespace graphpress {
+namespace {
+
+class Sampling {
+ public:
+  explicit Sampling(const Node& node)
+      : size_(node.Ints("size")),
+        is_relative_(node.Bool("relative")),
+        aligns_corners_(node.Bool("align_corners")),
+        uses_centers_(node.Bool("half_pixel_centers")) {
+    Require(size_.size() == 2 && ElementCount(size_) > 0, "size must be a height and a width");
+  }
+
+  Shape OutputShape(const Shape& input) const {
+    Require(input.size() == 4 && input[1] > 0 && input[2] > 0, "shape ", ToString(input),
+            " is not an image");
+    return {input[0], size_[0] * (is_relative_ ? input[1] : 1),
+            size_[1] * (is_relative_ ? input[2] : 1), input[3]};
+  }
+
+  int64_t Nearest(int64_t index, int64_t from, int64_t to) const {
+    const float place = Place(index, from, to);
+    return std::min<int64_t>(aligns_corners_ ? std::round(place) : std::floor(place), from - 1);
+  }
+
+  struct Between {
+    int64_t first, second;
+    float share_of_second;
+  };
+
+  std::vector<Between> Neighbours(int64_t from, int64_t to) const {
+    std::vector<Between> neighbours;
+    for (int64_t index = 0; index < to; ++index) {
+      const float place = Place(index, from, to) - (uses_centers_ ? 0.5f : 0);
+      neighbours.push_back({std::clamp<int64_t>(std::floor(place), 0, from - 1),
+                            std::clamp<int64_t>(std::ceil(place), 0, from - 1),
+                            place - std::floor(place)});
+    }
+    return neighbours;
+  }
+
+ private:
+  float Place(int64_t index, int64_t from, int64_t to) const {
+    const int less = aligns_corners_ && to > 1;
+    return (index + (uses_centers_ ? 0.5f : 0)) * ((from - less) / static_cast<float>(to - less));
+  }
+
+  Shape size_;
+  bool is_relative_, aligns_corners_, uses_centers_;
+};
+
+class ResizeNearest : public Rearrangement {
+ public:
+  explicit ResizeNearest(const LayerSource& source) : sampling_(source.node) {}
+
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
+ private:
+  Shape OutputShape(const Shape& input) const override { return sampling_.OutputShape(input); }
+
+  std::vector<Offsets> Axes(const Shape& input, const Shape& output) const override {
+    const Shape strides = Strides(input);
+    std::vector<Offsets> axes = {Spaced(input[0], strides[0]), {}, {}, Spaced(input[3], 1)};
+    for (const int axis : {1, 2}) {
+      for (int64_t i = 0; i < output[axis]; ++i) {
+        axes[axis].push_back(sampling_.Nearest(i, input[axis], output[axis]) * strides[axis]);
+      }
+    }
+    return axes;
+  }
+
+  Sampling sampling_;
+};
+
+class ResizeBilinear : public Layer {
+ public:
+  explicit ResizeBilinear(const LayerSource& source)
+      : kernels_(source.kernels), format_(source.node), sampling_(source.node) {}
+
+  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kQuantization});
+    const Shape& shape = inputs[0]->shape;
+    output = {format_.type(), sampling_.OutputShape(shape)};
+    if (output.Size() == 0) return {};
+    const auto ys = sampling_.Neighbours(shape[1], output.shape[1]);
+    const auto xs = sampling_.Neighbours(shape[2], output.shape[2]);
+    return {[this, inputs, shape, ys, xs, &output](const Workers& workers) {
+      const Quantization from = Quantization::Read(*inputs[1]), to = Quantization::Read(*inputs[2]);
+      const Output results = format_.For(output, to);
+      const float multiplier = from.scale / to.scale;
+      const int64_t channels = shape[3], pitch = shape[2] * channels, length = xs.size() * channels;
+      ForEachRange(
+          workers, shape[0] * ys.size(), 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
+            for (Output place = Advance(results, row * length); row < end; ++row) {
+              const Sampling::Between& y = ys[row % ys.size()];
+              const uint8_t* image = inputs[0]->As<uint8_t>() + row / ys.size() * shape[1] * pitch;
+              const uint8_t *upper = image + y.first * pitch, *lower = image + y.second * pitch;
+              const float up = (1 - y.share_of_second) * multiplier,
+                          down = y.share_of_second * multiplier;
+              for (const Sampling::Between& x : xs) {
+                const int64_t first = x.first * channels, second = x.second * channels;
+                const float right = x.share_of_second, left = 1 - right;
+                kernels_.blend({{upper + first, upper + second, lower + first, lower + second},
+                                {up * left, up * right, down * left, down * right},
+                                from.zero_point},
+                               to.zero_point, channels, place);
+                place = Advance(place, channels);
+              }
+            }
+          });
+    }};
+  }
+
+  bool KeepsImagesApart(const Inputs&) const override { return true; }
+
+ private:
+  const Kernels& kernels_;
+  OutputFormat format_;
+  Sampling sampling_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeResizeNearest(const LayerSource& source) {
+  return std::make_unique<ResizeNearest>(source);
+}
+
+std::unique_ptr<Layer> MakeResizeBilinear(const LayerSource& source) {
+  return std::make_unique<ResizeBilinear>(source);
+}
+
+}  // namespace graphpress

@@ -1,0 +1,28 @@
+// Gives each row of floats a scale of its own, as a transformer's tokens need.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_ROW_QUANTIZER_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYERS_ROW_QUANTIZER_H_
+
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+
+class RowQuantizer {
+ public:
+  RowQuantizer(const LayerSource& source, int length);
+
+  size_t scratch_bytes() const { return RoundUp(length_ * sizeof(float), kCacheLineBytes); }
+
+  // Writes the codes of row * input_multipliers + input_offsets. Returns the smallest scale at
+  // which they fit; on a side of zero that has no codes, values saturate.
+  float operator()(const float* row, uint8_t zero_point, uint8_t* codes, float* scratch) const;
+
+ private:
+  const Kernels& kernels_;
+  int length_;
+  std::vector<float> multipliers_, offsets_;
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_ROW_QUANTIZER_H_

@@ -1,0 +1,107 @@
+// The activations that are more than a clamp, for one float or a vector of them.
+//
+// They use only operations that IEEE 754 defines exactly, so every path gives the same bits. GELU
+// is within 3e-5 of the true function, and the others within 3e-6 of their value, or of 1.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
+
+#include "tools/kernels/simd/common.h"
+
+namespace graphpress {
+namespace {
+
+template <typename T>
+GRAPHPRESS_INLINE T Filled(float value) {
+  return value - T{};
+}
+
+// NaN passes through both.
+template <typename T>
+GRAPHPRESS_INLINE T AtMost(T x, float bound) {
+  return Filled<T>(bound) < x ? Filled<T>(bound) : x;
+}
+template <typename T>
+GRAPHPRESS_INLINE T AtLeast(T x, float bound) {
+  return Filled<T>(bound) > x ? Filled<T>(bound) : x;
+}
+
+constexpr float kLog2OfE = 1.44269504f;
+// Leaves room to scale a result without meeting denormals, which are slow on some CPUs.
+constexpr float kLargestExponent = 100;
+
+// For x within kLargestExponent of zero.
+template <typename T>
+GRAPHPRESS_INLINE T TwoToThe(T x) {
+  constexpr float kRounder = (3 << 22) + 127;  // The sum's last bits are a float's exponent.
+  const T rounded = x + kRounder, rest = x - (rounded - kRounder);
+  T power;
+  if constexpr (sizeof(T) == sizeof(float)) {
+    uint32_t bits;
+    memcpy(&bits, &rounded, sizeof bits);
+    bits <<= 23;
+    memcpy(&power, &bits, sizeof bits);
+  } else {
+    typedef uint32_t Bits __attribute__((vector_size(sizeof(T))));
+    power = T(Bits(rounded) << 23);
+  }
+  // In two halves, so that fewer operations wait for each other.
+  const T square = rest * rest;
+  const T upper = (rest * 0.0559064813f + 0.240240986f) + square * 0.00958287326f;
+  return ((rest * 0.693124187f + 1.0f) + square * upper) * power;
+}
+
+// numerator / (1 + 2 ^ exponent)
+template <typename T>
+GRAPHPRESS_INLINE T Logistic(T numerator, T exponent) {
+  return numerator /
+         (TwoToThe(AtLeast(AtMost(exponent, kLargestExponent), -kLargestExponent)) + 1.0f);
+}
+
+template <Curve kCurve, typename T>
+GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
+  if constexpr (kCurve == Curve::kPrelu) {
+    return x < T{} ? x * slope : x;
+  } else if constexpr (kCurve == Curve::kSigmoid) {
+    return Logistic(Filled<T>(1), x * -kLog2OfE);
+  } else if constexpr (kCurve == Curve::kTanh) {
+    // Near zero the difference would lose its digits, and a series keeps them.
+    const T square = x * x;
+    const T series = x + x * square * (square * (2.0f / 15) - 1.0f / 3);
+    return square < Filled<T>(0.04f) ? series : Logistic(Filled<T>(2), x * (-2 * kLog2OfE)) - 1.0f;
+  } else if constexpr (kCurve == Curve::kSwish) {
+    return Logistic(x, x * -kLog2OfE);
+  } else if constexpr (kCurve == Curve::kHardSigmoid) {
+    return AtLeast(AtMost(x * (1.0f / 6) + 0.5f, 1), 0);
+  } else if constexpr (kCurve == Curve::kHardSwish) {
+    return x * CurveAt<Curve::kHardSigmoid>(x, slope);
+  } else if constexpr (kCurve == Curve::kGelu) {
+    const T square = AtMost(x * x, 36);
+    const T rest = square * (0.000703037874f * kLog2OfE) - 0.0740113199f * kLog2OfE;
+    return Logistic(x, x * (square * rest - 1.59501574f * kLog2OfE));
+  } else if constexpr (kCurve == Curve::kGeluTanh) {
+    constexpr float kFactor = -1.59576912f * kLog2OfE;
+    return Logistic(x, x * (x * x * (0.044715f * kFactor) + kFactor));
+  } else {
+    return x;
+  }
+}
+
+template <Curve kCurve>
+struct CurveTag {
+  static constexpr Curve kValue = kCurve;
+};
+
+// Calls action(CurveTag<curve>()), so that each curve's loop is compiled apart.
+template <int kIndex = 0, typename Action>
+GRAPHPRESS_INLINE auto WithCurve(Curve curve, const Action& action) {
+  if constexpr (Curve(kIndex) != Curve::kGeluTanh) {
+    if (curve != Curve(kIndex)) return WithCurve<kIndex + 1>(curve, action);
+  }
+  return action(CurveTag<Curve(kIndex)>());
+}
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_

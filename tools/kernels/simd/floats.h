@@ -1,0 +1,167 @@
+// The float kernels of a transformer, on the compiler's own vectors.
+//
+// Every path, the reference too, compiles these with its vector size. The bits never differ,
+// because a sum along a row always runs in the same eight lanes.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOATS_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOATS_H_
+
+#include "tools/kernels/simd/curves.h"
+
+namespace graphpress {
+namespace {
+
+using Eight = float __attribute__((vector_size(32)));
+
+template <typename Wide>
+class SimdFloats {
+ public:
+  static constexpr FloatKernels Table() {
+    return {kPanelColumns, Gemm<>, Calculate, Softmax, LayerNorm};
+  }
+
+ private:
+  static constexpr int kLanes = sizeof(Wide) / sizeof(float), kPanelColumns = 2 * kLanes;
+
+  template <typename T>
+  static GRAPHPRESS_INLINE T Load(const float* from) {
+    T values;
+    memcpy(&values, from, sizeof values);
+    return values;
+  }
+  template <typename T>
+  static GRAPHPRESS_INLINE void Store(float* to, T values) {
+    memcpy(to, &values, sizeof values);
+  }
+
+  // Writes value_at(i, T()) for each i, where T is a vector or, at the end, one float.
+  template <typename ValueAt>
+  static GRAPHPRESS_INLINE void Map(int count, float* output, ValueAt value_at) {
+    int i = 0;
+    for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+      const Wide first = value_at(i, Wide()), second = value_at(i + kLanes, Wide());
+      Store(output + i, first), Store(output + i + kLanes, second);
+    }
+    for (; i < count; ++i) output[i] = value_at(i, 0.0f);
+  }
+
+  // Joins all value_at(i, T()). `start` must change nothing when it is joined.
+  template <typename ValueAt, typename Join>
+  static GRAPHPRESS_INLINE float Reduce(int count, float start, ValueAt value_at, Join join) {
+    int i = 0;
+    float result = start;
+    if (count >= 16) {
+      Eight even = value_at(0, Eight()), odd = value_at(8, Eight());
+      for (i = 16; i + 16 <= count; i += 16) {
+        even = join(even, value_at(i, Eight())), odd = join(odd, value_at(i + 8, Eight()));
+      }
+      const Eight v = join(even, odd);
+      result =
+          join(join(join(v[0], v[4]), join(v[1], v[5])), join(join(v[2], v[6]), join(v[3], v[7])));
+    }
+    for (; i < count; ++i) result = join(result, value_at(i, 0.0f));
+    return result;
+  }
+  template <typename ValueAt>
+  static GRAPHPRESS_INLINE float Sum(int count, ValueAt value_at) {
+    return Reduce(count, 0, value_at, [](auto a, auto b) { return a + b; });
+  }
+  static GRAPHPRESS_INLINE auto Reader(const float* input) {
+    return [input](int i, auto type) { return Load<decltype(type)>(input + i); };
+  }
+
+  template <int kRows = 6>
+  static void Gemm(const FloatGemmTask& task) {
+    const ptrdiff_t row_stride = task.a_row_stride, depth_stride = task.a_depth_stride;
+    int row = 0;
+    for (; row + kRows <= task.rows; row += kRows) {
+      Wide sums[kRows][2] = {};
+      const float *a = task.a + row * row_stride, *b = task.panel;
+      for (int left = task.depth; left > 0; --left, a += depth_stride, b += kPanelColumns) {
+        const Wide first = Load<Wide>(b), second = Load<Wide>(b + kLanes);
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          const Wide factor = Filled<Wide>(a[i * row_stride]);
+          sums[i][0] += factor * first, sums[i][1] += factor * second;
+        }
+      }
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        float* to = task.output + (row + i) * task.output_stride;
+        const Wide first = sums[i][0] * task.scale, second = sums[i][1] * task.scale;
+        if (task.columns == kPanelColumns) {
+          Store(to, first), Store(to + kLanes, second);
+        } else {
+          const Wide both[2] = {first, second};
+          memcpy(to, both, task.columns * sizeof(float));
+        }
+      }
+    }
+    if constexpr (kRows > 1) {
+      if (row == task.rows) return;
+      FloatGemmTask rest = task;
+      rest.a += row * row_stride, rest.output += row * task.output_stride, rest.rows -= row;
+      Gemm<kRows / 3 + (kRows < 3)>(rest);
+    }
+  }
+
+  template <typename Operation>
+  static GRAPHPRESS_INLINE void Apply(FloatOperand a, FloatOperand b, int count, float* output,
+                                      Operation operation) {
+    const auto repeater = [](float value) {
+      return [value](int, auto type) { return Filled<decltype(type)>(value); };
+    };
+    const auto run = [&](auto left, auto right) {
+      Map(count, output,
+          [&](int i, auto type) { return operation(left(i, type), right(i, type)); });
+    };
+    if (a.repeats) return run(repeater(*a.values), Reader(b.values));
+    if (b.repeats) return run(Reader(a.values), repeater(*b.values));
+    run(Reader(a.values), Reader(b.values));
+  }
+
+  static void Calculate(Arithmetic operation, FloatOperand a, FloatOperand b, int count,
+                        float* output) {
+    switch (operation) {
+      case Arithmetic::kAdd:
+        return Apply(a, b, count, output, [](auto x, auto y) { return x + y; });
+      case Arithmetic::kSubtract:
+        return Apply(a, b, count, output, [](auto x, auto y) { return x - y; });
+      case Arithmetic::kMultiply:
+        return Apply(a, b, count, output, [](auto x, auto y) { return x * y; });
+      case Arithmetic::kDivide:
+        return Apply(a, b, count, output, [](auto x, auto y) { return x / y; });
+    }
+  }
+
+  static void Softmax(const float* input, int count, float* output) {
+    const float largest =
+        Reduce(count, input[0], Reader(input), [](auto a, auto b) { return a > b ? a : b; });
+    Map(count, output, [=](int i, auto type) {
+      using T = decltype(type);
+      const T exponent = (Load<T>(input + i) - largest) * kLog2OfE;
+      return exponent < Filled<T>(-kLargestExponent)
+                 ? T{}
+                 : TwoToThe(AtLeast(exponent, -kLargestExponent));
+    });
+    const float factor = 1 / Sum(count, Reader(output));
+    Map(count, output, [=](int i, auto type) { return Reader(output)(i, type) * factor; });
+  }
+
+  static void LayerNorm(const float* input, const float* gamma, const float* beta, float epsilon,
+                        int count, float* output) {
+    const float mean = Sum(count, Reader(input)) / count;
+    const auto centered = [=](int i, auto type) { return Reader(input)(i, type) - mean; };
+    const float squares =
+        Sum(count, [=](int i, auto type) { return centered(i, type) * centered(i, type); });
+    const float factor = 1 / __builtin_sqrtf(squares / count + epsilon);
+    Map(count, output, [=](int i, auto type) {
+      return centered(i, type) * factor * Reader(gamma)(i, type) + Reader(beta)(i, type);
+    });
+  }
+};
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOATS_H_
