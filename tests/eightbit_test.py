@@ -6,7 +6,6 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphpress.quantize.arithmetic import quantize_filter
 from support import (
     assert_same,
     build,
@@ -121,13 +120,13 @@ def test_fake_quant_gives_the_ranges(low, high):
 
 def test_what_stays_float_is_named_with_its_reason_and_share():
     def function(x, w):
-        y = tf.reshape(tf.tanh(w.conv(x, 4, 1), name="squash"), [-1, 144, 4])
+        y = tf.reshape(tf.sin(w.conv(x, 4, 1), name="wave"), [-1, 144, 4])
         return tf.matmul(y, y, transpose_a=True, name="gram")
 
     text = str(check_forms(build(function))[2])
     assert "Multiply-adds in 8 bits: 42.8% of 4,032" in text
-    assert "no 8-bit kernel: Tanh 'squash'" in text
-    assert "its weights are computed at run time: BatchMatMulV2 'gram' (57.1% of the" in text
+    assert "no 8-bit kernel: Sin 'wave'" in text
+    assert "its input is float: BatchMatMulV2 'gram' (57.1% of the" in text
 
 
 def around_a_float_op(x, w):
@@ -241,18 +240,6 @@ def test_random_networks_stay_near_float(blocks, calibrated, has_inner_output):
     check_forms(build(function), DATA if calibrated else None, 22)
 
 
-@given(st.integers(0, 999), st.sampled_from([(3, 3, 3, 8), (1, 1, 16, 8), (5, 9), (1, 3)]))
-def test_weights_round_to_nearest_and_no_pair_passes_128(seed, shape):
-    filter = np.float32(
-        np.random.default_rng(seed).uniform(-1, 1, shape) * np.logspace(-6, 3, shape[-1])
-    )
-    weights, scales = quantize_filter(filter, is_depthwise=False)
-    assert (np.abs(weights * scales - filter) <= 0.501 * scales).all()
-    assert (np.abs(weights).reshape(-1, shape[-1]).max(0) >= 63).all()
-    rows = np.int32(weights).reshape(shape[0] if len(shape) == 4 else 1, -1, shape[-1])
-    assert np.abs(rows[:, :-1:2] + rows[:, 1::2]).max(initial=0) <= 128
-
-
 def test_a_very_deep_layer_gets_a_scale_at_which_its_sums_fit():
     signs = np.resize(np.float32([1, -1]), (200_000, 1))
     graph_def = build(lambda x, w: tf.matmul(x, signs), (None, len(signs)))
@@ -334,7 +321,7 @@ def dense(x, w, channels):
     ],
 )
 def test_layers_that_would_be_slower_in_8_bits_stay_float(shape, layers, calibrated, loses):
-    graph_def, data = build(lambda x, w: tf.tanh(layers(tf.tanh(x), w)), shape), inputs(*shape)
+    graph_def, data = build(lambda x, w: tf.sin(layers(tf.sin(x), w)), shape), inputs(*shape)
     result, summary = quantize(graph_def, data if calibrated else None)
     assert ops(result)["Int8Region"] == (not loses)
     assert ("8 bits would be slower" in str(summary)) == loses

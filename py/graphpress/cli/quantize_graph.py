@@ -7,7 +7,7 @@ example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=lo
 from absl import flags
 
 from graphpress.cli import data_flags
-from graphpress.cli.command import load_tensorflow, required_path, run_command
+from graphpress.cli.command import load_tensorflow, optional_path, required_path, run_command
 from graphpress.errors import InputError
 from graphpress.quantize.options import Options
 
@@ -22,6 +22,27 @@ flags.DEFINE_string(
     FLAGS,
 )
 data_flags.define(FLAGS)
+flags.DEFINE_string("calibration", "auto", "Of ranges: auto, minmax, percentile, mse or kl.", FLAGS)
+flags.DEFINE_string("effort", "normal", "fast: one pass, and weights rounded to nearest.", FLAGS)
+flags.DEFINE_float(
+    "max_error",
+    None,
+    "Layers return to float until each output's error, relative to its size, is within this, such as 0.02.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_float(
+    "max_accuracy_drop",
+    None,
+    "The same, in percentage points of top-1 accuracy.",
+    flag_values=FLAGS,
+)
+flags.DEFINE_string(
+    "labels", "", "For that, each sample's class: a .npy, or one on each line.", FLAGS
+)
+flags.DEFINE_string("keep_float", "", "A regular expression for nodes that stay float.", FLAGS)
+flags.DEFINE_string("save_plan", "", "Where to write the plan, as JSON.", FLAGS)
+flags.DEFINE_string("plan", "", "A saved plan to apply.", FLAGS)
+flags.DEFINE_string("report", "", "Where to write an HTML page about the result.", FLAGS)
 flags.DEFINE_bool("regions", True, "false leaves a node per layer, for debugging.", FLAGS)
 flags.DEFINE_integer("bitdepth", 8, "For round and weights_rounded.", flag_values=FLAGS)
 flags.DEFINE_bool("quantized_input", False, "Make the float inputs quint8.", FLAGS)
@@ -51,21 +72,47 @@ def _options() -> Options:
         None if None in fallback else fallback,
         FLAGS.strip_redundant_quantization,
         FLAGS.regions,
+        FLAGS.calibration,
+        FLAGS.effort,
+        FLAGS.keep_float,
+        optional_path(FLAGS, "plan"),
+        FLAGS.max_error,
+        FLAGS.max_accuracy_drop,
+        optional_path(FLAGS, "labels"),
     )
 
 
 def _main() -> None:
     source, target = required_path(FLAGS, "input"), required_path(FLAGS, "output")
     options = _options()
+    plan, report = optional_path(FLAGS, "save_plan"), optional_path(FLAGS, "report")
+    if plan and options.mode != "eightbit":
+        raise InputError("--save_plan needs --mode=eightbit")
+    extras = [path for path in (plan, report) if path]
+    if len({path.resolve() for path in extras} - {source.resolve(), target.resolve()}) < len(
+        extras
+    ):
+        raise InputError("--save_plan and --report need files of their own: give other names")
     load_tensorflow()
 
-    from graphpress.graph.files import check_writable, write_graph
+    from graphpress.graph.files import check_writable, write_file, write_graph
 
-    check_writable(target)
+    for path in (target, *extras):
+        check_writable(path)
     job, samples = data_flags.read_job(FLAGS, source)
-    result, summary = job.run(options, samples)
-    write_graph(result, target)
-    print(f"Wrote {target} with --mode={options.mode}\n{summary}")
+    outcome = job.outcome(options, samples)
+    write_graph(outcome.graph_def, target)
+    print(f"Wrote {target} with --mode={options.mode}\n{outcome.summary}")
+    if plan:
+        write_file([outcome.plan.encode()], plan)
+        print(f"Wrote the plan to {plan}")
+    if report:
+        from graphpress.measure.report import render_report
+
+        floats = outcome.reference.to_graph_def(), outcome.source.to_graph_def()
+        page = render_report(*floats, outcome.graph_def, job.outputs, samples, outcome.summary)
+        write_file([page.encode()], report)
+        print(f"Wrote the report to {report}")
 
 
 def run() -> None:

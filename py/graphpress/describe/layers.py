@@ -4,10 +4,9 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
 
-import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-import graphpress
+from graphpress.describe.twins import float_twin
 from graphpress.errors import InputError
 from graphpress.graph import cost
 from graphpress.graph.control_flow import guarded_nodes
@@ -15,34 +14,14 @@ from graphpress.graph.index import Graph
 from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import (
     VARIABLES,
-    attribute,
     constant_size,
     data_inputs,
     is_int8,
-    make_node,
     variable_size,
 )
 from graphpress.graph.session import TensorSpec, known_specs
 from graphpress.quantize.regions import unwrap_regions
 from graphpress.rewrite.functions import inline_calls
-
-# For each 8-bit op, a float op of the same shape and cost, and the inputs that it takes.
-_TWINS = {
-    "Int8Conv2D": ("Conv2D", (0, 3)),
-    "Int8DepthwiseConv2D": ("DepthwiseConv2dNative", (0, 3)),
-    "Int8MatMul": ("BatchMatMulV2", (0, 3)),
-    "Int8Add": ("AddV2", (0, 2)),
-    "Int8Mul": ("Mul", (0, 2)),
-    "Int8MaxPool": ("MaxPool", (0,)),
-    "Int8AvgPool": ("MaxPool", (0,)),
-    "Int8Mean": ("Mean", (0,)),
-    "Int8Concat": ("ConcatV2", ()),
-    "Int8Pad": ("Pad", (0,)),
-    "Int8Reshape": ("Reshape", (0,)),
-    "Int8Quantize": ("Identity", (0,)),
-    "Int8Dequantize": ("Identity", (0,)),
-}
-_WINDOW = ("strides", "dilations", "ksize", "padding", "explicit_paddings", "keep_dims", "N")
 
 
 class Layers:
@@ -51,7 +30,7 @@ class Layers:
         unwrap_regions(graph)
         with contextlib.suppress(InputError):  # A function with an unknown op stays one node.
             inline_calls(graph)
-        self._twin = _float_twin(graph) if any(map(is_int8, graph.nodes.values())) else graph
+        self._twin = float_twin(graph) if any(map(is_int8, graph.nodes.values())) else graph
         self.specs = self._infer({})
         self.stored, self.parameters = self._find_parameters()
 
@@ -98,41 +77,3 @@ def _own_size(node: NodeDef) -> int:
     if node.op in VARIABLES:
         return variable_size(node)
     return constant_size(node) if node.op == "Const" else 0
-
-
-def _float_twin(graph: Graph) -> Graph:
-    """The 8-bit ops cannot infer shapes, but this graph has the same ones."""
-    graphpress.load_ops()
-    twin = graph.copy()
-    for node in list(twin.nodes.values()):
-        if node.op not in _TWINS:
-            continue
-        op, places = _TWINS[node.op]
-        inputs = [node.input[index] for index in places or range(attribute(node, "N"))]
-        inputs = [
-            twin.put(
-                make_node(
-                    "Cast",
-                    twin.free_name(f"{e}/float"),
-                    [e],
-                    SrcT=attribute(twin[e], "dtype"),
-                    DstT=tf.float32,
-                )
-            )
-            if twin[e].op in ("Const", "Placeholder")
-            else e
-            for e in inputs
-        ]
-        if op == "Reshape":
-            inputs.append(node.input[1])
-        for name in ("axes", "axis", "paddings"):
-            if name in node.attr:
-                value = (
-                    tf.reshape(attribute(node, name), (-1, 2))
-                    if op == "Pad"
-                    else attribute(node, name)
-                )
-                inputs.append(twin.put_constant(f"{node.name}/{name}", value, tf.int32))
-        window = {name: attribute(node, name) for name in _WINDOW if name in node.attr}
-        twin.put(make_node(op, node.name, inputs, T=tf.float32, **window))
-    return twin

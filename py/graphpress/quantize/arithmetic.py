@@ -19,15 +19,23 @@ class Quantization(NamedTuple):
     zero_point: int
 
     @staticmethod
+    def of(scale: float, zero_point: int) -> "Quantization":
+        return Quantization(float(np.float32(max(scale, _SMALLEST_SCALE))), zero_point)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -self.zero_point * self.scale, (255 - self.zero_point) * self.scale
+
+    @staticmethod
     def spanning(low: float, high: float) -> "Quantization":
         """Covers the range and zero, which padding needs to be exact."""
         low, high = min(float(low), 0.0), max(float(high), 0.0)
         scale = max((high - low) / 255, _SMALLEST_SCALE)
-        return Quantization(scale, min(int(-low / scale + 0.5), 255))
+        return Quantization.of(scale, min(int(-low / scale + 0.5), 255))
 
 
-def quantize_filter(filter: np.ndarray, is_depthwise: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Returns int8 weights of the same shape, and a scale for each output channel."""
+def filter_scales(filter: np.ndarray, is_depthwise: bool) -> np.ndarray:
+    """For each output channel, the smallest scale at which its weights suit the kernels."""
     channels = filter.shape[-1] * (filter.shape[-2] if is_depthwise else 1)
     rows = filter.reshape(filter.shape[0] if filter.ndim == 4 else 1, -1, channels)
     magnitudes = np.abs(rows)
@@ -39,5 +47,10 @@ def quantize_filter(filter: np.ndarray, is_depthwise: bool) -> tuple[np.ndarray,
         # step on a pair that sums past 128.
         pairs = rows[:, :-1:2] + rows[:, 1::2]
         scales = np.maximum(scales, np.abs(pairs).max((0, 1), initial=0) / _LARGEST_PAIR)
-    scales = np.maximum(scales, _SMALLEST_SCALE).astype(np.float32)
-    return np.rint(rows / scales).astype(np.int8).reshape(filter.shape), scales
+    return np.maximum(scales, _SMALLEST_SCALE).astype(np.float32)
+
+
+def quantize_table(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns int8 rows, and a scale for each."""
+    scales = np.maximum(np.abs(table).max(1) / 127, _SMALLEST_SCALE).astype(np.float32)
+    return np.rint(table / scales[:, None]).astype(np.int8), scales

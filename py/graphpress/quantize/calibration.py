@@ -1,28 +1,87 @@
-"""Finds each tensor's range by running the float graph on samples, one at a time."""
+"""Runs the float graph on samples, one at a time, and keeps what it learns for any later plan."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Runner
+from graphpress.quantize import ranges
 from graphpress.quantize.arithmetic import Quantization
+from graphpress.quantize.moments import Moments, covariance_bytes
+from graphpress.quantize.plan import Plan
 from graphpress.quantize.samples import Samples
+from graphpress.quantize.statistics import ChannelStatistics, Histogram, NotFinite, SomeRows
+
+# Past these, a layer's weights are rounded to nearest.
+_LARGEST_COVARIANCE_BYTES = 4 * 6144**2
+_ALL_COVARIANCE_BYTES = 1 << 30
 
 
-def calibrate(graph: Graph, tensors: Sequence[str], samples: Samples) -> dict[str, Quantization]:
-    if not tensors:
-        return {}
-    run = Runner(graph.to_graph_def(), tensors)
-    ranges = dict.fromkeys(tensors, (0.0, 0.0))
-    for index, feeds in enumerate(samples.with_progress("Calibrating")):
-        for tensor, values in run(feeds).items():
-            low, high = values.min(initial=ranges[tensor][0]), values.max(initial=ranges[tensor][1])
-            if not np.isfinite([low, high]).all():
-                raise InputError(
-                    f"node {tensor!r} gives NaN or infinity on sample {index} of {samples.path}: "
-                    "remove that sample, or mend the graph"
-                )
-            ranges[tensor] = low, high
-    return {tensor: Quantization.spanning(*bounds) for tensor, bounds in ranges.items()}
+class _Watcher(Protocol):
+    def add(self, values: np.ndarray) -> None: ...
+
+
+class Calibration:
+    def __init__(self, graph: Graph, samples: Samples) -> None:
+        self._graph, self._samples = graph, samples
+        self._runner: Runner | None = None
+        self._watched: Collection[str] = ()
+        self.statistics: dict[str, ChannelStatistics] = {}  # By tensor.
+        self.rows: dict[str, SomeRows] = {}  # Of the inputs of matrix products.
+        self.moments: dict[str, Moments] = {}  # By layer.
+        self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
+
+    def survey(self, plan: Plan) -> None:
+        """The first pass: the statistics of each channel."""
+        watchers: list[tuple[str, _Watcher]] = []
+        inputs = [layer.inputs[0] for layer in plan.weighted_layers()]
+        for tensor in (*plan.code_tensors(), *plan.tensors_to_calibrate(), *inputs):
+            if tensor not in self.statistics:
+                self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor))
+                watchers.append((tensor, self.statistics[tensor]))
+        for layer, tensor in zip(plan.weighted_layers(), inputs, strict=True):
+            if layer.op in ("Int8MatMul", "Int8RowMatMul") and tensor not in self.rows:
+                self.rows[tensor] = SomeRows(layer.grouped_filter().shape[2])
+                watchers.append((tensor, self.rows[tensor]))
+        self._watch("Calibrating", watchers)
+
+    def refine(self, plan: Plan, method: str, wants_moments: bool) -> dict[str, Quantization]:
+        """The second pass, if one is needed: histograms, which need the gains, and moments."""
+        watchers: list[tuple[str, _Watcher]] = []
+        spare = _ALL_COVARIANCE_BYTES
+        for layer in sorted(plan.weighted_layers(), key=covariance_bytes) if wants_moments else ():
+            spare -= covariance_bytes(layer)
+            fits = spare >= 0 and covariance_bytes(layer) <= _LARGEST_COVARIANCE_BYTES
+            if fits and layer.name not in self.moments:
+                self.moments[layer.name] = Moments(layer, len(self._samples))
+                watchers.append((layer.inputs[0], self.moments[layer.name]))
+        gains = {tensor: plan.gains_of(tensor) for tensor in plan.tensors_to_calibrate()}
+        bounds = {tensor: self.statistics[tensor].bounds(gains[tensor]) for tensor in gains}
+        keys = {t: (t, gains[t].tobytes()) for t in gains if method != "minmax" and any(bounds[t])}
+        for tensor, key in keys.items():
+            if key not in self._histograms:
+                self._histograms[key] = Histogram(*bounds[tensor], gains[tensor])
+                watchers.append((tensor, self._histograms[key]))
+        self._watch("Refining", watchers)
+        bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}
+        return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
+
+    def _watch(self, task: str, watchers: Sequence[tuple[str, _Watcher]]) -> None:
+        if not watchers:
+            return
+        if self._runner is None or any(tensor not in self._watched for tensor, _ in watchers):
+            self._watched = set(self.statistics)
+            self._runner = Runner(self._graph.to_graph_def(), list(self.statistics))
+        for index, feeds in enumerate(self._samples.with_progress(task)):
+            values = self._runner(feeds)
+            for tensor, watcher in watchers:
+                try:
+                    watcher.add(values[tensor])
+                except NotFinite:
+                    raise InputError(
+                        f"node {tensor!r} gives NaN or infinity on sample {index} of "
+                        f"{self._samples.path}: remove that sample, or mend the graph"
+                    ) from None

@@ -51,6 +51,13 @@ class OutputError:
         ratio = self.signal / self.noise
         return 10 * math.log10(ratio) if ratio else -math.inf
 
+    @property
+    def relative(self) -> float:
+        """The error's root mean square over the output's; for labels, the share that differ."""
+        if self.other_shapes:
+            return math.inf
+        return 1 - self.same_labels / self.labels if self.labels else 10 ** (-self.decibels / 20)
+
     def __str__(self) -> str:
         parts = []
         if self.elements:

@@ -1,11 +1,16 @@
 """The settings of a quantization. It imports nothing heavy, so that --help stays quick."""
 
 import math
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from graphpress.errors import InputError
 
 MODES = ("round", "quantize", "eightbit", "weights", "weights_rounded")
+CALIBRATIONS = ("auto", "minmax", "percentile", "mse", "kl")
+EFFORTS = ("normal", "fast")
+_EIGHTBIT_FLAGS = ("calibration", "effort", "keep_float", "plan", "max_error", "max_accuracy_drop")
 
 
 @dataclass(frozen=True)
@@ -16,10 +21,39 @@ class Options:
     fallback_range: tuple[float, float] | None = None  # In place of ranges found at run time.
     strip_redundant_quantization: bool = True
     regions: bool = True
+    calibration: str = "auto"
+    effort: str = "normal"
+    keep_float: str = ""  # A regular expression.
+    plan: Path | None = None
+    max_error: float | None = None
+    max_accuracy_drop: float | None = None
+    labels: Path | None = None
+
+    @property
+    def method(self) -> str:
+        """Of choosing ranges. Only minmax needs no second pass over the samples."""
+        return "minmax" if (self.calibration, self.effort) == ("auto", "fast") else self.calibration
+
+    @property
+    def has_budget(self) -> bool:
+        return self.max_error is not None or self.max_accuracy_drop is not None
 
     def __post_init__(self) -> None:
-        if self.mode not in MODES:
-            raise InputError(f"--mode={self.mode} is unknown: use one of {', '.join(MODES)}")
+        for flag, words in (("mode", MODES), ("calibration", CALIBRATIONS), ("effort", EFFORTS)):
+            if (word := getattr(self, flag)) not in words:
+                raise InputError(f"--{flag}={word} is unknown: use one of {', '.join(words)}")
+        for flag in _EIGHTBIT_FLAGS:
+            if self.mode != "eightbit" and getattr(self, flag) != getattr(Options, flag):
+                raise InputError(f"--{flag} needs --mode=eightbit")
+        for flag in ("max_error", "max_accuracy_drop"):
+            if not 0 <= (getattr(self, flag) or 0) < math.inf:
+                raise InputError(f"--{flag} must be a number from 0 up, not {getattr(self, flag)}")
+        if (self.max_accuracy_drop is None) != (self.labels is None):
+            raise InputError("give both --max_accuracy_drop and --labels")
+        try:
+            re.compile(self.keep_float)
+        except re.error as error:
+            raise InputError(f"--keep_float is no regular expression ({error}): mend it") from None
         if not 1 <= self.bitdepth <= 24:
             raise InputError(f"--bitdepth={self.bitdepth} is out of range: use 1 to 24")
         if self.bitdepth != 8 and self.mode not in ("round", "weights_rounded"):

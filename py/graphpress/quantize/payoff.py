@@ -6,10 +6,11 @@ TensorFlow's two sets of float kernels. They are fixed, so a file never depends 
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from graphpress.graph.session import TensorSpec
-from graphpress.quantize.layers import KEEPS_CODES, Layer
+from graphpress.graph.index import Graph
+from graphpress.quantize.layers import Layer
+from graphpress.quantize.plan import Plan
 
 _LANES = 8
 # Each is for one element.
@@ -20,36 +21,45 @@ _UNNOTICED_LOSS = 10_000
 _LEAST_GAIN_BETWEEN_FLOAT_OPS = 150
 
 
-def losing_layers(
-    layers: Mapping[str, Layer],
-    specs: Mapping[str, TensorSpec],
-    float_reads: Collection[str],
-    is_between_float_ops: Callable[[list[Layer]], bool],
-    has_ranges: bool,
-) -> Iterator[Layer]:
-    """Judges each connected group as a whole. `float_reads` are the results wanted in float."""
+def losing_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]:
+    """Judges each connected group as a whole."""
+    layers, readers = plan.layers, graph.readers()
+    inside = {name for layer in layers.values() for name in layer.nodes}
 
     def size(tensor: str) -> int:
-        shape = specs[tensor].shape
+        shape = plan.call_specs[tensor].shape
         return 0 if shape is None else math.prod(length or 0 for length in shape)
+
+    def feeds_float_op(tensor: str) -> bool:
+        return any(n.name not in inside and n.op != "Identity" for n in readers[tensor])
+
+    def follows_float_op(tensor: str) -> bool:
+        source = plan.entries[tensor].affine.source if tensor in plan.entries else tensor
+        return tensor not in layers and bool(graph[source].input)
+
+    def is_float(tensor: str) -> bool:
+        """Without ranges, layers hand each other floats."""
+        layer = layers.get(tensor)
+        return not layer or layer.gives_only_floats or not (has_ranges or layer.keeps_codes)
 
     for group in _connected(layers):
         operands = {tensor for layer in group for tensor in layer.operands}
         if not all(size(layer.name) for layer in group) or not all(map(size, operands)):
             continue  # With sizes unknown, most layers gain.
+        if any(layer.op == "Int8Embedding" for layer in group):
+            continue  # It is there for the file's size.
         gain = sum(_gain(layer, size) for layer in group)
-        # Without ranges, layers hand each other floats.
-        rounded = {t for t in operands if t not in layers or not (has_ranges or _keeps(layers[t]))}
-        widened = {x.name for x in group if x.name in float_reads or x.name in rounded}
+        rounded = set(filter(is_float, (t for layer in group for t in layer.code_operands)))
+        widened = {x.name for x in group if not x.gives_only_floats} & (
+            plan.float_results | rounded
+        )
         gain -= sum(map(size, rounded)) * (_QUANTIZING + (0 if has_ranges else _FINDING_RANGE))
         gain -= sum(map(size, widened)) * _FLOAT_ACCESS
-        least = _LEAST_GAIN_BETWEEN_FLOAT_OPS if is_between_float_ops(group) else -_UNNOTICED_LOSS
-        if gain < least:
+        is_between = any(feeds_float_op(x.name) for x in group) and any(
+            map(follows_float_op, operands)
+        )
+        if gain < (_LEAST_GAIN_BETWEEN_FLOAT_OPS if is_between else -_UNNOTICED_LOSS):
             yield from group
-
-
-def _keeps(layer: Layer) -> bool:
-    return layer.op in KEEPS_CODES
 
 
 def _connected(layers: Mapping[str, Layer]) -> Iterator[list[Layer]]:
@@ -73,13 +83,15 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     """The cycles that a layer saves in 8 bits, given codes and giving codes."""
     outputs = size(layer.name)
     traffic = outputs + sum(map(size, layer.operands))
-    if layer.op == "Int8Reshape":
+    if layer.op == "Int8Reshape" or (layer.reads_floats and layer.filter is None):
         return 0
     # The divisors below are multiply-adds, or gathered elements, in a cycle.
     if layer.filter is None:
         return traffic * (_FLOAT_ACCESS - _CODE_ACCESS)
     taps = math.prod(layer.filter.shape[:-2])
     gain = traffic * _FLOAT_ACCESS + layer.filter.size * 2 * (_FLOAT_ACCESS - _CODE_ACCESS)
+    if layer.reads_floats:
+        gain -= size(layer.inputs[0]) * (_QUANTIZING + _FINDING_RANGE)
     if layer.op == "Int8DepthwiseConv2D":
         # In float, oneDNN does 8 and TensorFlow's own kernel 2. Judging by the first alone would
         # give up a threefold gain on the second, to spare a tie.

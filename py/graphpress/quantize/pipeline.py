@@ -1,6 +1,7 @@
 """The whole job: check, simplify, plan, calibrate, lower, and measure the result."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -9,19 +10,28 @@ from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import VARIABLES, is_int8
 from graphpress.graph.session import Feeds, Runner, clear_annotations, tensor_specs
-from graphpress.quantize import builtin_modes
-from graphpress.quantize.arithmetic import Quantization
-from graphpress.quantize.calibration import calibrate
-from graphpress.quantize.fidelity import OutputError, compare_outputs
-from graphpress.quantize.lowering import lower
+from graphpress.quantize import budget, builtin_modes
+from graphpress.quantize.eightbit import Quantizer
+from graphpress.quantize.fidelity import Model, compare_outputs
 from graphpress.quantize.options import Options
-from graphpress.quantize.plan import make_plan
-from graphpress.quantize.regions import wrap_regions
 from graphpress.quantize.samples import Samples
-from graphpress.quantize.summary import Coverage, Summary
+from graphpress.quantize.summary import Summary
+from graphpress.rewrite.batch_norms import fold_batch_norms
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.pipeline import simplify
+from graphpress.rewrite.standard_forms import has_nchw_layers, standardize
+
+_SAMPLES_MEASURED_WHEN_FAST = 16
+
+
+@dataclass
+class Outcome:
+    graph_def: GraphDef
+    summary: Summary
+    reference: Graph  # The float graph as it was given, if every CPU can run that.
+    source: Graph  # The float graph whose tensors the result's layers are named after.
+    plan: str = ""  # As JSON.
 
 
 class Job:
@@ -49,66 +59,79 @@ class Job:
         self.specs = tensor_specs(self.graph)
 
     def run(self, options: Options, samples: Samples | None = None) -> tuple[GraphDef, Summary]:
-        coverage = None
+        outcome = self.outcome(options, samples)
+        return outcome.graph_def, outcome.summary
+
+    def outcome(self, options: Options, samples: Samples | None) -> Outcome:
+        if not samples and (options.has_budget or options.calibration != "auto"):
+            flag = "a budget" if options.has_budget else "--calibration"
+            raise InputError(f"{flag} needs samples: give --calibration_data")
         if options.mode == "eightbit":
-            graph, coverage = self._to_8_bits(options, samples)
-        else:
-            graph = self.graph.copy()
-            inline_partitionedcall(Edit(graph, [], self.outputs))
-            match options.mode:
-                case "weights":
-                    builtin_modes.store_weights_in_8_bits(graph)
-                case "weights_rounded":
-                    builtin_modes.round_weights(graph, options.bitdepth)
-                case "round":
-                    builtin_modes.simulate_rounding(graph, options.bitdepth)
-                case "quantize":
-                    builtin_modes.simulate_quantization(graph)
+            return self._to_8_bits(options, samples)
+        graph = self.graph.copy()
+        inline_partitionedcall(Edit(graph, [], self.outputs))
+        match options.mode:
+            case "weights":
+                builtin_modes.store_weights_in_8_bits(graph)
+            case "weights_rounded":
+                builtin_modes.round_weights(graph, options.bitdepth)
+            case "round":
+                builtin_modes.simulate_rounding(graph, options.bitdepth)
+            case "quantize":
+                builtin_modes.simulate_quantization(graph)
         result = graph.to_graph_def()
-        errors = self._measure(result, options, samples) if samples else {}
-        count = len(samples or ())
-        return result, Summary(self.input_bytes, result.ByteSize(), coverage, errors, count)
+        summary = self._summarize(self.graph, result, options, samples)
+        return Outcome(result, summary, self.graph, self.graph)
 
-    def _to_8_bits(self, options: Options, samples: Samples | None) -> tuple[Graph, Coverage]:
+    def _to_8_bits(self, options: Options, samples: Samples | None) -> Outcome:
         feeds = samples.inputs if samples else []
-        keep = [*self.outputs, *feeds]
-        graph = simplify(self.graph, self.outputs, feeds)
-        has_ranges = bool(samples or options.fallback_range)
-        plan = make_plan(graph, self.outputs, samples.first_specs() if samples else {}, has_ranges)
-        if options.input_range:
-            for node in graph.placeholders():
-                plan.quantizations[node.name] = Quantization.spanning(*options.input_range)
-        unknown = plan.tensors_to_calibrate()
-        if samples:
-            plan.quantizations |= calibrate(graph, unknown, samples)
-        elif options.fallback_range:
-            fallback = Quantization.spanning(*options.fallback_range)
-            plan.quantizations |= dict.fromkeys(unknown, fallback)
-        coverage = Coverage.of_plan(graph, plan)
-        lower(graph, plan, keep, options.strip_redundant_quantization)
-        coverage.note_result(graph, plan)
-        if options.input_range:
-            builtin_modes.take_8_bit_inputs(graph, *options.input_range)
-        if options.regions:
-            wrap_regions(graph, keep)
-        return graph, coverage
+        edit = Edit(simplify(self.graph, self.outputs, feeds), feeds, self.outputs)
+        source = edit.graph
+        reference = source if has_nchw_layers(source) else self.graph
+        if standardize(edit):
+            fold_batch_norms(edit)
+        verdict = ""
+        if samples and options.has_budget:
+            judge = budget.Judge(
+                self._model(reference.to_graph_def()), samples, options, self.outputs[0]
+            )
+            calibration, samples = budget.split(samples)
+            quantizer = Quantizer(source, self.outputs, options, calibration)
+            plan, found = budget.meet_budget(quantizer, judge, lambda g: self._model(g, options))
+            verdict = str(found)
+        else:
+            quantizer = Quantizer(source, self.outputs, options, samples)
+            plan = quantizer.plan()
+            if samples and options.effort == "fast":
+                samples = samples.subset(lambda index: index < _SAMPLES_MEASURED_WHEN_FAST)
+        graph, coverage = quantizer.apply(plan)
+        result, saved_plan = graph.to_graph_def(), quantizer.saved_plan(plan)
+        del quantizer  # It holds a session and the statistics.
+        summary = self._summarize(reference, result, options, samples)
+        summary.coverage, summary.verdict = coverage, verdict
+        return Outcome(result, summary, reference, source, saved_plan)
 
-    def _measure(
-        self, result: GraphDef, options: Options, samples: Samples
-    ) -> dict[str, OutputError]:
+    def _summarize(
+        self, reference: Graph, result: GraphDef, options: Options, samples: Samples | None
+    ) -> Summary:
         """Runs the very graph that is written against the one that was read."""
-        fetches = [name for name in self.outputs if name in self.specs]
-        run_result = Runner(result, fetches)
+        summary = Summary(self.input_bytes, result.ByteSize(), None, {}, len(samples or ()))
+        if samples:
+            models = self._model(reference.to_graph_def()), self._model(result, options)
+            summary.errors = compare_outputs(*models, samples.with_progress("Measuring the error"))
+        return summary
+
+    def _model(self, graph_def: GraphDef, made_with: Options | None = None) -> Model:
+        """It takes float samples, even if the graph's inputs are 8-bit."""
+        run = Runner(graph_def, [name for name in self.outputs if name in self.specs])
+        if made_with is None or (bounds := made_with.input_range) is None:
+            return run
         floats = [n.name for n in self.graph.placeholders() if self.specs[n.name][0] == tf.float32]
 
-        def run(feeds: Feeds) -> dict:
-            if bounds := options.input_range:
-                fed = [name for name in floats if name in feeds]
-                feeds = {
-                    **feeds,
-                    **{n: builtin_modes.to_input_codes(feeds[n], *bounds) for n in fed},
-                }
-            return run_result(feeds)
+        def run_on_codes(feeds: Feeds) -> dict:
+            fed = (name for name in floats if name in feeds)
+            return run(
+                {**feeds, **{n: builtin_modes.to_input_codes(feeds[n], *bounds) for n in fed}}
+            )
 
-        original = Runner(self.graph.to_graph_def(), fetches)
-        return compare_outputs(original, run, samples.with_progress("Measuring the error"))
+        return run_on_codes

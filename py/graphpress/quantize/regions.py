@@ -8,18 +8,23 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+import graphpress
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph, renamed
-from graphpress.graph.nodes import attribute, edge_to, is_int8, make_node, node_name
+from graphpress.graph.nodes import edge_to, is_int8, make_node, node_name
+from graphpress.graph.signatures import input_types, output_types
 
 FORMAT_VERSION = 1
-_FLOAT_OPS = ("Int8Dequantize", "Int8FindQuantization")
 
 
 def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
     groups = _groups(graph)
+    if groups:
+        graphpress.load_ops()
     readers = graph.readers()
-    types = {node.name: _output_type(node) for group in groups for node in group}
+    types = {
+        node.name: tf.as_dtype(output_types(node, {})[0]) for group in groups for node in group
+    }
     for group in groups:
         names = {node.name for node in group}
         outputs = [
@@ -49,12 +54,6 @@ def _drop_second_names(graph: Graph, keep: Sequence[str], layers: Collection[str
 def _copy_shape(source: NodeDef, target: NodeDef) -> None:
     if "_output_shapes" in source.attr:
         target.attr["_output_shapes"].CopyFrom(source.attr["_output_shapes"])
-
-
-def _output_type(node: NodeDef) -> tf.DType:
-    if "out_type" in node.attr:
-        return attribute(node, "out_type")
-    return tf.float32 if node.op in _FLOAT_OPS else tf.uint8
 
 
 def _groups(graph: Graph) -> list[list[NodeDef]]:
@@ -104,6 +103,11 @@ def _wrap(
     inside = {node.name for node in layers}
     first_inputs = {node.input[0] for node in layers}
     fed: dict[str, str] = {}
+    types = {
+        edge: tf.as_dtype(dtype)
+        for node in layers
+        for edge, dtype in zip(node.input, input_types(node, {}), strict=True)
+    } | dict(types)
     for edge in dict.fromkeys(edge for node in layers for edge in node.input):
         if edge in inside:
             continue
@@ -112,9 +116,7 @@ def _wrap(
             inner.node.append(graph[edge])
         else:
             fed[edge] = graph.free_name(edge) if ":" in edge else edge
-            inner.node.append(
-                make_node("Placeholder", fed[edge], dtype=types.get(edge, tf.float32))
-            )
+            inner.node.append(make_node("Placeholder", fed[edge], dtype=types[edge]))
     for node in layers:
         inner.node.append(node)
         inner.node[-1].input[:] = [fed.get(edge, edge) for edge in node.input]
@@ -126,7 +128,7 @@ def _wrap(
         graph=inner.SerializeToString(deterministic=True),
         input_names=list(fed.values()),
         output_names=outputs,
-        input_types=[types.get(edge, tf.float32) for edge in fed],
+        input_types=[types[edge] for edge in fed],
         output_types=[types[name] for name in outputs],
     )
     graph.put(region)

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from graphpress.graph import cost
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import is_int8
 from graphpress.quantize.fidelity import OutputError
+from graphpress.quantize.fusion import IN_CONTROL_FLOW
 from graphpress.quantize.plan import Plan
 
 _NOT_COMPUTATION = ("Const", "Placeholder", "PlaceholderV2", "Identity", "NoOp")
 _OPS_SHOWN = 6
+_IN_REGION = "inside a region, on float kernels"
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Coverage:
     uncounted_layers: int  # In loops, branches and functions.
     int8_nodes: set[str]
     ranges_at_run_time: int = 0
+    layers_with_row_ranges: int = 0
     floats: dict[str, dict[str, str]] = field(default_factory=dict)  # Reason, node, op.
 
     @staticmethod
@@ -33,15 +37,22 @@ class Coverage:
             n.name: cost.multiply_adds(n, plan.call_specs) for n in layers if n.name not in guarded
         }
         in_functions = sum(n.op in cost.OPS for f in graph.functions.values() for n in f.node_def)
-        int8_nodes = {name for layer in plan.layers.values() for name in layer.nodes}
+        int8_nodes = {name for layer in plan.weighted_layers() for name in layer.nodes}
         return Coverage(counts, len(layers) - len(counts) + in_functions, int8_nodes)
 
     def note_result(self, lowered: Graph, plan: Plan) -> None:
         floats: dict[str, dict[str, str]] = defaultdict(dict)
         for node in lowered.in_order():
             self.ranges_at_run_time += node.op == "Int8FindQuantization"
+            self.layers_with_row_ranges += node.op == "Int8RowMatMul"
+            if node.op in ("Int8BatchMatMul", "Int8Softmax", "Int8LayerNorm"):
+                first = plan.layers[node.name].nodes[0]
+                floats[_IN_REGION][first] = node.op.removeprefix("Int8")
             if not is_int8(node) and node.op not in _NOT_COMPUTATION:
                 floats[plan.reasons.get(node.name, "no 8-bit kernel")][node.name] = node.op
+        for node in with_bodies(lowered.nodes.values(), lowered.functions):
+            if node.op in cost.OPS and lowered.nodes.get(node.name) is not node:
+                floats[IN_CONTROL_FLOW][node.name] = node.op
         self.floats = dict(floats)
 
     @property
@@ -61,6 +72,10 @@ class Coverage:
         lines.append("Stayed float:" if self.floats else "Stayed float: nothing")
         for reason, nodes in self.floats.items():
             lines.append(f"  {reason}: {self._describe(nodes)}")
+        if self.layers_with_row_ranges:
+            lines.append(
+                f"Dense layers that give each row its own range: {self.layers_with_row_ranges}"
+            )
         if self.ranges_at_run_time:
             lines.append(
                 f"{self.ranges_at_run_time} ranges are found at run time. "
@@ -90,6 +105,7 @@ class Summary:
     coverage: Coverage | None
     errors: Mapping[str, OutputError]
     sample_count: int
+    verdict: str = ""  # Against a budget. The errors are then of the held-out samples.
 
     def __str__(self) -> str:
         ratio = self.output_bytes / self.input_bytes
@@ -102,5 +118,7 @@ class Summary:
     def _error_lines(self) -> Sequence[str]:
         if not self.errors:
             return ["Error against float: not measured, since that needs --calibration_data"]
-        heading = f"Error against float, on the {self.sample_count} calibration samples:"
-        return [heading, *(f"  {name}: {error}" for name, error in self.errors.items())]
+        kind = "held-out" if self.verdict else "calibration"
+        lines = [f"Error against float, on {self.sample_count} {kind} samples:"]
+        lines += (f"  {name}: {error}" for name, error in self.errors.items())
+        return [*lines, f"Within the budget: {self.verdict}"] if self.verdict else lines

@@ -1,0 +1,80 @@
+"""The ways to choose a tensor's range from its histogram."""
+
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from graphpress.quantize.statistics import Histogram
+
+_Range = tuple[float, float]
+_SHARES = np.linspace(1, 0.05, 96)
+_CLIPPED_SHARE = 1e-5
+_GOOD_ENOUGH_DECIBELS = float(os.environ.get("GOOD", 36))
+_NEAR_ENOUGH = float(os.environ.get("NEAR", 1.1))
+
+
+def _errors(histogram: Histogram, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    """The squared error of each range: clipping outside it, and rounding inside."""
+    lows, highs = (bounds[:, None] for bounds in np.broadcast_arrays(lows, highs))
+    centers = histogram.centers
+    clipping = np.square(centers - np.clip(centers, lows, highs))
+    return np.where(clipping, clipping, np.square((highs - lows) / 255) / 12) @ histogram.counts
+
+
+def least_squares(histogram: Histogram) -> _Range:
+    lows, highs = histogram.low * _SHARES, histogram.high * _SHARES
+    low, high = lows[0], highs[0]
+    for _ in range(2):
+        high = highs[_errors(histogram, low, highs).argmin()]
+        low = lows[_errors(histogram, lows, high).argmin()]
+    return low, high
+
+
+def least_clipping(histogram: Histogram) -> _Range:
+    """The widest range whose error is negligible, or near the least.
+
+    It leaves room for values that the samples lack, and small codes are faster on AVX2.
+    """
+    low, high = least_squares(histogram)
+    lows, highs = np.linspace(histogram.low, low, 32), np.linspace(histogram.high, high, 32)
+    errors = _errors(histogram, lows, highs)
+    negligible = (
+        np.square(histogram.centers) @ histogram.counts / 10 ** (_GOOD_ENOUGH_DECIBELS / 10)
+    )
+    first = np.argmax(errors <= max(errors[-1] * _NEAR_ENOUGH, negligible))
+    return lows[first], highs[first]
+
+
+def percentile(histogram: Histogram) -> _Range:
+    total = np.cumsum(histogram.counts)
+    first, last = np.searchsorted(total, total[-1] * np.array([_CLIPPED_SHARE, 1 - _CLIPPED_SHARE]))
+    edges = np.linspace(histogram.low, histogram.high, len(total) + 1)
+    return edges[first], edges[last + 1]
+
+
+def least_divergence(histogram: Histogram) -> _Range:
+    """Kullback-Leibler's, from the clipped histogram to what 256 levels keep of its inside."""
+
+    def divergence(bounds: _Range) -> float:
+        first, end = np.searchsorted(histogram.centers, bounds)
+        inside = histogram.counts[first:end]
+        if len(inside) < 256 or not inside.any():
+            return np.inf
+        clipped = inside.copy()
+        clipped[[0, -1]] += histogram.counts[:first].sum(), histogram.counts[end:].sum()
+        levels, used = np.arange(len(inside)) * 256 // len(inside), clipped > 0
+        spread = np.bincount(levels, inside)[levels[used]] / np.bincount(levels, used)[levels[used]]
+        p, q = clipped[used] / clipped.sum(), np.maximum(spread / inside.sum(), 1e-12)
+        return float(p @ np.log(p / q))
+
+    limits = max(-histogram.low, histogram.high) * _SHARES
+    return min(((max(histogram.low, -x), min(histogram.high, x)) for x in limits), key=divergence)
+
+
+METHODS: dict[str, Callable[[Histogram], _Range]] = {
+    "auto": least_clipping,
+    "mse": least_squares,
+    "percentile": percentile,
+    "kl": least_divergence,
+}

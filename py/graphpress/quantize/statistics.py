@@ -1,0 +1,78 @@
+"""What calibration keeps of a tensor as samples pass. None of it grows with their number."""
+
+import numpy as np
+
+_KEPT_ROWS = 512
+_BINS = 2048
+
+
+class NotFinite(Exception):
+    pass
+
+
+class ChannelStatistics:
+    def __init__(self, channels: int) -> None:
+        self.low, self.high = np.zeros((2, channels))  # Both include zero.
+        self._sums = np.zeros((2, channels))
+        self._rows = self.samples = 0
+
+    def add(self, values: np.ndarray) -> None:
+        rows = values.reshape(-1, len(self.low))
+        self.low = np.minimum(self.low, rows.min(0, initial=0))
+        self.high = np.maximum(self.high, rows.max(0, initial=0))
+        if not np.isfinite(self.high - self.low).all():
+            raise NotFinite
+        with np.errstate(over="ignore"):
+            sums = np.ones(len(rows), np.float32) @ rows, np.einsum("rc,rc->c", rows, rows)
+        self._sums += np.nan_to_num(sums)
+        self._rows += len(rows)
+        self.samples += 1
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._sums[0] / max(self._rows, 1)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return np.maximum(self._sums[1] / max(self._rows, 1) - np.square(self.mean), 0)
+
+    def bounds(self, gains: np.ndarray) -> tuple[float, float]:
+        return float((self.low * gains).min()), float((self.high * gains).max())
+
+
+class SomeRows:
+    """An even random choice among the rows that have passed."""
+
+    def __init__(self, length: int) -> None:
+        self.rows, self._tickets = np.zeros((0, length), np.float32), np.zeros(0)
+        self._random = np.random.default_rng(0)
+
+    def add(self, values: np.ndarray) -> None:
+        rows = values.reshape(-1, self.rows.shape[1])
+        tickets = self._random.random(len(rows))
+        wins = tickets < (self._tickets[-1] if len(self._tickets) == _KEPT_ROWS else 1)
+        tickets = np.concatenate([self._tickets, tickets[wins]])
+        kept = np.argsort(tickets)[:_KEPT_ROWS]
+        self.rows, self._tickets = np.concatenate([self.rows, rows[wins]])[kept], tickets[kept]
+
+
+class Histogram:
+    """Of values times their channels' gains. It leaves out zero, which every range holds exactly."""
+
+    def __init__(self, low: float, high: float, gains: np.ndarray) -> None:
+        self.low, self.high = low, high
+        self.counts = np.zeros(_BINS)
+        self._width = max((high - low) / _BINS, 1e-30)
+        self._factors = (gains / self._width).astype(np.float32)
+
+    def add(self, values: np.ndarray) -> None:
+        places = values * self._factors
+        places -= np.float32(self.low / self._width)
+        bins = np.clip(places, 0, _BINS - 1).astype(np.intp)
+        self.counts += np.bincount(bins.ravel(), minlength=_BINS)
+        zero = min(int(np.float32(-self.low / self._width)), _BINS - 1)
+        self.counts[zero] -= np.count_nonzero(values == 0)
+
+    @property
+    def centers(self) -> np.ndarray:
+        return self.low + (np.arange(_BINS) + 0.5) * self._width

@@ -1,0 +1,60 @@
+"""Adds float nodes to a graph, for rewrites that spell one op with several."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import make_node
+
+
+class Builder:
+    """Its nodes are named after `name`. The node of that name ends up giving `finish`'s tensor."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        self.graph, self.name = graph, name
+        self._last = ""
+
+    def op(self, op: str, *inputs: str, **attributes: Any) -> str:
+        """`T` is float32, unless it is given, or None."""
+        name = self.graph.free_name(f"{self.name}/{op}")
+        given = {k: v for k, v in ({"T": tf.float32} | attributes).items() if v is not None}
+        self._last = self.graph.put(make_node(op, name, inputs, **given))
+        return self._last
+
+    def finish(self, tensor: str) -> None:
+        if tensor != self._last:
+            self.op("Identity", tensor)
+        node = self.graph.nodes.pop(self._last)
+        node.name = self.name
+        self.graph.put(node)
+
+    def floats(self, value: np.ndarray) -> str:
+        return self.graph.put_constant(f"{self.name}/value", value, tf.float32)
+
+    def ints(self, value: object) -> str:
+        return self.graph.put_constant(f"{self.name}/sizes", value, tf.int32)
+
+    def transpose(self, tensor: str, order: Sequence[int]) -> str:
+        if list(order) == sorted(order):
+            return tensor
+        return self.op("Transpose", tensor, self.ints(order))
+
+    def reshape(self, tensor: str, kept_axes: int, sizes: Sequence[int]) -> str:
+        """The first axes keep their sizes, which need not be known."""
+        first = self.slice(self.op("Shape", tensor), [0], [kept_axes], T=tf.int32)
+        shape = self.op("ConcatV2", first, self.ints(sizes), self.ints(0), N=2, T=tf.int32)
+        return self.op("Reshape", tensor, shape)
+
+    def slice(
+        self,
+        tensor: str,
+        begin: Sequence[int],
+        end: Sequence[int],
+        strides: Sequence[int] = (),
+        **attributes: Any,
+    ) -> str:
+        bounds = map(self.ints, (begin, end, strides or [1] * len(begin)))
+        return self.op("StridedSlice", tensor, *bounds, Index=tf.int32, **attributes)

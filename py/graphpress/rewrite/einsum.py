@@ -1,0 +1,89 @@
+"""Spells an Einsum of two operands as a matrix product between transposes and reshapes."""
+
+import math
+from collections.abc import Mapping
+
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import attribute
+from graphpress.graph.session import TensorSpec
+from graphpress.rewrite.builder import Builder
+
+
+def expand_einsum(graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef) -> None:
+    """Leaves alone all but dense layers and batched products of matrices."""
+    tensors = [*node.input, node.name]
+    shapes = [specs[tensor].shape for tensor in tensors]
+    terms = attribute(node, "equation").replace("->", ",").split(",")
+    if len(tensors) != 3 or None in shapes:
+        return
+    first, second, result = (_labels(t, len(s or ())) for t, s in zip(terms, shapes, strict=True))
+    everywhere = first + second + result
+    if any(len(set(term)) < len(term) for term in (first, second, result)) or any(
+        everywhere.count(label) < 2 for label in everywhere
+    ):
+        return
+    operands = [(node.input[0], first), (node.input[1], second)]
+    if graph.constant(node.input[0]) is not None:
+        operands.reverse()
+    builder = Builder(graph, node.name)
+    is_dense = graph.constant(operands[1][0]) is not None
+    if found := (_dense if is_dense else _batched)(builder, operands, result):
+        product, labels = found
+        builder.finish(builder.transpose(product, _order(labels, result)))
+
+
+_Operands = list[tuple[str, str]]
+
+
+def _labels(term: str, rank: int) -> str:
+    """Gives each axis of an ellipsis a label, counting from its end."""
+    count = rank - len(term) + len("...")
+    return term.replace("...", "".join(chr(0x100 + i) for i in reversed(range(count))))
+
+
+def _order(labels: str, wanted: str) -> list[int]:
+    return [labels.index(label) for label in wanted]
+
+
+def _among(labels: str, others: str, inside: bool = True) -> str:
+    return "".join(label for label in labels if (label in others) == inside)
+
+
+def _dense(builder: Builder, operands: _Operands, result: str) -> tuple[str, str] | None:
+    (x, labels), (table, table_labels) = operands
+    weights = builder.graph.constant(table)
+    summed, rows = _among(labels, table_labels), _among(labels, table_labels, False)
+    columns = _among(result, labels, False)
+    if weights is None or not (summed and rows and columns) or _among(summed, result):
+        return None
+    weights = weights.transpose(_order(table_labels, summed + columns))
+    depth, sizes = math.prod(weights.shape[: len(summed)]), weights.shape[len(summed) :]
+    x = builder.transpose(x, _order(labels, rows + summed))
+    if len(summed) > 1:
+        x = builder.reshape(x, len(rows), [depth])
+    x = builder.op("BatchMatMulV2", x, builder.floats(weights.reshape(depth, math.prod(sizes))))
+    return builder.reshape(x, len(rows), sizes) if len(sizes) > 1 else x, rows + columns
+
+
+def _batched(builder: Builder, operands: _Operands, result: str) -> tuple[str, str] | None:
+    batch = _among(_among(result, operands[0][1]), operands[1][1])
+    matrices = [_among(labels, batch, False) for _, labels in operands]
+    kept = _among(result, batch, False)
+    if [len(kept), *(len(_among(m, kept)) for m in matrices), *map(len, matrices)] != [
+        2,
+        1,
+        1,
+        2,
+        2,
+    ]:
+        return None
+    if kept[0] not in matrices[0]:
+        operands, matrices = operands[::-1], matrices[::-1]
+    a, b = (
+        builder.transpose(tensor, _order(labels, batch + matrix))
+        for (tensor, labels), matrix in zip(operands, matrices, strict=True)
+    )
+    flips = {"adj_x": matrices[0][0] != kept[0], "adj_y": matrices[1][1] != kept[1]}
+    return builder.op("BatchMatMulV2", a, b, **flips), batch + kept

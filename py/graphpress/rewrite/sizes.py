@@ -1,0 +1,128 @@
+"""Reads what a graph computes from its own tensors' shapes, and the bounds of its slices."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import attribute, data_inputs
+from graphpress.graph.session import TensorSpec
+
+TO_THE_END = 2**31 - 1
+_DEEPEST_EXPRESSION = 12
+
+
+class OpenSize(NamedTuple):
+    """tensor.shape[axis] * factor + extra, which only a call decides."""
+
+    tensor: str
+    axis: int
+    factor: int = 1
+    extra: int = 0
+
+
+Size = int | OpenSize | None
+
+
+def read_sizes(
+    graph: Graph, specs: Mapping[str, TensorSpec], edge: str, depth: int = 0
+) -> list[Size] | None:
+    """The elements of an integer scalar or vector, each as far as it is understood."""
+    node, shape = graph[edge], specs[edge].shape
+    if not specs[edge].dtype.is_integer or shape is None or len(shape) > 1:
+        return None
+    if (value := graph.constant(edge)) is not None:
+        return value.ravel().tolist()
+    unknown: list[Size] | None = None if None in shape else [None] * (shape[0] if shape else 1)
+    if node.op == "Shape" and (sizes := specs[node.input[0]].shape) is not None:
+        return [OpenSize(node.input[0], i) if n is None else n for i, n in enumerate(sizes)]
+    if depth > _DEEPEST_EXPRESSION or node.op not in _OPS:
+        return unknown
+    inputs = [read_sizes(graph, specs, source, depth + 1) for source in data_inputs(node)]
+    known = [sizes for sizes in inputs if sizes is not None]
+    return (_combine(node, known) if len(known) == len(inputs) else None) or unknown
+
+
+_OPS = ("Pack", "ConcatV2", "Mul", "Add", "AddV2", "Sub", "Prod", "GatherV2", "StridedSlice")
+
+
+def _combine(node: NodeDef, inputs: list[list[Size]]) -> list[Size] | None:
+    first, *others = inputs
+    numbers = [[size for size in sizes if isinstance(size, int)] for sizes in inputs]
+    if node.op in ("Pack", "ConcatV2"):
+        return [size for sizes in inputs[: attribute(node, "N")] for size in sizes]
+    if node.op in ("Mul", "Add", "AddV2", "Sub"):
+        count = max(map(len, inputs))
+        left, right = (sizes * count if len(sizes) == 1 else sizes for sizes in inputs)
+        return [_calculate(node.op, *pair) for pair in zip(left, right, strict=True)]
+    if numbers[1:] != others:
+        return None
+    if node.op == "Prod":
+        return [math.prod(numbers[0])] if numbers[0] == first and numbers[1] else None
+    if node.op == "GatherV2":
+        return (
+            [first[i] for i in numbers[1]] if all(0 <= i < len(first) for i in numbers[1]) else None
+        )
+    if len(numbers[1]) != 1 or attribute(node, "ellipsis_mask") or attribute(node, "new_axis_mask"):
+        return None
+    (begin,), (end,), (stride,) = numbers[1:]
+    if attribute(node, "shrink_axis_mask"):
+        return first[begin:][:1]
+    has_begin, has_end = (not attribute(node, name) for name in ("begin_mask", "end_mask"))
+    return first[begin if has_begin else None : end if has_end else None : stride]
+
+
+def _calculate(op: str, left: Size, right: Size) -> Size:
+    if op == "Sub":
+        return _calculate("Add", left, -right) if isinstance(right, int) else None
+    if not isinstance(right, int):
+        left, right = right, left
+    if left is None or not isinstance(right, int):
+        return None
+    if isinstance(left, int):
+        return left * right if op == "Mul" else left + right
+    if op == "Mul":
+        return left._replace(factor=left.factor * right, extra=left.extra * right)
+    return left._replace(extra=left.extra + right)
+
+
+class Bounds(NamedTuple):
+    """Python's begin:end:stride for each axis, and the axes that are then squeezed."""
+
+    begin: list[int]
+    end: list[int]
+    strides: list[int]
+    dropped: list[int]
+
+
+def read_bounds(graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef) -> Bounds | None:
+    """Of a Slice or StridedSlice that is constant, steps forward and adds no axis."""
+    shape = specs[node.input[0]].shape
+    found = [read_sizes(graph, specs, edge) or [None] for edge in data_inputs(node)[1:]]
+    lists = [[size for size in sizes if isinstance(size, int)] for sizes in found]
+    if shape is None or lists != found or attribute(node, "new_axis_mask"):
+        return None
+    if node.op == "Slice":
+        ends = [TO_THE_END if size < 0 else at + size for at, size in zip(*lists, strict=True)]
+        return Bounds(lists[0], ends, [1] * len(shape), [])
+    bounds = Bounds([0] * len(shape), [TO_THE_END] * len(shape), [1] * len(shape), [])
+    skipped = 0
+    for index, (begin, end, stride) in enumerate(zip(*lists, strict=True)):
+        is_ellipsis, is_dropped, is_from_start, is_to_end = (
+            attribute(node, f"{name}_mask") >> index & 1
+            for name in ("ellipsis", "shrink_axis", "begin", "end")
+        )
+        axis = index + skipped
+        if is_ellipsis:
+            skipped = len(shape) - len(lists[0])
+        elif is_dropped:
+            bounds.begin[axis], bounds.end[axis] = begin, begin + 1 or TO_THE_END
+            bounds.dropped.append(axis)
+        elif stride > 0:
+            bounds.begin[axis] = 0 if is_from_start else begin
+            bounds.end[axis], bounds.strides[axis] = TO_THE_END if is_to_end else end, stride
+        else:
+            return None
+    return bounds
