@@ -1,6 +1,9 @@
 """Prints the first difference between two graphs. Exits with 0 if there is none, else with 1.
 
+With --data, it runs both graphs instead, and prints how far apart each shared tensor is.
+
 example: compare_graphs actual.pb expected.pb
+         compare_graphs int8.pb float.pb --data=samples.npz
 """
 
 import sys
@@ -8,12 +11,28 @@ from pathlib import Path
 
 from absl import flags
 
-from graphpress.cli.command import load_tensorflow, run_command
+from graphpress.cli import data_flags
+from graphpress.cli.command import load_tensorflow, optional_path, run_command
+from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
+data_flags.define(FLAGS, "data")
+
+
+def _compare_values(actual: Path, expected: Path, data: Path) -> None:
+    load_tensorflow()
+
+    from graphpress.measure.file_comparison import compare_files
+
+    options = data_flags.image_options(FLAGS, "data")
+    print(compare_files(actual, expected, data, FLAGS.output_node_names, options))
 
 
 def _main(actual: Path, expected: Path) -> None:
+    if data := optional_path(FLAGS, "data"):
+        return _compare_values(actual, expected, data)
+    if given := [name for name in FLAGS if FLAGS[name].present]:
+        raise InputError(f"--{given[0]} is for running the graphs: give samples as --data")
     load_tensorflow()
 
     from graphpress.describe.difference import first_difference

@@ -10,15 +10,14 @@ from graphpress.cli.command import optional_path
 from graphpress.errors import InputError
 
 if TYPE_CHECKING:
+    from graphpress.quantize.images import ImageOptions
     from graphpress.quantize.pipeline import Job
     from graphpress.quantize.samples import Samples
 
 
-def define(values: flags.FlagValues) -> None:
+def define(values: flags.FlagValues, data: str = "calibration_data") -> None:
     flags.DEFINE_list("output_node_names", [], "The graph's outputs, with commas.", values)
-    flags.DEFINE_string(
-        "calibration_data", "", "A .npz keyed by input name, a .npy, or an image folder.", values
-    )
+    flags.DEFINE_string(data, "", "A .npz keyed by input name, a .npy, or an image folder.", values)
     flags.DEFINE_list("image_mean", "0", "Images become (pixel - mean) * scale.", values)
     flags.DEFINE_list("image_scale", "1", "Like the mean, one value or one a channel.", values)
     flags.DEFINE_bool("image_bgr", False, "Give the channels in BGR order.", values)
@@ -29,16 +28,10 @@ def read_job(
 ) -> "tuple[Job, Samples | None]":
     from graphpress.graph.files import read_graph
     from graphpress.graph.index import Graph
-    from graphpress.quantize.images import ImageOptions
     from graphpress.quantize.pipeline import Job
     from graphpress.quantize.samples import Samples
 
-    path = optional_path(values, "calibration_data")
-    for name in ("image_mean", "image_scale", "image_bgr"):
-        if values[name].present and (path is None or path.is_file()):
-            raise InputError(f"--{name} is for a folder of images: give one as --calibration_data")
-    mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
-    options = ImageOptions(mean, scale, values.image_bgr)
+    path, options = optional_path(values, "calibration_data"), image_options(values)
     graph_def, outputs = read_graph(graph), [name for name in values.output_node_names if name]
     job = Job(
         graph_def,
@@ -46,6 +39,17 @@ def read_job(
         may_be_8_bit,
     )
     return job, None if path is None else Samples(path, job.graph, job.outputs, options)
+
+
+def image_options(values: flags.FlagValues, data: str = "calibration_data") -> "ImageOptions":
+    from graphpress.quantize.images import ImageOptions
+
+    path = optional_path(values, data)
+    for name in ("image_mean", "image_scale", "image_bgr"):
+        if values[name].present and (path is None or path.is_file()):
+            raise InputError(f"--{name} is for a folder of images: give one as --{data}")
+    mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
+    return ImageOptions(mean, scale, values.image_bgr)
 
 
 def own_graph(values: flags.FlagValues) -> Path | None:

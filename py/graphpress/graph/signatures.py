@@ -22,6 +22,16 @@ def input_types(node: NodeDef, functions: Functions) -> list[int]:
     return [t for each in definition.input_arg for t in _types(node, definition, each)]
 
 
+def input_named(node: NodeDef, functions: Functions, name: str) -> str | None:
+    """The edge that the op's definition calls `name`, if it has such an input."""
+    definition, index = op_definition(node, functions) or OpDef(), 0
+    for each in definition.input_arg:
+        if each.name == name:
+            return node.input[index]
+        index += len(_types(node, definition, each))
+    return None
+
+
 def output_types(node: NodeDef, functions: Functions) -> list[int]:
     definition = op_definition(node, functions) or OpDef()
     return [t for each in definition.output_arg for t in _types(node, definition, each)]
