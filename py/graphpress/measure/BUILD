@@ -1,6 +1,10 @@
 py_library(
     name = "measure",
     srcs = glob(["*.py"]),
+    data = [
+        "report.css",
+        "report.js",
+    ],
     visibility = [
         "//py/graphpress/cli:__pkg__",
     ],
