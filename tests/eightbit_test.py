@@ -92,7 +92,7 @@ def test_a_fallback_range_replaces_ranges_at_run_time():
 
 def test_redundant_quantization_can_be_kept():
     kept, _ = quantize(NETWORK, DATA, strip_redundant_quantization=False, regions=False)
-    assert ops(kept)["Int8Dequantize"] == 13
+    assert ops(kept)["Int8Quantize"] == 14
     np.testing.assert_array_equal(run(kept, DATA), run(quantize(NETWORK, DATA)[0], DATA))
 
 
@@ -126,7 +126,7 @@ def test_what_stays_float_is_named_with_its_reason_and_share():
     text = str(check_forms(build(function))[2])
     assert "Multiply-adds in 8 bits: 42.8% of 4,032" in text
     assert "no 8-bit kernel: Sin 'wave'" in text
-    assert "its input is float: BatchMatMulV2 'gram' (57.1% of the" in text
+    assert "its input is float: BatchMatMulV2 'gram', Reshape 'Reshape' (57.1% of" in text
 
 
 def around_a_float_op(x, w):

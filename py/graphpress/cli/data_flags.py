@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def define(values: flags.FlagValues, data: str = "calibration_data") -> None:
     flags.DEFINE_list("output_node_names", [], "The graph's outputs, with commas.", values)
-    flags.DEFINE_string(data, "", "A .npz keyed by input name, a .npy, or an image folder.", values)
+    flags.DEFINE_string(data, "", "A .npz keyed by input name, a .npy, a TFRecord or a folder.", values)
     flags.DEFINE_list("image_mean", "0", "Images become (pixel - mean) * scale.", values)
     flags.DEFINE_list("image_scale", "1", "Like the mean, one value or one a channel.", values)
     flags.DEFINE_bool("image_bgr", False, "Give the channels in BGR order.", values)
@@ -43,11 +43,12 @@ def read_job(
 
 def image_options(values: flags.FlagValues, data: str = "calibration_data") -> "ImageOptions":
     from graphpress.quantize.images import ImageOptions
+    from graphpress.quantize.records import is_record_file
 
     path = optional_path(values, data)
     for name in ("image_mean", "image_scale", "image_bgr"):
-        if values[name].present and (path is None or path.is_file()):
-            raise InputError(f"--{name} is for a folder of images: give one as --{data}")
+        if values[name].present and (path is None or (path.is_file() and not is_record_file(path))):
+            raise InputError(f"--{name} is for a folder of images or a TFRecord: give one as --{data}")
     mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
     return ImageOptions(mean, scale, values.image_bgr)
 

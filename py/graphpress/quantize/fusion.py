@@ -104,7 +104,7 @@ class Candidates:
         if "activation" in layer.attributes:
             return False
         if step is None:
-            is_plain = layer.filter is not None and layer.residual is None and layer.bias is None
+            is_plain = layer.filter is not None and layer.residual is None
             return is_plain and node.op == "BatchToSpaceND" and self._absorb_dilation(layer, node)
         if step.op == "Int8Activation":
             return _take_affine(layer, step) if step.affine else _take_activation(layer, step)

@@ -13,7 +13,7 @@ from graphpress.graph.nodes import Shape, attribute, control_inputs
 from graphpress.graph.session import TensorSpec
 from graphpress.quantize.layers import ONLY_FLOATS, Layer, Unsupported
 from graphpress.rewrite.affine import match_affine
-from graphpress.rewrite.sizes import OpenSize, read_bounds, read_sizes
+from graphpress.rewrite.sizes import multiple_of, sizes_of, read_bounds, read_reshape, read_sizes
 
 # Smaller tables gain little, and tend to hold coordinates, which must stay exact.
 _LEAST_TABLE_SHAPE = (32, 16)
@@ -142,16 +142,12 @@ def _depth_to_space(site: _Site) -> Layer:
 def _resize(site: _Site) -> Layer:
     sizes = read_sizes(site.graph, site.specs, site.node.input[1]) or []
     fixed = [size for size in sizes if isinstance(size, int)]
-    factors = [
-        size.factor
-        for axis, size in enumerate(sizes, 1)
-        if isinstance(size, OpenSize) and size == (site.node.input[0], axis, size.factor, 0)
-    ]
-    if 2 not in (len(fixed), len(factors)):
+    factors = [multiple_of(size, own) for size, own in zip(sizes, sizes_of(site.specs, site.node.input[0])[1:], strict=False)]
+    if len(fixed) != 2 and (len(factors) != 2 or not all(factors)):
         raise Unsupported("its size is neither fixed nor a multiple of its input's")
     flags = {name: site[name] for name in ("align_corners", "half_pixel_centers")}
     op = "Int8ResizeBilinear" if site.node.op == "ResizeBilinear" else "Int8ResizeNearest"
-    return site.layer(op, size=fixed or factors, relative=not fixed, **flags)
+    return site.layer(op, size=fixed if len(fixed) == 2 else factors, relative=len(fixed) != 2, **flags)
 
 
 def _pool(site: _Site) -> Layer:
@@ -182,26 +178,10 @@ def _pad(site: _Site) -> Layer:
 
 
 def _reshape(site: _Site) -> Layer:
-    shape, kept = site.specs[site.node.name].shape, 0
-    if site.node.op == "Reshape":
-        given = read_sizes(site.graph, site.specs, site.node.input[1])
-        own = [
-            OpenSize(site.node.input[0], i) if n is None else n
-            for i, n in enumerate(site.input_shape())
-        ]
-        if given is not None and not all(isinstance(size, int) for size in given):
-            kept = next((i for i, size in enumerate(given) if own[i : i + 1] != [size]), len(given))
-        if given is not None:
-            shape = tuple(size if isinstance(size, int) and size >= 0 else None for size in given)
-    elif shape is not None and shape.count(None) > 1:
-        axes = site["squeeze_dims"] or site.numbers(1, "axis is")
-        kept = min(axis % max(len(shape), len(site.input_shape())) for axis in axes)
-    elif shape and None not in shape:
-        shape = (None, *shape[1:])
-    if shape is None or shape[kept:].count(None) > 1 or 0 in shape:
+    if (found := read_reshape(site.graph, site.specs, site.node)) is None:
         raise Unsupported("its shape is computed at run time")
-    layer = site.layer("Int8Reshape", kept_axes=kept)
-    layer.constants["shape"] = np.array([size or -1 for size in shape[kept:]], np.int32)
+    layer = site.layer("Int8Reshape", kept_axes=found[0])
+    layer.constants["shape"] = np.array(found[1], np.int32)
     return layer
 
 

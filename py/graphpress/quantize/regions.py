@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 
 
 def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
-    groups = _groups(graph)
+    groups = _groups(graph, keep)
     if groups:
         graphpress.load_ops()
     readers = graph.readers()
@@ -56,26 +56,28 @@ def _copy_shape(source: NodeDef, target: NodeDef) -> None:
         target.attr["_output_shapes"].CopyFrom(source.attr["_output_shapes"])
 
 
-def _groups(graph: Graph) -> list[list[NodeDef]]:
-    """Connected layers that have the same stage and need the same placeholders.
+def _groups(graph: Graph, keep: Sequence[str]) -> list[list[NodeDef]]:
+    """Connected layers that have the same stage and can count on the same placeholders.
 
     A node's stage counts the returns to TensorFlow on the way to it. No path leaves a stage and
     comes back, so no region waits for itself; and no output comes to need an input that it did not.
     """
     order = graph.in_order()
-    keys = {node.name: (0, frozenset[str]()) for node in order}
-    keys |= {node.name: (0, frozenset([node.name])) for node in graph.placeholders()}
+    stages = dict.fromkeys(graph.nodes, 0)
     settled = False
     while not settled:  # Loops have back edges, which one pass would miss.
         settled = True
         for node in order:
-            stage, needs = keys[node.name]
             for source in map(graph.__getitem__, node.input):
-                source_stage, source_needs = keys[source.name]
-                stage = max(stage, source_stage + (is_int8(source) and not is_int8(node)))
-                needs |= source_needs
-            settled &= keys[node.name] == (stage, needs)
-            keys[node.name] = stage, needs
+                stage = stages[source.name] + (is_int8(source) and not is_int8(node))
+                settled &= stage <= stages[node.name]
+                stages[node.name] = max(stages[node.name], stage)
+    placeholders = frozenset(node.name for node in graph.placeholders())
+    sure_inputs = dict.fromkeys(graph.nodes, placeholders)  # In every call that runs the node.
+    for needed in (graph.ancestors([output]) for output in keep):
+        inputs = placeholders & needed
+        sure_inputs |= {name: sure_inputs[name] & inputs for name in needed}
+    keys = {name: (stages[name], sure_inputs[name]) for name in graph.nodes}
 
     layers = [node for node in order if is_int8(node)]
     leaders = {node.name: node.name for node in layers}

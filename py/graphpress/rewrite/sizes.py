@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
@@ -26,6 +27,17 @@ class OpenSize(NamedTuple):
 Size = int | OpenSize | None
 
 
+def sizes_of(specs: Mapping[str, TensorSpec], tensor: str) -> list[Size]:
+    return [OpenSize(tensor, i) if n is None else n for i, n in enumerate(specs[tensor].shape or ())]
+
+
+def multiple_of(size: Size, unit: Size) -> int:
+    """How many times `unit` the size is in every call, or else 0."""
+    if isinstance(size, int) and isinstance(unit, int):
+        return size // unit if unit and size % unit == 0 else 0
+    return size.factor if isinstance(size, OpenSize) and size._replace(factor=1) == unit else 0
+
+
 def read_sizes(
     graph: Graph, specs: Mapping[str, TensorSpec], edge: str, depth: int = 0
 ) -> list[Size] | None:
@@ -36,8 +48,8 @@ def read_sizes(
     if (value := graph.constant(edge)) is not None:
         return value.ravel().tolist()
     unknown: list[Size] | None = None if None in shape else [None] * (shape[0] if shape else 1)
-    if node.op == "Shape" and (sizes := specs[node.input[0]].shape) is not None:
-        return [OpenSize(node.input[0], i) if n is None else n for i, n in enumerate(sizes)]
+    if node.op == "Shape" and specs[node.input[0]].shape is not None:
+        return sizes_of(specs, node.input[0])
     if depth > _DEEPEST_EXPRESSION or node.op not in _OPS:
         return unknown
     inputs = [read_sizes(graph, specs, source, depth + 1) for source in data_inputs(node)]
@@ -86,6 +98,29 @@ def _calculate(op: str, left: Size, right: Size) -> Size:
     if op == "Mul":
         return left._replace(factor=left.factor * right, extra=left.extra * right)
     return left._replace(extra=left.extra + right)
+
+
+def read_reshape(
+    graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef
+) -> tuple[int, list[int]] | None:
+    """How many first axes a Reshape, Squeeze or ExpandDims keeps, and the sizes of the others."""
+    shape, own, kept = specs[node.name].shape, sizes_of(specs, node.input[0]), 0
+    if node.op == "Reshape":
+        if (given := read_sizes(graph, specs, node.input[1])) is None:
+            return None
+        if not all(isinstance(size, int) for size in given):
+            kept = next((i for i, size in enumerate(given) if own[i : i + 1] != [size]), len(given))
+        shape = tuple(size if isinstance(size, int) and size >= 0 else None for size in given)
+    elif shape is not None and shape.count(None) > 1:
+        axes = attribute(node, "squeeze_dims") or graph.constant(node.input[-1])
+        if axes is None:
+            return None
+        kept = int(np.min(np.mod(axes, max(len(shape), len(own)))))
+    elif shape and None not in shape:
+        shape = (None, *shape[1:])
+    if shape is None or shape[kept:].count(None) > 1 or 0 in shape:
+        return None
+    return kept, [size or -1 for size in shape[kept:]]
 
 
 class Bounds(NamedTuple):

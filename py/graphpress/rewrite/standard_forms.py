@@ -13,7 +13,7 @@ from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.einsum import expand_einsum
-from graphpress.rewrite.sizes import TO_THE_END, read_bounds, read_sizes
+from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_sizes, sizes_of
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
 from graphpress.rewrite.views import TO_NCHW, TO_NHWC, Sinker, View
 
@@ -51,13 +51,22 @@ def standardize(edit: Edit) -> bool:
                 views[node.name] = view
         elif node.op in _WINDOWED and attribute(node, "data_format") == "NCHW":
             _use_nhwc(graph, node)
-        elif node.op in ("Split", "SplitV"):
-            _split_into_slices(edit, specs, node)
         elif node.op == "StridedSlice":
             _squeeze_apart(graph, specs, node)
+        elif node.op == "Reshape" and edit.fed.isdisjoint(_chain(graph, node, 2)):
+            _repeat_as_resize(graph, specs, node)
+            _keep_rank(edit, specs, node)
+        elif node.op in ("ExpandDims", "BatchToSpaceND") and node.input[0] not in edit.fed:
+            _dilate_in_2d(graph, specs, node)
+
+    def split(node: NodeDef) -> None:
+        if node.op in ("Split", "SplitV"):
+            _split_into_slices(edit, specs, node)
 
     change(lambda node: _settle_shape(graph, specs, node))
     change(expand)
+    change(split)
+    change(lambda node: _settle_shape(graph, specs, node))
     change(Sinker(graph, specs, views, edit.fed).visit)
     change(lambda node: _settle_shape(graph, specs, node))
     edit.prune()
@@ -100,7 +109,7 @@ def _use_nhwc(graph: Graph, node: NodeDef) -> None:
 
 def _split_into_slices(edit: Edit, specs: _Specs, node: NodeDef) -> None:
     x, axis_edge = node.input[::-1] if node.op == "Split" else node.input[::2]
-    axis, shape = edit.graph.constant(axis_edge), specs[x].shape
+    axis, shape = edit.graph.constant(axis_edge), specs[node.name].shape
     if axis is None or shape is None or node.name in edit.fed:
         return
     parts = [edge_to(node.name, port) for port in range(attribute(node, "num_split"))]
@@ -121,3 +130,79 @@ def _squeeze_apart(graph: Graph, specs: _Specs, node: NodeDef) -> None:
         builder = Builder(graph, node.name)
         part = builder.slice(node.input[0], bounds.begin, bounds.end, bounds.strides)
         builder.finish(builder.op("Squeeze", part, squeeze_dims=bounds.dropped))
+
+
+def _chain(graph: Graph, node: NodeDef, length: int) -> list[str]:
+    """The first input of a node, the first input of that, and so on."""
+    names = list(node.input[:1])
+    return names + _chain(graph, graph[names[0]], length - 1) if names and length > 1 else names
+
+
+def _repeat_as_resize(graph: Graph, specs: _Specs, node: NodeDef) -> None:
+    """Keras enlarges an image with tf.repeat, which is an ExpandDims, a Tile and a Reshape."""
+    names = _chain(graph, node, 3)
+    if len(names) < 3 or [graph[name].op for name in names[:2]] != ["Tile", "ExpandDims"]:
+        return
+    if names[2] not in specs or not {graph[name].input[1] for name in names[:2]} <= specs.keys():
+        return
+    multiples, place, sizes = (read_sizes(graph, specs, graph[n].input[1]) for n in (*names[:2], node.name))
+    own = sizes_of(specs, names[2])
+    if sizes and sizes[0] == -1:  # If all else matches, that can only be the batch.
+        sizes[:1] = own[:1]
+    if len(own) != 4 or sizes is None or len(sizes) != 4 or place not in ([2], [3]):
+        return
+    factors = [multiple_of(*pair) for pair in zip(sizes, own, strict=True)]
+    count = factors[1 if place == [2] else 2]
+    wanted = [1, 1, count, 1, 1] if place == [2] else [1, 1, 1, count, 1]
+    if count and multiples == wanted and factors == wanted[1:]:
+        builder = Builder(graph, node.name)
+        size = builder.slice(builder.op("Shape", names[2]), [1], [3], T=tf.int32)
+        size = builder.op("Mul", size, builder.ints(factors[1:3]), T=tf.int32)
+        builder.finish(builder.op("ResizeNearestNeighbor", names[2], size, half_pixel_centers=True))
+
+
+def _keep_rank(edit: Edit, specs: _Specs, node: NodeDef) -> None:
+    """tf.tensordot flattens the first axes for a MatMul, and restores them by the input's shape."""
+    graph, names = edit.graph, _chain(edit.graph, node, 5)
+    bias = graph[names.pop(0)] if graph[names[0]].op == "BiasAdd" else None
+    if [graph[name].op for name in names[:2]] != ["MatMul", "Reshape"] or edit.fed.intersection(names[:2]):
+        return
+    product, x = graph[names[0]], names[2]
+    weights = graph.constant(product.input[1])
+    if weights is None or attribute(product, "transpose_a") or attribute(product, "transpose_b"):
+        return
+    order = graph.constant(graph[x].input[1]) if graph[x].op == "Transpose" else None
+    if order is not None and order.tolist() == sorted(order) and x not in edit.fed:
+        x = names[3]
+    own = sizes_of(specs, x) if x in specs else []
+    if own[-1:] == [len(weights)] and read_sizes(graph, specs, node.input[1]) == [*own[:-1], weights.shape[1]]:
+        builder = Builder(graph, node.name)
+        result = builder.op("BatchMatMulV2", x, product.input[1])
+        builder.finish(builder.op("BiasAdd", result, bias.input[1]) if bias else result)
+
+
+def _dilate_in_2d(graph: Graph, specs: _Specs, node: NodeDef) -> None:
+    """A dilated 1-D convolution is SpaceToBatchND, ExpandDims, Conv2D, Squeeze and BatchToSpaceND.
+
+    With each outer pair swapped, it looks like a 2-D one.
+    """
+    before, builder = graph[node.input[0]], Builder(graph, node.name)
+    if (before.op, node.op) == ("SpaceToBatchND", "ExpandDims"):
+        blocks, axis = before, graph.constant(node.input[1])
+    elif (before.op, node.op) == ("Squeeze", "BatchToSpaceND"):
+        blocks, axis = node, attribute(before, "squeeze_dims")
+    else:
+        return
+    is_3d = len(specs[node.input[0]].shape or ()) == 3
+    rates, edges = (graph.constant(edge) for edge in blocks.input[1:3])
+    if rates is None or edges is None or len(rates) != 1 or control_inputs(before):
+        return
+    if np.ravel(axis).tolist() not in ([1], [-3]) or not is_3d:
+        return
+    arguments = builder.ints([1, *rates]), builder.ints([[0, 0], *edges])
+    if blocks is before:
+        wider = builder.op("ExpandDims", before.input[0], builder.ints(1))
+        builder.finish(builder.op("SpaceToBatchND", wider, *arguments))
+    else:
+        joined = builder.op("BatchToSpaceND", before.input[0], *arguments)
+        builder.finish(builder.op("Squeeze", joined, squeeze_dims=[1]))

@@ -16,6 +16,7 @@ from graphpress.graph.session import TensorSpec
 from graphpress.rewrite.affine import BATCH_NORMS, match_affine
 from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.elementwise import ELEMENTWISE, ROUNDINGS
+from graphpress.rewrite.sizes import read_reshape
 
 TO_NHWC, TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
 _TRANSPOSED = "channels first"
@@ -27,7 +28,7 @@ class View:
 
     inner: str
     wrap: Callable[[Builder, str], str]
-    # Takes a constant of the view's rank. Gives the one that acts alike on `inner`, if there is one.
+    # Takes a constant of the view's rank. Gives the one that acts alike on `inner`, or None.
     unwrap_constant: Callable[[np.ndarray], np.ndarray | None]
     kind: Hashable  # Views of one kind can be combined.
 
@@ -76,8 +77,14 @@ class Sinker:
         if node.op not in ("Transpose", "Squeeze", "Reshape", "DepthToSpace"):
             return None
         inner, shape = node.input[0], self.specs[node.name].shape
+        is_open = node.op == "Reshape" and self.graph[node.input[1]].op != "Const"
+        reshape = read_reshape(self.graph, self.specs, node) if is_open and inner in self.specs else None
+        if is_open and not reshape:
+            return None
 
         def wrap(builder: Builder, tensor: str) -> str:
+            if reshape:
+                return builder.reshape(tensor, *reshape)
             return _copy(builder, node, [tensor, *node.input[1:]])
 
         if node.op == "Transpose":
@@ -105,7 +112,7 @@ class Sinker:
         if not views or not shape or len({view.kind for view in views}) > 1:
             return None
         view, builder = views[0], Builder(self.graph, node.name)
-        if node.op in ELEMENTWISE or node.op in ROUNDINGS:
+        if node.op in (*ELEMENTWISE, *ROUNDINGS) and node.op != "Identity":
             twin = self._elementwise(builder, node, view, shape)
         elif node.op in ("BiasAdd", *BATCH_NORMS):
             twin = self._affine(builder, node, view, shape)
@@ -124,15 +131,15 @@ class Sinker:
         for edge in node.input[:count]:
             value = self.graph.constant(edge)
             if edge in self.views:
-                if view.kind != _TRANSPOSED and self.specs[edge].shape != shape:
+                own = self.specs[edge].shape or ()
+                if own != shape and (view.kind != _TRANSPOSED or len(own) != len(shape)):
                     return None
                 inputs.append(self.views[edge].inner)
-            elif value is None or value.ndim > len(self.specs[node.name].shape or ()) or (inner := _unwrapped(view, value, len(shape))) is None:
+            elif value is None or (inner := _unwrapped(view, value, len(shape))) is None:
                 return None
             else:
                 inputs.append(builder.floats(inner))
-        ranks = {len(self.specs[edge].shape or ()) for edge in node.input if edge in self.views}
-        return _copy(builder, node, inputs + node.input[count:]) if ranks == {len(shape)} else None
+        return _copy(builder, node, inputs + node.input[count:])
 
     def _affine(self, builder: Builder, node: NodeDef, view: View, shape: Shape) -> str | None:
         axis = 1 if (attribute(node, "data_format") or "").startswith("NC") else len(shape) - 1
