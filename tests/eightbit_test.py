@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import (
+    DATA,
     assert_same,
     build,
+    check_forms,
     decibels,
     inputs,
     ops,
-    outputs_of,
     quantize,
     run,
     session,
@@ -21,21 +22,8 @@ from support import (
     v1,
 )
 
-DATA = inputs(8, 12, 12, 3)
 NETWORK = build(small_network)
 BLACK_PNG = tf.io.encode_png(tf.zeros([12, 12, 3], tf.uint8)).numpy()
-
-
-def check_forms(graph_def, data=DATA, least_decibels=25, **options):
-    """Both forms give the same bytes, near to float. Returns them, and the summary."""
-    wrapped, summary = quantize(graph_def, data, **options)
-    layers, _ = quantize(graph_def, data, regions=False, **options)
-    feeds = DATA if data is None else data
-    for output in outputs_of(graph_def):
-        result = run(wrapped, feeds, output)
-        np.testing.assert_array_equal(result, run(layers, feeds, output))
-        assert decibels(run(graph_def, feeds, output), result) > least_decibels
-    return wrapped, layers, summary
 
 
 def test_a_network_becomes_one_region():

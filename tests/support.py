@@ -52,10 +52,10 @@ class Weights:
         return v1.nn.fused_batch_norm(x, *statistics, is_training=False, **options)[0]
 
 
-def build(function, shape=(None, 12, 12, 3), seed=0, flow=2):
+def build(function, shape=(None, 12, 12, 3), seed=0, flow=2, dtype=tf.float32):
     """The graph of function(input, weights). Its results are `output`, `output_1` and so on."""
     with tf.Graph().as_default() as graph, control_flow(flow):
-        results = function(v1.placeholder(tf.float32, shape, "input"), Weights(seed))
+        results = function(v1.placeholder(dtype, shape, "input"), Weights(seed))
         for result in results if isinstance(results, tuple) else (results,):
             tf.identity(result, name="output")
     return graph.as_graph_def()
@@ -72,8 +72,39 @@ def small_network(x, w):
     return tf.matmul(x, w(24, 10)) + w(10)
 
 
+def small_transformer(ids, w, heads=4, width=32):
+    """Of token ids below 100, where 0 pads."""
+
+    def dense(x, channels):
+        return tf.matmul(x, w(x.shape[-1], channels)) + w(channels)
+
+    def layer_norm(x):
+        return tf.nn.batch_normalization(
+            x, *tf.nn.moments(x, [-1], keepdims=True), w(width), w.positive(width), 1e-6
+        )
+
+    def by_head(x):
+        return tf.transpose(tf.reshape(x, [-1, length, heads, width // heads]), [0, 2, 1, 3])
+
+    length = ids.shape[1]
+    mask = tf.reshape(tf.cast(tf.equal(ids, 0), tf.float32) * -1e9, [-1, 1, 1, length])
+    x = layer_norm(tf.gather(w(100, width), ids) + w(length, width))
+    queries, keys, values = (by_head(dense(x, width)) for _ in range(3))
+    shares = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True) * 0.35 + mask)
+    mixed = tf.reshape(tf.transpose(tf.matmul(shares, values), [0, 2, 1, 3]), [-1, length, width])
+    x = layer_norm(x + dense(mixed, width))
+    return layer_norm(x + dense(tf.nn.gelu(dense(x, 64)), width))
+
+
+def token_ids(*shape, seed=1):
+    return np.random.default_rng(seed).integers(1, 100, shape, np.int32)
+
+
 def inputs(*shape, seed=1):
     return np.random.default_rng(seed).uniform(-2, 2, shape).astype(np.float32)
+
+
+DATA = inputs(8, 12, 12, 3)
 
 
 def outputs_of(graph_def):
@@ -103,6 +134,18 @@ def run(graph_def, feeds, output="output"):
     feeds = feeds if isinstance(feeds, dict) else {"input": feeds}
     with session(graph_def, operation_timeout_in_ms=60_000) as opened:
         return opened.run(f"{output}:0", {f"{name}:0": value for name, value in feeds.items()})
+
+
+def check_forms(graph_def, data=DATA, least_decibels=25, **options):
+    """Both forms give the same bytes, near to float. Returns them, and the summary."""
+    wrapped, summary = quantize(graph_def, data, **options)
+    layers, _ = quantize(graph_def, data, regions=False, **options)
+    feeds = DATA if data is None else data
+    for output in outputs_of(graph_def):
+        result = run(wrapped, feeds, output)
+        np.testing.assert_array_equal(result, run(layers, feeds, output))
+        assert decibels(run(graph_def, feeds, output), result) > least_decibels
+    return wrapped, layers, summary
 
 
 def transform(graph_def, transforms, inputs=("input",), outputs=None, verify=False):

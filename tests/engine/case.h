@@ -34,10 +34,26 @@ class Case {
   }
   void SetBool(const char* name, bool value) { Add(name, IntField(5, value), value ? "1" : "0"); }
 
+  void SetFloat(const char* name, float value) {
+    Add(name, '\x25' + BytesOf(value), std::to_string(value));  // Field 4, of 32 bits.
+  }
+  void SetFloats(const char* name, int64_t count, float size) {
+    std::string list;
+    for (int64_t i = 0; i < count; ++i) list += BytesOf(size * Between(-1024, 1024) / 1024);
+    Add(name, BytesField(1, BytesField(4, list)), std::to_string(count));
+  }
+
   void SetOutputType(DataType type = Between(0, 3) ? DataType::kUint8 : DataType::kFloat) {
     Add("out_type", IntField(6, static_cast<int>(type)), TypeName(type));
   }
   void SetActivation() { Set("activation", OneOf({"NONE", "NONE", "RELU", "RELU6"})); }
+  void SetAnyActivation(int64_t channels) {
+    if (Between(0, 2)) return SetActivation();
+    Set("activation", OneOf({"PRELU", "SIGMOID", "TANH", "SWISH", "HARD_SIGMOID", "HARD_SWISH",
+                             "GELU", "GELU_TANH"}));
+    SetFloats("slopes", OneOf<int64_t>({1, channels}), 1.5);
+    SetFloats("gains", OneOf<int64_t>({0, 1, channels}), 3);
+  }
 
   template <typename T, typename Next>
   void AddInput(DataType type, const Shape& shape, Next next) {
@@ -118,6 +134,10 @@ class Case {
   const std::string& text() const { return text_; }
 
  private:
+  static std::string BytesOf(float value) {
+    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+
   void Add(const char* name, const std::string& value, const std::string& text) {
     node_ += BytesField(5, BytesField(1, name) + BytesField(2, value));
     text_ += std::string(" ") + name + "=" + text;

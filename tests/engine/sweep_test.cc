@@ -1,5 +1,5 @@
 // Every kernel path must give the reference's bytes, over seeded sweeps of shapes and values.
-// ops_test.py checks those bytes against the documented arithmetic.
+// ops_test.py and raw_ops_test.py check those bytes against the documented arithmetic.
 
 #include <atomic>
 #include <iostream>
@@ -42,7 +42,7 @@ void FinishWeighted(Case& layer, const Shape& filter, int64_t channels) {
   layer.AddQuantization(0.05);
   layer.AddQuantization(0.05);
   layer.AddFilter(filter, channels, ElementCount(filter) / channels);
-  layer.SetActivation();
+  layer.SetAnyActivation(channels);
   layer.SetOutputType();
   layer.MaybeAddResidual();
 }
@@ -165,15 +165,29 @@ Case MatMul() {
   return layer;
 }
 
+Case RowMatMul() {
+  Case layer("Int8RowMatMul");
+  const int depth = Between(0, 9) ? NearAnEdge(140) : Between(500, 900), outputs = NearAnEdge(140);
+  layer.AddFloats({Between(1, 2), Between(0, 3) ? NearAnEdge(26) : Between(27, 130), depth}, 6);
+  layer.SetFloats("input_multipliers", OneOf({0, 1, depth}), 40);
+  layer.SetFloats("input_offsets", OneOf({0, 1, depth}), 20);
+  FinishWeighted(layer, {depth, outputs}, outputs);
+  return layer;
+}
+
 Shape AnyShape() { return {Between(1, 3), Between(1, OneOf({5, 200})), NearAnEdge(140)}; }
+
+Shape BroadcastingTo(const Shape& full) {
+  Shape shape(full.begin() + OneOf({0, 0, 0, 1, 3}), full.end());
+  for (int64_t& size : shape) size = Between(0, 3) ? size : 1;
+  return shape;
+}
 
 Case Binary() {
   Case layer(OneOf({"Int8Add", "Int8Mul"}));
   const Shape full = AnyShape();
   for (int operand = 0; operand < 2; ++operand) {
-    Shape shape(full.begin() + OneOf({0, 0, 0, 1, 3}), full.end());
-    for (int64_t& size : shape) size = Between(0, 3) ? size : 1;
-    layer.AddCodes(shape);
+    layer.AddCodes(BroadcastingTo(full));
     layer.AddQuantization(0.02);
   }
   layer.AddQuantization(0.04);
@@ -251,6 +265,92 @@ Case FindQuantization() {
   return layer;
 }
 
+Case Activation() {
+  Case layer("Int8Activation");
+  const Shape shape = AnyShape();
+  Between(0, 1) ? layer.AddCodes(shape) : layer.AddFloats(shape, OneOf({0.1f, 200.f, 1e9f}));
+  layer.AddQuantization(0.03);
+  layer.AddQuantization(0.03);
+  layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 2);
+  layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 1);
+  layer.SetAnyActivation(shape.back());
+  layer.SetOutputType();
+  return layer;
+}
+
+Case Arithmetic() {
+  Case layer("Int8Arithmetic");
+  const Shape full = AnyShape();
+  layer.Set("operation", OneOf({"ADD", "SUB", "MUL", "DIV"}));
+  for (int operand = 0; operand < 2; ++operand) layer.AddFloats(BroadcastingTo(full), 3);
+  return layer;
+}
+
+Case BatchMatMul() {
+  Case layer("Int8BatchMatMul");
+  const int depth = NearAnEdge(70);
+  const auto add_operand = [&](const char* flag, int rows, int columns) {
+    const bool transposed = Between(0, 1);
+    if (transposed) std::swap(rows, columns);
+    layer.SetBool(flag, transposed);
+    layer.AddFloats({OneOf({1, 2}), OneOf({1, 3}), rows, columns}, 0.7);
+  };
+  add_operand("adj_x", Between(0, 9) ? NearAnEdge(20) : Between(190, 400), depth);
+  add_operand("adj_y", depth, NearAnEdge(70));
+  layer.SetFloat("scale", OneOf({1.f, 0.3f}));
+  return layer;
+}
+
+Case Softmax() {
+  Case layer("Int8Softmax");
+  layer.AddFloats(AnyShape(), OneOf({0.1f, 7.f, 200.f}));
+  return layer;
+}
+
+Case LayerNorm() {
+  Case layer("Int8LayerNorm");
+  const Shape shape = AnyShape();
+  layer.AddFloats(shape, OneOf({0.f, 0.1f, 200.f}));
+  for (int i = 0; i < 2; ++i) layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 2);
+  layer.SetFloat("epsilon", 1e-3);
+  return layer;
+}
+
+Case Embedding() {
+  Case layer("Int8Embedding");
+  const int rows = Between(1, 40);
+  layer.AddInput<int32_t>(DataType::kInt32, {Between(1, 3), Between(1, 200)},
+                          [=] { return Between(0, rows - 1); });
+  layer.AddInput<int8_t>(DataType::kInt8, {rows, NearAnEdge(140)},
+                         [] { return Between(-128, 127); });
+  layer.AddFloats({rows}, 0.1);
+  return layer;
+}
+
+// A resize, or a move that shares its copying.
+Case Resampling() {
+  const int kind = Between(0, 4), block = Between(1, 3);
+  const char* const ops[] = {"Int8ResizeBilinear", "Int8ResizeNearest", "Int8DepthToSpace",
+                             "Int8Transpose", "Int8Tile"};
+  Case layer(ops[kind]);
+  const bool is_relative = Between(0, 1), aligns_corners = Between(0, 1);
+  layer.Set("size", {Between(1, is_relative ? 3 : 30), Between(1, is_relative ? 3 : 30)});
+  layer.SetBool("relative", is_relative);
+  layer.SetBool("align_corners", aligns_corners);
+  layer.SetBool("half_pixel_centers", !aligns_corners && Between(0, 1));
+  layer.Set("block_size", block);
+  layer.Set("perm", OneOf<Shape>({{0, 3, 1, 2}, {0, 2, 1, 3}, {3, 2, 1, 0}}));
+  layer.Set("multiples", {1, Between(1, 2), Between(1, 3), Between(1, 2)});
+  const Shape shape = {Between(1, 2), Between(1, 20), Between(1, 20),
+                       NearAnEdge(70 / block / block) * block * block};
+  kind&& Between(0, 1) ? layer.AddFloats(shape, 1) : layer.AddCodes(shape);
+  if (kind) return layer;
+  layer.AddQuantization(0.03);
+  layer.AddQuantization(0.03);
+  layer.SetOutputType();
+  return layer;
+}
+
 std::atomic<int> winograd_calls = 0;
 
 // The same kernels, but the engine takes Winograd wherever it is allowed.
@@ -272,11 +372,14 @@ int Sweep() {
                {&kEmulatedAvxVnniKernels, &kEmulatedAvx512VnniKernels, &kEmulatedAmxKernels});
   for (const Kernels* kernels : paths) std::cout << "path: " << kernels->name << "\n";
   const std::pair<Case (*)(), int> sweeps[] = {
-      {Convolution, 500}, {Convolution3x3, 150},  {WinogradLimits, 60},
-      {RunLimits, 600},   {Depthwise, 400},       {SquareDepthwise, 200},
-      {MatMul, 500},      {Binary, 300},          {Pool, 300},
-      {Mean, 100},        {Concat, 100},          {Quantize, 200},
-      {Dequantize, 50},   {FindQuantization, 100}};
+      {Convolution, 500}, {Convolution3x3, 150},   {WinogradLimits, 60},
+      {RunLimits, 600},   {Depthwise, 400},        {SquareDepthwise, 200},
+      {MatMul, 500},      {Binary, 300},           {Pool, 300},
+      {Mean, 100},        {Concat, 100},           {Quantize, 200},
+      {Dequantize, 50},   {FindQuantization, 100}, {RowMatMul, 200},
+      {Activation, 300},  {Arithmetic, 100},       {BatchMatMul, 100},
+      {Softmax, 100},     {LayerNorm, 100},        {Embedding, 50},
+      {Resampling, 200}};
   int passed = 0, failed = 0;
   for (const auto& [make, count] : sweeps) {
     for (int i = 0; i < count; ++i) {

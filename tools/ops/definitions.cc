@@ -81,7 +81,7 @@ bool DefineOps() {
   Define("Int8Embedding", {"ids: Tids", "table: int8", "row_scales: float"}, "output: float",
          {"Tids: {int32, int64}"});
 
-  const Specs either_type = {"T: {uint8, float} = DT_UINT8"};
+  const Specs either_type = {"T: {uint8, float}"};
   Define("Int8Activation",
          Specs{"input: T"} + quantizations + Specs{"multiplier: float", "offset: float"}, result,
          either_type + any_activation + out_type + curve, ShapeOfFirstInput);
@@ -100,7 +100,7 @@ bool DefineOps() {
          result, Specs{"N: int >= 1", "axis: int"} + out_type);
   Define("Int8Pad", input, codes, {"paddings: list(int)"});
   Define("Int8Reshape", {"input: T", "shape: int32"}, "output: T",
-         either_type + Specs{"kept_axes: int = 0"});
+         {"T: {uint8, float} = DT_UINT8", "kept_axes: int = 0"});
   const auto define_move = [&](const char* name, const Specs& attributes) {
     Define(name, {"input: T"}, "output: T", attributes + either_type);
   };

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 def define(values: flags.FlagValues, data: str = "calibration_data") -> None:
     flags.DEFINE_list("output_node_names", [], "The graph's outputs, with commas.", values)
-    flags.DEFINE_string(data, "", "A .npz keyed by input name, a .npy, a TFRecord or a folder.", values)
+    flags.DEFINE_string(
+        data, "", "A .npz keyed by input name, a .npy, a TFRecord or a folder.", values
+    )
     flags.DEFINE_list("image_mean", "0", "Images become (pixel - mean) * scale.", values)
     flags.DEFINE_list("image_scale", "1", "Like the mean, one value or one a channel.", values)
     flags.DEFINE_bool("image_bgr", False, "Give the channels in BGR order.", values)
@@ -48,7 +50,9 @@ def image_options(values: flags.FlagValues, data: str = "calibration_data") -> "
     path = optional_path(values, data)
     for name in ("image_mean", "image_scale", "image_bgr"):
         if values[name].present and (path is None or (path.is_file() and not is_record_file(path))):
-            raise InputError(f"--{name} is for a folder of images or a TFRecord: give one as --{data}")
+            raise InputError(
+                f"--{name} is for a folder of images or a TFRecord: give one as --{data}"
+            )
     mean, scale = _numbers(values, "image_mean"), _numbers(values, "image_scale")
     return ImageOptions(mean, scale, values.image_bgr)
 

@@ -27,7 +27,7 @@ flags.DEFINE_string("effort", "normal", "fast: one pass, and weights rounded to 
 flags.DEFINE_float(
     "max_error",
     None,
-    "Layers return to float until each output's error, relative to its size, is within this, such as 0.02.",
+    "Layers return to float until each output's relative error is within this, such as 0.02.",
     flag_values=FLAGS,
 )
 flags.DEFINE_float(

@@ -3,7 +3,9 @@
 import contextlib
 import copy
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,7 @@ Feeds = Mapping[str, np.ndarray]
 
 # Shape inference reads no constant that is longer than this.
 _LARGEST_SHAPE_CONSTANT = 64
+_RUNS_AHEAD = 2
 
 
 class TensorSpec(NamedTuple):
@@ -149,11 +152,22 @@ def open_session(graph_def: GraphDef, optimized: bool = True) -> tf.compat.v1.Se
 class Runner:
     """Runs a graph on the CPU."""
 
-    def __init__(self, graph_def: GraphDef, fetches: Sequence[str]) -> None:
-        self._session = open_session(graph_def)
+    def __init__(self, graph_def: GraphDef, fetches: Sequence[str], optimized: bool = True) -> None:
+        self._session = open_session(graph_def, optimized)
         self._fetches = {name: port_name(name) for name in fetches}
 
     def __call__(self, feeds: Feeds) -> dict[str, np.ndarray]:
         given = ", ".join(f"{name!r} of shape {list(value.shape)}" for name, value in feeds.items())
         with in_one_line(f"the graph does not run{given and ' on ' + given}"):
             return self._session.run(self._fetches, {port_name(k): v for k, v in feeds.items()})
+
+    def each(self, samples: Iterable[Feeds]) -> Iterator[dict[str, np.ndarray]]:
+        """The results in order. The next samples run while the caller works on one."""
+        with ThreadPoolExecutor(_RUNS_AHEAD) as pool:
+            running: deque[Future] = deque()
+            for feeds in samples:
+                running.append(pool.submit(self, feeds))
+                if len(running) > _RUNS_AHEAD:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()

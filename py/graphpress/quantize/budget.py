@@ -85,8 +85,9 @@ class Judge:
                     raise InputError(f"{self._labels_path} must hold classes from 0 to {count - 1}")
             if classes.size != labels.size or classes.dtype.kind not in "iub":
                 raise InputError(
-                    f"{self._labels_path} does not suit {self._output!r}, of shape {list(result.shape)}: "
-                    "list first the output that gives classes or their scores, and give a label for each"
+                    f"{self._labels_path} does not suit {self._output!r}, of shape "
+                    f"{list(result.shape)}: list first the output that gives classes or their "
+                    "scores, and give a label for each"
                 )
             right += int(np.sum(classes.ravel() == labels))
         return 100 * right / self._labels.size
@@ -133,8 +134,9 @@ def meet_budget(
     result = plan(chosen)
     if not holds(chosen) or (costs and not any(x.has_weights for x in result.layers.values())):
         raise InputError(
-            f"the budget cannot be met with any layer in 8 bits (all of them: {verdicts[frozenset()]}): "
-            "raise --max_error or --max_accuracy_drop, or keep the float graph"
+            f"the budget cannot be met with any layer in 8 bits (all of them: "
+            f"{verdicts[frozenset()]}): raise --max_error or --max_accuracy_drop, or keep the "
+            "float graph"
         )
     return result, verdicts[frozenset(chosen)]
 

@@ -74,9 +74,10 @@ class Calibration:
             return
         if self._runner is None or any(tensor not in self._watched for tensor, _ in watchers):
             self._watched = set(self.statistics)
-            self._runner = Runner(self._graph.to_graph_def(), list(self.statistics))
-        for index, feeds in enumerate(self._samples.with_progress(task)):
-            values = self._runner(feeds)
+            self._runner = Runner(
+                self._graph.to_graph_def(), list(self.statistics), optimized=False
+            )
+        for index, values in enumerate(self._runner.each(self._samples.with_progress(task))):
             for tensor, watcher in watchers:
                 try:
                     watcher.add(values[tensor])

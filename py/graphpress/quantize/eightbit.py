@@ -63,7 +63,8 @@ class Quantizer:
         ]
         if not kept:
             raise InputError(
-                f"--keep_float={pattern} matches no 8-bit layer; the nearest are {nearest(pattern, layers)}"
+                f"--keep_float={pattern} matches no 8-bit layer; "
+                f"the nearest are {nearest(pattern, layers)}"
             )
         return dict.fromkeys(kept, "--keep_float names it")
 

@@ -5,7 +5,6 @@ that they have anyway. This is cross-layer equalisation, and SmoothQuant too.
 """
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -17,9 +16,9 @@ from graphpress.quantize.noise import NoiseModel
 from graphpress.quantize.plan import Plan
 from graphpress.quantize.statistics import ChannelStatistics
 
-_LARGEST_GAIN = float(os.environ.get("MAXG", 64))
+_LARGEST_GAIN = 64
 # Larger codes are slower on AVX2, so gains must take away this much noise, relative to the signal.
-_LEAST_SAVING = 10 ** (-float(os.environ.get("SAVE", 40)) / 10)
+_LEAST_SAVING = 10 ** (-40 / 10)
 _Statistics = Mapping[str, ChannelStatistics]
 
 
@@ -56,7 +55,7 @@ def _activation_of(plan: Plan, tensor: str) -> str:
 def room(statistics: ChannelStatistics, low: float, high: float) -> np.ndarray:
     """The gain that each channel can take within a range. Fewer samples leave a wider margin."""
     used = np.maximum(statistics.high / (high or 1), statistics.low / (low or -1))
-    margin = 1 + float(os.environ.get("MARG", 3)) / math.sqrt(statistics.samples)
+    margin = 1 + 3 / math.sqrt(statistics.samples)
     # A channel that was always zero says nothing of its size.
     return np.where(used > 0, np.clip(1 / np.maximum(used * margin, 1e-9), 1, _LARGEST_GAIN), 1)
 

@@ -11,6 +11,7 @@ from graphpress.graph.nodes import Shape, attribute, control_inputs
 from graphpress.graph.session import TensorSpec
 from graphpress.quantize.layers import Layer
 from graphpress.rewrite import elementwise
+from graphpress.rewrite.affine import Affine
 from graphpress.rewrite.elementwise import erf, sigmoid
 
 _MOST_NODES = 24
@@ -18,7 +19,7 @@ _MOST_NODES = 24
 _TOLERANCE = 5e-5
 _MAGNITUDES = np.geomspace(1e-4, 1e8, 25)
 _POINTS = np.concatenate([np.arange(-7.03, 7, 0.125), _MAGNITUDES, -_MAGNITUDES, [0]])[:, None]
-_WELL_ABOVE_ZERO = 96  # The index of a point.
+_JUST_ABOVE_ZERO, _WELL_ABOVE_ZERO = 60, 96  # Indices of points.
 _CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "RELU": lambda x: np.maximum(x, 0),
     "RELU6": lambda x: np.clip(x, 0, 6),
@@ -30,7 +31,6 @@ _CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "GELU": lambda x: x * (1 + erf(x / np.sqrt(2))) / 2,
     "GELU_TANH": lambda x: x * sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
 }
-_VALUES = {name: curve(_POINTS) for name, curve in _CURVES.items()}
 
 
 def find_formulas(
@@ -123,14 +123,15 @@ class _Search:
     def _activation(self, nodes: list[str]) -> Layer | None:
         y = self._evaluate(nodes, _POINTS)
         layer = Layer("Int8Activation", nodes, [self.source])
-        for name, values in _VALUES.items():
-            gains = (
-                np.ones(1)
-                if name.startswith("RELU")
-                else y[_WELL_ABOVE_ZERO] / values[_WELL_ABOVE_ZERO]
-            )
+        for name, scale, shift in _guesses(y):
+            values = _CURVES[name](_POINTS * scale + shift)
+            gains = np.ones(1)
+            if not name.startswith("RELU"):
+                gains = y[_WELL_ABOVE_ZERO] / values[_WELL_ABOVE_ZERO]
             if gains.any() and _matches(y, values * gains, np.abs(gains)):
                 layer.attributes["activation"], layer.curve_gains = name, gains
+                if (scale, shift) != (1, 0):
+                    layer.affine = Affine(self.source, np.array([scale]), np.array([shift]))
                 return layer
         slopes = y[0] / _POINTS[0]
         if (slopes != 1).any() and _matches(y, np.where(_POINTS < 0, slopes, 1) * _POINTS, 0):
@@ -156,6 +157,20 @@ class _Search:
                 layer.constants = {"gamma": gamma, "beta": beta}
                 return layer
         return None
+
+
+def _guesses(y: np.ndarray) -> Iterator[tuple[str, float, float]]:
+    """Curves that might give these values, with a scale and a shift of their input."""
+    yield from ((name, 1, 0) for name in _CURVES)
+    x, y = _POINTS[:, 0], y[:, 0]
+    top = y[x.argmax()]
+    inside = np.flatnonzero((y / top > 0) & (y / top < 1))
+    if len(inside) > 1 and top != 6:  # Any ramp from zero to a cap. RELU6 is cheaper.
+        first, last = inside[x[inside].argmin()], inside[x[inside].argmax()]
+        slope = (y[last] - y[first]) / (x[last] - x[first]) / top
+        yield "HARD_SIGMOID", 6 * slope, 6 * (y[first] / top - slope * x[first]) - 3
+    gate = y[_JUST_ABOVE_ZERO] / x[_JUST_ABOVE_ZERO]
+    yield "SWISH", np.log(gate / (1 - gate)) / x[_JUST_ABOVE_ZERO], 0
 
 
 def _matches(actual: np.ndarray, expected: np.ndarray, unit: np.ndarray | float) -> bool:

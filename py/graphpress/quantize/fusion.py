@@ -66,7 +66,7 @@ class Candidates:
                 self._visit(node, steps.get(node.name))
 
     def _keep_streams_in_float(self, steps: list[Layer]) -> None:
-        """What is summed up for a layer norm or a softmax has outliers or masks: no range suits it."""
+        """The sums before a layer norm or a softmax hold outliers or masks: no range suits them."""
         exact: set[str] = set()
         for step in reversed(steps):
             passes = step.name in exact and (step.op in _ELEMENTWISE or step.op in MOVES)
@@ -107,7 +107,7 @@ class Candidates:
             is_plain = layer.filter is not None and layer.residual is None
             return is_plain and node.op == "BatchToSpaceND" and self._absorb_dilation(layer, node)
         if step.op == "Int8Activation":
-            return _take_affine(layer, step) if step.affine else _take_activation(layer, step)
+            return (_take_affine if step.activation == "NONE" else _take_activation)(layer, step)
         others = [tensor for tensor in step.inputs if tensor != layer.name]
         if step.op != "Int8Add" or layer.filter is None or layer.residual or not others:
             return False
@@ -164,6 +164,9 @@ def _take_affine(layer: Layer, step: Layer) -> bool:
         layer.attributes["scale"] *= scale.item()
     elif layer.filter is not None and (scale == 1).all():
         layer.bias = shift if layer.bias is None else layer.bias + shift
+    elif layer.filter is not None and scale.size == 1 and not layer.residual:
+        layer.filter = layer.filter * scale.item()
+        layer.bias = shift if layer.bias is None else layer.bias * scale + shift
     else:
         return False
     return True
@@ -173,6 +176,8 @@ def _take_activation(layer: Layer, step: Layer) -> bool:
     takes_any = layer.op == "Int8Activation" or (layer.filter is not None and not layer.residual)
     takes_clamps = layer.filter is not None or layer.op in ("Int8Add", "Int8Mul")
     if takes_any or (takes_clamps and step.activation in CLAMPS):
+        if step.affine:
+            _take_affine(layer, step)
         layer.attributes |= step.attributes
         layer.curve_gains = step.curve_gains
     return "activation" in layer.attributes

@@ -123,7 +123,9 @@ class Job:
 
     def _model(self, graph_def: GraphDef, made_with: Options | None = None) -> Model:
         """It takes float samples, even if the graph's inputs are 8-bit."""
-        run = Runner(graph_def, [name for name in self.outputs if name in self.specs])
+        run = Runner(
+            graph_def, [name for name in self.outputs if name in self.specs], optimized=False
+        )
         if made_with is None or (bounds := made_with.input_range) is None:
             return run
         floats = [n.name for n in self.graph.placeholders() if self.specs[n.name][0] == tf.float32]

@@ -61,7 +61,8 @@ class SavedPlan:
         saved, top = SavedPlan(), _Object(str(path), document)
         if top.values.get("format_version") != FORMAT_VERSION:
             raise top.error(
-                f"must have format_version {FORMAT_VERSION}: save the plan again, or upgrade graphpress"
+                f"must have format_version {FORMAT_VERSION}: "
+                "save the plan again, or upgrade graphpress"
             )
         top.allow(("format_version", "layers", "tensors"))
         for name, entry in top.children("layers", candidates.layers):

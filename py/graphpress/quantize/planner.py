@@ -1,4 +1,4 @@
-"""Chooses among a graph's possible layers, and decides which tensors are codes. It edits nothing."""
+"""Chooses among a graph's possible layers, and which tensors are codes. It edits nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,6 +1,5 @@
 """The ways to choose a tensor's range from its histogram."""
 
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -10,8 +9,8 @@ from graphpress.quantize.statistics import Histogram
 _Range = tuple[float, float]
 _SHARES = np.linspace(1, 0.05, 96)
 _CLIPPED_SHARE = 1e-5
-_GOOD_ENOUGH_DECIBELS = float(os.environ.get("GOOD", 36))
-_NEAR_ENOUGH = float(os.environ.get("NEAR", 1.1))
+_GOOD_ENOUGH_DECIBELS = 36
+_NEAR_ENOUGH = 1.1
 
 
 def _errors(histogram: Histogram, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from graphpress.graph.nodes import Shape, attribute, control_inputs
 from graphpress.graph.session import TensorSpec
 from graphpress.quantize.layers import ONLY_FLOATS, Layer, Unsupported
 from graphpress.rewrite.affine import match_affine
-from graphpress.rewrite.sizes import multiple_of, sizes_of, read_bounds, read_reshape, read_sizes
+from graphpress.rewrite.sizes import multiple_of, read_bounds, read_reshape, read_sizes, sizes_of
 
 # Smaller tables gain little, and tend to hold coordinates, which must stay exact.
 _LEAST_TABLE_SHAPE = (32, 16)
@@ -142,12 +142,17 @@ def _depth_to_space(site: _Site) -> Layer:
 def _resize(site: _Site) -> Layer:
     sizes = read_sizes(site.graph, site.specs, site.node.input[1]) or []
     fixed = [size for size in sizes if isinstance(size, int)]
-    factors = [multiple_of(size, own) for size, own in zip(sizes, sizes_of(site.specs, site.node.input[0])[1:], strict=False)]
+    factors = [
+        multiple_of(size, own)
+        for size, own in zip(sizes, sizes_of(site.specs, site.node.input[0])[1:], strict=False)
+    ]
     if len(fixed) != 2 and (len(factors) != 2 or not all(factors)):
         raise Unsupported("its size is neither fixed nor a multiple of its input's")
     flags = {name: site[name] for name in ("align_corners", "half_pixel_centers")}
     op = "Int8ResizeBilinear" if site.node.op == "ResizeBilinear" else "Int8ResizeNearest"
-    return site.layer(op, size=fixed if len(fixed) == 2 else factors, relative=len(fixed) != 2, **flags)
+    return site.layer(
+        op, size=fixed if len(fixed) == 2 else factors, relative=len(fixed) != 2, **flags
+    )
 
 
 def _pool(site: _Site) -> Layer:

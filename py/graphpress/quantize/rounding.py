@@ -1,7 +1,5 @@
 """Rounds a layer's weights so that its outputs, rather than the weights, change least."""
 
-import os
-
 import numpy as np
 
 from graphpress.quantize.arithmetic import filter_scales
@@ -10,7 +8,7 @@ from graphpress.quantize.moments import Moments
 from graphpress.quantize.plan import Weights
 
 # Of the mean variance. It bounds the harm on inputs that are unlike the samples.
-_DAMPING = float(os.environ.get("DAMP", 0.01))
+_DAMPING = 0.01
 _BLOCK = 64
 
 
@@ -89,7 +87,7 @@ def _round_in_turn(
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     floor = _DAMPING * variances.mean(1, keepdims=True)
     # Few rows show correlations that are not there.
-    covariance *= (count + 1) / (count + 1 + depth * float(os.environ.get("SHR", 0.5)))
+    covariance *= (count + 1) / (count + 1 + depth / 2)
     np.einsum("gii->gi", covariance)[:] = variances + np.where(floor > 1e-30, floor, 1)
     rising = np.argsort(variances.sum(0), kind="stable")
     lower = np.linalg.cholesky(covariance[:, rising[:, None], rising])

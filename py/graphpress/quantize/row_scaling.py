@@ -35,7 +35,8 @@ def choose_row_scaling(
     ):
         zero_point, squared_step = _best_zero_point((rows - centers) * gains)
         noise = model.noise(gains, squared_step) / (model.signal or 1)
-        found.append((noise, RowScaling(zero_point, np.float32(gains), np.float32(centers))))
+        scaling = RowScaling(zero_point, gains.astype(np.float32), centers.astype(np.float32))
+        found.append((noise, scaling))
     noise, scaling = min(found, key=lambda pair: pair[0])
     low, high = statistics.bounds(np.ones(1))
     _, fixed_noise = best_gains([model], room(statistics, low, high), high - low)

@@ -57,7 +57,7 @@ class SomeRows:
 
 
 class Histogram:
-    """Of values times their channels' gains. It leaves out zero, which every range holds exactly."""
+    """Of values times their channels' gains. It leaves out zero, which every range holds."""
 
     def __init__(self, low: float, high: float, gains: np.ndarray) -> None:
         self.low, self.high = low, high

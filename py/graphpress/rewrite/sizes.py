@@ -28,7 +28,9 @@ Size = int | OpenSize | None
 
 
 def sizes_of(specs: Mapping[str, TensorSpec], tensor: str) -> list[Size]:
-    return [OpenSize(tensor, i) if n is None else n for i, n in enumerate(specs[tensor].shape or ())]
+    return [
+        OpenSize(tensor, i) if n is None else n for i, n in enumerate(specs[tensor].shape or ())
+    ]
 
 
 def multiple_of(size: Size, unit: Size) -> int:
@@ -47,7 +49,7 @@ def read_sizes(
         return None
     if (value := graph.constant(edge)) is not None:
         return value.ravel().tolist()
-    unknown: list[Size] | None = None if None in shape else [None] * (shape[0] if shape else 1)
+    unknown: list[Size] | None = None if None in shape else [None] * ((shape or (1,))[0] or 0)
     if node.op == "Shape" and specs[node.input[0]].shape is not None:
         return sizes_of(specs, node.input[0])
     if depth > _DEEPEST_EXPRESSION or node.op not in _OPS:

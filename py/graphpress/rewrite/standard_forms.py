@@ -145,7 +145,9 @@ def _repeat_as_resize(graph: Graph, specs: _Specs, node: NodeDef) -> None:
         return
     if names[2] not in specs or not {graph[name].input[1] for name in names[:2]} <= specs.keys():
         return
-    multiples, place, sizes = (read_sizes(graph, specs, graph[n].input[1]) for n in (*names[:2], node.name))
+    multiples, place, sizes = (
+        read_sizes(graph, specs, graph[n].input[1]) for n in (*names[:2], node.name)
+    )
     own = sizes_of(specs, names[2])
     if sizes and sizes[0] == -1:  # If all else matches, that can only be the batch.
         sizes[:1] = own[:1]
@@ -165,7 +167,9 @@ def _keep_rank(edit: Edit, specs: _Specs, node: NodeDef) -> None:
     """tf.tensordot flattens the first axes for a MatMul, and restores them by the input's shape."""
     graph, names = edit.graph, _chain(edit.graph, node, 5)
     bias = graph[names.pop(0)] if graph[names[0]].op == "BiasAdd" else None
-    if [graph[name].op for name in names[:2]] != ["MatMul", "Reshape"] or edit.fed.intersection(names[:2]):
+    if [graph[name].op for name in names[:2]] != ["MatMul", "Reshape"] or edit.fed.intersection(
+        names[:2]
+    ):
         return
     product, x = graph[names[0]], names[2]
     weights = graph.constant(product.input[1])
@@ -175,7 +179,10 @@ def _keep_rank(edit: Edit, specs: _Specs, node: NodeDef) -> None:
     if order is not None and order.tolist() == sorted(order) and x not in edit.fed:
         x = names[3]
     own = sizes_of(specs, x) if x in specs else []
-    if own[-1:] == [len(weights)] and read_sizes(graph, specs, node.input[1]) == [*own[:-1], weights.shape[1]]:
+    if own[-1:] == [len(weights)] and read_sizes(graph, specs, node.input[1]) == [
+        *own[:-1],
+        weights.shape[1],
+    ]:
         builder = Builder(graph, node.name)
         result = builder.op("BatchMatMulV2", x, product.input[1])
         builder.finish(builder.op("BiasAdd", result, bias.input[1]) if bias else result)
@@ -197,7 +204,7 @@ def _dilate_in_2d(graph: Graph, specs: _Specs, node: NodeDef) -> None:
     rates, edges = (graph.constant(edge) for edge in blocks.input[1:3])
     if rates is None or edges is None or len(rates) != 1 or control_inputs(before):
         return
-    if np.ravel(axis).tolist() not in ([1], [-3]) or not is_3d:
+    if axis is None or np.ravel(axis).tolist() not in ([1], [-3]) or not is_3d:
         return
     arguments = builder.ints([1, *rates]), builder.ints([[0, 0], *edges])
     if blocks is before:

@@ -26,7 +26,7 @@ class _Axis(NamedTuple):
 def expand_transposed_convolution(
     graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef
 ) -> View | None:
-    """Returns the node as a view of the plain convolution, unless it must stay as it is."""
+    """Returns the node as a view of the plain convolution, unless it stays or is just that."""
     x, filter = node.input[2], graph.constant(node.input[1])
     sizes, shape = read_sizes(graph, specs, node.input[0]), specs[x].shape or (None,) * 4
     is_nchw = attribute(node, "data_format") == "NCHW"
@@ -72,7 +72,10 @@ def expand_transposed_convolution(
             y = builder.slice(y, [0, down.crop[0], across.crop[0], 0], ends)
         return builder.transpose(y, TO_NCHW) if is_nchw else y
 
-    builder.finish(spread(builder, plain))
+    result = spread(builder, plain)
+    builder.finish(result)
+    if result == plain:
+        return None
     return View.of_blocks(plain, spread, down.stride * across.stride, -3 if is_nchw else -1)
 
 

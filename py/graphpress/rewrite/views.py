@@ -78,7 +78,9 @@ class Sinker:
             return None
         inner, shape = node.input[0], self.specs[node.name].shape
         is_open = node.op == "Reshape" and self.graph[node.input[1]].op != "Const"
-        reshape = read_reshape(self.graph, self.specs, node) if is_open and inner in self.specs else None
+        reshape = (
+            read_reshape(self.graph, self.specs, node) if is_open and inner in self.specs else None
+        )
         if is_open and not reshape:
             return None
 
