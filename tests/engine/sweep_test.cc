@@ -9,7 +9,8 @@
 
 namespace graphpress {
 
-extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512VnniKernels, kEmulatedAmxKernels;
+extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512Kernels, kEmulatedAvx512VnniKernels,
+    kEmulatedAmxKernels;
 
 namespace {
 
@@ -368,8 +369,8 @@ Kernels PreferringWinograd(const Kernels& kernels) {
 
 int Sweep() {
   std::vector<const Kernels*> paths = SupportedKernels();
-  paths.insert(paths.end(),
-               {&kEmulatedAvxVnniKernels, &kEmulatedAvx512VnniKernels, &kEmulatedAmxKernels});
+  paths.insert(paths.end(), {&kEmulatedAvxVnniKernels, &kEmulatedAvx512Kernels,
+                             &kEmulatedAvx512VnniKernels, &kEmulatedAmxKernels});
   for (const Kernels* kernels : paths) std::cout << "path: " << kernels->name << "\n";
   const std::pair<Case (*)(), int> sweeps[] = {
       {Convolution, 500}, {Convolution3x3, 150},   {WinogradLimits, 60},

@@ -3,7 +3,6 @@ package(default_visibility = ["//visibility:private"])
 AVX512 = [
     "-mavx512f",
     "-mavx512bw",
-    "-mavx512vnni",
     # GCC 12 warns about its own AVX-512 header.
     "-Wno-uninitialized",
     "-Wno-maybe-uninitialized",
@@ -11,9 +10,10 @@ AVX512 = [
 
 # Each has a folder of its name. What these flags leave out is written in assembly.
 X86_SETS = {
-    "amx": AVX512,
+    "amx": AVX512 + ["-mavx512vnni"],
     "avx2": ["-mavx2"],
-    "avx512_vnni": AVX512,
+    "avx512": AVX512,
+    "avx512_vnni": AVX512 + ["-mavx512vnni"],
     "avx_vnni": ["-mavx2"],
 }
 

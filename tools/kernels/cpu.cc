@@ -21,8 +21,8 @@ CpuFeatures FindFeatures() {
   constexpr int kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM
   features.avx2 = __builtin_cpu_supports("avx2");
   features.avx_vnni = features.avx2 && (leaf7_1[0] & kAvxVnni);
-  features.avx512_vnni = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                         __builtin_cpu_supports("avx512vnni");
+  features.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+  features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
   features.amx = features.avx512_vnni && (leaf7[3] & kAmxTileAndInt8) == kAmxTileAndInt8 &&
                  syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #endif

@@ -9,7 +9,7 @@ namespace graphpress {
 
 // Each is true only if the operating system keeps its registers too.
 struct CpuFeatures {
-  bool avx2, avx_vnni, avx512_vnni, amx;
+  bool avx2, avx_vnni, avx512, avx512_vnni, amx;
 };
 
 // On a CPU with AMX, the first call asks Linux for permission to use it, and a refusal counts as

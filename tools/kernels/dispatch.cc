@@ -16,6 +16,7 @@ std::vector<const Kernels*> SupportedKernels() {
   if (cpu.amx) supported.push_back(&kAmxKernels);
   if (cpu.avx512_vnni) supported.push_back(&kAvx512VnniKernels);
   if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);
+  if (cpu.avx512) supported.push_back(&kAvx512Kernels);
   if (cpu.avx2) supported.push_back(&kAvx2Kernels);
 #endif
   supported.push_back(&kReferenceKernels);

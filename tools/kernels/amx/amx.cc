@@ -1,13 +1,13 @@
 // AMX multiplies 16 rows by 16 steps by 16 channels in one instruction. All else is AVX-512 VNNI.
 
 #include "tools/kernels/amx/tiles.h"
-#include "tools/kernels/avx512_vnni/vectors.h"
+#include "tools/kernels/avx512_vnni/dots.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
 namespace {
 
-struct Amx : Vectors512 {
+struct Amx : Dots512 {
   static constexpr int kGemmRows = 2 * kAmxRows, kGemmSteps = kAmxRows;
   // Storing tiles is slow, so their sums take a panel's whole depth at once.
   static constexpr int kBlockRows = kGemmRows, kBlockSteps = 1 << 29;

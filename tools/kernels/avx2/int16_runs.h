@@ -111,7 +111,8 @@ class Int16Runs {
   }
 
  private:
-  using Int = __m256i;
+  using Int = typename Isa::Int;
+  using Words = typename Isa::Words;
   using Grid = Tiles<Isa, kVectors>;
   static_assert(Isa::kBlockRows % kRowsPerEnergy == 0 && Isa::kBlockSteps % (1 << kRunKinds) == 0);
 
@@ -133,7 +134,7 @@ class Int16Runs {
       for (const int end = Least(step + run, block.steps); step < end; ++step) {
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kVectors; ++i) {
-          sums[i] = _mm256_sub_epi16(sums[i], _mm256_maddubs_epi16(input, *weights++));
+          sums[i] = Int(Words(sums[i]) - Words(Isa::MultiplyBytes(input, *weights++)));
         }
       }
       GRAPHPRESS_UNROLL
@@ -148,7 +149,7 @@ class Int16Runs {
     static GRAPHPRESS_INLINE void AddRow(Int* sums, Int input, WeightAt weight_at) {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i)
-        Isa::Pin(sums[i] = _mm256_maddubs_epi16(input, weight_at(i)));
+        Isa::Pin(sums[i] = Isa::MultiplyBytes(input, weight_at(i)));
     }
   };
 
@@ -190,11 +191,7 @@ class Int16Runs {
             Isa::Store(stored + i, Isa::MultiplyWords(sums[i], ones));
         } else {
           GRAPHPRESS_UNROLL
-          for (int i = 0; i < kCount; ++i) {
-            asm volatile("vpmaddwd %2, %1, %1; vpaddd %0, %1, %1; vmovdqa %1, %0"
-                         : "+m"(stored[i]), "+x"(sums[i])
-                         : "x"(ones));
-          }
+          for (int i = 0; i < kCount; ++i) Isa::AddToStored(stored[i], sums[i], ones);
         }
         is_first = false;
       };

@@ -1,0 +1,86 @@
+// The multiplies of a set without dot products: AVX2, and AVX-512 before VNNI.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_GEMM_H_
+#define GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_GEMM_H_
+
+#include "tools/kernels/avx2/int16_runs.h"
+#include "tools/kernels/simd/table.h"
+
+namespace graphpress {
+namespace {
+
+// `Isa` derives from it, and supplies MultiplyBytes and MultiplyWords. kSpare is the registers that
+// its sums leave for weights.
+template <typename Isa, typename Vectors, int kSpare>
+struct Int16Gemm : Vectors {
+  using Int = typename Vectors::Int;
+  using Words = typename Vectors::Words;
+  static constexpr int kGemmRows = kRowsPerEnergy, kGemmSteps = 1, kTapsPerLane = 2;
+  static constexpr auto kMeasureEnergies = MeasureEnergies;
+
+  // Volatile, so that it takes a register only while it is needed.
+  static GRAPHPRESS_INLINE Int LoadOnes() {
+    static const volatile Words kOnes = Words{} + 1;
+    return Int(kOnes);
+  }
+
+  // With the intrinsics, GCC moves each sum to another register and back, or spills it.
+  static GRAPHPRESS_INLINE void AddToWords(Int& sums, Int products) {
+    GRAPHPRESS_ASM(sums = Int(Words(sums) + Words(products)),
+                   "vpaddw %1, %0, %0" : "+v"(sums) : "v"(products));
+  }
+  static GRAPHPRESS_INLINE void AddToInts(Int& sums, Int products) {
+    GRAPHPRESS_ASM(sums = Isa::AddInts(sums, products),
+                   "vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
+  }
+  static GRAPHPRESS_INLINE void AddToStored(Int& stored, Int words, Int ones) {
+    GRAPHPRESS_ASM(AddTaps(stored, words, ones),
+                   "vpmaddwd %2, %1, %1; vpaddd %0, %1, %1; vmovaps %1, %0" : "+m"(stored),
+                   "+v"(words) : "v"(ones));
+  }
+  static GRAPHPRESS_INLINE void AddTaps(Int& sums, Int taps, Int weights) {
+    sums = Isa::AddInts(sums, Isa::MultiplyWords(taps, weights));
+  }
+
+  // Takes two vectors at a time: an instruction right after the one that it waits for is slower.
+  template <bool kOfBytes, bool kWidens, void (*kAdd)(Int&, Int), int kHeld>
+  struct Product {
+    static constexpr int kHeldWeights = kHeld;
+
+    template <int kVectors, typename WeightAt>
+    static GRAPHPRESS_INLINE void AddRow(Int* sums, Int input, WeightAt weight_at) {
+      GRAPHPRESS_UNROLL
+      for (int first = 0; first < kVectors; first += 2) {
+        const int count = Least(kVectors - first, 2);
+        Int products[2];
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < count; ++i) {
+          Isa::Pin(products[i] = kOfBytes ? Isa::MultiplyBytes(input, weight_at(first + i))
+                                          : Isa::MultiplyWords(input, weight_at(first + i)));
+        }
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < count; ++i) {
+          if (kWidens) Isa::Pin(products[i] = Isa::MultiplyWords(products[i], Int(Words{} + 1)));
+        }
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < count; ++i) kAdd(sums[first + i], products[i]);
+      }
+    }
+  };
+  using ByteProduct = Product<true, true, AddToInts, kSpare - 1>;  // The ones take a register.
+  using RunProduct = Product<true, false, AddToWords, kSpare>;
+  using WordProduct = Product<false, false, AddToInts, kSpare>;
+
+  template <int kVectors>
+  static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask& task,
+                                         int first_row, Prefetcher& prefetcher) {
+    Int16Runs<Isa, kVectors>::Sum(block, task, first_row, prefetcher);
+  }
+
+  static int64_t RunAtPeak(int rounds) { return RunProductAtPeak<Isa, RunProduct>(rounds); }
+};
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_GEMM_H_
