@@ -25,10 +25,10 @@ def model(name):
     return load(CORPUS / "models" / name / description["path"]), description["inputs"][0], outputs
 
 
-def photos(spec, count=24):
+def photos(spec, count=24, step=40):
     _, height, width, channels = spec["shape"]
     with zipfile.ZipFile(CORPUS / "data/imagenet_sample/images.zip") as archive:
-        files = [archive.open(name) for name in sorted(archive.namelist())[::-40][:count]]
+        files = [archive.open(name) for name in sorted(archive.namelist())[::-step][:count]]
         images = [Image.open(file).convert("RGB" if channels == 3 else "L") for file in files]
     pixels = np.float32([image.resize((width, height)) for image in images]) / 255
     low, high = spec["range"]
@@ -90,6 +90,74 @@ def test_keyword_spotters_still_hear_the_words(name, calibration):
     labels = (CORPUS / "models" / name / "labels.txt").read_text().split()
     scores = results(result, spec["name"], clips[:3], output)
     assert [labels[index] for index in scores.argmax(1)] == ["yes", "no", "_silence_"]
+
+
+def inference_graph(name):
+    """Of a checkpoint or a frozen graph. Also returns the names of its inputs and its output."""
+    description = json.loads((CORPUS / "models" / name / "model.json").read_text())
+    path, output = CORPUS / "models" / name / description["path"], description["outputs"][0]["name"]
+    names = [x["name"].removesuffix(":0") for x in description["inputs"] if "constant" not in x]
+    if description["format"] == "frozen_graphdef":
+        return load(path), names, output
+    frozen = freeze_graph(
+        "", "", True, str(path), output, "", "", "", True, "", input_meta_graph=f"{path}.meta"
+    )
+    types = tf.float32.as_datatype_enum
+    return optimize_for_inference(frozen, names, [output], types), names, output
+
+
+def each_result(graph_def, data, output):
+    with session(graph_def) as opened:
+        feeds = (dict(zip(data, x, strict=True)) for x in zip(*data.values(), strict=True))
+        return np.concatenate(
+            [
+                opened.run(output, {f"{name}:0": x[None] for name, x in each.items()})
+                for each in feeds
+            ]
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "white", "options"),
+    [("espcn_x2", 1, {}), ("fsrcnn_x2", 1, {}), ("dcscn_x2_ckpt", 255, {})],
+)
+def test_super_resolution_loses_at_most_a_fifth_of_a_decibel(name, white, options):
+    def resized(images, size):
+        scaled = [Image.fromarray(x[..., 0]).resize((size, size), Image.BICUBIC) for x in images]
+        return np.float32(scaled)[..., None]
+
+    graph_def, names, output = inference_graph(name)
+    truth = photos({"shape": [1, 224, 224, 1], "range": [0, white]}, 60, 16)
+    small = resized(truth, 112)
+    data = dict(zip(names, (small, resized(small, 224)), strict=False))
+    result, summary = quantize(graph_def, {k: x[:30] for k, x in data.items()}, [output], **options)
+
+    def peak_decibels(graph_def):
+        guesses = each_result(graph_def, {k: x[30:] for k, x in data.items()}, output)
+        errors = guesses.reshape(30, -1).clip(0, white) - truth[30:].reshape(30, -1)
+        return np.mean(10 * np.log10(white**2 / np.square(errors).mean(1)))
+
+    before, after = peak_decibels(graph_def), peak_decibels(result)
+    print(f"{name}: {before:.2f} -> {after:.2f} dB, {summary.coverage.share_text} in 8 bits")
+    assert before > 28 and after >= before - 0.2 and share(summary) >= 50
+
+
+def test_phasenet_loses_at_most_one_pick():
+    graph_def, (name,), output = inference_graph("phasenet_ckpt")
+    waves = np.load(CORPUS / "data/seismic/waveforms.npz")
+    x, truth = waves["x"], waves["p_index"]
+
+    def right_picks(graph_def, part):
+        scores = each_result(graph_def, {name: x[part]}, output)
+        return np.sum(np.abs(scores[:, :, 0, 1].argmax(1) - truth[part]) <= 50)
+
+    right = 0
+    for half in (0, 1):  # Each half is scored by a graph that was calibrated on the other.
+        result, summary = quantize(graph_def, {name: x[half::2]}, [output])
+        right += right_picks(result, np.s_[1 - half :: 2])
+        assert share(summary) >= 95
+    print(f"phasenet: {right} right picks, {summary.coverage.share_text} in 8 bits")
+    assert right_picks(graph_def, np.s_[:]) == 153 and right >= 152
 
 
 def sample(spec):

@@ -9,6 +9,7 @@ from graphpress.quantize.statistics import Histogram
 _Range = tuple[float, float]
 _SHARES = np.linspace(1, 0.05, 96)
 _CLIPPED_SHARE = 1e-5
+_LEAST_KEPT_SHARE = 0.99
 _GOOD_ENOUGH_DECIBELS = 36
 _NEAR_ENOUGH = 1.1
 
@@ -58,7 +59,8 @@ def least_divergence(histogram: Histogram) -> _Range:
     def divergence(bounds: _Range) -> float:
         first, end = np.searchsorted(histogram.centers, bounds)
         inside = histogram.counts[first:end]
-        if len(inside) < 256 or not inside.any():
+        # A few spikes look alike however many are clipped, so the divergence alone is no guide.
+        if len(inside) < 256 or inside.sum() <= _LEAST_KEPT_SHARE * histogram.counts.sum():
             return np.inf
         clipped = inside.copy()
         clipped[[0, -1]] += histogram.counts[:first].sum(), histogram.counts[end:].sum()
