@@ -40,6 +40,11 @@ struct Step {
   std::function<void(const Workers&)> run;
   size_t scratch_bytes = 0;
   int64_t multiply_adds = 0;
+  bool may_work_in_place = false;  // The output may lie just where an input of its size does.
+
+  static Step InPlace(std::function<void(const Workers&)> run) {
+    return {std::move(run), 0, 0, true};
+  }
 };
 
 // A node's attributes and packed weights, shared by all shapes and calls.

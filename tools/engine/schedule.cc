@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "tools/engine/arena.h"
 
@@ -73,11 +74,26 @@ void Schedule::PlaceTensors() {
   }
   for (int id : network_.fetches) last_uses[id] = last_step;
 
-  std::vector<Tensor*> placed;
+  std::map<Tensor*, size_t> places;  // Among the lifetimes.
   std::vector<Lifetime> lifetimes;
   const auto place = [&](Tensor& tensor, int first_step, int last_step) {
-    placed.push_back(&tensor);
+    places[&tensor] = lifetimes.size();
     lifetimes.push_back({tensor.Bytes(), first_step, last_step});
+  };
+  // An output takes over the place of an input that nothing reads later, if its step allows.
+  const auto place_output = [&](std::vector<Tensor>& tensors, int step) {
+    const Network::Operation& operation = network_.operations[step];
+    Tensor& output = tensors[operation.output];
+    for (int id : operation.inputs) {
+      const auto found = places.find(&tensors[id]);
+      if (steps_[step].may_work_in_place && found != places.end() && last_uses[id] == step &&
+          tensors[id].Bytes() == output.Bytes()) {
+        places[&output] = found->second;
+        lifetimes[found->second].last_step = last_uses[operation.output];
+        return;
+      }
+    }
+    place(output, step, last_uses[operation.output]);
   };
   // Whole tensors that the slices read or write must last through all their steps.
   for (int id = 0; id < network_.feed_count; ++id) {
@@ -86,17 +102,17 @@ void Schedule::PlaceTensors() {
   for (int step = 0; step < last_step; ++step) {
     const int id = network_.operations[step].output;
     if (last_uses[id] < sliced_steps) {
-      place(slice_tensors_[id], step, last_uses[id]);
+      place_output(slice_tensors_, step);
       continue;
     }
     if (step < sliced_steps) windows_.push_back(id);
     if (NeedsCopy(tensors_[id]) || !IsFetched(id)) {
-      place(tensors_[id], step < sliced_steps ? 0 : step, last_uses[id]);
+      step < sliced_steps ? place(tensors_[id], 0, last_uses[id]) : place_output(tensors_, step);
     }
   }
   const ArenaLayout layout(lifetimes);
   arena_ = Buffer(layout.bytes);
-  for (size_t i = 0; i < placed.size(); ++i) placed[i]->data = arena_.data() + layout.offsets[i];
+  for (const auto& [tensor, index] : places) tensor->data = arena_.data() + layout.offsets[index];
 }
 
 bool Schedule::IsFetched(int id) const {

@@ -1,6 +1,11 @@
 package(default_visibility = ["//visibility:private"])
 
-AVX512 = [
+AVX2 = [
+    "-mavx2",
+    "-mfma",
+]
+
+AVX512 = AVX2 + [
     "-mavx512f",
     "-mavx512bw",
     # GCC 12 warns about its own AVX-512 header.
@@ -11,10 +16,10 @@ AVX512 = [
 # Each has a folder of its name. What these flags leave out is written in assembly.
 X86_SETS = {
     "amx": AVX512 + ["-mavx512vnni"],
-    "avx2": ["-mavx2"],
+    "avx2": AVX2,
     "avx512": AVX512,
     "avx512_vnni": AVX512 + ["-mavx512vnni"],
-    "avx_vnni": ["-mavx2"],
+    "avx_vnni": AVX2,
 }
 
 cc_library(

@@ -19,9 +19,10 @@ CpuFeatures FindFeatures() {
   if (leaf7[0] >= 1) __get_cpuid_count(7, 1, &leaf7_1[0], &leaf7_1[1], &leaf7_1[2], &leaf7_1[3]);
   constexpr unsigned kAvxVnni = 1 << 4, kAmxTileAndInt8 = 3 << 24;
   constexpr int kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM
-  features.avx2 = __builtin_cpu_supports("avx2");
+  features.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   features.avx_vnni = features.avx2 && (leaf7_1[0] & kAvxVnni);
-  features.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+  features.avx512 =
+      features.avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
   features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
   features.amx = features.avx512_vnni && (leaf7[3] & kAmxTileAndInt8) == kAmxTileAndInt8 &&
                  syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;

@@ -199,18 +199,20 @@ struct FloatOperand {
   bool repeats;  // One value stands for all.
 };
 
-// Some rows of A times a panel of B. Each sum runs in order of depth, and is then scaled.
+// Some rows of A times B. Each sum runs in order of depth, and is then scaled.
 struct FloatGemmTask {
   const float* a;
   ptrdiff_t a_row_stride, a_depth_stride;
-  const float* panel;  // [depth][FloatKernels::panel_columns]
+  const float* b;  // Its rows are read in whole panels of FloatKernels::panel_columns.
+  ptrdiff_t b_stride;
   int rows, depth, columns;
   float scale;
   float* output;
   ptrdiff_t output_stride;
 };
 
-// They read and write exactly `count` values. simd/floats.h has the formulas.
+// They read and write exactly `count` values, and all but `gemm` may do so in place.
+// simd/floats.h has the formulas.
 struct FloatKernels {
   int panel_columns;
   void (*gemm)(const FloatGemmTask& task);

@@ -8,6 +8,7 @@ namespace {
 
 // Enough to repay laying out the second operand, which each task does for itself.
 constexpr int kBlockRows = 192;
+constexpr int64_t kBlockBytes = 64 << 10;       // Of the second operand, which every few rows read.
 constexpr int64_t kMultiplyAddsPerElement = 8;  // That take as long as one element of simple work.
 
 // The last two axes of an operand.
@@ -19,6 +20,33 @@ struct Matrix {
 
   int64_t rows, columns, row_stride, column_stride = 1;
 };
+
+// A transposed matrix is turned in squares of four by four: interleaving twice does that.
+void CopyColumns(const Matrix& matrix, const float* from, int columns, float* __restrict to,
+                 int64_t pitch) {
+  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+  const int64_t stride = matrix.column_stride;
+  const int64_t turned_rows = matrix.row_stride == 1 ? matrix.rows / 4 * 4 : 0;
+  const int turned_columns = columns / 4 * 4;
+  for (int column = 0; column < turned_columns; column += 4) {
+    for (int64_t row = 0; row < turned_rows; row += 4) {
+      Four x[4];
+      for (int i = 0; i < 4; ++i)
+        x[i] = *reinterpret_cast<const Four*>(from + (column + i) * stride + row);
+      for (int turn = 0; turn < 2; ++turn) {
+        const Four a = x[0], b = x[1], c = x[2], d = x[3];
+        x[0] = Four{a[0], c[0], a[1], c[1]}, x[1] = Four{a[2], c[2], a[3], c[3]};
+        x[2] = Four{b[0], d[0], b[1], d[1]}, x[3] = Four{b[2], d[2], b[3], d[3]};
+      }
+      for (int i = 0; i < 4; ++i) *reinterpret_cast<Four*>(to + (row + i) * pitch + column) = x[i];
+    }
+  }
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    for (int column = row < turned_rows ? turned_columns : 0; column < columns; ++column) {
+      to[row * pitch + column] = from[row * matrix.row_stride + column * stride];
+    }
+  }
+}
 
 class BatchMatMul : public Layer {
  public:
@@ -57,24 +85,28 @@ class BatchMatMul : public Layer {
       };
       ForEachRange(workers, tasks, work / kMultiplyAddsPerElement, multiply);
     };
-    return {run, b.rows * kernels_.panel_columns * sizeof(float), output.Size() * b.rows};
+    return {run, b.rows * BlockColumns(b) * sizeof(float), output.Size() * b.rows};
   }
 
  private:
+  int64_t BlockColumns(const Matrix& b) const {
+    const int64_t fitting = DivideUp(kBlockBytes / sizeof(float), std::max<int64_t>(b.rows, 1));
+    return RoundUp(std::min(b.columns, fitting), kernels_.panel_columns);
+  }
+
   void MultiplyBlock(const Matrix& a, const float* a_rows, int rows, const Matrix& b,
-                     const float* b_values, float* output, float* panel) const {
-    const int width = kernels_.panel_columns, depth = b.rows;
+                     const float* b_values, float* output, float* scratch) const {
+    const int width = BlockColumns(b), depth = b.rows;
     for (int64_t first = 0; first < b.columns; first += width) {
       const int columns = std::min<int64_t>(b.columns - first, width);
-      const float* from = b_values + first * b.column_stride;
-      if (columns < width) std::fill_n(panel, int64_t{depth} * width, 0.0f);
-      for (int64_t i = 0; i < depth; ++i, from += b.row_stride) {
-        float* __restrict to = panel + i * width;
-        for (int column = 0; column < columns; ++column)
-          to[column] = from[column * b.column_stride];
+      const float* block = b_values + first * b.column_stride;
+      if (b.column_stride != 1 || b.columns != width) {
+        if (columns < width) std::fill_n(scratch, int64_t{depth} * width, 0.0f);
+        CopyColumns(b, block, columns, scratch, width);
+        block = scratch;
       }
-      kernels_.gemm({a_rows, a.row_stride, a.column_stride, panel, rows, depth, columns, scale_,
-                     output + first, b.columns});
+      kernels_.gemm({a_rows, a.row_stride, a.column_stride, block, width, rows, depth, columns,
+                     scale_, output + first, b.columns});
     }
   }
 

@@ -74,7 +74,7 @@ class FloatBinary : public Layer {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});
     const Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
     output = {DataType::kFloat, broadcast.shape()};
-    return {[this, inputs, broadcast, &output](const Workers& workers) {
+    return Step::InPlace([this, inputs, broadcast, &output](const Workers& workers) {
       ForEachRange(workers, output.Size(), 1, [&](int64_t first, int64_t end, uint8_t*) {
         broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
           kernels_.floats.arithmetic(operation_, {inputs[0]->As<float>() + a, broadcast.Repeats(0)},
@@ -82,7 +82,7 @@ class FloatBinary : public Layer {
                                      output.As<float>() + i);
         });
       });
-    }};
+    });
   }
 
   bool KeepsImagesApart(const Inputs& inputs) const override {

@@ -26,7 +26,8 @@ class GemmStep {
                          : job_.window.channels),
         tiling_(
             {job_.Pixels(), stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
-             job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows},
+             job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows,
+             job_.row_quantizer && job_.Pixels() >= kLeastBlockRows * job_.threads},
             job_.threads),
         energy_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerEnergy) * sizeof(Energies),
                               kCacheLineBytes)),

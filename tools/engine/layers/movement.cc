@@ -166,12 +166,13 @@ class Reshape : public Layer {
     output.shape.insert(output.shape.begin(), input.shape.begin(), rest);
     Require(output.Size() == input.Size(), "shape ", ToString(input.shape), " cannot become ",
             ToString(shape_));
-    return {[&input, &output](const Workers& workers) {
+    return Step::InPlace([&input, &output](const Workers& workers) {
+      if (output.data == input.data) return;
       ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
         std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
                     std::min(4 * end, input.Bytes()) - 4 * first);
       });
-    }};
+    });
   }
 
   bool KeepsImagesApart(const Inputs&) const override {

@@ -18,7 +18,7 @@ class RowLayer : public Layer {
     const Tensor& input = *inputs[0];
     const int64_t length = input.shape[CheckAxis(-1, input.shape)];
     output = {DataType::kFloat, input.shape};
-    return {[=, &input, &output](const Workers& workers) {
+    return Step::InPlace([=, &input, &output](const Workers& workers) {
       // A value takes several passes, so fewer of them make a task.
       ForEachRange(
           workers, input.Size() / length, 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
@@ -26,7 +26,7 @@ class RowLayer : public Layer {
               change(input.As<float>() + row * length, length, output.As<float>() + row * length);
             }
           });
-    }};
+    });
   }
 };
 

@@ -28,7 +28,8 @@ Tiling::Tiling(const ProductSize& size, int threads)
   // Threads that split the rows find them in their own caches, where the last layer left them.
   if (holds_weights_) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
   int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));
-  if (holds_weights_ && tasks >= threads && size.rows * 2 >= int64_t{size.least_rows} * threads) {
+  if ((holds_weights_ || size.has_costly_rows) && tasks >= threads &&
+      size.rows * 2 >= int64_t{size.least_rows} * threads) {
     blocks = std::max<int64_t>(blocks, threads);
   }
   if (blocks > threads) blocks = RoundUp(blocks, threads);

@@ -18,6 +18,7 @@ struct ProductSize {
   float cycles;    // Of the whole product, roughly.
   int least_rows;  // That repay a pass over the weights.
   int row_multiple;
+  bool has_costly_rows = false;  // Threads should not each prepare the same ones.
 };
 
 class Tiling {

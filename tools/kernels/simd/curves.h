@@ -6,6 +6,10 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
 
+#ifdef __FMA__
+#include <immintrin.h>
+#endif
+
 #include "tools/kernels/simd/common.h"
 
 namespace graphpress {
@@ -14,6 +18,24 @@ namespace {
 template <typename T>
 GRAPHPRESS_INLINE T Filled(float value) {
   return value - T{};
+}
+
+// a * b + c, rounded once. The last two may be single floats.
+template <typename T, typename B, typename C>
+GRAPHPRESS_INLINE T Fused(T a, B factor, C addend) {
+  const T b = factor - T{}, c = addend - T{};
+  if constexpr (sizeof(T) == sizeof(float)) {
+    return __builtin_fmaf(a, b, c);
+#ifdef __FMA__
+  } else if constexpr (sizeof(T) == 32) {
+    return _mm256_fmadd_ps(a, b, c);
+  } else if constexpr (sizeof(T) == 64) {
+    return _mm512_fmadd_ps(a, b, c);
+#endif
+  } else {
+    for (size_t i = 0; i < sizeof(T) / sizeof(float); ++i) a[i] = __builtin_fmaf(a[i], b[i], c[i]);
+    return a;
+  }
 }
 
 // NaN passes through both.
@@ -45,10 +67,8 @@ GRAPHPRESS_INLINE T TwoToThe(T x) {
     typedef uint32_t Bits __attribute__((vector_size(sizeof(T))));
     power = T(Bits(rounded) << 23);
   }
-  // In two halves, so that fewer operations wait for each other.
-  const T square = rest * rest;
-  const T upper = (rest * 0.0559064813f + 0.240240986f) + square * 0.00958287326f;
-  return ((rest * 0.693124187f + 1.0f) + square * upper) * power;
+  const T upper = Fused(Fused(rest, 0.00958287326f, 0.0559064813f), rest, 0.240240986f);
+  return Fused(Fused(upper, rest, 0.693124187f), rest, 1.0f) * power;
 }
 
 // numerator / (1 + 2 ^ exponent)
@@ -72,16 +92,16 @@ GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
   } else if constexpr (kCurve == Curve::kSwish) {
     return Logistic(x, x * -kLog2OfE);
   } else if constexpr (kCurve == Curve::kHardSigmoid) {
-    return AtLeast(AtMost(x * (1.0f / 6) + 0.5f, 1), 0);
+    return AtLeast(AtMost(Fused(x, 1.0f / 6, 0.5f), 1), 0);
   } else if constexpr (kCurve == Curve::kHardSwish) {
     return x * CurveAt<Curve::kHardSigmoid>(x, slope);
   } else if constexpr (kCurve == Curve::kGelu) {
     const T square = AtMost(x * x, 36);
-    const T rest = square * (0.000703037874f * kLog2OfE) - 0.0740113199f * kLog2OfE;
-    return Logistic(x, x * (square * rest - 1.59501574f * kLog2OfE));
+    const T rest = Fused(square, 0.000703037874f * kLog2OfE, -0.0740113199f * kLog2OfE);
+    return Logistic(x, x * Fused(square, rest, -1.59501574f * kLog2OfE));
   } else if constexpr (kCurve == Curve::kGeluTanh) {
     constexpr float kFactor = -1.59576912f * kLog2OfE;
-    return Logistic(x, x * (x * x * (0.044715f * kFactor) + kFactor));
+    return Logistic(x, x * Fused(x * x, 0.044715f * kFactor, kFactor));
   } else {
     return x;
   }

@@ -70,31 +70,44 @@ class SimdFloats {
     return [input](int i, auto type) { return Load<decltype(type)>(input + i); };
   }
 
-  template <int kRows = 6>
-  static void Gemm(const FloatGemmTask& task) {
+  template <int kRows>
+  static GRAPHPRESS_INLINE void GemmTile(const FloatGemmTask& task, int row, int column) {
     const ptrdiff_t row_stride = task.a_row_stride, depth_stride = task.a_depth_stride;
-    int row = 0;
-    for (; row + kRows <= task.rows; row += kRows) {
-      Wide sums[kRows][2] = {};
-      const float *a = task.a + row * row_stride, *b = task.panel;
-      for (int left = task.depth; left > 0; --left, a += depth_stride, b += kPanelColumns) {
-        const Wide first = Load<Wide>(b), second = Load<Wide>(b + kLanes);
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          const Wide factor = Filled<Wide>(a[i * row_stride]);
-          sums[i][0] += factor * first, sums[i][1] += factor * second;
-        }
-      }
+    const ptrdiff_t b_stride = task.b_stride;
+    const float *a = task.a + row * row_stride, *b = task.b + column;
+    Wide sums[kRows][2] = {};
+    for (int left = task.depth; left > 0; --left, a += depth_stride, b += b_stride) {
+      const Wide first = Load<Wide>(b), second = Load<Wide>(b + kLanes);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        float* to = task.output + (row + i) * task.output_stride;
-        const Wide first = sums[i][0] * task.scale, second = sums[i][1] * task.scale;
-        if (task.columns == kPanelColumns) {
-          Store(to, first), Store(to + kLanes, second);
-        } else {
-          const Wide both[2] = {first, second};
-          memcpy(to, both, task.columns * sizeof(float));
-        }
+        const Wide factor = Filled<Wide>(a[i * row_stride]);
+        sums[i][0] = Fused(factor, first, sums[i][0]);
+        sums[i][1] = Fused(factor, second, sums[i][1]);
+      }
+    }
+    const float scale = task.scale;
+    const ptrdiff_t output_stride = task.output_stride;
+    const int columns = task.columns - column;
+    float* to = task.output + row * output_stride + column;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRows; ++i, to += output_stride) {
+      const Wide first = sums[i][0] * scale, second = sums[i][1] * scale;
+      if (columns >= kPanelColumns) {
+        Store(to, first), Store(to + kLanes, second);
+      } else {
+        const Wide both[2] = {first, second};
+        CopyUpTo<sizeof both>(to, both, columns * sizeof(float));
+      }
+    }
+  }
+
+  template <int kRows = kLanes < 16 ? 6 : 8>
+  static void Gemm(const FloatGemmTask& task) {
+    const ptrdiff_t row_stride = task.a_row_stride;
+    int row = 0;
+    for (; row + kRows <= task.rows; row += kRows) {
+      for (int column = 0; column < task.columns; column += kPanelColumns) {
+        GemmTile<kRows>(task, row, column);
       }
     }
     if constexpr (kRows > 1) {
@@ -156,7 +169,7 @@ class SimdFloats {
         Sum(count, [=](int i, auto type) { return centered(i, type) * centered(i, type); });
     const float factor = 1 / __builtin_sqrtf(squares / count + epsilon);
     Map(count, output, [=](int i, auto type) {
-      return centered(i, type) * factor * Reader(gamma)(i, type) + Reader(beta)(i, type);
+      return Fused(centered(i, type) * factor, Reader(gamma)(i, type), Reader(beta)(i, type));
     });
   }
 };
