@@ -192,3 +192,22 @@ def test_a_graph_trained_for_8_bits_keeps_its_very_codes(rounding, low, narrow, 
     wrapped, layers, _ = check_forms(network, data, 45)
     assert ops(layers)["Int8Conv2D"] == 2 and "Int8FindQuantization" not in ops(layers)
     assert np.isclose(run(wrapped, DATA), run(network, DATA), atol=1e-5).mean() > 0.99
+
+
+def test_a_channel_of_few_weights_gets_a_scale_that_fits_them():
+    random = np.random.default_rng(0)
+    layer, x = layer_of(random.normal(size=(4, 256))), random.normal(size=(4000, 4))
+    plain, fitted = (
+        decibels(layer.filter, weights.filter * weights.scales)
+        for weights in (
+            round_weights(layer, ONE, ZERO, seen) for seen in (None, moments_of(layer, x))
+        )
+    )
+    assert fitted > plain + 2
+
+
+def test_fast_effort_takes_64_samples_from_all_over():
+    network, data = build(small_network), inputs(128, 12, 12, 3)
+    result, summary = quantize(network, data, effort="fast")
+    assert result == quantize(network, data[::2], effort="fast")[0]
+    assert "on 8 calibration samples" in str(summary)

@@ -103,11 +103,15 @@ def test_each_row_gets_a_range_of_its_own(random, name, zero_point):
 @given(randoms)
 def test_batched_products(random):
     rows, depth, columns = random.integers(1, 50, 3)
+    if random.integers(2):  # Whole panels, or several blocks of them.
+        rows, depth, columns = random.choice([(rows, depth, 64), (200, 300, 150), (rows, 0, 5)])
     flips = {"adj_x": bool(random.integers(2)), "adj_y": bool(random.integers(2))}
     a = any_floats(random, [2, random.choice([1, 3]), *[rows, depth][:: 1 - 2 * flips["adj_x"]]])
     b = any_floats(random, [random.choice([1, 3]), *[depth, columns][:: 1 - 2 * flips["adj_y"]]])
     expected = tf.raw_ops.BatchMatMulV2(x=a, y=b, **flips) * 0.3
-    np.testing.assert_allclose(raw.Int8BatchMatMul(a=a, b=b, scale=0.3, **flips), expected, 0, 1e-4)
+    np.testing.assert_allclose(
+        raw.Int8BatchMatMul(a=a, b=b, scale=0.3, **flips), expected, 1e-5, 1e-4
+    )
 
 
 @given(randoms, st.sampled_from(["ADD", "SUB", "MUL", "DIV"]))

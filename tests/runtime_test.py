@@ -159,3 +159,11 @@ def test_graphs_of_format_1_give_the_bytes_that_they_gave(name):
     arrays = np.load(FIXTURES / "format_1.npz")
     result = run(load(FIXTURES / f"format_1_{name}.pb"), arrays["input"])
     np.testing.assert_array_equal(result, arrays[name], strict=True)
+
+
+@pytest.mark.parametrize("name", ["curves_and_moves", "transformer"])
+def test_the_other_layers_of_format_1_give_the_bytes_that_they_gave(name):
+    """Never regenerate these fixtures either."""
+    arrays = np.load(FIXTURES / f"format_1_{name}.npz")
+    result = run(load(FIXTURES / f"format_1_{name}.pb"), arrays["input"])
+    np.testing.assert_array_equal(result, arrays["output"], strict=True)

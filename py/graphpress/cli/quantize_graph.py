@@ -4,6 +4,8 @@ example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=lo
              --mode=eightbit --calibration_data=samples.npz
 """
 
+import ctypes
+
 from absl import flags
 
 from graphpress.cli import data_flags
@@ -23,7 +25,7 @@ flags.DEFINE_string(
 )
 data_flags.define(FLAGS)
 flags.DEFINE_string("calibration", "auto", "Of ranges: auto, minmax, percentile, mse or kl.", FLAGS)
-flags.DEFINE_string("effort", "normal", "fast: one pass, and weights rounded to nearest.", FLAGS)
+flags.DEFINE_string("effort", "normal", "fast: one pass over at most 64 of the samples.", FLAGS)
 flags.DEFINE_float(
     "max_error",
     None,
@@ -82,6 +84,17 @@ def _options() -> Options:
     )
 
 
+def _keep_freed_memory() -> None:
+    """Each sample frees what the next allocates, and fresh pages would cost a sixth of the time."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    for option, size in (
+        (trim_threshold, 256 << 20),
+        (top_pad, 64 << 20),
+        (mmap_threshold, 32 << 20),
+    ):
+        ctypes.CDLL(None).mallopt(option, size)
+
+
 def _main() -> None:
     source, target = required_path(FLAGS, "input"), required_path(FLAGS, "output")
     options = _options()
@@ -93,6 +106,7 @@ def _main() -> None:
         extras
     ):
         raise InputError("--save_plan and --report need files of their own: give other names")
+    _keep_freed_memory()
     load_tensorflow()
 
     from graphpress.graph.files import check_writable, write_file, write_graph

@@ -22,7 +22,8 @@ from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.pipeline import simplify
 from graphpress.rewrite.standard_forms import has_nchw_layers, standardize
 
-_SAMPLES_MEASURED_WHEN_FAST = 16
+_SAMPLES_WHEN_FAST = 64
+_SAMPLES_MEASURED_WHEN_FAST = 8
 
 
 @dataclass
@@ -90,7 +91,7 @@ class Job:
         reference = source if has_nchw_layers(source) else self.graph
         if standardize(edit):
             fold_batch_norms(edit)
-        verdict = ""
+        verdict, calibration = "", samples
         if samples and options.has_budget:
             judge = budget.Judge(
                 self._model(reference.to_graph_def()), samples, options, self.outputs[0]
@@ -100,10 +101,11 @@ class Job:
             plan, found = budget.meet_budget(quantizer, judge, lambda g: self._model(g, options))
             verdict = str(found)
         else:
-            quantizer = Quantizer(source, self.outputs, options, samples)
-            plan = quantizer.plan()
             if samples and options.effort == "fast":
-                samples = samples.subset(lambda index: index < _SAMPLES_MEASURED_WHEN_FAST)
+                calibration = samples.spread(_SAMPLES_WHEN_FAST)
+                samples = calibration.spread(_SAMPLES_MEASURED_WHEN_FAST)
+            quantizer = Quantizer(source, self.outputs, options, calibration)
+            plan = quantizer.plan()
         graph, coverage = quantizer.apply(plan)
         result, saved_plan = graph.to_graph_def(), quantizer.saved_plan(plan)
         del quantizer  # It holds a session and the statistics.

@@ -10,6 +10,9 @@ from graphpress.quantize.plan import Weights
 # Of the mean variance. It bounds the harm on inputs that are unlike the samples.
 _DAMPING = 0.01
 _BLOCK = 64
+# A channel of few weights may fit a slightly coarser grid much better. Among many, luck evens out.
+_STRETCHES = np.linspace(1, 1.25, 24, dtype=np.float32)
+_DEEPEST_TO_STRETCH = 64
 
 
 def round_weights(
@@ -46,7 +49,9 @@ def round_weights(
         covariance *= gains[:, :, None]
         covariance *= gains[:, None]
         if np.isfinite(covariance).all():
-            codes = _round_in_turn(steps, covariance, seen.count, _partners(layer))
+            _regularize(covariance, seen.count)
+            codes, stretch = _round_at_best_scale(steps, covariance, _partners(layer))
+            steps, scales = steps / stretch, scales * stretch
     elif seen is not None:
         mean = by_window(seen)
     # What the float layer gives for the mean input, less what the rounded one does.
@@ -79,17 +84,34 @@ def _partners(layer: Layer) -> np.ndarray:
     return np.where(other < length, places - places % length + other, -1)
 
 
-def _round_in_turn(
-    steps: np.ndarray, covariance: np.ndarray, count: int, partners: np.ndarray
-) -> np.ndarray:
-    """GPTQ, with the inputs of most variance first. `steps` is [groups, depth, outputs]."""
-    depth = steps.shape[1]
+def _regularize(covariance: np.ndarray, count: int) -> None:
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     floor = _DAMPING * variances.mean(1, keepdims=True)
     # Few rows show correlations that are not there.
-    covariance *= (count + 1) / (count + 1 + depth / 2)
+    covariance *= (count + 1) / (count + 1 + covariance.shape[1] / 2)
     np.einsum("gii->gi", covariance)[:] = variances + np.where(floor > 1e-30, floor, 1)
-    rising = np.argsort(variances.sum(0), kind="stable")
+
+
+def _round_at_best_scale(
+    steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the codes, and a factor for each channel's scale."""
+    groups, depth, outputs = steps.shape
+    if depth > _DEEPEST_TO_STRETCH:
+        return _round_in_turn(steps, covariance, partners), _STRETCHES[:1]
+    tried = (steps[..., None] / _STRETCHES).reshape(groups, depth, -1)
+    codes = _round_in_turn(tried, covariance, partners)
+    errors = tried - codes
+    noise = (errors * (covariance @ errors)).sum(1).reshape(groups, 1, outputs, -1)
+    best = (noise * _STRETCHES**2).argmin(-1, keepdims=True)
+    codes = np.take_along_axis(codes.reshape(*steps.shape, -1), best, -1)
+    return codes[..., 0], _STRETCHES[best[..., 0]]
+
+
+def _round_in_turn(steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
+    """GPTQ, with the inputs of most variance first. `steps` is [groups, depth, outputs]."""
+    depth = steps.shape[1]
+    rising = np.argsort(np.einsum("gii->i", covariance), kind="stable")
     lower = np.linalg.cholesky(covariance[:, rising[:, None], rising])
     # Row k says how much of each earlier weight's error the k-th should make up for.
     shares = np.ascontiguousarray(

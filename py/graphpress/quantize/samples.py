@@ -61,6 +61,11 @@ class Samples:
         view._wanted[self._wanted] = np.fromiter(map(keep, range(len(self))), bool)
         return view
 
+    def spread(self, count: int) -> "Samples":
+        """At most so many, from all over."""
+        total = len(self)
+        return self.subset(lambda index: index * count % total < count)
+
     def with_progress(self, task: str) -> Iterable[Feeds]:
         return tqdm(self, task, unit="sample", leave=False, disable=None)
 

@@ -23,7 +23,7 @@ class ChannelStatistics:
         if not np.isfinite(self.high - self.low).all():
             raise NotFinite
         with np.errstate(over="ignore"):
-            sums = np.ones(len(rows), np.float32) @ rows, np.einsum("rc,rc->c", rows, rows)
+            sums = np.einsum("rc->c", rows), np.einsum("rc,rc->c", rows, rows)
         self._sums += np.nan_to_num(sums)
         self._rows += len(rows)
         self.samples += 1
