@@ -126,7 +126,7 @@ def test_channel_gains_are_divided_out():
 def test_a_port_is_not_taken_for_a_node_of_like_name():
     def network(x, w):
         x = tf.tanh(tf.concat([x] * 8, 3))
-        second = tf.split(x, 2, 3, name="split")[1]
+        second = tf.unstack(tf.stack([x, -x]), name="split")[1]
         return w.conv(second, 64), w.conv(tf.sin(second, name="split_1"), 64)
 
     graph_def = build(network)

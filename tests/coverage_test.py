@@ -1,5 +1,7 @@
 """The layers beyond plain convolutions: each must join a region, and keep its answers."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,7 +9,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+import graphpress
 from graphpress.graph.index import Graph
+from graphpress.graph.session import tensor_specs
+from graphpress.quantize.formulas import find_formulas
+from graphpress.quantize.layers import CLAMPS
+from graphpress.rewrite.affine import Affine
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.standard_forms import standardize
 from support import (
@@ -86,12 +93,52 @@ def test_an_activation_joins_the_layer_before_it_however_it_is_spelled(name, act
         lambda x: tf.clip_by_value(x, 0, 1) ** 2,
         lambda x: tf.clip_by_value(-x, 0, 1),
         lambda x: x * tf.tanh(tf.nn.softplus(x)),
+        lambda x: tf.nn.relu(x + 0.5),
+        lambda x: tf.nn.relu(x) * 0.5,
+        lambda x: tf.clip_by_value(x, 0, 1e7),
         tf.nn.elu,
         tf.abs,
     ],
 )
 def test_other_activations_are_not_mistaken_for_those(lookalike):
     check_forms(build(lambda x, w: w.conv(lookalike(w.conv(x, 16) * 2), 8)), DATA, 30)
+
+
+NUMBERS = st.sampled_from([-3, -1, 0, 1 / 6, 0.5, 1, 3, 6, 1e6])
+STEPS = st.one_of(
+    st.sampled_from([tf.nn.relu, tf.nn.relu6, tf.sigmoid, tf.tanh, tf.abs, tf.negative]).map(
+        lambda op: lambda y, x: op(y)
+    ),
+    st.sampled_from([tf.add, tf.multiply, tf.maximum]),
+    st.tuples(st.sampled_from([tf.add, tf.multiply, tf.minimum, tf.maximum]), NUMBERS).map(
+        lambda pair: lambda y, x: pair[0](y, pair[1])
+    ),
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(STEPS, min_size=1, max_size=5))
+def test_whatever_is_taken_for_an_activation_is_that_activation(steps):
+    def function(x, w):
+        return functools.reduce(lambda y, step: step(y, x), steps, x)
+
+    graph = Graph(build(function, (None, 1)))
+    found = find_formulas(graph, tensor_specs(graph), graph.nodes, ["output"])
+    x = np.float32(np.linspace(-9, 9, 401)[:, None])
+    for layer in found.values():
+        source, expected = (run(graph.to_graph_def(), x, n) for n in (*layer.inputs, layer.name))
+        affine, unit = layer.affine or Affine.identity(""), np.float32([1, 0])
+        actual = graphpress.load_ops().raw.Int8Activation(
+            input=source,
+            input_quantization=unit,
+            output_quantization=unit,
+            multiplier=np.float32(affine.scale),
+            offset=np.float32(affine.shift),
+            out_type=tf.float32,
+            gains=[] if layer.activation in CLAMPS else layer.curve_gains.tolist(),
+            **layer.attributes,
+        )
+        np.testing.assert_allclose(actual, expected, 1e-4, 1e-4 * np.abs(expected).max() + 1e-6)
 
 
 def squeeze_and_excite(x, w):

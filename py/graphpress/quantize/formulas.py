@@ -17,6 +17,8 @@ from graphpress.rewrite.elementwise import erf, sigmoid
 _MOST_NODES = 24
 # Allows for constants that were typed with five digits.
 _TOLERANCE = 5e-5
+# A curve that is stretched further loses its digits, and resembles any straight line.
+_LEAST_SCALE = 0.02
 _MAGNITUDES = np.geomspace(1e-4, 1e8, 25)
 _POINTS = np.concatenate([np.arange(-7.03, 7, 0.125), _MAGNITUDES, -_MAGNITUDES, [0]])[:, None]
 _JUST_ABOVE_ZERO, _WELL_ABOVE_ZERO = 60, 96  # Indices of points.
@@ -102,7 +104,8 @@ class _Search:
         for end, needs in sorted(self.needs.items(), key=lambda item: -len(item[1])):
             inner = needs - {end}
             read = {reader.name for name in inner for reader in self.readers[name]}
-            if needs and read <= needs and inner.isdisjoint(keep):
+            is_closed = needs and read <= needs and inner.isdisjoint(keep)
+            if is_closed and self.graph[end].op != "Identity":
                 yield [name for name in self.needs if name in needs]
 
     def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
@@ -123,7 +126,7 @@ class _Search:
     def _activation(self, nodes: list[str]) -> Layer | None:
         y = self._evaluate(nodes, _POINTS)
         layer = Layer("Int8Activation", nodes, [self.source])
-        for name, scale, shift in _guesses(y):
+        for name, scale, shift in (x for x in _guesses(y) if abs(x[1]) >= _LEAST_SCALE):
             values = _CURVES[name](_POINTS * scale + shift)
             gains = np.ones(1)
             if not name.startswith("RELU"):

@@ -117,11 +117,12 @@ class Job:
         self, reference: Graph, result: GraphDef, options: Options, samples: Samples | None
     ) -> Summary:
         """Runs the very graph that is written against the one that was read."""
-        summary = Summary(self.input_bytes, result.ByteSize(), None, {}, len(samples or ()))
+        errors = {}
         if samples:
             models = self._model(reference.to_graph_def()), self._model(result, options)
-            summary.errors = compare_outputs(*models, samples.with_progress("Measuring the error"))
-        return summary
+            errors = compare_outputs(*models, samples.with_progress("Measuring the error"))
+        # The size comes last, since TensorFlow adds default attributes to a graph that it loads.
+        return Summary(self.input_bytes, result.ByteSize(), None, errors, len(samples or ()))
 
     def _model(self, graph_def: GraphDef, made_with: Options | None = None) -> Model:
         """It takes float samples, even if the graph's inputs are 8-bit."""
