@@ -10,9 +10,11 @@ from graphpress.quantize.plan import Weights
 # Of the mean variance. It bounds the harm on inputs that are unlike the samples.
 _DAMPING = 0.01
 _BLOCK = 64
-# A channel of few weights may fit a slightly coarser grid much better. Among many, luck evens out.
+_ON_THE_GRID = 0.01  # Of a step.
+# A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
+# coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
 _STRETCHES = np.linspace(1, 1.25, 24, dtype=np.float32)
-_DEEPEST_TO_STRETCH = 64
+_DEEPEST_TO_SEARCH = 64
 
 
 def round_weights(
@@ -48,7 +50,7 @@ def round_weights(
         mean, covariance = seen.mean_and_covariance()
         covariance *= gains[:, :, None]
         covariance *= gains[:, None]
-        if np.isfinite(covariance).all():
+        if np.isfinite(covariance).all() and np.abs(steps - codes).max() > _ON_THE_GRID:
             _regularize(covariance, seen.count)
             codes, stretch = _round_at_best_scale(steps, covariance, _partners(layer))
             steps, scales = steps / stretch, scales * stretch
@@ -68,7 +70,9 @@ def _trained_scales(weights: np.ndarray, least: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         gap = np.where(gaps > largest / 1000, gaps, np.inf).min(1, keepdims=True)
         grid = largest / np.rint(largest / gap)
-        is_on_grid = (np.abs(sizes / grid - np.rint(sizes / grid)) < 0.01).all(1, keepdims=True)
+        is_on_grid = (np.abs(sizes / grid - np.rint(sizes / grid)) < _ON_THE_GRID).all(
+            1, keepdims=True
+        )
     return np.where(is_on_grid & (grid >= least * 0.999), grid, least).astype(np.float32)
 
 
@@ -97,8 +101,8 @@ def _round_at_best_scale(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the codes, and a factor for each channel's scale."""
     groups, depth, outputs = steps.shape
-    if depth > _DEEPEST_TO_STRETCH:
-        return _round_in_turn(steps, covariance, partners), _STRETCHES[:1]
+    if depth > _DEEPEST_TO_SEARCH:
+        return _round_in_turn(steps / _STRETCHES[-1], covariance, partners), _STRETCHES[-1:]
     tried = (steps[..., None] / _STRETCHES).reshape(groups, depth, -1)
     codes = _round_in_turn(tried, covariance, partners)
     errors = tried - codes
