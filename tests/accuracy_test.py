@@ -107,6 +107,11 @@ def test_each_method_finds_the_range_that_it_promises(signed):
     assert np.quantile(values, 0.999) < found["kl"][1] < 20
 
 
+def test_divergence_does_not_clip_the_highlights_of_pixels():
+    pixels = np.rint(np.random.default_rng(0).exponential(30, 200_000).clip(0, 255))
+    assert ranges.least_divergence(histogram_of(pixels))[1] > 245
+
+
 @pytest.mark.parametrize("method", ranges.METHODS)
 def test_no_method_clips_even_values(method):
     values = np.random.default_rng(0).uniform(-1, 3, 200_000)

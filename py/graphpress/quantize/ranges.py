@@ -9,9 +9,9 @@ from graphpress.quantize.statistics import Histogram
 _Range = tuple[float, float]
 _SHARES = np.linspace(1, 0.05, 96)
 _CLIPPED_SHARE = 1e-5
-_LEAST_KEPT_SHARE = 0.99
 _GOOD_ENOUGH_DECIBELS = 36
 _NEAR_ENOUGH = 1.1
+_MOST_ERROR_OF_DIVERGENCE = 4  # Times the least.
 
 
 def _errors(histogram: Histogram, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
@@ -59,8 +59,7 @@ def least_divergence(histogram: Histogram) -> _Range:
     def divergence(bounds: _Range) -> float:
         first, end = np.searchsorted(histogram.centers, bounds)
         inside = histogram.counts[first:end]
-        # A few spikes look alike however many are clipped, so the divergence alone is no guide.
-        if len(inside) < 256 or inside.sum() <= _LEAST_KEPT_SHARE * histogram.counts.sum():
+        if len(inside) < 256 or not inside.any():
             return np.inf
         clipped = inside.copy()
         clipped[[0, -1]] += histogram.counts[:first].sum(), histogram.counts[end:].sum()
@@ -70,7 +69,11 @@ def least_divergence(histogram: Histogram) -> _Range:
         return float(p @ np.log(p / q))
 
     limits = max(-histogram.low, histogram.high) * _SHARES
-    return min(((max(histogram.low, -x), min(histogram.high, x)) for x in limits), key=divergence)
+    lows, highs = np.maximum(histogram.low, -limits), np.minimum(histogram.high, limits)
+    # Spiky histograms look alike however much is clipped, so the divergence alone is no guide.
+    errors = _errors(histogram, lows, highs)
+    is_sane = errors <= errors.min() * _MOST_ERROR_OF_DIVERGENCE
+    return min(zip(lows[is_sane], highs[is_sane], strict=True), key=divergence)
 
 
 METHODS: dict[str, Callable[[Histogram], _Range]] = {
