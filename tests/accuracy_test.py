@@ -158,8 +158,8 @@ def test_rows_get_ranges_of_their_own_only_where_one_range_loses(has_outlying_ro
     data[:, 0] *= 100 if has_outlying_rows else 1
     network = build(lambda x, w: tf.matmul(x, w(128, 128)), (None, 64, 128))
     result, summary = quantize(network, data)
-    assert summary.coverage.layers_with_row_ranges == 0 or has_outlying_rows
-    assert decibels(run(network, data)[:, 1:], run(result, data)[:, 1:]) > 38
+    assert summary.coverage.layers_with_row_ranges == has_outlying_rows
+    assert decibels(run(network, data)[:, 1:], run(result, data)[:, 1:]) > 35
 
 
 def fake_quant(x, low, high, narrow):

@@ -15,6 +15,7 @@ _ON_THE_GRID = 0.01  # Of a step.
 # coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
 _STRETCHES = np.linspace(1, 1.25, 24, dtype=np.float32)
 _DEEPEST_TO_SEARCH = 64
+_MOST_WEIGHTS_TO_SEARCH = 1 << 20  # All their stretches are held at once.
 
 
 def round_weights(
@@ -101,7 +102,7 @@ def _round_at_best_scale(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the codes, and a factor for each channel's scale."""
     groups, depth, outputs = steps.shape
-    if depth > _DEEPEST_TO_SEARCH:
+    if depth > _DEEPEST_TO_SEARCH or steps.size > _MOST_WEIGHTS_TO_SEARCH:
         return _round_in_turn(steps / _STRETCHES[-1], covariance, partners), _STRETCHES[-1:]
     tried = (steps[..., None] / _STRETCHES).reshape(groups, depth, -1)
     codes = _round_in_turn(tried, covariance, partners)
