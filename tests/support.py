@@ -137,14 +137,20 @@ def run(graph_def, feeds, output="output"):
 
 
 def check_forms(graph_def, data=DATA, least_decibels=25, **options):
-    """Both forms give the same bytes, near to float. Returns them, and the summary."""
+    """Both forms give the same bytes, near to float. Returns them, and the summary.
+
+    The portable form differs only where a value rounds the other way.
+    """
     wrapped, summary = quantize(graph_def, data, **options)
     layers, _ = quantize(graph_def, data, regions=False, **options)
+    portable, _ = quantize(graph_def, data, portable=True, **options)
+    assert not any(op.startswith("Int8") for op in ops(portable))
     feeds = DATA if data is None else data
     for output in outputs_of(graph_def):
         result = run(wrapped, feeds, output)
         np.testing.assert_array_equal(result, run(layers, feeds, output))
-        assert decibels(run(graph_def, feeds, output), result) > least_decibels
+        assert (fidelity := decibels(run(graph_def, feeds, output), result)) > least_decibels
+        assert decibels(result, run(portable, feeds, output)) > min(fidelity + 8, 60)
     return wrapped, layers, summary
 
 

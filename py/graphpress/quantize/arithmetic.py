@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 # Keeps products of scales clear of denormals, which some CPUs flush to zero.
-_SMALLEST_SCALE = 1e-18
+SMALLEST_SCALE = 1e-18
 # Two weights of one sign may sum to 128; this leaves room for rounding both up.
 _LARGEST_PAIR = 127.9
 # 255 times the magnitudes of a channel's weights must fit in int32.
@@ -20,7 +20,7 @@ class Quantization(NamedTuple):
 
     @staticmethod
     def of(scale: float, zero_point: int) -> "Quantization":
-        return Quantization(float(np.float32(max(scale, _SMALLEST_SCALE))), zero_point)
+        return Quantization(float(np.float32(max(scale, SMALLEST_SCALE))), zero_point)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -30,7 +30,7 @@ class Quantization(NamedTuple):
     def spanning(low: float, high: float) -> "Quantization":
         """Covers the range and zero, which padding needs to be exact."""
         low, high = min(float(low), 0.0), max(float(high), 0.0)
-        scale = max((high - low) / 255, _SMALLEST_SCALE)
+        scale = max((high - low) / 255, SMALLEST_SCALE)
         return Quantization.of(scale, min(int(-low / scale + 0.5), 255))
 
 
@@ -47,10 +47,10 @@ def filter_scales(filter: np.ndarray, is_depthwise: bool) -> np.ndarray:
         # step on a pair that sums past 128.
         pairs = rows[:, :-1:2] + rows[:, 1::2]
         scales = np.maximum(scales, np.abs(pairs).max((0, 1), initial=0) / _LARGEST_PAIR)
-    return np.maximum(scales, _SMALLEST_SCALE).astype(np.float32)
+    return np.maximum(scales, SMALLEST_SCALE).astype(np.float32)
 
 
 def quantize_table(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns int8 rows, and a scale for each."""
-    scales = np.maximum(np.abs(table).max(1) / 127, _SMALLEST_SCALE).astype(np.float32)
+    scales = np.maximum(np.abs(table).max(1) / 127, SMALLEST_SCALE).astype(np.float32)
     return np.rint(table / scales[:, None]).astype(np.int8), scales

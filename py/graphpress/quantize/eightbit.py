@@ -19,6 +19,7 @@ from graphpress.quantize.options import Options
 from graphpress.quantize.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan_file import SavedPlan
 from graphpress.quantize.planner import Choices, make_plan
+from graphpress.quantize.portable import spell_with_fake_quant
 from graphpress.quantize.regions import wrap_regions
 from graphpress.quantize.rounding import round_weights
 from graphpress.quantize.row_scaling import choose_row_scaling
@@ -141,9 +142,11 @@ class Quantizer:
         coverage = Coverage.of_plan(graph, plan)
         lower(graph, plan, self._keep, options.strip_redundant_quantization)
         coverage.note_result(graph, plan)
+        if options.portable:
+            spell_with_fake_quant(graph, self._keep)
         if options.input_range:
             builtin_modes.take_8_bit_inputs(graph, *options.input_range)
-        if options.regions:
+        if options.regions and not options.portable:
             wrap_regions(graph, self._keep)
         return graph, coverage
 

@@ -10,7 +10,10 @@ from graphpress.errors import InputError
 MODES = ("round", "quantize", "eightbit", "weights", "weights_rounded")
 CALIBRATIONS = ("auto", "minmax", "percentile", "mse", "kl")
 EFFORTS = ("normal", "fast")
-_EIGHTBIT_FLAGS = ("calibration", "effort", "keep_float", "plan", "max_error", "max_accuracy_drop")
+_EIGHTBIT_FLAGS = (
+    *("calibration", "effort", "keep_float", "plan"),
+    *("max_error", "max_accuracy_drop", "portable"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Options:
     max_error: float | None = None
     max_accuracy_drop: float | None = None
     labels: Path | None = None
+    portable: bool = False
 
     @property
     def method(self) -> str:
