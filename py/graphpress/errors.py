@@ -1,12 +1,28 @@
-"""The error that bad input raises."""
+"""The errors that graphpress raises."""
 
 import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
 
 
-class InputError(ValueError):
+class Error(Exception):
     """Its message is one line that names the file, node or flag, and the cure."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.for_commands = message  # The API rewrites its flags as arguments.
+
+
+class InputError(Error, ValueError):
+    """A model, its data or an argument is at fault."""
+
+
+class VerificationError(InputError):
+    """A rewrite changed the graph's answers, or no 8-bit graph meets the budget."""
+
+
+class InstallationError(Error, RuntimeError):
+    """A part of graphpress or of what it needs is missing, or does not load."""
 
 
 @contextlib.contextmanager

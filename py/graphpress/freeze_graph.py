@@ -7,6 +7,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
+from graphpress import formats
 from graphpress.errors import InputError
 from graphpress.freeze import freezing
 from graphpress.graph import files
@@ -35,7 +36,7 @@ def freeze_graph(
 ) -> GraphDef:
     """Freezes a model from its files. A missing file raises OSError, other bad input ValueError."""
     graph_def = saver_def = meta_graph_def = None
-    if input_graph and not input_saved_model_dir and _is_keras(input_graph):
+    if input_graph and not input_saved_model_dir and formats.is_keras(Path(input_graph)):
         input_saved_model_dir = input_graph
     if not input_saved_model_dir:
         if input_meta_graph:
@@ -91,7 +92,7 @@ def freeze_graph_with_def_protos(
         _names(variable_names_whitelist),
         _names(variable_names_denylist),
     )
-    if input_saved_model_dir and _is_keras(input_saved_model_dir):
+    if input_saved_model_dir and formats.is_keras(Path(input_saved_model_dir)):
         result = freezing.freeze_keras(_existing(input_saved_model_dir), request)
     elif input_saved_model_dir:
         tags = ["serve"] if saved_model_tags is None else saved_model_tags
@@ -111,13 +112,6 @@ def freeze_graph_with_def_protos(
 
 def _names(text: str | None) -> list[str]:
     return [name for name in "".join((text or "").split()).split(",") if name]
-
-
-def _is_keras(path: str) -> bool:
-    return (
-        Path(path).suffix.lower() in files.KERAS_SUFFIXES
-        and not Path(path, "saved_model.pb").exists()
-    )
 
 
 def _existing(name: str) -> Path:

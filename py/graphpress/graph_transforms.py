@@ -25,4 +25,5 @@ def TransformGraph(
     )
     inputs, outputs = (",".join(names).split(",") for names in (inputs, outputs))
     steps = parse(" ".join(transforms))
-    return run_steps(Graph(input_graph_def), inputs, outputs, steps, Checking(verify))
+    edit = run_steps(Graph(input_graph_def), inputs, outputs, steps, Checking(verify))
+    return edit.graph.to_graph_def()

@@ -4,7 +4,7 @@ import importlib.util
 import os
 from pathlib import Path
 
-from graphpress.errors import InputError
+from graphpress.errors import InstallationError
 
 _PACKAGE = Path(__file__).absolute().parent
 _ROOT = _PACKAGE.parent.parent
@@ -16,7 +16,7 @@ def find(name: str) -> Path:
     for folder in _FOLDERS:
         if (folder / name).is_file():
             return folder / name
-    raise InputError(f"{name} is not built: run `bazel build //tools/...`, or `pip install .`")
+    raise InstallationError(f"{name} is not built: run `bazel build //tools/...`, or `pip install .`")
 
 
 def checkout() -> Path | None:
@@ -25,14 +25,19 @@ def checkout() -> Path | None:
     return root if (root / "WORKSPACE").is_file() else None
 
 
+def tensorflow_folder() -> Path:
+    """Found without importing it."""
+    tensorflow = importlib.util.find_spec("tensorflow")
+    if tensorflow is None or not tensorflow.submodule_search_locations:
+        raise InstallationError("TensorFlow is not installed: run `pip install tensorflow`")
+    return Path(tensorflow.submodule_search_locations[0])
+
+
 def op_libraries() -> list[Path]:
     return [find("ops/_quantized_ops.so"), find("ops/_quantized_kernels.so")]
 
 
 def tensorflow_environment() -> dict[str, str]:
     """The environment in which our binaries find TensorFlow's libraries."""
-    tensorflow = importlib.util.find_spec("tensorflow")
-    if tensorflow is None or not tensorflow.submodule_search_locations:
-        raise InputError("TensorFlow is not installed: run `pip install tensorflow`")
-    folders = [*tensorflow.submodule_search_locations, os.environ.get("LD_LIBRARY_PATH")]
+    folders = [str(tensorflow_folder()), os.environ.get("LD_LIBRARY_PATH")]
     return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}

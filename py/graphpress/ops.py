@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
-from graphpress import native_files
+from graphpress import op_libraries
 
 __all__ = [
     "Quantized",
@@ -30,7 +30,8 @@ __all__ = [
 ]
 
 # `raw` has TensorFlow's generated function for each op, such as `raw.Int8Conv2D`.
-raw, _ = (tf.load_op_library(str(path)) for path in native_files.op_libraries())
+raw: Any = op_libraries.load(op_libraries.OPS_FILE)
+op_libraries.load(op_libraries.KERNELS_FILE)
 
 _Pair = int | Sequence[int]
 _Padding = str | Sequence[Sequence[int]]  # "SAME", "VALID" or [[top, bottom], [left, right]].

@@ -41,4 +41,4 @@ def optimize_for_inference(
         pins,
         toco_compatible,
         Checking(verify),
-    )
+    ).graph.to_graph_def()

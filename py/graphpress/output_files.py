@@ -1,8 +1,10 @@
-"""Writing files whole or not at all."""
+"""Writing files and folders whole or not at all."""
 
+import contextlib
 import os
+import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from graphpress.errors import InputError
@@ -12,6 +14,20 @@ def check_writable(path: Path) -> None:
     """Refuses an output path before the work of making its contents."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file: give the name of the file to write")
+    _check_parent(path)
+
+
+def check_replaceable(folder: Path, entries: Collection[str]) -> None:
+    """A folder may be replaced only if it holds nothing but such entries as the new one has."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder: give the name of the folder to write")
+    for entry in sorted(folder.glob("*")):
+        if entry.name not in entries:
+            raise InputError(f"writing {folder} would lose {entry}: choose a new or empty folder")
+    _check_parent(folder.resolve())
+
+
+def _check_parent(path: Path) -> None:
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: create its folder, or choose a writable one")
 
@@ -20,7 +36,7 @@ def write_file(pieces: Iterable[bytes], path: Path) -> None:
     """Writes the whole file or, on any failure, leaves what was there."""
     check_writable(path)
     target = path.resolve()
-    partial = target.with_name(f".graphpress-{uuid.uuid4().hex}")
+    partial = _hidden_sibling(target)
     try:
         with partial.open("wb") as file:
             file.writelines(pieces)
@@ -31,3 +47,31 @@ def write_file(pieces: Iterable[bytes], path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing_folder(path: Path, entries: Collection[str]) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `path` once it is filled."""
+    check_replaceable(path, entries)
+    target = path.resolve()
+    partial, old = _hidden_sibling(target), _hidden_sibling(target)
+    try:
+        partial.mkdir()
+        yield partial
+        for file in filter(Path.is_file, partial.rglob("*")):
+            with file.open("rb") as opened:
+                os.fsync(opened.fileno())
+        if target.exists():
+            target.rename(old)
+        partial.rename(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _hidden_sibling(path: Path) -> Path:
+    return path.with_name(f".graphpress-{uuid.uuid4().hex}")

@@ -41,7 +41,7 @@ void Define(const char* name, const Specs& inputs, const char* output, const Spe
             ShapeFunction shape_function = kUnknownShape) {
   TF_OpDefinitionBuilder* builder = TF_NewOpDefinitionBuilder(name);
   for (const char* input : inputs) TF_OpDefinitionBuilderAddInput(builder, input);
-  TF_OpDefinitionBuilderAddOutput(builder, output);
+  if (output) TF_OpDefinitionBuilderAddOutput(builder, output);
   for (const char* attribute : attributes) TF_OpDefinitionBuilderAddAttr(builder, attribute);
   TF_OpDefinitionBuilderSetShapeInferenceFunction(builder, shape_function);
   TF_Status* status = TF_NewStatus();
@@ -132,6 +132,9 @@ bool DefineOps() {
          {"format_version: int", "graph: string", "input_names: list(string)",
           "output_names: list(string)", "input_types: list({float, uint8, int32, int64}) >= 0",
           "output_types: list({float, uint8})"});
+
+  // It does nothing. Our SavedModels start with it, so that TensorFlow's refusal names the cure.
+  Define("ImportGraphpressAndCallLoadOpsFirst", {}, nullptr, {});
   return true;
 }
 

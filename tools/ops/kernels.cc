@@ -171,15 +171,21 @@ void Compute(void* kernel, TF_OpKernelContext* context) {
 
 void Delete(void* kernel) { delete static_cast<OpKernel*>(kernel); }
 
-void Register(const char* op) {
+void DoNothing(void*, TF_OpKernelContext*) {}
+
+void Register(const char* op, bool computes = true) {
   Status status;
-  TF_RegisterKernelBuilder(op, TF_NewKernelBuilder(op, "CPU", Create, Compute, Delete), status);
+  TF_KernelBuilder* builder = computes
+                                  ? TF_NewKernelBuilder(op, "CPU", Create, Compute, Delete)
+                                  : TF_NewKernelBuilder(op, "CPU", nullptr, DoNothing, nullptr);
+  TF_RegisterKernelBuilder(op, builder, status);
   if (TF_GetCode(status) != TF_OK) std::fprintf(stderr, "%s: %s\n", op, TF_Message(status));
 }
 
 const bool kRegistered = [] {
   for (const LayerType& type : LayerTypes()) Register(type.op);
   Register("Int8Region");
+  Register("ImportGraphpressAndCallLoadOpsFirst", /*computes=*/false);
   return true;
 }();
 

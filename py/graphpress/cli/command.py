@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from graphpress.errors import InputError, nearest
+from graphpress.errors import Error, InputError, nearest
 from graphpress.quiet import silenced_stderr
 
 FAILURE = 255  # As in the original tools.
@@ -64,7 +64,9 @@ def run_command(
 def reporting_errors() -> Iterator[None]:
     try:
         yield
-    except (InputError, flags.Error) as error:
+    except Error as error:
+        fail(error.for_commands)
+    except flags.Error as error:
         fail(str(error))
     except BrokenPipeError:  # As with `| head`.
         os._exit(FAILURE)
@@ -118,6 +120,7 @@ def load_tensorflow(fastest_float: bool = False) -> None:
     if fastest_float:  # oneDNN is off by default on some CPUs.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # Only that one gives a GraphDef.
     # TensorFlow would import Keras too: seconds that few commands have a use for.
     sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
     gc.disable()  # Its objects all stay, so looking through them now, later or at exit is waste.

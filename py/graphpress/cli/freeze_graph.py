@@ -6,7 +6,6 @@ example: freeze_graph --input_graph=graph.pbtxt --input_checkpoint=model.ckpt-10
 """
 
 import logging
-import os
 
 from absl import flags
 
@@ -33,7 +32,6 @@ flags.DEFINE_string("filename_tensor_name", "save/Const:0", "Ignored, as in the 
 
 
 def _main() -> None:
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # Only that one gives a GraphDef.
     load_tensorflow()
 
     from graphpress.freeze_graph import freeze_graph

@@ -49,7 +49,7 @@ def _main() -> None:
         FLAGS.toco_compatible,
         verify_flags.read(FLAGS),
     )
-    write_graph(result, target, as_text=not FLAGS.frozen_graph)
+    write_graph(result.graph.to_graph_def(), target, as_text=not FLAGS.frozen_graph)
 
 
 def run() -> None:

@@ -42,7 +42,7 @@ def _main() -> None:
     result = run_steps(
         Graph(read_graph(source), in_place=True), inputs, outputs, steps, verify_flags.read(FLAGS)
     )
-    write_graph(result, target, FLAGS.output_as_text)
+    write_graph(result.graph.to_graph_def(), target, FLAGS.output_as_text)
 
 
 def run() -> None:

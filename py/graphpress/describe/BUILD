@@ -3,6 +3,7 @@ py_library(
     srcs = glob(["*.py"]),
     visibility = [
         "//py/graphpress:__pkg__",
+        "//py/graphpress/api:__pkg__",
     ],
     deps = ["//py/graphpress/quantize"],
 )

@@ -3,6 +3,7 @@ py_library(
     srcs = glob(["*.py"]),
     visibility = [
         "//py/graphpress:__pkg__",
+        "//py/graphpress/models:__pkg__",
     ],
     deps = ["//py/graphpress/rewrite"],
 )

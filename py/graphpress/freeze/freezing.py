@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
 from graphpress.errors import InputError, nearest, refusing_malformed_nodes
@@ -30,6 +31,7 @@ class Request:
     initializers: Sequence[str] = ()
     allowed: Collection[str] = ()  # Empty allows every variable.
     denied: Collection[str] = ()
+    inputs: Sequence[str] = ()  # They stay, even if no output needs them.
 
 
 def freeze_checkpoint(
@@ -50,40 +52,47 @@ def freeze_checkpoint(
         recipe.steps += [(op, {}) for op in steps]
         return recipe
 
-    return _freeze(graph, recipe_for, request, graph.likely_outputs())
+    return _freeze(graph, recipe_for, request)
 
 
 def freeze_saved_model(path: Path, tags: Sequence[str], request: Request) -> GraphDef:
-    meta_graph, folder = sources.read_saved_model(path, tags)
+    return freeze_meta_graph(*sources.read_saved_model(path, tags), request)
+
+
+def freeze_meta_graph(meta_graph: MetaGraphDef, folder: Path, request: Request) -> GraphDef:
+    """Of the SavedModel in that folder."""
     graph = Graph(meta_graph.graph_def)
     return _freeze(
         graph,
         lambda needed: sources.from_saved_model(graph, meta_graph, folder, needed),
-        request,
-        sources.signature_outputs(meta_graph),
+        replace(request, outputs=request.outputs or sources.signature_outputs(meta_graph)),
     )
 
 
 def freeze_keras(path: Path, request: Request) -> GraphDef:
-    graph, recipe, outputs = keras_files.trace(path)
-    request = Request(request.outputs or outputs, True, (), request.allowed, request.denied)
-    return _freeze(graph, lambda _: recipe, request, outputs)
+    return freeze_traced(keras_files.trace(keras_files.load(path), str(path)), request)
+
+
+def freeze_traced(traced: keras_files.Traced, request: Request) -> GraphDef:
+    outputs = request.outputs or list(traced.outputs.values())
+    request = replace(request, outputs=outputs, clear_devices=True, initializers=())
+    return _freeze(traced.graph, lambda _: traced.recipe, request)
 
 
 @refusing_malformed_nodes()
-def _freeze(
-    graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request, guesses: Sequence[str]
-) -> GraphDef:
+def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request) -> GraphDef:
     outputs = graph.tensors(request.outputs, "--output_node_names")
     if not outputs:
-        raise InputError(f"--output_node_names is required; perhaps {','.join(guesses[:5])}")
+        guesses = ",".join(graph.likely_outputs()[:5])
+        raise InputError(f"--output_node_names is required; perhaps {guesses}")
     allowed, denied = set(map(node_name, request.allowed)), set(map(node_name, request.denied))
     variables = [node.name for node in graph.nodes.values() if node.op in VARIABLES]
     for name in sorted((allowed | denied).difference(variables)):
         _LOG.warning(
             f"The listed {name!r} is no variable; the nearest are {nearest(name, variables)}"
         )
-    needed = graph.ancestors(outputs)
+    inputs = graph.tensors(request.inputs, "the signature or --inputs")
+    needed = graph.ancestors([*outputs, *inputs])
     nodes = [node for node in graph.nodes.values() if node.name in needed]
     types = {
         node.name: attribute(node, "dtype")
@@ -100,7 +109,7 @@ def _freeze(
     state = restore(graph, recipe_for({*types, *tables}), types.keys(), tables)
 
     # People go on feeding a placeholder that only a dropped update read.
-    edit = Edit(graph, [node.name for node in nodes if node.op in FEEDABLE], outputs)
+    edit = Edit(graph, [*inputs, *(n.name for n in nodes if n.op in FEEDABLE)], outputs)
     edit.prune()
     for name, device in () if request.clear_devices else devices.items():
         graph[name].device = device

@@ -1,9 +1,9 @@
-"""Traces a saved Keras model into a graph with variables, and their values."""
+"""Loads Keras files, and traces a Keras model into a graph with variables, and their values."""
 
 import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -33,9 +33,8 @@ def _forgiving(layer: type, obsolete: dict[str, object]) -> type:
     return type(layer.__name__, (layer,), {"from_config": classmethod(from_config)})
 
 
-def _load(path: Path) -> Any:
-    if tf.keras.backend.backend() != "tensorflow":
-        raise InputError(f"{path} needs Keras on TensorFlow: set KERAS_BACKEND=tensorflow")
+def load(path: Path) -> Any:
+    _require_tensorflow_backend(str(path))
     layers = {
         name: _forgiving(getattr(tf.keras.layers, name), each) for name, each in _OBSOLETE.items()
     }
@@ -52,13 +51,31 @@ def _load(path: Path) -> Any:
         ) from None
 
 
-def trace(path: Path) -> tuple[Graph, Recipe, list[str]]:
-    """Inputs and outputs get the names of their layers. Also returns the outputs."""
-    model = _load(path)
+def _require_tensorflow_backend(origin: str) -> None:
+    if tf.keras.backend.backend() != "tensorflow":
+        raise InputError(f"{origin} needs Keras on TensorFlow: set KERAS_BACKEND=tensorflow")
+
+
+class Traced(NamedTuple):
+    graph: Graph
+    recipe: Recipe
+    inputs: dict[str, str]  # Nodes, by the keys of the model's dict, or else by their own names.
+    outputs: dict[str, str]
+
+
+def declares_its_inputs(model: Any) -> bool:
     try:
-        inputs, outputs = model.inputs, model.outputs
+        return bool(model.inputs)
     except (AttributeError, ValueError):
-        raise InputError(f"{path} does not say what inputs it takes: save a built model") from None
+        return False
+
+
+def trace(model: Any, origin: str) -> Traced:
+    """Inputs and outputs get the names of their layers."""
+    _require_tensorflow_backend(origin)
+    if not declares_its_inputs(model):
+        raise InputError(f"{origin} does not say what inputs it takes: save a built model")
+    inputs, outputs = model.inputs, model.outputs
     structure = getattr(model, "_inputs_struct", inputs[0] if len(inputs) == 1 else inputs)
 
     def forward(*tensors: tf.Tensor) -> list[tf.Tensor]:
@@ -68,7 +85,7 @@ def trace(path: Path) -> tuple[Graph, Recipe, list[str]]:
 
     specs = (tf.TensorSpec(each.shape, each.dtype) for each in inputs)
     traced = tf.function(forward).get_concrete_function(*specs).graph
-    graph, recipe = Graph(traced.as_graph_def()), Recipe(str(path))
+    graph, recipe = Graph(traced.as_graph_def()), Recipe(origin)
     _define_captures(graph, recipe, traced, model)
 
     input_names = [each._keras_history.operation.name for each in inputs]
@@ -81,7 +98,14 @@ def trace(path: Path) -> tuple[Graph, Recipe, list[str]]:
         output_names.append(
             graph.put(make_node("Identity", name, [tensor_name(tensor.name)], T=tensor.dtype))
         )
-    return graph, recipe, output_names
+    results = getattr(model, "_outputs_struct", None)
+    return Traced(graph, recipe, _by_key(structure, input_names), _by_key(results, output_names))
+
+
+def _by_key(structure: object, names: list[str]) -> dict[str, str]:
+    is_flat_dict = isinstance(structure, dict) and len(structure) == len(names)
+    keys = tf.keras.tree.flatten_with_path(structure) if is_flat_dict else ()
+    return dict(zip([path[0] for path, _ in keys] or names, names, strict=True))
 
 
 def _define_captures(graph: Graph, recipe: Recipe, traced: Any, model: Any) -> None:

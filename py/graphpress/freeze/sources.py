@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import tensorflow as tf
-from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, SignatureDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
@@ -137,7 +137,12 @@ def from_saved_model(
     return recipe
 
 
+def signatures(meta_graph: MetaGraphDef) -> dict[str, SignatureDef]:
+    """The default one first. Those whose names start with "__" are the loader's own."""
+    names = sorted(meta_graph.signature_def, key=lambda name: (name != "serving_default", name))
+    return {name: meta_graph.signature_def[name] for name in names if not name.startswith("__")}
+
+
 def signature_outputs(meta_graph: MetaGraphDef) -> list[str]:
-    signatures = {k: v for k, v in meta_graph.signature_def.items() if k != _INIT_SIGNATURE}
-    chosen = signatures.get("serving_default") or next(iter(signatures.values()), None)
-    return sorted(each.name for each in chosen.outputs.values()) if chosen else []
+    main = next(iter(signatures(meta_graph).values()), SignatureDef())
+    return sorted(each.name for each in main.outputs.values())

@@ -10,22 +10,22 @@ from typing import TypeVar
 from google.protobuf import message, text_format
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress import formats
 from graphpress.errors import InputError
 from graphpress.output_files import write_file
 
 MAX_GRAPH_BYTES = 2**31 - 1  # Protobuf's limit.
-KERAS_SUFFIXES = (".h5", ".hdf5", ".keras")
 
 Message = TypeVar("Message", bound=message.Message)
 
 
 def read_graph(path: Path) -> GraphDef:
-    if path.name == "saved_model.pb" or (path / "saved_model.pb").exists():
+    if formats.is_saved_model(path):
         raise InputError(
             f"{path} is a SavedModel, not a GraphDef: "
             "run freeze_graph --input_saved_model_dir on its folder first"
         )
-    if path.suffix.lower() in KERAS_SUFFIXES and path.is_file():
+    if formats.is_keras(path) and path.is_file():
         raise InputError(f"{path} is a Keras model: run freeze_graph --input_graph on it first")
     if path.suffix == ".meta" and path.is_file():
         raise InputError(f"{path} is a meta graph: give it to freeze_graph as --input_meta_graph")

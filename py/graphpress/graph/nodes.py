@@ -16,6 +16,8 @@ Shape = tuple[int | None, ...]
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 FEEDABLE = (*PLACEHOLDERS, "PlaceholderWithDefault")
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+# An input's attribute for the name that a signature gives it. TensorFlow's functions use it so too.
+INPUT_KEY = "_user_specified_name"
 
 
 def node_name(edge: str) -> str:

@@ -40,6 +40,11 @@ class TensorSpec(NamedTuple):
     dtype: tf.DType
     shape: Shape | None
 
+    @staticmethod
+    def of(tensor: tf.Tensor | tf.TensorSpec) -> "TensorSpec":
+        shape = tensor.shape
+        return TensorSpec(tensor.dtype, None if shape.rank is None else tuple(shape.as_list()))
+
 
 @contextlib.contextmanager
 def in_one_line(what_failed: str) -> Iterator[None]:
@@ -130,9 +135,7 @@ def _infer(
     graph: Graph, nodes: Iterable[NodeDef], inputs: Mapping[str, TensorSpec]
 ) -> dict[str, TensorSpec]:
     specs = {
-        tensor_name(tensor.name): TensorSpec(
-            tensor.dtype, None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
-        )
+        tensor_name(tensor.name): TensorSpec.of(tensor)
         for operation in import_graph(graph.to_graph_def(nodes), inputs).get_operations()
         if operation.name in graph.nodes
         for tensor in operation.outputs

@@ -6,7 +6,11 @@ py_library(
         "report.js",
     ],
     visibility = [
+        "//py/graphpress/api:__pkg__",
         "//py/graphpress/cli:__pkg__",
     ],
-    deps = ["//py/graphpress/quantize"],
+    deps = [
+        "//py/graphpress/models",
+        "//py/graphpress/quantize",
+    ],
 )

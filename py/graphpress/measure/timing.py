@@ -1,8 +1,9 @@
 """Times several engines on one input, in turns, so that a noisy machine is fair to all."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,19 +19,33 @@ _TURN_SECONDS = 0.25
 _SETTLE_SECONDS = 0.1  # For the last engine's threads to stop spinning.
 
 
-def tensorflow_call(graph: tf.Graph, feeds: Feeds, outputs: Sequence[str], threads: int) -> Call:
+def fast_session(graph: tf.Graph, threads: int, use_xla: bool = False) -> tf.compat.v1.Session:
     """TensorFlow sizes its own pool once, so all calls in a process should use one thread count."""
     config = tf.compat.v1.ConfigProto(
         intra_op_parallelism_threads=threads,
         inter_op_parallelism_threads=-1,
         device_count={"GPU": 0},
     )
-    session = tf.compat.v1.Session(graph=graph, config=config)
-    # Session.run would add a tenth of a millisecond or more to each call.
-    options = CallableOptions(feed=map(port_name, feeds), fetch=map(port_name, outputs))
-    run = session._make_callable_from_options(options)
-    values = [np.array(value, order="C") for value in feeds.values()]
-    return lambda _keep_open=session: run(*values)  # type: ignore[misc]
+    if use_xla:
+        options = config.graph_options
+        options.optimizer_options.global_jit_level = tf.compat.v1.OptimizerOptions.ON_1
+        options.optimizer_options.cpu_global_jit = True  # The level alone is for GPUs.
+        # XLA does not know the fused ops that this pass would make.
+        options.rewrite_options.remapping = options.rewrite_options.OFF
+    return tf.compat.v1.Session(graph=graph, config=config)
+
+
+def session_callable(
+    session: tf.compat.v1.Session, feeds: Iterable[str], fetches: Iterable[str]
+) -> Callable[..., list[np.ndarray]]:
+    """Session.run would add a tenth of a millisecond or more to each call. This checks nothing."""
+    options = CallableOptions(feed=map(port_name, feeds), fetch=map(port_name, fetches))
+    return session._make_callable_from_options(options)
+
+
+def tensorflow_call(graph: tf.Graph, feeds: Feeds, outputs: Sequence[str], threads: int) -> Call:
+    run = session_callable(fast_session(graph, threads), feeds, outputs)
+    return functools.partial(run, *(np.array(value, order="C") for value in feeds.values()))
 
 
 def median_milliseconds(calls: Mapping[str, Call], rounds: int) -> dict[str, float]:

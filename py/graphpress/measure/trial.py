@@ -3,7 +3,7 @@
 import functools
 import itertools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 import graphpress
 from graphpress.errors import InputError
 from graphpress.graph import engine
-from graphpress.graph.session import Feeds, import_graph
+from graphpress.graph.session import Feeds, TensorSpec, import_graph
 from graphpress.measure.networks import OUTPUT, Model
 from graphpress.measure.timing import Call, tensorflow_call
 from graphpress.quantize.options import Options
@@ -30,19 +30,19 @@ def timing_samples(job: Job, samples: Samples | None) -> list[Feeds]:
     """The first few samples, or without any, random ones."""
     if samples:
         return list(itertools.islice(samples, _KEPT_SAMPLES))
-    shapes = {}
-    for node in job.graph.placeholders():
-        dtype, shape = job.specs[node.name]
-        if dtype != tf.float32 or not shape or None in shape[1:]:
-            raise InputError(
-                f"input {node.name!r} is not float32 of a fixed shape: give --calibration_data"
-            )
-        shapes[node.name] = [size or 1 for size in shape]
+    specs = {node.name: job.specs[node.name] for node in job.graph.placeholders()}
     random = np.random.default_rng(0)
-    return [
-        {name: random.random(shape, np.float32) for name, shape in shapes.items()}
-        for _ in range(_KEPT_SAMPLES)
-    ]
+    return [random_feeds(specs, random, "give --calibration_data") for _ in range(_KEPT_SAMPLES)]
+
+
+def random_feeds(specs: Mapping[str, TensorSpec], random: np.random.Generator, cure: str) -> Feeds:
+    """A batch of one."""
+    feeds = {}
+    for name, (dtype, shape) in specs.items():
+        if dtype != tf.float32 or not shape or None in shape[1:]:
+            raise InputError(f"input {name!r} is not float32 of a fixed shape: {cure}")
+        feeds[name] = random.random([size or 1 for size in shape], np.float32)
+    return feeds
 
 
 @dataclass

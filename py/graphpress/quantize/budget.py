@@ -9,7 +9,7 @@ import numpy as np
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tqdm import tqdm
 
-from graphpress.errors import InputError
+from graphpress.errors import InputError, VerificationError
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.fidelity import Model, OutputError, compare_outputs
 from graphpress.quantize.labels import read_labels
@@ -133,7 +133,7 @@ def meet_budget(
                 chosen = fewer
     result = plan(chosen)
     if not holds(chosen) or (costs and not any(x.has_weights for x in result.layers.values())):
-        raise InputError(
+        raise VerificationError(
             f"the budget cannot be met with any layer in 8 bits (all of them: "
             f"{verdicts[frozenset()]}): raise --max_error or --max_accuracy_drop, or keep the "
             "float graph"

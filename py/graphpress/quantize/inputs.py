@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import Shape
+from graphpress.graph.nodes import FEEDABLE, INPUT_KEY, Shape, attribute, tensor_name
 from graphpress.graph.session import Feeds, tensor_specs
 from graphpress.quantize.images import ImageOptions, read_image
 
@@ -34,6 +34,13 @@ class GraphInputs:
         self.readers = graph.readers()
         needed = graph.ancestors(outputs)
         self.placeholders = [node.name for node in graph.placeholders() if node.name in needed]
+        feedable = (node for node in graph.nodes.values() if node.op in FEEDABLE)
+        self._by_key = {attribute(node, INPUT_KEY): node.name for node in feedable}
+
+    def named(self, key: object) -> str:
+        """The tensor that data means by a key, which may be the one of a signature."""
+        name = tensor_name(str(key))
+        return name if name in self.placeholders else self._by_key.get(name, name)
 
     def is_string(self, name: str) -> bool:
         return self.specs[name].dtype == tf.string

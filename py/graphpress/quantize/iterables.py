@@ -7,7 +7,6 @@ from typing import Any
 import tensorflow as tf
 
 from graphpress.errors import InputError
-from graphpress.graph.nodes import tensor_name
 from graphpress.graph.session import in_one_line
 from graphpress.quantize.batching import Batcher, Item
 from graphpress.quantize.inputs import GraphInputs, Stream
@@ -82,7 +81,7 @@ def _by_name(where: str, element: Any, inputs: GraphInputs) -> dict[str, Any]:
     if is_tuple and (len(names) == 1 or isinstance(element[0], Mapping | list | tuple)):
         element = element[0]
     if isinstance(element, Mapping):
-        return {tensor_name(str(key)): value for key, value in element.items()}
+        return {inputs.named(key): value for key, value in element.items()}
     # For one input, a list that holds no arrays is the value itself, written out.
     if isinstance(element, list | tuple) and (
         len(names) != 1 or any(hasattr(each, "__array__") for each in element)

@@ -17,7 +17,6 @@ from tensorflow.python.util import deprecation
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import tensor_name
 from graphpress.quantize.batching import Item, file_stream
 from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.inputs import GraphInputs, Stream, spelled
@@ -82,7 +81,7 @@ class _Decoder:
                 raise InputError(
                     f"{where} is not a tf.train.Example: write each sample as one"
                 ) from None
-            features = {tensor_name(k): v for k, v in example.features.feature.items()}
+            features = {self._inputs.named(k): v for k, v in example.features.feature.items()}
             for name in others:
                 value = self._value(where, name, self._feature(where, name, features))
                 item[name] = self._inputs.to_array(where, name, value)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from graphpress.errors import InputError
-from graphpress.graph.nodes import tensor_name
 from graphpress.graph.session import Feeds
 from graphpress.quantize.arrays import HeldArray, StoredArray, archive_arrays
 from graphpress.quantize.inputs import GraphInputs, Stream, Where, fits, spelled
@@ -27,7 +26,7 @@ def stored_arrays(path: Path, inputs: GraphInputs) -> dict[str, StoredArray]:
     """The arrays of a .npz or .npy file, by input name."""
     if path.suffix.lower() != ".npz":
         return {inputs.sole(path): StoredArray(path)}
-    arrays = {tensor_name(key): array for key, array in archive_arrays(path).items()}
+    arrays = {inputs.named(key): array for key, array in archive_arrays(path).items()}
     inputs.check_names(path, list(arrays))
     return arrays
 
@@ -35,7 +34,7 @@ def stored_arrays(path: Path, inputs: GraphInputs) -> dict[str, StoredArray]:
 def held_arrays(where: str, source: object, inputs: GraphInputs) -> dict[str, HeldArray]:
     """A dict of arrays, or a lone array, by input name."""
     if isinstance(source, Mapping):
-        values = {tensor_name(str(key)): value for key, value in source.items()}
+        values = {inputs.named(key): value for key, value in source.items()}
         inputs.check_names(where, list(values))
     else:
         values = {inputs.sole(where, "give a dict keyed by input name"): source}

@@ -54,7 +54,7 @@ def strip_for_inference(
 ) -> None:
     """`types` and `shapes` describe the inputs that are not placeholders yet."""
     graph = edit.graph
-    _cut_at_inputs(edit, types, shapes)
+    cut_at_inputs(edit, types, shapes)
     _remove_reports(edit)
     pin_by_convention(edit)
     if edit.pins and _reaches_call(edit):
@@ -69,7 +69,7 @@ def strip_for_inference(
             edit.note("must be fed too", node.name)
 
 
-def _cut_at_inputs(
+def cut_at_inputs(
     edit: Edit, types: Mapping[str, tf.DType | None], shapes: Mapping[str, Shape | None]
 ) -> None:
     graph = edit.graph

@@ -4,6 +4,7 @@ py_library(
     data = ["//tools/transform"],
     visibility = [
         "//py/graphpress:__pkg__",
+        "//py/graphpress/api:__pkg__",
     ],
     deps = ["//py/graphpress/quantize"],
 )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import tensorflow as tf
-from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
@@ -28,7 +27,7 @@ def optimize(
     pins: Sequence[str],
     toco_compatible: bool,
     checking: Checking,
-) -> GraphDef:
+) -> Edit:
     inputs, outputs = (
         graph.tensors(inputs, "--input_names"),
         graph.tensors(outputs, "--output_names"),

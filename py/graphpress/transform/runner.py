@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tensorflow.core.framework.graph_pb2 import GraphDef
-
-from graphpress.errors import InputError, refusing_malformed_nodes
+from graphpress.errors import InputError, VerificationError, refusing_malformed_nodes
 from graphpress.graph.index import Graph, drop_lost_colocations, renamed
 from graphpress.graph.nodes import node_name
 from graphpress.rewrite.edit import Edit
@@ -42,7 +40,7 @@ def run_steps(
     outputs: Sequence[str],
     steps: Sequence[Step],
     checking: Checking,
-) -> GraphDef:
+) -> Edit:
     for step in reversed(steps):
         if step.transform.name == "rename_node":
             old, new = (node_name(name) for name in step.arguments.values())
@@ -73,7 +71,7 @@ def run_actions(
     outputs: list[str],
     actions: Sequence[Action],
     checking: Checking,
-) -> GraphDef:
+) -> Edit:
     def start() -> Edit:
         return Edit(original.copy(), inputs, outputs)
 
@@ -89,7 +87,7 @@ def run_actions(
             for action in done:
                 edit = _apply(action, edit)
                 if action is done[-1] or verifier.shows_fault(edit, comparison.probe, exact):
-                    raise InputError(
+                    raise VerificationError(
                         f"{action.name} {comparison.fault}, so nothing was written: leave that "
                         "step out, or pass --verify=false if the change is meant"
                     )
@@ -109,7 +107,7 @@ def run_actions(
         verdict = check(edit, actions, checking.data)
     is_clean = verdict.startswith("Verified") or not checking.enabled
     _LOG.log(logging.INFO if is_clean else logging.WARNING, verdict)
-    return edit.graph.to_graph_def()
+    return edit
 
 
 def _apply(action: Action, edit: Edit) -> Edit:

@@ -1,0 +1,139 @@
+"""A graph as a Python function, without the cost of Session.run."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from graphpress.api.boundary import public
+from graphpress.errors import InputError
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import VARIABLES, make_node, port_name, port_of
+from graphpress.graph.session import TensorSpec, clear_annotations, import_graph, in_one_line
+from graphpress.graph.signatures import output_types
+from graphpress.measure.timing import fast_session, median_milliseconds, session_callable
+from graphpress.measure.trial import random_feeds
+from graphpress.models.signature import Signature
+
+_BENCHMARK_ROUNDS = 5
+
+
+class Function:
+    """Takes arrays by position or by name. Gives an array, or a dict if there are several outputs.
+
+    Any number of threads may call it at once. `inputs` and `outputs` describe its tensors, and
+    `graph` and `session` are TensorFlow's own.
+    """
+
+    def __init__(self, graph: Graph, signature: Signature, use_xla: bool) -> None:
+        """Not for callers: use `graphpress.load_graph` or `Model.function`."""
+        feeds, fetches = list(signature.inputs.values()), _fetchable(graph, signature)
+        self.graph: tf.Graph = import_graph(graph.to_graph_def())
+        self.inputs, self.outputs = map(self._specs, (signature.inputs, fetches))
+        threads = tf.config.threading.get_intra_op_parallelism_threads()
+        self.session = fast_session(self.graph, threads, use_xla)
+        with in_one_line("TensorFlow cannot run the graph"):
+            self._run = session_callable(self.session, feeds, fetches.values())
+        self._slots = [_Slot(name, spec) for name, spec in self.inputs.items()]
+
+    def _specs(self, tensors: Mapping[str, str]) -> dict[str, tf.TensorSpec]:
+        found = {key: self.graph.get_tensor_by_name(port_name(x)) for key, x in tensors.items()}
+        return {key: tf.TensorSpec(x.shape, x.dtype, x.op.name) for key, x in found.items()}
+
+    def __call__(self, /, *arrays: Any, **named: Any) -> Any:
+        if named or len(arrays) != len(self._slots) or (arrays and type(arrays[0]) is dict):
+            arrays = self._in_order(arrays, named)
+        values = [slot.convert(array) for slot, array in zip(self._slots, arrays, strict=True)]
+        try:
+            results = self._run(*values)
+        except (tf.errors.OpError, TypeError):
+            shapes = ", ".join(str(list(value.shape)) for value in values)
+            with in_one_line(f"the graph does not run on inputs of shape {shapes}"):
+                raise
+        return results[0] if len(results) == 1 else dict(zip(self.outputs, results, strict=True))
+
+    def _in_order(self, arrays: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        """As with Keras, several inputs may also come in one dict or list."""
+        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
+            arrays, named = (), {**arrays[0], **named}
+        elif len(arrays) == 1 and not named and isinstance(arrays[0], list | tuple):
+            arrays = tuple(arrays[0])
+        rest = list(self.inputs)[len(arrays) :]
+        if len(arrays) > len(self.inputs) or set(named) != set(rest):
+            given = f"{len(arrays)} by position and {list(named)} by name"
+            raise InputError(f"give one array for each of {list(self.inputs)}, not {given}")
+        return (*arrays, *(named[name] for name in rest))
+
+    @public()
+    def benchmark(self, /, *arrays: Any, **named: Any) -> float:
+        """The median milliseconds of a call on these inputs, or else on a random batch of one."""
+        if not arrays and not named:
+            specs = {name: TensorSpec.of(spec) for name, spec in self.inputs.items()}
+            named = dict(random_feeds(specs, np.random.default_rng(0), "give the inputs to time"))
+        call = functools.partial(self, *arrays, **named)
+        return median_milliseconds({"": call}, _BENCHMARK_ROUNDS)[""]
+
+    def __repr__(self) -> str:
+        return f"<graphpress.Function {spelled(self.inputs)} -> {spelled(self.outputs)}>"
+
+
+def spelled(specs: Mapping[str, tf.TensorSpec]) -> str:
+    return ", ".join(f"{name}: {x.dtype.name}{x.shape}" for name, x in specs.items())
+
+
+def _fetchable(graph: Graph, signature: Signature) -> dict[str, str]:
+    """Leaves what the call needs. A session fetches no tensor twice, and none that it is fed."""
+    graph.prune([*signature.inputs.values(), *signature.outputs.values()])
+    clear_annotations(graph, graph.nodes.values())
+    for name in graph.ancestors(signature.outputs.values(), signature.inputs.values()):
+        if graph[name].op in VARIABLES:
+            raise InputError(f"node {name!r} is a variable: call freeze(checkpoint) first")
+    fetches: dict[str, str] = {}
+    for key, tensor in signature.outputs.items():
+        if tensor in (*signature.inputs.values(), *fetches.values()):
+            dtype = tf.as_dtype(output_types(graph[tensor], graph.functions)[port_of(tensor)])
+            tensor = graph.put(make_node("Identity", graph.free_name(tensor), [tensor], T=dtype))
+        fetches[key] = tensor
+    return fetches
+
+
+class _Slot:
+    """Checks what is given for one input. The session itself would take any shape."""
+
+    def __init__(self, name: str, spec: tf.TensorSpec) -> None:
+        self._name, self._spec = name, spec
+        self._dtype = np.dtype(spec.dtype.as_numpy_dtype)
+        self._checked_shape: tuple[int, ...] | None = None
+
+    def convert(self, value: Any) -> np.ndarray:
+        if type(value) is not np.ndarray or value.dtype != self._dtype:
+            value = self._cast(value)
+        if value.shape != self._checked_shape:
+            if not self._spec.shape.is_compatible_with(value.shape):
+                raise InputError(
+                    f"the input {self._name!r} has shape {self._spec.shape}, not {value.shape}: "
+                    "reshape it, and include the batch axis"
+                )
+            self._checked_shape = value.shape
+        return np.asarray(value, order="C")
+
+    def _cast(self, value: Any) -> np.ndarray:
+        dtype = self._spec.dtype
+        try:
+            if dtype == tf.string:
+                return np.asarray(value, object)
+            array = np.asarray(value)
+            plain = self._dtype[0] if dtype.is_quantized else self._dtype
+            with np.errstate(invalid="ignore"):
+                cast = array.astype(plain)
+            rounds = dtype.is_floating and array.dtype.kind not in "cOSU"
+            if rounds or dtype.is_complex or np.array_equal(cast, array):
+                return cast.view(self._dtype)
+        except (TypeError, ValueError, NotImplementedError):
+            pass
+        raise InputError(
+            f"the input {self._name!r} is {dtype.name}, which cannot hold what was given: "
+            "give an array of that type, outside any tf.function"
+        )

@@ -1,0 +1,45 @@
+"""The two ways in."""
+
+import os
+from collections.abc import Sequence
+
+from graphpress.api.boundary import public
+from graphpress.api.function import Function
+from graphpress.api.model import Model
+from graphpress.models.reading import Choice, read_model
+
+
+@public()
+def load(
+    source: object,
+    *,
+    inputs: str | Sequence[str] = (),
+    outputs: str | Sequence[str] = (),
+    signature: str | None = None,
+    tags: str | Sequence[str] = "serve",
+) -> Model:
+    """Reads a model, and freezes it if it brings its weights.
+
+    `source` is the path of a SavedModel, a Keras file, a GraphDef or a checkpoint with a .meta
+    file; or a Keras model, a GraphDef, a tf.Graph, a tf.function or a tf.Module. `inputs` and
+    `outputs` are tensors' names or a signature's keys. `signature` chooses the main one.
+    """
+    choice = Choice(_names(inputs), _names(outputs), signature, _names(tags))
+    return Model(read_model(source, choice))
+
+
+def load_graph(
+    path: str | os.PathLike[str],
+    use_xla: bool = False,
+    *,
+    inputs: str | Sequence[str] = (),
+    outputs: str | Sequence[str] = (),
+    signature: str | None = None,
+) -> Function:
+    """Loads a model to call it. With `use_xla`, XLA compiles its float parts on the first calls."""
+    return load(path, inputs=inputs, outputs=outputs, signature=signature).function(use_xla=use_xla)
+
+
+def _names(names: str | Sequence[str]) -> list[str]:
+    names = names.split(",") if isinstance(names, str) else names
+    return [name.strip() for name in names if name.strip()]

@@ -1,0 +1,237 @@
+"""A model, and what can be done with it."""
+
+import copy
+import functools
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import graphviz
+import numpy as np
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+from graphpress.api import parts
+from graphpress.api.boundary import public
+from graphpress.api.function import Function
+from graphpress.describe import picture, summary
+from graphpress.errors import InputError, nearest
+from graphpress.freeze.freezing import Request, freeze_checkpoint
+from graphpress.graph.files import write_graph
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import port_name
+from graphpress.measure.report import render_report
+from graphpress.models.contents import Contents
+from graphpress.models.saved_model import write_saved_model
+from graphpress.models.signature import Signature
+from graphpress.output_files import write_file
+from graphpress.quantize.images import ImageOptions
+from graphpress.quantize.options import Options
+from graphpress.quantize.samples import Source
+from graphpress.transform import grammar
+from graphpress.transform.runner import Checking
+
+PathLike = str | os.PathLike[str]
+Format = Literal["saved_model", "graph_def", "text"]
+
+_FORMATS_BY_SUFFIX: dict[str, Format] = {".pb": "graph_def", ".pbtxt": "text"}
+_LOG = logging.getLogger("graphpress")
+
+
+class Model:
+    """A graph with its signatures. It never changes: each step returns another."""
+
+    def __init__(self, contents: Contents) -> None:
+        """Not for callers: use `graphpress.load`."""
+        self._contents = contents
+
+    @property
+    def graph_def(self) -> GraphDef:
+        """A copy of the graph that serves the main signature."""
+        return copy.deepcopy(self._contents.main.graph_def)
+
+    @property
+    def signatures(self) -> list[str]:
+        """The main one is first."""
+        return [name for part in self._contents.parts for name in part.declared()]
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The main signature's tensors, by key."""
+        return {key: port_name(x) for key, x in self._signature(None)[1].inputs.items()}
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return {key: port_name(x) for key, x in self._signature(None)[1].outputs.items()}
+
+    @property
+    def node_count(self) -> int:
+        return len(self._contents.main.graph_def.node)
+
+    @property
+    def size(self) -> int:
+        """The bytes of `graph_def` as a file."""
+        return self._contents.main.graph_def.ByteSize()
+
+    @public()
+    def freeze(self, checkpoint: PathLike) -> "Model":
+        """Gives a GraphDef's variables a checkpoint's values. `load` freezes all other forms."""
+        main = self._contents.main
+        request = Request(main.outputs, inputs=main.inputs)
+        frozen = freeze_checkpoint(main.graph_def, None, os.fspath(checkpoint), request)
+        return Model(replace(self._contents, parts=[main.rewritten(frozen)]))
+
+    @public()
+    def optimize(
+        self,
+        *,
+        pins: Mapping[str, bool | float] | Sequence[str] = (),
+        input_types: Sequence[int] = (1,),
+        toco_compatible: bool = False,
+        verify: bool = True,
+        verify_data: PathLike | None = None,
+    ) -> "Model":
+        """Removes the training parts and folds the rest, as optimize_for_inference does."""
+        if isinstance(pins, Mapping):
+            pins = [f"{name}={value}" for name, value in pins.items()]
+        checking = Checking(verify, _path(verify_data))
+        return Model(parts.optimize(self._contents, pins, input_types, toco_compatible, checking))
+
+    @public()
+    def transform(
+        self,
+        transforms: str | Sequence[str],
+        *,
+        verify: bool = True,
+        verify_data: PathLike | None = None,
+    ) -> "Model":
+        """Runs a pipeline such as "strip_unused_nodes fold_constants", as transform_graph does."""
+        steps = grammar.parse(transforms if isinstance(transforms, str) else " ".join(transforms))
+        return Model(parts.transform(self._contents, steps, Checking(verify, _path(verify_data))))
+
+    @public()
+    def quantize(
+        self,
+        calibration_data: Source | None = None,
+        *,
+        mode: str = "eightbit",
+        portable: bool = False,
+        calibration: str = "auto",
+        effort: str = "normal",
+        max_error: float | None = None,
+        max_accuracy_drop: float | None = None,
+        labels: PathLike | Sequence[int] | np.ndarray | None = None,
+        keep_float: str = "",
+        plan: PathLike | None = None,
+        image_mean: float | Sequence[float] = 0,
+        image_scale: float | Sequence[float] = 1,
+        image_bgr: bool = False,
+        input_range: tuple[float, float] | None = None,
+        fallback_range: tuple[float, float] | None = None,
+        bitdepth: int = 8,
+        regions: bool = True,
+        strip_redundant_quantization: bool = True,
+    ) -> "QuantizedModel":
+        """As quantize_graph does, whose flags these arguments are.
+
+        The data is an array, a dict of arrays, a dataset, an iterable, or the path of any that the
+        command takes.
+        """
+        options = Options(
+            *(mode, bitdepth, input_range, fallback_range, strip_redundant_quantization, regions),
+            *(calibration, effort, keep_float, _path(plan), max_error, max_accuracy_drop),
+            labels=_path(labels) if isinstance(labels, str | os.PathLike) else labels,
+            portable=portable,
+        )
+        mean, scale = (tuple(np.ravel(each).tolist()) for each in (image_mean, image_scale))
+        images = ImageOptions(mean, scale, image_bgr)
+        return QuantizedModel(*parts.quantize(self._contents, options, calibration_data, images))
+
+    @public()
+    def summarize(self, *, structure: bool = False, path: PathLike = "graph.pb") -> str:
+        """The text of summarize_graph. `path` stands in the command at its end."""
+        return summary.as_text(self._contents.main.graph(), os.fspath(path), structure)
+
+    @public()
+    def draw(self, *, max_boxes: int = 80, scope: str = "") -> graphviz.Digraph:
+        """The picture of graph_to_dot. Jupyter shows it inline."""
+        return picture.draw(Graph(self._contents.main.graph_def), max_boxes, scope)
+
+    @public()
+    def function(self, signature: str | None = None, *, use_xla: bool = False) -> Function:
+        """A fast callable of a signature, or else of the main one."""
+        graph_def, chosen = self._signature(signature)
+        return Function(Graph(graph_def), chosen, use_xla)
+
+    def __call__(self, /, *arrays: Any, **named: Any) -> Any:
+        """Calls the main signature's `Function`, which the first call makes."""
+        return self._main_function(*arrays, **named)
+
+    def benchmark(self, /, *arrays: Any, **named: Any) -> float:
+        """The median milliseconds of a call on these inputs, or else on a random batch of one."""
+        return self._main_function.benchmark(*arrays, **named)
+
+    @public()
+    def save(self, path: PathLike, format: Format | None = None) -> None:
+        """A .pb or .pbtxt file is a GraphDef, and any other path a SavedModel's folder."""
+        target = Path(path).expanduser()
+        match format or _FORMATS_BY_SUFFIX.get(target.suffix.lower(), "saved_model"):
+            case "saved_model":
+                write_saved_model(self._contents, target)
+            case "graph_def" | "text" as form:
+                write_graph(self._contents.main.graph_def, target, as_text=form == "text")
+                if lost := [name for part in self._contents.parts[1:] for name in part.signatures]:
+                    _LOG.warning(f"{target} lacks the signatures {lost}: a SavedModel keeps them")
+            case _:
+                raise InputError(f"format={format!r} is unknown: use saved_model, graph_def or text")
+
+    def __repr__(self) -> str:
+        return f"<graphpress.{type(self).__name__} of {self.node_count:,} nodes, {self.size:,} bytes>"
+
+    @functools.cached_property
+    def _main_function(self) -> Function:
+        return self.function()
+
+    @public()
+    def _signature(self, name: str | None) -> tuple[GraphDef, Signature]:
+        for part in self._contents.parts:
+            for key, signature in part.declared().items():
+                if name in (key, None):
+                    return part.graph_def, signature
+        raise InputError(
+            f"the model has no signature {name!r}: use {nearest(name or '', self.signatures)}"
+        )
+
+
+class QuantizedModel(Model):
+    """What `Model.quantize` returns. It holds on to the float graph, for the report."""
+
+    def __init__(self, contents: Contents, record: parts.Record) -> None:
+        super().__init__(contents)
+        self._record = record
+
+    @property
+    def result(self) -> str:
+        """What quantize_graph prints: the size, what stayed float and why, and the error."""
+        return str(self._record.outcome.summary)
+
+    @public()
+    def save_plan(self, path: PathLike) -> None:
+        """As JSON, which people can edit and give to `quantize` as its `plan`."""
+        if not self._record.outcome.plan:
+            raise InputError("only --mode=eightbit has a plan")
+        write_file([self._record.outcome.plan.encode()], Path(path).expanduser())
+
+    @public()
+    def save_report(self, path: PathLike) -> None:
+        """An HTML page with each layer's error and time."""
+        outcome, outputs, samples = self._record
+        floats = outcome.reference.to_graph_def(), outcome.source.to_graph_def()
+        page = render_report(*floats, self.graph_def, outputs, samples, outcome.summary)
+        write_file([page.encode()], Path(path).expanduser())
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()

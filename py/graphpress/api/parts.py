@@ -1,0 +1,93 @@
+"""Applies a step to each part of a model. Names and data that the user gives are for the first."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import FEEDABLE
+from graphpress.models.contents import Contents, Part
+from graphpress.quantize.images import ImageOptions
+from graphpress.quantize.options import Options
+from graphpress.quantize.pipeline import Job, Outcome
+from graphpress.quantize.samples import Samples, Source
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.strip import cut_at_inputs
+from graphpress.transform import inference
+from graphpress.transform.grammar import Step
+from graphpress.transform.runner import Checking, run_steps
+
+_LOG = logging.getLogger("graphpress")
+# Arguments that name nodes, or data for the inputs.
+_OF_ONE_GRAPH = ("old_node_name", "name", "pin", "calibration_data", "min_max_log_file")
+
+
+class Record(NamedTuple):
+    outcome: Outcome
+    outputs: Sequence[str]
+    samples: Samples | None
+
+
+def optimize(
+    contents: Contents,
+    pins: Sequence[str],
+    types: Sequence[int],
+    toco_compatible: bool,
+    checking: Checking,
+) -> Contents:
+    def apply(part: Part, pins: Sequence[str], types: Sequence[int], checking: Checking) -> Part:
+        ends = part.inputs, part.outputs or part.guessed_outputs()
+        edit = inference.optimize(part.graph(), *ends, types, pins, toco_compatible, checking)
+        return _edited(part, edit)
+
+    main = apply(contents.main, pins, types, checking)
+    others = (apply(part, (), (1,), Checking(checking.enabled)) for part in contents.parts[1:])
+    return replace(contents, parts=[main, *others])
+
+
+def transform(contents: Contents, steps: Sequence[Step], checking: Checking) -> Contents:
+    def apply(part: Part, steps: Sequence[Step], checking: Checking) -> Part:
+        return _edited(part, run_steps(part.graph(), part.inputs, part.outputs, steps, checking))
+
+    general = [step for step in steps if not any(map(step.arguments.get, _OF_ONE_GRAPH))]
+    main = apply(contents.main, steps, checking)
+    others = (apply(part, general, Checking(checking.enabled)) for part in contents.parts[1:])
+    return replace(contents, parts=[main, *others])
+
+
+def _edited(part: Part, edit: Edit) -> Part:
+    return part.rewritten(edit.graph.to_graph_def(), edit.first_names)
+
+
+def quantize(
+    contents: Contents, options: Options, data: Source | None, images: ImageOptions
+) -> tuple[Contents, Record]:
+    job = job_of(contents.main)
+    samples = None if data is None else Samples(data, job.graph, job.outputs, images)
+    outcome = job.outcome(options, samples)
+    main = contents.main.rewritten(outcome.graph_def)
+    others = (_quantize_without_samples(part, options) for part in contents.parts[1:])
+    return replace(contents, parts=[main, *others]), Record(outcome, job.outputs, samples)
+
+
+def job_of(part: Part) -> Job:
+    graph_def, outputs = part.graph_def, part.outputs or part.guessed_outputs()
+    if part.inputs:
+        graph = Graph(graph_def)
+        inputs, ends = graph.tensors(part.inputs, "--inputs"), graph.tensors(outputs, "--outputs")
+        if computed := [tensor for tensor in inputs if graph[tensor].op not in FEEDABLE]:
+            cut_at_inputs(Edit(graph, computed, ends), {}, {})
+            graph_def = graph.to_graph_def()
+    return Job(graph_def, outputs)
+
+
+def _quantize_without_samples(part: Part, options: Options) -> Part:
+    subject = f"The signatures {list(part.signatures)} take other inputs"
+    if options.has_budget or options.plan or options.keep_float:
+        _LOG.warning(f"{subject}, which your choice of layers says nothing of: they stay float")
+        return part
+    if options.mode == "eightbit":
+        _LOG.warning(f"{subject}: their ranges are found at run time, and their error is unmeasured")
+    plain = replace(options, calibration="auto", input_range=None)
+    return part.rewritten(job_of(part).run(plain)[0])

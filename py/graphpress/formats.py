@@ -1,0 +1,26 @@
+"""Tells a model's form from its path. It imports nothing heavy."""
+
+from pathlib import Path
+
+KERAS_SUFFIXES = (".h5", ".hdf5", ".keras")
+_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def is_saved_model(path: Path) -> bool:
+    """Its folder or its graph's file. A folder of versions counts, to be told to choose one."""
+    if path.is_dir():
+        return any((path / name).is_file() for name in _SAVED_MODEL_FILES) or any(
+            path.glob("*/saved_model.pb")
+        )
+    return path.name in _SAVED_MODEL_FILES and path.is_file()
+
+
+def is_keras(path: Path) -> bool:
+    return path.suffix.lower() in KERAS_SUFFIXES and not is_saved_model(path)
+
+
+def is_checkpoint(path: Path) -> bool:
+    """With its graph: a .meta file, the prefix of one, or a folder that holds one."""
+    if path.is_dir():
+        return any(path.glob("*.meta"))
+    return path.suffix == ".meta" if path.exists() else Path(f"{path}.meta").is_file()

@@ -1,0 +1,1 @@
+"""Where tensorflow.contrib.quantization kept the loader of its kernels."""

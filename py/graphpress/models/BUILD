@@ -1,0 +1,9 @@
+py_library(
+    name = "models",
+    srcs = glob(["*.py"]),
+    visibility = [
+        "//py/graphpress/api:__pkg__",
+        "//py/graphpress/measure:__pkg__",
+    ],
+    deps = ["//py/graphpress/freeze"],
+)

@@ -1,0 +1,1 @@
+"""Whole models: frozen graphs with their signatures and assets, read and written."""

@@ -1,0 +1,87 @@
+"""What a model holds, whatever it was read from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.nodes import FEEDABLE, edge_to, node_name
+from graphpress.graph.signatures import op_definition, output_types
+from graphpress.models.signature import DEFAULT, Signature
+
+_BUNDLES = ("IdentityN", "PartitionedCall", "StatefulPartitionedCall")  # Each port is a result.
+
+
+@dataclass(frozen=True)
+class Part:
+    """A graph that one set of inputs serves. A bare GraphDef has only what its user named."""
+
+    graph_def: GraphDef
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    signatures: Mapping[str, Signature] = field(default_factory=dict)
+
+    @staticmethod
+    def of(graph_def: GraphDef, signatures: Mapping[str, Signature]) -> "Part":
+        inputs = (tensor for each in signatures.values() for tensor in each.inputs.values())
+        outputs = (tensor for each in signatures.values() for tensor in each.outputs.values())
+        return Part(graph_def, [*dict.fromkeys(inputs)], [*dict.fromkeys(outputs)], signatures)
+
+    def graph(self) -> Graph:
+        """To read. It shares its nodes with the GraphDef, so edit only a copy."""
+        return Graph(self.graph_def, in_place=True)
+
+    def guessed_outputs(self) -> list[str]:
+        """Of the nodes that nothing reads, those that a call can fetch."""
+        graph = self.graph()
+        guarded, outputs = guarded_nodes(graph), []
+        for node in (graph[name] for name in graph.likely_outputs() if name not in guarded):
+            is_known = op_definition(node, graph.functions) is not None
+            count = len(output_types(node, graph.functions)) if is_known else 1
+            ports = range(count if node.op in _BUNDLES else min(count, 1))
+            outputs += [edge_to(node.name, port) for port in ports]
+        return outputs
+
+    def declared(self) -> Mapping[str, Signature]:
+        """A bare GraphDef has one signature, of what was named or else can be guessed."""
+        if self.signatures:
+            return self.signatures
+        graph = self.graph()
+        outputs = graph.tensors(self.outputs, "--outputs") or self.guessed_outputs()
+        inputs = graph.tensors(self.inputs, "--inputs")
+        needed = graph.ancestors(outputs, inputs)
+        inputs += [node.name for node in graph.placeholders() if node.name in needed]
+        return {DEFAULT: Signature({x: x for x in inputs}, {x: x for x in outputs})}
+
+    def rewritten(self, graph_def: GraphDef, first_names: Mapping[str, str] = {}) -> "Part":
+        """`first_names` gives the old name of each node that has a new one."""
+        names = {old: new for new, old in first_names.items()}
+
+        def place_of(tensor: str) -> str:
+            return renamed(tensor, names)
+
+        inputs, outputs = ([*map(place_of, side)] for side in (self.inputs, self.outputs))
+        # Callers go on feeding an input that nothing reads.
+        lost = set(map(node_name, inputs)).difference(node.name for node in graph_def.node)
+        for node in self.graph_def.node if self.signatures else ():
+            if node.name in lost and node.op in FEEDABLE:
+                graph_def.node.add(op="Placeholder", name=node.name, attr=node.attr)
+        signatures = {name: each.moved(place_of) for name, each in self.signatures.items()}
+        return Part(graph_def, inputs, outputs, signatures)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The first part has the main signature, which comes first in it."""
+
+    parts: Sequence[Part]
+    tags: Sequence[str] = ("serve",)
+    folder: Path | None = None  # Of the SavedModel, whose assets stay there.
+    scratch: object = None  # Keeps a temporary folder alive.
+
+    @property
+    def main(self) -> Part:
+        return self.parts[0]
