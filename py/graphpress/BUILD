@@ -38,5 +38,6 @@ py_library(
         "//py/graphpress/freeze",
         "//py/graphpress/quantize",
         "//py/graphpress/transform",
+        "//py/graphpress/utility",
     ],
 )

@@ -1,0 +1,40 @@
+"""Checks on arguments. Each error is ours, and also of the type that existing callers catch."""
+
+import itertools
+from collections.abc import Mapping
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+import graphpress
+from graphpress.errors import InputError, nearest
+from graphpress.graph.nodes import is_int8, node_name
+
+
+class InputAssertionError(InputError, AssertionError):
+    pass
+
+
+class InputIndexError(InputError, IndexError):
+    pass
+
+
+class InputKeyError(InputError, KeyError):
+    __str__ = InputError.__str__  # A KeyError would put the message in quotes.
+
+
+def no_such_node(name: str, nodes: Mapping[str, NodeDef]) -> str:
+    return f"the graph has no node {name!r}: the nearest are {nearest(node_name(name), nodes)}"
+
+
+def find_node(name: str, nodes: Mapping[str, NodeDef]) -> NodeDef:
+    if node_name(name) not in nodes:
+        raise InputKeyError(no_such_node(name, nodes))
+    return nodes[node_name(name)]
+
+
+def load_needed_ops(graph_def: GraphDef) -> None:
+    """So that no result depends on whether the caller has loaded them."""
+    bodies = (function.node_def for function in graph_def.library.function)
+    if any(map(is_int8, itertools.chain(graph_def.node, *bodies))):
+        graphpress.load_ops()
