@@ -30,7 +30,7 @@ py_library(
         "load_quantized_ops_so.py",
         "optimize_for_inference_lib.py",
         "quantize_graph.py",
-    ],
+    ] + glob(["utility/*.py"]),
     visibility = ["//visibility:public"],
     deps = [
         "//py/graphpress/api",
@@ -38,6 +38,5 @@ py_library(
         "//py/graphpress/freeze",
         "//py/graphpress/quantize",
         "//py/graphpress/transform",
-        "//py/graphpress/utility",
     ],
 )
