@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf.message import DecodeError
+from google.protobuf.text_format import ParseError
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -53,6 +55,29 @@ def assert_raises(kind, mention, function, *arguments):
     assert str(caught.value) == caught.value.args[0] and "\n" not in str(caught.value)
 
 
+def test_importing_leaves_tensorflow_as_it_was():
+    python(
+        """
+import logging, os, sys
+import tensorflow as tf
+v1 = tf.compat.v1
+
+def state():
+    modes = tf.executing_eagerly(), v1.control_flow_v2_enabled(), v1.resource_variables_enabled()
+    logs = tf.get_logger().level, list(logging.root.handlers)
+    return modes, logs, dict(os.environ), v1.get_default_graph().get_operations()
+
+before = state()
+import graphpress
+reached = graphpress.utility
+from graphpress import utility
+assert utility is reached and len(utility.__all__) == 22
+assert state() == before and "graphpress.ops" not in sys.modules
+tf.config.threading.set_intra_op_parallelism_threads(3)  # It raises once TensorFlow has started.
+"""
+    )
+
+
 # Files
 
 
@@ -67,6 +92,12 @@ def test_graphs_go_to_files_and_back():
     for path in ("absent/graph.pb", "", None):
         assert_raises(AssertionError, "folder that exists", utility.write_graph, network, path)
     assert sorted(os.listdir()) == ["bare_name.pb", "text.pbtxt"]
+
+
+def test_a_damaged_file_raises_protobufs_errors():
+    Path("cut.pb").write_bytes(build(small_network).SerializeToString()[:1000])
+    assert_raises(DecodeError, "cut.pb is truncated", utility.read_graph, "cut.pb")
+    assert_raises(ParseError, "cut.pb is truncated", utility.read_graph, "cut.pb", False)
 
 
 def test_folders_are_recognized_and_read():
@@ -164,7 +195,7 @@ def test_results_are_collated_by_output():
 def test_inputs_and_outputs_leave_out_what_nobody_feeds_or_fetches():
     def model(x, w):
         v1.placeholder(tf.float32, name="isolated")
-        v1.assign(v1.Variable(0.0, use_resource=False), 1.0)
+        v1.assign(tf.raw_ops.VariableV2(shape=[], dtype=tf.float32), 1.0)
         tf.data.Dataset.from_tensors(x)
         tf.group(x)
         return x * w(3), -x
@@ -174,7 +205,9 @@ def test_inputs_and_outputs_leave_out_what_nobody_feeds_or_fetches():
 
 def test_the_readers_of_an_iterator_are_inputs_in_any_order_of_nodes():
     with tf.Graph().as_default() as graph:
-        batch = v1.data.make_one_shot_iterator(tf.data.Dataset.range(3)).get_next()
+        kind = {"output_types": [tf.float32], "output_shapes": [[]]}
+        iterator = tf.raw_ops.IteratorV2(shared_name="", container="", **kind)
+        (batch,) = tf.raw_ops.IteratorGetNext(iterator=iterator, **kind)
         tf.negative(tf.multiply(batch, batch, "squared"), "output")
     for nodes in (graph.as_graph_def().node, graph.as_graph_def().node[::-1]):
         names = utility.get_input_output_node_names(v1.GraphDef(node=nodes))
@@ -515,6 +548,19 @@ def test_a_quantized_graph_goes_back_into_a_saved_model(options):
     if not options:
         script = "from graphpress import utility; print(utility.parse_saved_model('small')[0])"
         assert "Int8Region" in python(script)
+
+
+def test_our_own_8_bit_saved_model_is_rebuilt_in_a_new_process():
+    model = graphpress.load(build(small_network)).quantize(DATA)
+    model.save("small")
+    python(
+        "from graphpress.utility import *\n"
+        "graph_def, loaded, func, frozen, *_ = parse_saved_model('small', freeze=True)\n"
+        "reconstruct_saved_model(graph_def, func, frozen, loaded, 'again')"
+    )
+    assert "Int8Region" in ops(utility.get_graph_def("again"))
+    (result,) = serve("again", input=tf.constant(DATA)).values()
+    assert_array_equal(result, run(model.graph_def, DATA))
 
 
 def test_named_tensors_stay_in_the_parsed_graph():

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping
 
+from google.protobuf import message, text_format
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
@@ -12,6 +13,10 @@ from graphpress.graph.nodes import is_int8, node_name
 
 
 class InputAssertionError(InputError, AssertionError):
+    pass
+
+
+class InputDecodeError(InputError, message.DecodeError, text_format.ParseError):
     pass
 
 

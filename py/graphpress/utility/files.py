@@ -8,8 +8,9 @@ from typing import Any
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 import graphpress
+from graphpress.errors import InputError
 from graphpress.graph import files
-from graphpress.utility.checks import InputAssertionError
+from graphpress.utility.checks import InputAssertionError, InputDecodeError
 
 PathLike = str | os.PathLike[str]
 
@@ -18,7 +19,10 @@ def read_graph(in_graph: PathLike, in_graph_is_binary: bool = True) -> GraphDef:
     """Reads the binary or the text form, whichever the file holds."""
     if not Path(in_graph).exists():
         raise InputAssertionError(f"{in_graph} does not exist: give the path of a GraphDef file")
-    return files.read_graph(Path(in_graph))
+    try:
+        return files.read_graph(Path(in_graph))
+    except InputError as error:
+        raise InputDecodeError(str(error)) from None
 
 
 def write_graph(out_graph_def: GraphDef, out_graph_file: PathLike) -> None:
