@@ -6,11 +6,13 @@ py_library(
         "float_graphs.py",
         "support.py",
     ],
-    data = glob(["fixtures/*"]) + [
+    data = glob(["fixtures/**"]) + [
         "//:manual",
         "//:pyproject.toml",
         "//tools:benchmark_model",
         "//tools:compare_graphs",
+        "//tools:compare_variants",
+        "//tools:compile_graph",
         "//tools:freeze_graph",
         "//tools:graph_to_dot",
         "//tools:graphpress",
@@ -36,6 +38,10 @@ py_library(
             "pytest_main.py",
         ],
         args = ["$(location %s)" % file],
+        data = [
+            "//examples/aot",
+            "//examples/aot:graph.pb",
+        ] if file == "aot_test.py" else [],
         # TensorFlow's own kernels lack features that oneDNN has, so one suite runs without it.
         env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if file == "eightbit_test.py" else {},
         main = "pytest_main.py",

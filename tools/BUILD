@@ -18,6 +18,8 @@ cc_binary(
     for tool in [
         "compare_graphs",
         "compare_speed",
+        "compare_variants",
+        "compile_graph",
         "demo",
         "freeze_graph",
         "graph_to_dot",

@@ -7,6 +7,7 @@ py_library(
     ],
     deps = [
         "//py/graphpress",
+        "//py/graphpress/aot",
         "//py/graphpress/device",
         "//py/graphpress/measure",
     ],
