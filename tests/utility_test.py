@@ -245,7 +245,7 @@ def test_weights_are_the_graphs_own_constants():
 
 
 def test_8_bit_nodes_lead_back_to_float_nodes():
-    network = build(lambda x, w: small_network(tf.split(x, 2, name="halves")[1], w))
+    network = build(lambda x, w: small_network(tf.split(x, 2, 1, name="halves")[1], w))
     layers, _ = quantize(network, DATA, regions=False)
     names = {utility.int8_node_name_reverse(n) for n in layers.node if n.op.startswith("Int8")}
     assert len(names) > 8 and names <= by_name(network).keys()
