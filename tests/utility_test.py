@@ -244,6 +244,17 @@ def test_weights_are_the_graphs_own_constants():
     )
 
 
+def test_weights_are_found_from_inside_a_loop():
+    def model(x, w):
+        matrix = tf.constant(w(3, 3), name="matrix")
+        return tf.while_loop(lambda y: y[0, 0] < 9, lambda y: (tf.matmul(y, matrix),), (x,))[0]
+
+    graph_def = build(model, (1, 3), flow=1)
+    state = by_name(graph_def)["while/MatMul"].input[0]
+    arrays, _ = utility.get_weight_from_input_tensor(holder(graph_def), [state], ["MatMul"])
+    assert_array_equal(arrays[state]["matrix"], Weights()(3, 3))
+
+
 def test_8_bit_nodes_lead_back_to_float_nodes():
     network = build(lambda x, w: small_network(tf.split(x, 2, 1, name="halves")[1], w))
     layers, _ = quantize(network, DATA, regions=False)

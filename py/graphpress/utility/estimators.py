@@ -57,7 +57,7 @@ def _features(data: Any) -> Any:
     return data[0] if has_labels else data
 
 
-def _saved_state(estimator: Any, spec: Any, scratch: Path) -> tuple[v1.train.Saver, str]:
+def _saved_state(estimator: Any, spec: Any, scratch: Path) -> tuple[tf.compat.v1.train.Saver, str]:
     if v1.global_variables():
         if checkpoint := estimator.latest_checkpoint():
             # A model may bring its own saver, to predict with moving averages.

@@ -10,6 +10,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
+from graphpress.graph.control_flow import ENTER
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import (
     constant_value,
@@ -118,7 +119,7 @@ def _weight_of(layer: NodeDef, nodes: Mapping[str, NodeDef]) -> NodeDef | None:
     edge = input_named(layer, {}, "filter") if is_int8(layer) else second
     passed = set()
     while edge and edge not in passed:
-        if (source := find_node(edge, nodes)).op != "Identity":
+        if (source := find_node(edge, nodes)).op not in ("Identity", *ENTER):
             return source if source.op in CONSTANTS else None
         passed.add(edge)
         edge = source.input[0]
