@@ -9,7 +9,17 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.util.test_log_pb2 import BenchmarkEntries
 
-from support import assert_refused, build, inputs, quantize, save, small_network, tool, v1
+from support import (
+    assert_refused,
+    build,
+    inputs,
+    network_with_float_tail,
+    quantize,
+    save,
+    small_network,
+    tool,
+    v1,
+)
 
 NETWORK = build(small_network)
 INT8, SUMMARY = quantize(NETWORK, inputs(2, 12, 12, 3))
@@ -86,6 +96,19 @@ def test_a_region_shows_its_layers_and_the_kernel_path(runtime):
     assert len(layers) == 15
     assert layers[1]["output_bytes"] == 3 * 12 * 12 * 16
     assert re.search(r"\t +Int8Conv2D\t +4\t", log)
+
+
+def test_xla_compiles_the_float_parts_and_leaves_regions():
+    def ops_that_run(*flags):
+        return {node["op"] for node in benchmark(*flags)[1]["nodes"]}
+
+    assert "_XlaRun" not in ops_that_run("--graph=float.pb")
+    compiled = ops_that_run("--graph=float.pb", "--xla")
+    assert "_XlaRun" in compiled and not any("Conv2D" in op for op in compiled)
+    save(quantize(build(network_with_float_tail), inputs(2, 12, 12, 3))[0], "mixed.pb")
+    assert {"_XlaRun", "Int8Conv2D"} <= ops_that_run("--graph=mixed.pb", "--xla")
+    refused = tool("benchmark_model", "--graph=float.pb", "--xla", "--runtime=engine")
+    assert_refused(refused, "--xla", "--runtime=tensorflow")
 
 
 def test_tables_can_be_cut_or_left_out():

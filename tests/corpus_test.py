@@ -11,11 +11,12 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow.python.tools import optimize_for_inference_lib as original_tool
 
+import graphpress
 from float_graphs import assert_close
 from graphpress.freeze_graph import freeze_graph
 from graphpress.graph.engine import Model
 from graphpress.optimize_for_inference_lib import optimize_for_inference
-from support import decibels, load, quantize, session, v1
+from support import decibels, load, ops, quantize, session, tool, v1
 
 CORPUS = Path(os.environ.get("GRAPHPRESS_CORPUS") or "absent").absolute()
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="GRAPHPRESS_CORPUS names no folder")
@@ -268,3 +269,62 @@ def test_every_model_freezes_and_optimizes_to_the_same_outputs(folder, log):
     assert len(optimized.node) <= len(
         original_tool.optimize_for_inference(frozen, inputs, ends, types).node
     )
+
+
+WHOLE_MODELS = [
+    path.parent
+    for path in sorted(CORPUS.glob("models/*/model.json"))
+    if json.loads(path.read_text())["format"].startswith(("saved_model", "keras"))
+]
+
+
+def typical_batch(spec):
+    if spec["dtype"] == "string":
+        return np.array(spec["examples"], bytes)
+    if spec["shape"][-1] == 3:
+        return photos(spec, 8)
+    if spec["shape"][1:] == [49, 10, 1]:
+        return np.load(CORPUS / "data/speech/mfcc_49x10.npz")["x"]
+    time = np.arange(spec["shape"][1], dtype=np.float32)[:, None]
+    return np.stack([0.5 * np.sin(time * step) for step in (0.06, 0.09, 0.13, 0.2)])
+
+
+def served_by_the_original(description, path, data):
+    """Each signature's feeds and results. TensorFlow 2's own loader fails on some of these."""
+    if description["format"] == "keras_h5":
+        (result,) = run_unfrozen("keras_h5", path, {"": data}, None)
+        input, output = (description[side][0]["name"] for side in ("inputs", "outputs"))
+        return {"serving_default": ({input: data}, {output: result.numpy()})}
+    served = {}
+    with tf.Graph().as_default(), v1.Session() as opened:
+        signatures = v1.saved_model.loader.load(opened, ["serve"], str(path)).signature_def
+        for name in set(signatures) - {"__saved_model_init_op"}:
+            ((key, input),) = signatures[name].inputs.items()
+            fetches = {key: output.name for key, output in signatures[name].outputs.items()}
+            served[name] = {key: data}, opened.run(fetches, {input.name: data})
+    return served
+
+
+@pytest.mark.parametrize("folder", WHOLE_MODELS, ids=lambda folder: folder.name)
+def test_whole_models_keep_their_signatures_in_8_bits(folder):
+    description = json.loads((folder / "model.json").read_text())
+    path, data = folder / description["path"], typical_batch(description["inputs"][0])
+    np.save("data.npy", data)
+    flags = ["--output=small", "--output_format=saved_model", "--calibration_data=data.npy"]
+    result = tool("quantize_graph", f"--input={path}", "--mode=eightbit", *flags)
+    assert result.returncode == 0, result.stderr
+    assert any(op.startswith("Int8") for op in ops(graphpress.load("small").graph_def))
+
+    graphpress.load_ops()
+    served = tf.saved_model.load("small").signatures
+    originals = served_by_the_original(description, path, data)
+    assert set(served) == set(originals)
+    for name, (feeds, expected) in originals.items():
+        results = served[name](**{key: tf.constant(x) for key, x in feeds.items()})
+        assert results.keys() == expected.keys()
+        for key, wanted in expected.items():
+            if wanted.dtype == np.float32:
+                print(folder.name, name, key, near := decibels(wanted, results[key].numpy()))
+                assert near > 18
+            else:
+                np.testing.assert_array_equal(results[key].numpy(), wanted, strict=True)

@@ -72,6 +72,22 @@ def small_network(x, w):
     return tf.matmul(x, w(24, 10)) + w(10)
 
 
+def network_with_float_tail(x, w):
+    """The tail has enough ops for XLA to take it."""
+    y = tf.sin(small_network(x, w))
+    return tf.math.cumsum(tf.maximum(tf.cos(y), y) / (tf.exp(y) + tf.abs(y)), 1)
+
+
+def small_keras_model():
+    layers = tf.keras.layers
+    tf.keras.utils.set_random_seed(0)
+    x = image = layers.Input((12, 12, 3), name="image")
+    for layer in (layers.Conv2D(16, 3), layers.BatchNormalization(), layers.ReLU()):
+        x = layer(x)
+    x = layers.Dropout(0.5)(layers.Flatten()(layers.MaxPooling2D()(x)))
+    return tf.keras.Model(image, layers.Dense(10, name="scores")(x))
+
+
 def small_transformer(ids, w, heads=4, width=32):
     """Of token ids below 100, where 0 pads."""
 

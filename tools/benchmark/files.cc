@@ -27,7 +27,7 @@ bool HasNodes(const std::string& bytes) {
 std::string ReadGraph(const std::string& path) {
   Require(fs::path(path).filename() != "saved_model.pb" &&
               !fs::exists(fs::path(path) / "saved_model.pb"),
-          path, " is a SavedModel, not a GraphDef: freeze it to one .pb file first");
+          path, " is a SavedModel, not a GraphDef: give it to `graphpress benchmark_model`");
   Require(fs::is_regular_file(path), path, fs::exists(path) ? " is not a file" : " does not exist",
           ": give the path of a frozen GraphDef as --graph");
   const uintmax_t size = fs::file_size(path);

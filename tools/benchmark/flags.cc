@@ -1,5 +1,6 @@
 #include "tools/benchmark/flags.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -14,7 +15,7 @@ const char kUsage[] = R"(Times a float or 8-bit GraphDef, as a whole and layer b
 
 example: benchmark_model --graph=int8.pb --num_threads=2
 
-  --graph                   The GraphDef, binary or text.
+  --graph                   A GraphDef. `graphpress benchmark_model` takes any form of model.
   --runtime                 tensorflow, or engine: ours alone, as on a phone. (tensorflow on a host)
   --input_layer             Inputs, with commas. These four are read from the graph by default.
   --input_layer_type        float, int32, int64, uint8, quint8, bool or string, for each input.
@@ -24,6 +25,7 @@ example: benchmark_model --graph=int8.pb --num_threads=2
   --init_ops                Nodes to run once, first.
   --target_layer            Nodes to run each time without fetching them.
   --num_threads             (-1: all CPUs)
+  --xla                     Compile the float parts with XLA, in 3 or more warm-up runs. (false)
   --max_num_runs            Runs of each timed phase; 0 for no limit. (1000)
   --max_time                Seconds for each timed phase. (10)
   --warmup_runs             (1)
@@ -64,6 +66,7 @@ std::map<std::string, Target> Targets(Flags& flags) {
           FLAG(inter_benchmark_delay),
           FLAG(warmup_runs),
           FLAG(num_threads),
+          FLAG(xla),
           FLAG(benchmark_name),
           FLAG(output_prefix),
           FLAG(output_json),
@@ -130,6 +133,10 @@ Flags ParseFlags(int argc, char** argv) {
   if (flags.runtime.empty()) flags.runtime = kDefaultRuntime;
   Require(flags.runtime == "tensorflow" || flags.runtime == "engine",
           "--runtime takes tensorflow or engine, not '", flags.runtime, "'");
+  Require(!flags.xla || flags.runtime == "tensorflow",
+          "--xla is part of TensorFlow: leave it out, or use --runtime=tensorflow on a host");
+  // XLA compiles a cluster only once it has been asked for it a few times.
+  if (flags.xla) flags.warmup_runs = std::max(flags.warmup_runs, 3);
   Require(flags.max_num_runs > 0 || flags.max_time > 0,
           "give a positive --max_num_runs or --max_time, or the benchmark would never end");
   return flags;

@@ -19,6 +19,7 @@ struct Flags {
   double inter_benchmark_delay = -1;
   int warmup_runs = 1;
   int num_threads = -1;
+  bool xla = false;
   std::string benchmark_name, output_prefix, output_json;
   bool show_run_order = true, show_time = true, show_memory = true;
   bool show_type = true, show_summary = true;

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
 from graphpress.api.model import Model
-from graphpress.models.reading import Choice, read_model
+from graphpress.models.reading import Choice, read_model, split_names
 
 
 @public()
@@ -24,7 +24,7 @@ def load(
     file; or a Keras model, a GraphDef, a tf.Graph, a tf.function or a tf.Module. `inputs` and
     `outputs` are tensors' names or a signature's keys. `signature` chooses the main one.
     """
-    choice = Choice(_names(inputs), _names(outputs), signature, _names(tags))
+    choice = Choice(split_names(inputs), split_names(outputs), signature, split_names(tags))
     return Model(read_model(source, choice))
 
 
@@ -38,8 +38,3 @@ def load_graph(
 ) -> Function:
     """Loads a model to call it. With `use_xla`, XLA compiles its float parts on the first calls."""
     return load(path, inputs=inputs, outputs=outputs, signature=signature).function(use_xla=use_xla)
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    names = names.split(",") if isinstance(names, str) else names
-    return [name.strip() for name in names if name.strip()]

@@ -7,16 +7,15 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import graphviz
 import numpy as np
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.api import parts
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
-from graphpress.describe import picture, summary
+from graphpress.describe import summary
 from graphpress.errors import InputError, nearest
 from graphpress.freeze.freezing import Request, freeze_checkpoint
 from graphpress.graph.files import write_graph
@@ -32,6 +31,9 @@ from graphpress.quantize.options import Options
 from graphpress.quantize.samples import Source
 from graphpress.transform import grammar
 from graphpress.transform.runner import Checking
+
+if TYPE_CHECKING:
+    import graphviz
 
 PathLike = str | os.PathLike[str]
 Format = Literal["saved_model", "graph_def", "text"]
@@ -142,7 +144,9 @@ class Model:
         options = Options(
             *(mode, bitdepth, input_range, fallback_range, strip_redundant_quantization, regions),
             *(calibration, effort, keep_float, _path(plan), max_error, max_accuracy_drop),
-            labels=_path(labels) if isinstance(labels, str | os.PathLike) else labels,
+            labels=_path(labels)
+            if isinstance(labels, str | os.PathLike | None)
+            else np.asarray(labels),
             portable=portable,
         )
         mean, scale = (tuple(np.ravel(each).tolist()) for each in (image_mean, image_scale))
@@ -155,8 +159,10 @@ class Model:
         return summary.as_text(self._contents.main.graph(), os.fspath(path), structure)
 
     @public()
-    def draw(self, *, max_boxes: int = 80, scope: str = "") -> graphviz.Digraph:
+    def draw(self, *, max_boxes: int = 80, scope: str = "") -> "graphviz.Digraph":
         """The picture of graph_to_dot. Jupyter shows it inline."""
+        from graphpress.describe import picture  # It needs an extra.
+
         return picture.draw(Graph(self._contents.main.graph_def), max_boxes, scope)
 
     @public()
@@ -185,10 +191,14 @@ class Model:
                 if lost := [name for part in self._contents.parts[1:] for name in part.signatures]:
                     _LOG.warning(f"{target} lacks the signatures {lost}: a SavedModel keeps them")
             case _:
-                raise InputError(f"format={format!r} is unknown: use saved_model, graph_def or text")
+                raise InputError(
+                    f"format={format!r} is unknown: use saved_model, graph_def or text"
+                )
 
     def __repr__(self) -> str:
-        return f"<graphpress.{type(self).__name__} of {self.node_count:,} nodes, {self.size:,} bytes>"
+        return (
+            f"<graphpress.{type(self).__name__} of {self.node_count:,} nodes, {self.size:,} bytes>"
+        )
 
     @functools.cached_property
     def _main_function(self) -> Function:

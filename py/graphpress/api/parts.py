@@ -71,7 +71,7 @@ def quantize(
     return replace(contents, parts=[main, *others]), Record(outcome, job.outputs, samples)
 
 
-def job_of(part: Part) -> Job:
+def job_of(part: Part, may_be_8_bit: bool = False) -> Job:
     graph_def, outputs = part.graph_def, part.outputs or part.guessed_outputs()
     if part.inputs:
         graph = Graph(graph_def)
@@ -79,7 +79,7 @@ def job_of(part: Part) -> Job:
         if computed := [tensor for tensor in inputs if graph[tensor].op not in FEEDABLE]:
             cut_at_inputs(Edit(graph, computed, ends), {}, {})
             graph_def = graph.to_graph_def()
-    return Job(graph_def, outputs)
+    return Job(graph_def, outputs, may_be_8_bit)
 
 
 def _quantize_without_samples(part: Part, options: Options) -> Part:
@@ -88,6 +88,8 @@ def _quantize_without_samples(part: Part, options: Options) -> Part:
         _LOG.warning(f"{subject}, which your choice of layers says nothing of: they stay float")
         return part
     if options.mode == "eightbit":
-        _LOG.warning(f"{subject}: their ranges are found at run time, and their error is unmeasured")
+        _LOG.warning(
+            f"{subject}: their ranges are found at run time, and their error is unmeasured"
+        )
     plain = replace(options, calibration="auto", input_range=None)
     return part.rewritten(job_of(part).run(plain)[0])

@@ -2,29 +2,48 @@
 
 import os
 import signal
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
-from graphpress import native_files
+from graphpress import formats, native_files
 from graphpress.cli.command import load_tensorflow, reporting_errors
 
 _DEVICE_FLAGS = {"--device", "--device_abi", "--device_binary"}
 
 
 def run() -> None:
-    flags = {word.partition("=")[0] for word in sys.argv[1:]}
-    with reporting_errors():
-        if flags & _DEVICE_FLAGS and not flags & {"-h", "--help"}:
-            _run_on_device()
-        else:
-            binary = native_files.find("benchmark_model")
-            os.execve(binary, [str(binary), *sys.argv[1:]], native_files.tensorflow_environment())
-
-
-def _run_on_device() -> None:
-    from graphpress.device.benchmark import benchmark_on_device
-
     # `bazel run` starts a tool in its runfiles, and names the user's folder here.
     os.chdir(os.environ.pop("BUILD_WORKING_DIRECTORY", "."))
-    # Ending by an exception leaves time to clean the device.
+    # Ending by an exception leaves time to clean up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    benchmark_on_device(sys.argv[1:], load_tensorflow)
+    flags = dict(word.partition("=")[::2] for word in sys.argv[1:])
+    if flags.keys() & {"-h", "--help"}:
+        flags = {}
+    graph = Path(flags.get("--graph", "")).expanduser()
+    with reporting_errors():
+        if flags.keys() & _DEVICE_FLAGS:
+            from graphpress.device.benchmark import benchmark_on_device
+
+            return benchmark_on_device(sys.argv[1:], load_tensorflow)
+        command = [str(native_files.find("benchmark_model")), *sys.argv[1:]]
+        if flags.get("--graph") and (formats.is_saved_model(graph) or formats.is_keras(graph)):
+            sys.exit(_run_on_whole_model(command, graph))
+        os.execve(command[0], command, native_files.tensorflow_environment())
+
+
+def _run_on_whole_model(command: list[str], path: Path) -> int:
+    """The binary reads only GraphDefs. Of a flag that is repeated, it takes the last."""
+    environment = native_files.tensorflow_environment()
+    load_tensorflow()
+
+    from graphpress.graph.files import write_graph
+    from graphpress.models.reading import read_main_part
+
+    part = read_main_part(path)
+    with tempfile.TemporaryDirectory(prefix="graphpress-") as folder:
+        write_graph(part.graph_def, frozen := Path(folder, f"{path.resolve().stem}.pb"))
+        outputs = f"--output_layer={','.join(part.outputs)}"
+        words = [command[0], outputs, *command[1:], f"--graph={frozen}"]
+        return subprocess.run(words, env=environment).returncode

@@ -36,9 +36,9 @@ def _main(actual: Path, expected: Path) -> None:
     load_tensorflow()
 
     from graphpress.describe.difference import first_difference
-    from graphpress.graph.files import read_graph
+    from graphpress.models.reading import read_main_part
 
-    difference = first_difference(read_graph(actual), read_graph(expected))
+    difference = first_difference(*(read_main_part(x).graph_def for x in (actual, expected)))
     print(difference or "Graphs are equal.")
     sys.exit(1 if difference else 0)
 

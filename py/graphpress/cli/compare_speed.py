@@ -6,13 +6,14 @@ example: compare_speed --networks=MobileNetV2,ResNet50 --threads=1,2
 from absl import flags
 from tqdm import tqdm
 
-from graphpress.cli import data_flags
+from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, run_command
 from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_list("networks", "MobileNetV2,ResNet50,InceptionV3", "Keras applications.", FLAGS)
-flags.DEFINE_string("graph", "", "Your own frozen float GraphDef, in their place.", FLAGS)
+flags.DEFINE_string("graph", "", "Your own float model, in their place.", FLAGS)
+model_flags.define(FLAGS)
 data_flags.define(FLAGS)
 flags.DEFINE_list("peers", "litert", "Any of litert, onnxruntime and openvino.", FLAGS)
 flags.DEFINE_bool("engine", False, "Also time both graphs in the engine that a phone runs.", FLAGS)
@@ -36,7 +37,7 @@ def _main() -> None:
 
     def trial(name: str) -> Trial:
         if graph:
-            return Trial.of_job(*data_flags.read_job(FLAGS, graph, guess_outputs=True))
+            return Trial.of_job(*data_flags.read_job(FLAGS, graph))
         return Trial.of_model(keras_application(name))
 
     names = tqdm(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from graphpress.cli import model_flags
 from graphpress.cli.command import optional_path
 from graphpress.errors import InputError
 
@@ -26,20 +27,14 @@ def define(values: flags.FlagValues, data: str = "calibration_data") -> None:
 
 
 def read_job(
-    values: flags.FlagValues, graph: Path, guess_outputs: bool = False, may_be_8_bit: bool = False
+    values: flags.FlagValues, graph: Path, may_be_8_bit: bool = False
 ) -> "tuple[Job, Samples | None]":
-    from graphpress.graph.files import read_graph
-    from graphpress.graph.index import Graph
-    from graphpress.quantize.pipeline import Job
+    from graphpress.api.parts import job_of
     from graphpress.quantize.samples import Samples
 
     path, options = optional_path(values, "calibration_data"), image_options(values)
-    graph_def, outputs = read_graph(graph), [name for name in values.output_node_names if name]
-    job = Job(
-        graph_def,
-        Graph(graph_def).likely_outputs() if guess_outputs and not outputs else outputs,
-        may_be_8_bit,
-    )
+    contents = model_flags.read_contents(values, graph, outputs=values.output_node_names)
+    job = job_of(contents.main, may_be_8_bit)
     return job, None if path is None else Samples(path, job.graph, job.outputs, options)
 
 
@@ -59,7 +54,7 @@ def image_options(values: flags.FlagValues, data: str = "calibration_data") -> "
 
 def own_graph(values: flags.FlagValues) -> Path | None:
     """The --graph of a command that otherwise makes its own models."""
-    for name in ("output_node_names", "calibration_data"):
+    for name in ("output_node_names", "calibration_data", "signature"):
         if values[name].value and not values.graph:
             raise InputError(f"--{name} describes your own model: give that as --graph")
     return optional_path(values, "graph")

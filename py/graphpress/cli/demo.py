@@ -9,11 +9,12 @@ import sys
 
 from absl import flags
 
-from graphpress.cli import data_flags
+from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, optional_path, run_command
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("graph", "", "Your own frozen float GraphDef.", FLAGS)
+flags.DEFINE_string("graph", "", "Your own float model, in any form.", FLAGS)
+model_flags.define(FLAGS)
 data_flags.define(FLAGS)
 flags.DEFINE_integer("num_threads", 1, "Threads for both graphs.", 1, 256, flag_values=FLAGS)
 flags.DEFINE_string("output_dir", "", "A folder to keep float.pb and int8.pb in.", FLAGS)
@@ -32,7 +33,7 @@ def _main() -> None:
     if output_dir := optional_path(FLAGS, "output_dir"):
         output_dir.mkdir(parents=True, exist_ok=True)
     if graph:
-        trial = Trial.of_job(*data_flags.read_job(FLAGS, graph, guess_outputs=True))
+        trial = Trial.of_job(*data_flags.read_job(FLAGS, graph))
         scores = demo.agreement_rows(trial)
     else:
         print("Training a small convolutional net on handwritten digits...", file=sys.stderr)

@@ -8,6 +8,8 @@
   summarize_graph          lists a graph's inputs, outputs, ops and parameters
   compare_graphs           finds the first difference between two graphs
   graph_to_dot             writes a graph as DOT, or draws it
+  compile_graph            compiles a float graph to an object file and a header, with XLA
+  compare_variants         gives the size, time and error of each form of a model
   compare_speed            times 8-bit graphs against float TensorFlow and other engines
   roofline                 gives each 8-bit layer's time and share of the CPU's peak
   demo                     quantizes a small model, or yours, and compares it with float
@@ -30,6 +32,8 @@ TOOLS = (
     "summarize_graph",
     "compare_graphs",
     "graph_to_dot",
+    "compile_graph",
+    "compare_variants",
     "compare_speed",
     "roofline",
     "demo",

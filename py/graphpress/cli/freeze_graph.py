@@ -9,16 +9,25 @@ import logging
 
 from absl import flags
 
-from graphpress.cli.command import define_loose_bool, load_tensorflow, run_command
+from graphpress import formats
+from graphpress.cli import model_flags
+from graphpress.cli.command import (
+    define_loose_bool,
+    load_tensorflow,
+    optional_path,
+    required_path,
+    run_command,
+)
+from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("input_graph", "", "A GraphDef, or a Keras .h5 or .keras file.", FLAGS)
 flags.DEFINE_string("input_meta_graph", "", "Or a .meta file.", FLAGS)
 flags.DEFINE_string("input_saved_model_dir", "", "Or a SavedModel.", FLAGS)
-flags.DEFINE_string("saved_model_tags", "serve", "Which graph of the SavedModel.", FLAGS)
+model_flags.define(FLAGS, writes=True)
 flags.DEFINE_string("input_checkpoint", "", "The prefix, for a GraphDef or .meta.", FLAGS)
 flags.DEFINE_string("input_saver", "", "A SaverDef that restores it.", FLAGS)
-flags.DEFINE_string("output_node_names", "", "With commas. A Keras model has its own.", FLAGS)
+flags.DEFINE_string("output_node_names", "", "With commas, if there is no signature.", FLAGS)
 flags.DEFINE_string("output_graph", "", "Where to write the result.", FLAGS)
 define_loose_bool("clear_devices", True, "Drop device placement.", FLAGS)
 flags.DEFINE_string("initializer_nodes", "", "Ops to run after restoring.", FLAGS)
@@ -31,14 +40,31 @@ flags.DEFINE_string("restore_op_name", "save/restore_all", "Ignored, as in the o
 flags.DEFINE_string("filename_tensor_name", "save/Const:0", "Ignored, as in the original.", FLAGS)
 
 
-def _main() -> None:
-    load_tensorflow()
-
+def _freeze_as_the_original(**changes: object) -> object:
     from graphpress.freeze_graph import freeze_graph
 
-    values = FLAGS.flag_values_dict()
-    del values["variable_names_blacklist"]
-    freeze_graph(**values)
+    values = FLAGS.flag_values_dict() | changes
+    for name in ("variable_names_blacklist", "signature", "output_format"):
+        del values[name]
+    return freeze_graph(**values)
+
+
+def _freeze_with_signatures() -> None:
+    for name in ("variable_names_whitelist", "variable_names_denylist"):
+        if FLAGS[name].value:
+            raise InputError(f"--{name} keeps variables: leave out --signature and --output_format")
+    model_flags.check_target(FLAGS, target := required_path(FLAGS, "output_graph"))
+    path = optional_path(FLAGS, "input_saved_model_dir") or optional_path(FLAGS, "input_graph")
+    is_whole = path and (formats.is_saved_model(path) or formats.is_keras(path))
+    source = path if is_whole else _freeze_as_the_original(output_graph=None)
+    model_flags.read(FLAGS, source, (), FLAGS.output_node_names).save(target, FLAGS.output_format)
+
+
+def _main() -> None:
+    load_tensorflow()
+    if FLAGS.signature or model_flags.writes_saved_model(FLAGS):
+        return _freeze_with_signatures()
+    _freeze_as_the_original()
     if not FLAGS.output_graph:
         logging.getLogger("graphpress").warning("Nothing was written: that needs --output_graph")
 

@@ -5,6 +5,7 @@ example: graph_to_dot --graph=frozen.pb --picture=frozen.svg
 
 from absl import flags
 
+from graphpress.cli import model_flags
 from graphpress.cli.command import (
     define_loose_bool,
     load_tensorflow,
@@ -15,7 +16,8 @@ from graphpress.cli.command import (
 from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("graph", "", "The GraphDef, binary or text.", FLAGS)
+flags.DEFINE_string("graph", "", model_flags.ANY_FORM, FLAGS)
+model_flags.define(FLAGS)
 flags.DEFINE_string("dot_output", "", "Where to write the DOT text.", FLAGS)
 flags.DEFINE_string("picture", "", "Where to write a picture: a .svg or .png file.", FLAGS)
 flags.DEFINE_integer("max_boxes", 80, "It collapses scopes and chains to fit.", flag_values=FLAGS)
@@ -34,20 +36,20 @@ def _main() -> None:
         raise InputError(f"--dot_output writes DOT text: use --picture={text_path}")
     load_tensorflow()
 
-    from graphpress.describe import dot, picture
-    from graphpress.graph.files import read_graph
-    from graphpress.graph_to_dot import draw
+    from graphpress.describe import dot
     from graphpress.output_files import check_writable, write_file
 
     for path in filter(None, (text_path, picture_path)):
         check_writable(path)
-    graph_def = read_graph(source)
+    model = model_flags.read(FLAGS, source)
     if picture_path:
-        drawing = draw(graph_def, max_boxes=FLAGS.max_boxes, scope=FLAGS.scope)
+        from graphpress.describe import picture
+
+        drawing = model.draw(max_boxes=FLAGS.max_boxes, scope=FLAGS.scope)
         write_file([picture.render(drawing, picture_path.suffix[1:].lower())], picture_path)
         print(f"Created picture '{picture_path}'.")
     if text_path:
-        write_file([dot.as_dot(graph_def).encode()], text_path)
+        write_file([dot.as_dot(model.graph_def).encode()], text_path)
         print(f"Created DOT file '{FLAGS.dot_output}'.")
 
 

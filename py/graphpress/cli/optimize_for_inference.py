@@ -6,13 +6,14 @@ example: optimize_for_inference --input=frozen.pb --output=optimized.pb \\
 
 from absl import flags
 
-from graphpress.cli import verify_flags
+from graphpress.cli import model_flags, verify_flags
 from graphpress.cli.command import define_loose_bool, load_tensorflow, required_path, run_command
 from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("input", "", "The GraphDef, binary or text.", FLAGS)
+flags.DEFINE_string("input", "", model_flags.ANY_FORM, FLAGS)
 flags.DEFINE_string("output", "", "Where to write the result.", FLAGS)
+model_flags.define(FLAGS, writes=True)
 flags.DEFINE_string("input_names", "", "The nodes that are fed, with commas.", FLAGS)
 flags.DEFINE_string("output_names", "", "The nodes that are fetched, with commas.", FLAGS)
 define_loose_bool("frozen_graph", True, "false writes the text form.", FLAGS)
@@ -34,22 +35,17 @@ def _main() -> None:
         ) from None
     load_tensorflow()
 
-    from graphpress.graph.files import read_graph, write_graph
-    from graphpress.graph.index import Graph
-    from graphpress.output_files import check_writable
-    from graphpress.transform.inference import optimize
-
-    check_writable(target)
-    result = optimize(
-        Graph(read_graph(source), in_place=True),
-        FLAGS.input_names.split(","),
-        FLAGS.output_names.split(","),
-        types,
-        FLAGS.placeholder_to_const_names,
-        FLAGS.toco_compatible,
-        verify_flags.read(FLAGS),
+    model_flags.check_target(FLAGS, target, "" if FLAGS.frozen_graph else "--frozen_graph=false")
+    checking = verify_flags.read(FLAGS)
+    model = model_flags.read(FLAGS, source, FLAGS.input_names, FLAGS.output_names, "--output_names")
+    model = model.optimize(
+        pins=FLAGS.placeholder_to_const_names,
+        input_types=types,
+        toco_compatible=FLAGS.toco_compatible,
+        verify=checking.enabled,
+        verify_data=checking.data,
     )
-    write_graph(result.graph.to_graph_def(), target, as_text=not FLAGS.frozen_graph)
+    model.save(target, FLAGS.output_format if FLAGS.frozen_graph else "text")
 
 
 def run() -> None:

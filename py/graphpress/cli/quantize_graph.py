@@ -1,4 +1,4 @@
-"""Quantizes a frozen TensorFlow graph.
+"""Quantizes a frozen GraphDef, a SavedModel or a Keras file.
 
 example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=logits \\
              --mode=eightbit --calibration_data=samples.npz
@@ -8,14 +8,15 @@ import ctypes
 
 from absl import flags
 
-from graphpress.cli import data_flags
+from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, optional_path, required_path, run_command
 from graphpress.errors import InputError
 from graphpress.quantize.options import Options
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("input", "", "The frozen float GraphDef.", FLAGS)
+flags.DEFINE_string("input", "", "The float model.", FLAGS)
 flags.DEFINE_string("output", "", "Where to write the result.", FLAGS)
+model_flags.define(FLAGS, writes=True)
 flags.DEFINE_string(
     "mode",
     "round",
@@ -45,6 +46,7 @@ flags.DEFINE_string("keep_float", "", "A regular expression for nodes that stay 
 flags.DEFINE_string("save_plan", "", "Where to write the plan, as JSON.", FLAGS)
 flags.DEFINE_string("plan", "", "A saved plan to apply.", FLAGS)
 flags.DEFINE_string("report", "", "Where to write an HTML page about the result.", FLAGS)
+flags.DEFINE_bool("portable", False, "Simulate the plan with TensorFlow's own ops.", FLAGS)
 flags.DEFINE_bool("regions", True, "false leaves a node per layer, for debugging.", FLAGS)
 flags.DEFINE_integer("bitdepth", 8, "For round and weights_rounded.", flag_values=FLAGS)
 flags.DEFINE_bool("quantized_input", False, "Make the float inputs quint8.", FLAGS)
@@ -81,6 +83,7 @@ def _options() -> Options:
         FLAGS.max_error,
         FLAGS.max_accuracy_drop,
         optional_path(FLAGS, "labels"),
+        FLAGS.portable,
     )
 
 
@@ -109,25 +112,30 @@ def _main() -> None:
     _keep_freed_memory()
     load_tensorflow()
 
-    from graphpress.graph.files import write_graph
-    from graphpress.output_files import check_writable, write_file
+    from graphpress.output_files import check_writable
 
-    for path in (target, *extras):
+    model_flags.check_target(FLAGS, target)
+    for path in extras:
         check_writable(path)
-    job, samples = data_flags.read_job(FLAGS, source)
-    outcome = job.outcome(options, samples)
-    write_graph(outcome.graph_def, target)
-    print(f"Wrote {target} with --mode={options.mode}\n{outcome.summary}")
+    images = data_flags.image_options(FLAGS)
+    model = model_flags.read(FLAGS, source, (), FLAGS.output_node_names, "--output_node_names")
+    model = model.quantize(
+        optional_path(FLAGS, "calibration_data"),
+        **vars(options),
+        image_mean=images.mean,
+        image_scale=images.scale,
+        image_bgr=images.bgr,
+    )
+    model.save(target, FLAGS.output_format)
+    print(f"Wrote {target} with --mode={options.mode}\n{model.result}")
     if plan:
-        write_file([outcome.plan.encode()], plan)
+        model.save_plan(plan)
         print(f"Wrote the plan to {plan}")
     if report:
-        from graphpress.measure.report import render_report
-
-        floats = outcome.reference.to_graph_def(), outcome.source.to_graph_def()
-        page = render_report(*floats, outcome.graph_def, job.outputs, samples, outcome.summary)
-        write_file([page.encode()], report)
+        model.save_report(report)
         print(f"Wrote the report to {report}")
+    if options.mode == "eightbit" and not options.portable:
+        print("Call graphpress.load_ops() before TensorFlow loads it.")
 
 
 def run() -> None:

@@ -5,14 +5,15 @@ example: roofline --network=ResNet50 --threads=2
 
 from absl import flags
 
-from graphpress.cli import data_flags
+from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, run_command
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("network", "ResNet50", "A Keras application.", FLAGS)
 flags.DEFINE_string(
-    "graph", "", "Your own GraphDef, in its place. A float one is quantized first.", FLAGS
+    "graph", "", "Your own model, in its place. A float one is quantized first.", FLAGS
 )
+model_flags.define(FLAGS)
 data_flags.define(FLAGS)
 flags.DEFINE_integer("threads", 1, "Threads for each call.", lower_bound=1, flag_values=FLAGS)
 flags.DEFINE_float("seconds", 3, "How long to measure.", 0, 3600, flag_values=FLAGS)
@@ -30,7 +31,7 @@ def _main() -> None:
     if not graph:
         trial = Trial.of_model(keras_application(FLAGS.network, "--network"))
     else:
-        job, samples = data_flags.read_job(FLAGS, graph, guess_outputs=True, may_be_8_bit=True)
+        job, samples = data_flags.read_job(FLAGS, graph, may_be_8_bit=True)
         if any(map(is_int8, job.graph.nodes.values())):
             graph_def, feeds = job.graph.to_graph_def(), timing_samples(job, samples)[0]
             return print(roofline(graph_def, feeds, job.outputs, FLAGS.threads, FLAGS.seconds))

@@ -8,11 +8,13 @@ import sys
 
 from absl import flags
 
+from graphpress.cli import model_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
 from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("in_graph", "", "The GraphDef, binary or text.", FLAGS)
+flags.DEFINE_string("in_graph", "", model_flags.ANY_FORM, FLAGS)
+model_flags.define(FLAGS)
 flags.DEFINE_bool("print_structure", False, "Also list every node, in execution order.", FLAGS)
 flags.DEFINE_bool("json", False, "Print JSON, with multiply-adds for each op type.", FLAGS)
 
@@ -23,18 +25,17 @@ def _main() -> None:
         raise InputError("--print_structure is for the text form: leave out it or --json")
     load_tensorflow()
 
+    from graphpress.api import Model
     from graphpress.describe import summary
     from graphpress.graph.engine import unsupported_ops
-    from graphpress.graph.files import read_graph
-    from graphpress.graph.index import Graph
 
-    graph_def = read_graph(source)
-    lacking = unsupported_ops(graph_def)
-    graph = Graph(graph_def, in_place=True)
+    contents = model_flags.read_contents(FLAGS, source)
+    lacking = unsupported_ops(contents.main.graph_def)
     if FLAGS.json:
-        print(json.dumps(summary.as_json(graph) | {"engine_unsupported_ops": lacking}, indent=2))
-        return
-    print(summary.as_text(graph, FLAGS.in_graph, FLAGS.print_structure), flush=True)
+        facts = summary.as_json(contents.main.graph())
+        return print(json.dumps(facts | {"engine_unsupported_ops": lacking}, indent=2))
+    text = Model(contents).summarize(structure=FLAGS.print_structure, path=FLAGS.in_graph)
+    print(text, flush=True)
     if lacking:  # Apart from the original's report, which scripts read.
         print("On Android, the engine lacks these ops:", ", ".join(lacking), file=sys.stderr)
 

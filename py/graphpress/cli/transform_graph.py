@@ -6,14 +6,15 @@ example: transform_graph --in_graph=frozen.pb --out_graph=small.pb --inputs=inpu
 
 from absl import flags
 
-from graphpress.cli import verify_flags
+from graphpress.cli import model_flags, verify_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
 from graphpress.errors import InputError
 from graphpress.transform import grammar, table
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("in_graph", "", "The GraphDef, binary or text.", FLAGS)
+flags.DEFINE_string("in_graph", "", model_flags.ANY_FORM, FLAGS)
 flags.DEFINE_string("out_graph", "", "Where to write the result.", FLAGS)
+model_flags.define(FLAGS, writes=True)
 flags.DEFINE_string("inputs", "", "The tensors that are fed, with commas.", FLAGS)
 flags.DEFINE_string("outputs", "", "The tensors that are fetched, with commas.", FLAGS)
 flags.DEFINE_string("transforms", "", 'Such as: name name(key=value, key="a,b").', FLAGS)
@@ -29,20 +30,14 @@ def _main() -> None:
     source, target = required_path(FLAGS, "in_graph"), required_path(FLAGS, "out_graph")
     if not FLAGS.transforms:
         raise InputError("--transforms is required: --list_transforms shows them")
-    steps = grammar.parse(FLAGS.transforms)
+    grammar.parse(FLAGS.transforms)  # A typo is refused before TensorFlow starts.
     load_tensorflow()
 
-    from graphpress.graph.files import read_graph, write_graph
-    from graphpress.graph.index import Graph
-    from graphpress.output_files import check_writable
-    from graphpress.transform.runner import run_steps
-
-    check_writable(target)
-    inputs, outputs = FLAGS.inputs.split(","), FLAGS.outputs.split(",")
-    result = run_steps(
-        Graph(read_graph(source), in_place=True), inputs, outputs, steps, verify_flags.read(FLAGS)
-    )
-    write_graph(result.graph.to_graph_def(), target, FLAGS.output_as_text)
+    model_flags.check_target(FLAGS, target, "--output_as_text" if FLAGS.output_as_text else "")
+    checking = verify_flags.read(FLAGS)
+    model = model_flags.read(FLAGS, source, FLAGS.inputs, FLAGS.outputs)
+    model = model.transform(FLAGS.transforms, verify=checking.enabled, verify_data=checking.data)
+    model.save(target, "text" if FLAGS.output_as_text else FLAGS.output_format)
 
 
 def run() -> None:

@@ -3,14 +3,17 @@
 import textwrap
 from collections import Counter, defaultdict
 
-import graphviz
-
 from graphpress.describe.boxes import Box, group, shared_scope
 from graphpress.describe.layers import Layers
-from graphpress.errors import InputError, refusing_malformed_nodes
+from graphpress.errors import InputError, InstallationError, refusing_malformed_nodes
 from graphpress.graph import control_flow, cost
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, data_inputs, is_int8, node_name
+
+try:
+    import graphviz
+except ModuleNotFoundError:
+    raise InstallationError("pictures need the extra [plot]: run `pip install graphviz`") from None
 
 _FILLS = {
     "input or output": "#ffe9b0",
@@ -94,7 +97,7 @@ def render(picture: graphviz.Digraph, format: str) -> bytes:
     try:
         return picture.pipe(format=format, quiet=True)
     except graphviz.ExecutableNotFound:
-        raise InputError("a picture needs Graphviz's dot on the PATH: install graphviz") from None
+        raise InstallationError("a picture needs dot on the PATH: install Graphviz") from None
     except graphviz.CalledProcessError as error:
         raise InputError(
             f"Graphviz failed ({error.stderr.decode()[:200]}): lower --max_boxes"

@@ -4,5 +4,5 @@ py_library(
     visibility = [
         "//py/graphpress/cli:__pkg__",
     ],
-    deps = ["//py/graphpress/graph"],
+    deps = ["//py/graphpress/models"],
 )

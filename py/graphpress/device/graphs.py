@@ -13,15 +13,16 @@ _GRAPH_NODE, _NODE_NAME, _NODE_OP = 1, 1, 2  # Field numbers.
 
 
 def binary_graph(path: Path, spare_path: Path, load_tensorflow: Callable[[], None]) -> Path:
-    """Returns `path`, or `spare_path` after converting a text graph to it."""
+    """Returns `path`, or `spare_path` after converting a text graph or a whole model to it."""
     if not path.exists():
         raise InputError(f"{path} does not exist: give the path of a GraphDef on this computer")
     if path.is_file() and _has_nodes(path.read_bytes()):
         return path
     load_tensorflow()
-    from graphpress.graph.files import read_graph, write_graph
+    from graphpress.graph.files import write_graph
+    from graphpress.models.reading import read_main_part
 
-    write_graph(read_graph(path), spare_path)
+    write_graph(read_main_part(path).graph_def, spare_path)
     return spare_path
 
 

@@ -11,7 +11,7 @@ from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
 from graphpress.errors import InputError, nearest, refusing_malformed_nodes
 from graphpress.freeze import keras_files, sources
-from graphpress.freeze.state import Recipe, embed_table, is_table, restore
+from graphpress.freeze.state import Recipe, embed_table, fills_itself, is_table, restore
 from graphpress.freeze.variables import replace_variables
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
@@ -105,7 +105,9 @@ def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Req
     for node in graph.nodes.values():
         node.device = ""
         clear_saved_shapes(graph, node)
-    tables = [node.name for node in nodes if is_table(node)]
+    tables = [
+        node.name for node in nodes if is_table(node) and not fills_itself(graph, node, nodes)
+    ]
     state = restore(graph, recipe_for({*types, *tables}), types.keys(), tables)
 
     # People go on feeding a placeholder that only a dropped update read.

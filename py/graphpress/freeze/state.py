@@ -37,6 +37,13 @@ def table_op(table: NodeDef, verb: str) -> str:
     return f"LookupTable{verb}{'V2' if table.op.endswith('V2') else ''}"
 
 
+def fills_itself(graph: Graph, table: NodeDef, among: Collection[NodeDef]) -> bool:
+    """As a frozen graph's table does, before each read."""
+    readers = [node for node in among if table.name in node.input]
+    fills = {node.name for node in readers if node.op == table_op(table, "Import")}
+    return bool(fills) and all(fills & graph.ancestors([node.name]) for node in readers)
+
+
 def restore(
     graph: Graph, recipe: Recipe, variables: Collection[str], tables: Collection[str]
 ) -> State:

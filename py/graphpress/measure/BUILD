@@ -12,5 +12,6 @@ py_library(
     deps = [
         "//py/graphpress/models",
         "//py/graphpress/quantize",
+        "//py/graphpress/transform",
     ],
 )

@@ -7,13 +7,11 @@ from pathlib import Path
 from tabulate import tabulate
 
 from graphpress.errors import InputError, refusing_malformed_nodes
-from graphpress.graph.control_flow import guarded_nodes
-from graphpress.graph.files import read_graph
-from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds
 from graphpress.measure.coded_inputs import take_float_inputs
 from graphpress.measure.layer_errors import measure_errors, shared_tensors
 from graphpress.measure.probe import Probe
+from graphpress.models.reading import read_main_part
 from graphpress.quantize.fidelity import OutputError
 from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.pipeline import Job
@@ -53,12 +51,9 @@ class _FileProbe(Probe):
 
 
 def _read_job(path: Path, outputs: Sequence[str]) -> Job:
-    graph_def = read_graph(path)
+    part = read_main_part(path, outputs)
     with _naming(path):
-        graph = Graph(graph_def, in_place=True)
-        if not any(outputs):
-            guarded = guarded_nodes(graph)
-            outputs = [name for name in graph.likely_outputs() if name not in guarded]
+        graph, outputs = part.graph(), part.outputs or part.guessed_outputs()
         take_float_inputs(graph)
         return Job(graph.to_graph_def(), outputs, may_be_8_bit=True)
 

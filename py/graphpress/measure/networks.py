@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from graphpress.errors import InputError, nearest
+from graphpress.errors import InputError, InstallationError, nearest
 
 OUTPUT = "output"
 
@@ -50,7 +50,7 @@ def digit_classifier() -> tuple[Model, np.ndarray, np.ndarray]:
     try:
         from sklearn.datasets import load_digits
     except ModuleNotFoundError:
-        raise InputError("the demo's data comes with scikit-learn: pip install it") from None
+        raise InstallationError("the demo's data comes with scikit-learn: pip install it") from None
 
     tf.keras.utils.set_random_seed(0)
     digits = load_digits()

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from graphpress.errors import InputError
+from graphpress.errors import InstallationError
 from graphpress.graph.files import write_graph
 from graphpress.graph.nodes import port_name
 from graphpress.graph.session import Feeds
@@ -27,7 +27,7 @@ class Peer(ABC):
     def require(self) -> None:
         if not all(importlib.util.find_spec(name.replace("-", "_")) for name in self.packages):
             install = " ".join(self.packages)
-            raise InputError(f"{self.title} is not installed: run `pip install {install}`")
+            raise InstallationError(f"{self.title} is not installed: run `pip install {install}`")
 
     def convert(self, trial: Trial, folder: Path) -> Path | None:
         """Returns the quantized model's file, or None for a graph that this peer cannot take."""

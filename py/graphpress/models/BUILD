@@ -3,6 +3,7 @@ py_library(
     srcs = glob(["*.py"]),
     visibility = [
         "//py/graphpress/api:__pkg__",
+        "//py/graphpress/device:__pkg__",
         "//py/graphpress/measure:__pkg__",
     ],
     deps = ["//py/graphpress/freeze"],

@@ -35,6 +35,11 @@ class Choice:
     all_signatures: bool = True
 
 
+def split_names(names: str | Sequence[str]) -> list[str]:
+    names = names.split(",") if isinstance(names, str) else names
+    return [name.strip() for name in names if name.strip()]
+
+
 def read_model(source: object, choice: Choice) -> Contents:
     if isinstance(source, str | os.PathLike):
         return _read_path(Path(source).expanduser(), choice)
@@ -47,11 +52,9 @@ def read_model(source: object, choice: Choice) -> Contents:
     return _read_through_export(source, choice)
 
 
-def read_main_graph(path: Path) -> GraphDef:
+def read_main_part(path: Path, outputs: Sequence[str] = ()) -> Part:
     """A GraphDef as it is, or the frozen graph of a model's main signature."""
-    if formats.is_saved_model(path) or formats.is_keras(path):
-        return read_model(path, Choice(all_signatures=False)).main.graph_def
-    return read_graph(path)
+    return read_model(path, Choice(outputs=split_names(outputs), all_signatures=False)).main
 
 
 def _read_path(path: Path, choice: Choice) -> Contents:

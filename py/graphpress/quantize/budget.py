@@ -12,7 +12,7 @@ from tqdm import tqdm
 from graphpress.errors import InputError, VerificationError
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.fidelity import Model, OutputError, compare_outputs
-from graphpress.quantize.labels import read_labels
+from graphpress.quantize.labels import name_of, read_labels
 from graphpress.quantize.options import Options
 from graphpress.quantize.plan import Plan
 from graphpress.quantize.samples import Samples
@@ -58,10 +58,10 @@ class Judge:
     """Compares models with the float one, on the held-out samples."""
 
     def __init__(self, reference: Model, samples: Samples, options: Options, output: str) -> None:
-        self.reference, self._output, self._labels_path = reference, output, options.labels
+        self.reference, self._output, self._labels_name = reference, output, name_of(options.labels)
         self.calibration, self._held_out = split(samples)
         self._labels = None
-        if options.labels:
+        if options.labels is not None:
             rows = len(np.atleast_2d(reference(next(iter(samples)))[output]))
             labels = read_labels(options.labels, len(samples) * rows).reshape(len(samples), -1)
             self._labels = labels[[is_held_out(index) for index in range(len(samples))]]
@@ -82,10 +82,10 @@ class Judge:
                 count = result.shape[-1] if result.ndim else 1
                 classes = result.argmax(-1) if count > 1 else np.zeros(0)
                 if classes.size == labels.size and not 0 <= labels.min() <= labels.max() < count:
-                    raise InputError(f"{self._labels_path} must hold classes from 0 to {count - 1}")
+                    raise InputError(f"{self._labels_name} must hold classes from 0 to {count - 1}")
             if classes.size != labels.size or classes.dtype.kind not in "iub":
                 raise InputError(
-                    f"{self._labels_path} does not suit {self._output!r}, of shape "
+                    f"{self._labels_name} does not suit {self._output!r}, of shape "
                     f"{list(result.shape)}: list first the output that gives classes or their "
                     "scores, and give a label for each"
                 )

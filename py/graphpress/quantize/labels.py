@@ -12,35 +12,47 @@ from graphpress.quantize.arrays import StoredArray
 _CURE = "give a .npy file, or a text file with one integer a line"
 
 
-def read_labels(path: Path, count: int) -> np.ndarray:
+def read_labels(source: Path | np.ndarray, count: int) -> np.ndarray:
     """Integer classes, with `count` samples along the first axis."""
-    if not path.is_file():
-        raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}: {_CURE}")
-    labels = _from_array(path) if path.suffix.lower() == ".npy" else _from_text(path)
+    name = name_of(source)
+    if not isinstance(source, Path):
+        labels = _from_array(source, name)
+    elif not source.is_file():
+        raise InputError(
+            f"{name} {'is a folder' if source.is_dir() else 'does not exist'}: {_CURE}"
+        )
+    elif source.suffix.lower() == ".npy":
+        labels = _from_array(StoredArray(source).whole(), name)
+    else:
+        labels = _from_text(source)
     if len(labels) != count:
         raise InputError(
-            f"{path} has {len(labels)} labels for {count} samples: "
+            f"{name} has {len(labels)} labels for {count} samples: "
             "give one for each sample, in the same order"
         )
     return labels.astype(np.int64)
 
 
-def _from_array(path: Path) -> np.ndarray:
-    labels = np.atleast_1d(StoredArray(path).whole())
+def name_of(source: Path | np.ndarray | None) -> str:
+    return str(source) if isinstance(source, Path) else "the array of labels"
+
+
+def _from_array(values: np.ndarray, name: str) -> np.ndarray:
+    labels = np.atleast_1d(values)
     if labels.dtype.kind not in "biuf":
-        raise InputError(f"{path} holds {labels.dtype}: save each class's index, as an integer")
+        raise InputError(f"{name} holds {labels.dtype}: save each class's index, as an integer")
     if labels.dtype.kind != "f":
         return labels
     if not _is_whole(labels).all():
         raise InputError(
-            f"{path} holds {labels[~_is_whole(labels)][0]:g}, which is not a class: "
+            f"{name} holds {labels[~_is_whole(labels)][0]:g}, which is not a class: "
             "save integers, or one-hot rows"
         )
     has_rows = labels.ndim > 1 and labels.shape[-1] > 1
     if has_rows and np.isin(labels, (0, 1)).all():
         if (labels.sum(-1) != 1).any():
             raise InputError(
-                f"{path} holds rows of 0 and 1 that are not one-hot: put one 1 in each row, "
+                f"{name} holds rows of 0 and 1 that are not one-hot: put one 1 in each row, "
                 "or save them as integers if each is a position's class"
             )
         return labels.argmax(-1)

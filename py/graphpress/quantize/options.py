@@ -4,8 +4,12 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from graphpress.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 MODES = ("round", "quantize", "eightbit", "weights", "weights_rounded")
 CALIBRATIONS = ("auto", "minmax", "percentile", "mse", "kl")
@@ -30,7 +34,7 @@ class Options:
     plan: Path | None = None
     max_error: float | None = None
     max_accuracy_drop: float | None = None
-    labels: Path | None = None
+    labels: "Path | np.ndarray | None" = None
     portable: bool = False
 
     @property

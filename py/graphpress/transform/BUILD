@@ -5,6 +5,7 @@ py_library(
     visibility = [
         "//py/graphpress:__pkg__",
         "//py/graphpress/api:__pkg__",
+        "//py/graphpress/measure:__pkg__",
     ],
     deps = ["//py/graphpress/quantize"],
 )

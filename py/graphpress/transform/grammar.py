@@ -36,7 +36,7 @@ def parse(text: str) -> list[Step]:
         if name not in TRANSFORMS:
             raise InputError(
                 f"Transform '{name}' not recognized. The nearest are {nearest(name, TRANSFORMS)}; "
-                "--list_transforms shows all"
+                "`transform_graph --list_transforms` shows all"
             )
         given = defaultdict(list)
         if head[2]:
@@ -51,7 +51,7 @@ def parse(text: str) -> list[Step]:
             position = _skip_gap(text, position + 1)
         steps.append(_step(TRANSFORMS[name], given))
     if not steps:
-        raise InputError("the list of transforms is empty: --list_transforms shows them")
+        raise InputError("the list of transforms is empty: see `transform_graph --list_transforms`")
     return steps
 
 

@@ -7,11 +7,20 @@ namespace {
 
 // Field numbers of TensorFlow's messages.
 enum ConfigField { kIntraOpThreads = 2, kInterOpThreads = 5, kAllowSoftPlacement = 7 };
+enum JitField { kGraphOptions = 10, kOptimizerOptions = 3, kJitLevel = 5, kCpuJit = 7 };
+enum RewriterField { kRewriteOptions = 10, kRemapping = 14 };
 enum RunOptionsField { kTraceLevel = 1 };
 enum MetadataField { kStepStats = 1, kDeviceStats = 1, kNodeStats = 2 };
 enum NodeStatsField { kName = 1, kStart = 2, kDuration = 5, kOutput = 7, kLabel = 8 };
 enum OutputField { kDescription = 3, kAllocation = 4, kRequestedBytes = 1 };
-constexpr int kSoftwareTrace = 1;
+constexpr int kSoftwareTrace = 1, kJitOn = 1, kPassOff = 2;
+
+// The level alone is for GPUs, and XLA does not know the fused ops that remapping would make.
+std::string XlaConfig() {
+  const std::string jit = IntField(kJitLevel, kJitOn) + IntField(kCpuJit, true);
+  return BytesField(kGraphOptions, BytesField(kOptimizerOptions, jit) +
+                                       BytesField(kRewriteOptions, IntField(kRemapping, kPassOff)));
+}
 
 std::vector<NodeRun> ParseTrace(std::string_view metadata) {
   std::vector<NodeRun> runs;
@@ -35,7 +44,7 @@ std::vector<NodeRun> ParseTrace(std::string_view metadata) {
 
 }  // namespace
 
-Session::Session(const std::string& graph_def, int threads) {
+Session::Session(const std::string& graph_def, int threads, bool xla) {
   Status status;
   const TF_Buffer serialized = {graph_def.data(), graph_def.size(), nullptr};
   const Handle<TF_ImportGraphDefOptions, TF_DeleteImportGraphDefOptions> import_options(
@@ -46,6 +55,7 @@ Session::Session(const std::string& graph_def, int threads) {
   std::string config = IntField(kAllowSoftPlacement, true);
   if (threads > 0)
     config += IntField(kIntraOpThreads, threads) + IntField(kInterOpThreads, threads);
+  if (xla) config += XlaConfig();
   const Handle<TF_SessionOptions, TF_DeleteSessionOptions> options(TF_NewSessionOptions());
   TF_SetConfig(options.get(), config.data(), config.size(), status);
   status.Check();

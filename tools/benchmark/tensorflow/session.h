@@ -24,7 +24,7 @@ struct Request {
 
 class Session {
  public:
-  Session(const std::string& graph_def, int threads);
+  Session(const std::string& graph_def, int threads, bool xla);
   ~Session();
 
   // The node must exist.
