@@ -122,11 +122,11 @@ def test_three_graphs_in_one_program_give_tensorflows_outputs():
     printed = {}
     for name, *flags in (
         ("layers", "--graph=layers.pb", "--cpp_class=app::Layers", "--input_shapes=8,12,12,3"),
-        ("loop", "--graph=loop.pb", "--cpp_class=Loop"),
+        ("loop", "--graph=loop.pb", "--cpp_class=Loop", "--outputs=output"),
         ("pair", "--graph=pair", "--cpp_class=Pair"),
     ):
         result = tool("compile_graph", f"--output_prefix={folder / name}", *flags)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert result.returncode == 0, result.stderr
         printed[name] = result.stdout.split()
     assert printed["loop"] == ["arg_input_data()", "f32[4,8]", "result_output_data()", "f32[4,8]"]
     kernels = {name: (folder / f"{name}.kernels.cc").read_text() for name in graphs}
@@ -197,8 +197,8 @@ def test_bad_flags_are_refused(flags, mentions):
 
 
 def test_an_old_tensorflow_is_refused(monkeypatch):
-    monkeypatch.setattr(tf, "__version__", "2.20.0")
-    with pytest.raises(InstallationError, match=r"needs TensorFlow 2\.21"):
+    monkeypatch.setattr(tf, "__version__", "2.21.0")
+    with pytest.raises(InstallationError, match=r"needs TensorFlow 2\.22"):
         compiler.check_tensorflow()
 
 

@@ -24,8 +24,8 @@ _XLA_FLAGS = (
     # A cast to a narrower type must round, as it does in TensorFlow.
     "--xla_allow_excess_precision=false"
 )
-# Earlier wheels have another runtime, of other files.
-_OLDEST_TENSORFLOW = (2, 21)
+# The runtime of earlier wheels needs more of Abseil than our stand-ins give.
+_OLDEST_TENSORFLOW = (2, 22)
 _CURE = "cut it off with --inputs or --outputs"
 
 
@@ -40,8 +40,8 @@ def check_tensorflow() -> None:
     if tuple(map(int, tf.__version__.split(".")[:2])) < _OLDEST_TENSORFLOW:
         oldest = ".".join(map(str, _OLDEST_TENSORFLOW))
         raise InstallationError(
-            f"compile_graph needs TensorFlow {oldest} or later, and this is {tf.__version__}: "
-            f"run `pip install 'tensorflow>={oldest}'`"
+            f"compile_graph needs TensorFlow {oldest}, and this is {tf.__version__}: "
+            f"run `pip install 'tensorflow=={oldest}.*'`"
         )
 
 
