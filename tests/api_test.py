@@ -118,6 +118,22 @@ def test_every_form_of_a_model_loads_and_quantizes(form):
     assert decibels(expected, small(DATA)) > 30
 
 
+def test_a_sequential_model_is_not_tied_to_its_first_batch():
+    (source := keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(3)]))(DATA)
+    np.testing.assert_allclose(graphpress.load(source)(DATA[:3]), source(DATA[:3]), atol=1e-5)
+
+
+def test_a_program_in_graph_mode_can_load_keras_files():
+    (source := small_keras_model()).save("model.keras"), np.save("x.npy", DATA)
+    python("""
+import graphpress, numpy as np, tensorflow as tf
+tf.compat.v1.disable_eager_execution()
+x = np.load("x.npy")
+np.save("y.npy", graphpress.load("model.keras").quantize(x)(x))
+assert not tf.executing_eagerly()""")
+    assert decibels(np.asarray(source(DATA)), np.load("y.npy")) > 30
+
+
 def test_a_graph_and_its_checkpoint():
     with tf.Graph().as_default() as graph, v1.Session() as session:
         tf.multiply(v1.placeholder(tf.float32, [2], "x"), v1.Variable([2.0, 3.0]), name="y")
@@ -230,6 +246,7 @@ def test_an_inner_tensor_can_be_an_input_or_an_output():
         (lambda m: m.transform("fold_constant"), "fold_constants"),
         (lambda m: m.save("absent/out.pb"), "create its folder"),
         (lambda m: m.save("out.pb", "onnx"), "format='onnx'"),
+        (lambda m: m.save("out.keras"), "cannot write .keras files"),
         (lambda m: m(DATA[0]), "include the batch axis"),
         (lambda m: m(DATA, DATA), r"one array for each of \['input'\]"),
         (lambda m: m(image=DATA), r"\['image'\] by name"),

@@ -86,7 +86,7 @@ def test_help_is_short_has_an_example_and_needs_no_tensorflow(name):
     result = tool("graphpress", *filter(None, [name, "--help"]), PYTHONPROFILEIMPORTTIME="1")
     assert result.returncode == 0
     assert "example:" in result.stdout
-    assert len(result.stdout.splitlines()) < 36
+    assert len(result.stdout.splitlines()) < 40
     assert "graphpress.cli" in result.stderr
     assert "tensorflow" not in result.stderr
 

@@ -285,8 +285,8 @@ def typical_batch(spec):
         return photos(spec, 8)
     if spec["shape"][1:] == [49, 10, 1]:
         return np.load(CORPUS / "data/speech/mfcc_49x10.npz")["x"]
-    time = np.arange(spec["shape"][1], dtype=np.float32)[:, None]
-    return np.stack([0.5 * np.sin(time * step) for step in (0.06, 0.09, 0.13, 0.2)])
+    song, length = (CORPUS / "data/singing/vocadito_10.wav").read_bytes(), spec["shape"][1]
+    return tf.audio.decode_wav(song, 1).audio.numpy()[: 8 * length : 2].reshape(4, length, 1)
 
 
 def served_by_the_original(description, path, data):

@@ -284,11 +284,8 @@ def test_a_tf2_saved_model_with_loops_and_tables():
 
     tf.saved_model.save(model, "saved", serve)
     Path("words.txt").unlink()
-    with pytest.raises(
-        ValueError, match="perhaps StatefulPartitionedCall:0,StatefulPartitionedCall:1"
-    ):
-        freeze("", input_saved_model_dir="saved")
     frozen = freeze("StatefulPartitionedCall", input_saved_model_dir="saved")
+    assert freeze("", input_saved_model_dir="saved") == frozen  # The signature names them.
     assert not STATE & all_ops(frozen)
     with session(frozen) as opened:
         results = opened.run(

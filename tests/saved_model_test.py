@@ -127,10 +127,10 @@ class Tagger(tf.Module):
     """Two signatures of other inputs, a table from an asset, and an asset that each call reads."""
 
     def __init__(self):
-        Path("words.txt").write_text("cat\ndog\n"), Path("motto.txt").write_text("onward")
+        Path("animals.txt").write_text("cat\ndog\n"), Path("motto.txt").write_text("onward")
         lookup = tf.lookup
         lines = (tf.string, lookup.TextFileIndex.WHOLE_LINE, tf.int64, -1)
-        self.table = lookup.StaticHashTable(lookup.TextFileInitializer("words.txt", *lines), 2)
+        self.table = lookup.StaticHashTable(lookup.TextFileInitializer("animals.txt", *lines), 2)
         self.motto = tf.saved_model.Asset("motto.txt")
         self.vectors, self.dense = tf.Variable(Weights(1)(3, 64)), tf.Variable(Weights(2)(64, 32))
 
@@ -161,7 +161,7 @@ def test_assets_follow_the_model_when_it_moves(tagger):
     graphpress.load("small").transform("sort_by_execution_order").save("small")
     assert declared("small") == declared("tagger")
     shutil.rmtree("tagger"), Path("motto.txt").unlink(), Path("small").rename("moved")
-    assert Path("moved/assets/words.txt").read_text() == "cat\ndog\n"
+    assert Path("moved/assets/animals.txt").read_text() == "cat\ndog\n"
     assert Path("moved/assets.extra/warmup").read_text() == "requests"
     served = signatures("moved")
     for result in (served["serving_default"](words=words), graphpress.load("moved")(words)):
@@ -169,6 +169,24 @@ def test_assets_follow_the_model_when_it_moves(tagger):
         assert decibels(expected, np.asarray(result["scores"])) > 30
     result = served["vectors"](vectors=vectors)["scores"].numpy()
     assert 30 < decibels(tagger.of_vectors(vectors)["scores"].numpy(), result) < 70
+
+
+def test_two_models_in_one_process_keep_their_own_tables_and_assets(tagger):
+    graphpress.load("tagger").save("first")
+    Path("tagger/assets/animals.txt").write_text("dog\ncat\n")
+    Path("tagger/assets/motto.txt").write_text("back")
+    graphpress.load("tagger").save("second")
+    first, second = (signatures(name)["serving_default"] for name in ("first", "second"))
+    cat, dog = first(words=tf.constant(["cat"])), second(words=tf.constant(["dog"]))
+    np.testing.assert_array_equal(cat["scores"], dog["scores"])
+    assert (cat["motto"], dog["motto"]) == (b"onward", b"back")
+
+
+def test_assets_that_are_gone_are_not_left_out_in_silence(tagger):
+    model = graphpress.load("tagger")
+    shutil.rmtree("tagger")
+    with pytest.raises(graphpress.InputError, match="held the model's assets"):
+        model.save("small")
 
 
 def test_another_signature_can_be_the_main_one(tagger):

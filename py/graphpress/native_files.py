@@ -16,7 +16,9 @@ def find(name: str) -> Path:
     for folder in _FOLDERS:
         if (folder / name).is_file():
             return folder / name
-    raise InstallationError(f"{name} is not built: run `bazel build //tools/...`, or `pip install .`")
+    raise InstallationError(
+        f"{name} is not built: run `bazel build //tools/...`, or `pip install .`"
+    )
 
 
 def checkout() -> Path | None:

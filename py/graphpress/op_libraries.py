@@ -19,7 +19,9 @@ def load(file: str, folder: str = "") -> ModuleType:
     """Once for each file's name: TensorFlow refuses the same ops from a second copy."""
     with _lock:
         if file not in _loaded:
-            _loaded[file] = _open(Path(folder, file) if folder else native_files.find(f"ops/{file}"))
+            _loaded[file] = _open(
+                Path(folder, file) if folder else native_files.find(f"ops/{file}")
+            )
         return _loaded[file]
 
 

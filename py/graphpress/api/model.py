@@ -17,6 +17,7 @@ from graphpress.api.boundary import public
 from graphpress.api.function import Function
 from graphpress.describe import summary
 from graphpress.errors import InputError, nearest
+from graphpress.formats import KERAS_SUFFIXES
 from graphpress.freeze.freezing import Request, freeze_checkpoint
 from graphpress.graph.files import write_graph
 from graphpress.graph.index import Graph
@@ -39,6 +40,7 @@ PathLike = str | os.PathLike[str]
 Format = Literal["saved_model", "graph_def", "text"]
 
 _FORMATS_BY_SUFFIX: dict[str, Format] = {".pb": "graph_def", ".pbtxt": "text"}
+_FOREIGN_SUFFIXES = (*KERAS_SUFFIXES, ".onnx", ".tflite")
 _LOG = logging.getLogger("graphpress")
 
 
@@ -183,6 +185,8 @@ class Model:
     def save(self, path: PathLike, format: Format | None = None) -> None:
         """A .pb or .pbtxt file is a GraphDef, and any other path a SavedModel's folder."""
         target = Path(path).expanduser()
+        if not format and target.suffix.lower() in _FOREIGN_SUFFIXES:
+            raise InputError(f"cannot write {target.suffix} files: name a .pb file or a folder")
         match format or _FORMATS_BY_SUFFIX.get(target.suffix.lower(), "saved_model"):
             case "saved_model":
                 write_saved_model(self._contents, target)

@@ -15,7 +15,7 @@ flags.DEFINE_list("networks", "MobileNetV2,ResNet50,InceptionV3", "Keras applica
 flags.DEFINE_string("graph", "", "Your own float model, in their place.", FLAGS)
 model_flags.define(FLAGS)
 data_flags.define(FLAGS)
-flags.DEFINE_list("peers", "litert", "Any of litert, onnxruntime and openvino.", FLAGS)
+flags.DEFINE_list("peers", "litert", "Any or none of litert, onnxruntime and openvino.", FLAGS)
 flags.DEFINE_bool("engine", False, "Also time both graphs in the engine that a phone runs.", FLAGS)
 flags.DEFINE_list("threads", "1,2", "The thread counts to time.", FLAGS)
 flags.DEFINE_integer("rounds", 7, "Turns for each engine.", lower_bound=1, flag_values=FLAGS)
@@ -32,8 +32,8 @@ def _main() -> None:
     from graphpress.measure.peers import PEERS
     from graphpress.measure.trial import Trial
 
-    if not FLAGS.peers or not set(FLAGS.peers) <= PEERS.keys():
-        raise InputError(f"--peers takes one or more of {', '.join(PEERS)}, with commas")
+    if not set(FLAGS.peers) <= PEERS.keys():
+        raise InputError(f"--peers takes any of {', '.join(PEERS)}, with commas")
 
     def trial(name: str) -> Trial:
         if graph:

@@ -20,7 +20,7 @@ def define(values: flags.FlagValues, writes: bool = False) -> None:
     flags.DEFINE_string("saved_model_tags", "serve", "Which graph of a SavedModel.", values)
     if writes:
         forms = ["graph_def", "saved_model"]
-        flags.DEFINE_enum("output_format", forms[0], forms, "graph_def or saved_model.", values)
+        flags.DEFINE_enum("output_format", forms[0], forms, "A file or a folder.", values)
 
 
 def writes_saved_model(values: flags.FlagValues) -> bool:

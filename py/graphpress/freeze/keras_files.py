@@ -83,7 +83,7 @@ def trace(model: Any, origin: str) -> Traced:
             arguments = tf.keras.tree.pack_sequence_as(structure, tensors)
             return tf.keras.tree.flatten(model(arguments, training=False))
 
-    specs = (tf.TensorSpec(each.shape, each.dtype) for each in inputs)
+    specs = (tf.TensorSpec(_input_shape(model, each), each.dtype) for each in inputs)
     traced = tf.function(forward).get_concrete_function(*specs).graph
     graph, recipe = Graph(traced.as_graph_def()), Recipe(origin)
     _define_captures(graph, recipe, traced, model)
@@ -100,6 +100,14 @@ def trace(model: Any, origin: str) -> Traced:
         )
     results = getattr(model, "_outputs_struct", None)
     return Traced(graph, recipe, _by_key(structure, input_names), _by_key(results, output_names))
+
+
+def _input_shape(model: Any, tensor: Any) -> tuple[int | None, ...]:
+    """A Sequential without an Input records the size of its first batch, but takes any."""
+    is_stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
+    if isinstance(model, tf.keras.Sequential) and tensor.shape and not is_stateful:
+        return (None, *tensor.shape[1:])
+    return tuple(tensor.shape)
 
 
 def _by_key(structure: object, names: list[str]) -> dict[str, str]:

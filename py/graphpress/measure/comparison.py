@@ -42,13 +42,13 @@ def _measure(
 
     titles, summary = [peer.title for peer in models], trial.summary
     fastest = min((times[title] for title in titles if title in times), default=None)
+    rival = titles[0] if len(titles) == 1 else "fastest peer"
     assert summary.coverage
     rate = sum(summary.coverage.multiply_adds.values()) / times["8-bit"]
     return {
         **{f"{title} ms": times.get(title) for title in ("float", *titles, "8-bit", *alone)},
         "x float": times["float"] / times["8-bit"],
-        f"x {titles[0] if len(titles) == 1 else 'fastest peer'}": fastest
-        and fastest / times["8-bit"],
+        **({f"x {rival}": fastest and fastest / times["8-bit"]} if titles else {}),
         "size": summary.output_bytes / summary.input_bytes,
         "in 8 bits": summary.coverage.share_text,
         "of peak": f"{rate / (threads * peak.multiply_adds / times['peak']):.0%}",

@@ -79,7 +79,7 @@ class Contents:
 
     parts: Sequence[Part]
     tags: Sequence[str] = ("serve",)
-    folder: Path | None = None  # Of the SavedModel, whose assets stay there.
+    folder: Path | None = None  # Of the SavedModel, if it has assets. They stay there.
     scratch: object = None  # Keeps a temporary folder alive.
 
     @property

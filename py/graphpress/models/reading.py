@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.python.eager import context
 
 from graphpress import formats
 from graphpress.errors import InputError, nearest
@@ -41,6 +42,12 @@ def split_names(names: str | Sequence[str]) -> list[str]:
 
 
 def read_model(source: object, choice: Choice) -> Contents:
+    # Keras gives its weights only eagerly, and the caller may be building a graph.
+    with context.eager_mode():
+        return _read(source, choice)
+
+
+def _read(source: object, choice: Choice) -> Contents:
     if isinstance(source, str | os.PathLike):
         return _read_path(Path(source).expanduser(), choice)
     if isinstance(source, tf.Graph):
@@ -92,7 +99,8 @@ def _read_saved_model(path: Path, choice: Choice) -> Contents:
     signatures = {name: Signature.of(each) for name, each in definitions.items()}
     signatures = _chosen(signatures, str(folder), choice)
     frozen = freezing.freeze_meta_graph(meta_graph, folder.resolve(), _request(signatures))
-    return Contents(_parts(frozen, signatures, choice), choice.tags, folder.resolve())
+    with_assets = folder.resolve() if any(folder.glob("assets*/*")) else None
+    return Contents(_parts(frozen, signatures, choice), choice.tags, with_assets)
 
 
 def _read_through_export(source: Any, choice: Choice) -> Contents:

@@ -32,6 +32,8 @@ def check_saved_model_writable(path: Path) -> None:
 
 
 def write_saved_model(contents: Contents, path: Path) -> None:
+    if contents.folder and not contents.folder.is_dir():
+        raise InputError(f"{contents.folder} held the model's assets, and is gone: put it back")
     saved = SavedModel(saved_model_schema_version=1)
     _fill(saved.meta_graphs.add(), contents)
     try:
@@ -104,7 +106,9 @@ def _bind_assets(graph: Graph, meta_graph: MetaGraphDef, assets: Path) -> None:
         filename = tensor.string_val[0].removeprefix(prefix)
         path = graph.put_constant(f"{node.name}/filename", filename, tf.string)
         name, text = graph.free_name(f"{node.name}/path"), {"dtype": tf.string}
-        graph.put(make_node("VarHandleOp", name, shape=tf.TensorShape([]), shared_name=name, **text))
+        graph.put(
+            make_node("VarHandleOp", name, shape=tf.TensorShape([]), shared_name=name, **text)
+        )
         assign = make_node("AssignVariableOp", graph.free_name(f"{name}/set"), [name, path], **text)
         assignments.append(f"^{graph.put(assign)}")
         graph.put(make_node("ReadVariableOp", node.name, [name, *node.input], **text))

@@ -39,7 +39,10 @@ class Signature:
         definition = copy.deepcopy(self.definition) or SignatureDef(
             method_name="tensorflow/serving/predict"
         )
-        for infos, tensors in ((definition.inputs, self.inputs), (definition.outputs, self.outputs)):
+        for infos, tensors in (
+            (definition.inputs, self.inputs),
+            (definition.outputs, self.outputs),
+        ):
             for key, tensor in () if self.definition else tensors.items():
                 shape = specs[tensor].shape
                 infos[key].tensor_shape.unknown_rank = shape is None
