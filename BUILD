@@ -2,6 +2,9 @@ exports_files(["pyproject.toml"])
 
 filegroup(
     name = "manual",
-    srcs = ["README.md"] + glob(["docs/*.md"]),
+    srcs = ["README.md"] + glob([
+        "docs/*.md",
+        "examples/*.py",
+    ]),
     visibility = ["//tests:__pkg__"],
 )

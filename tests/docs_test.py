@@ -1,19 +1,64 @@
 """The manual's Python examples run."""
 
-from support import build, decibels, examples, inputs, quantize, run, save, small_network
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+from support import (
+    DATA,
+    ROOT,
+    build,
+    decibels,
+    examples,
+    inputs,
+    ops,
+    run,
+    shell,
+    small_keras_model,
+    small_network,
+)
 
 
-def test_the_readme_runs_a_quantized_graph():
-    network, images = build(small_network), inputs(2, 12, 12, 3)
-    save(quantize(network, images)[0], "int8.pb")
-    names = {"images": images}
-    exec(examples("README.md").replace("logits:0", "output:0"), names)
-    assert decibels(run(network, images), names["logits"]) > 30
+def test_the_readme_goes_from_keras_to_a_callable_in_five_lines():
+    code = examples("README.md")
+    assert len([line for line in code.splitlines() if line]) == 5
+    exec(code, names := {})
+    assert ops(names["fast"].graph_def)["Int8Region"] == 1
+    assert decibels(np.asarray(names["model"](names["samples"][:1])), names["logits"]) > 30
+
+
+def test_the_python_page():
+    (model := small_keras_model()).save("model.keras")
+    exec(examples("docs/python.md"), names := {"samples": DATA})
+    assert decibels(np.asarray(model(DATA)), names["scores"]) > 30
+
+
+def test_the_saved_model_page():
+    (model := small_keras_model()).export("model", verbose=False)
+    np.savez("samples.npz", image=DATA)
+    result = shell(examples("docs/saved_models.md", "sh"))
+    assert result.returncode == 0, result.stderr
+    exec(examples("docs/saved_models.md"), names := {"images": DATA})
+    assert decibels(np.asarray(model(DATA)), names["outputs"]["output_0"].numpy()) > 30
+
+
+def test_the_notebook(capsys):
+    names = runpy.run_path(str(ROOT / "examples/notebook.py"))
+    printed = capsys.readouterr().out
+    sizes = {path.stem: path.stat().st_size for path in Path().glob("*.pb")}
+    assert len(sizes) == printed.count("Op types used:") == 8
+    for name, size in sizes.items():
+        assert f"{size:,} bytes" in printed and "<svg" in Path(f"{name}.svg").read_text()
+    assert sizes["linear_stripped"] < sizes["linear_frozen"]
+    assert sizes["frozen"] > sizes["batch_norms_folded"] > 3 * max(sizes["weights"], sizes["int8"])
+    np.testing.assert_allclose(names["linear"]([0, 10]), [2, 32], rtol=1e-4)
+    assert np.mean(names["int8"](names["images"]).argmax(1) == names["labels"]) > 0.95
 
 
 def test_the_ops_page_calls_layers(capsys):
     exec(examples("docs/ops.md"), {})
-    assert capsys.readouterr().out == "(1, 4, 4, 16)\n"
+    assert capsys.readouterr().out == "(1, 4, 4, 16) True\n"
 
 
 def test_the_pipeline_pages_examples():
