@@ -88,7 +88,8 @@ folded.draw()
 
 # %%
 weights = show("weights", folded.transform("quantize_weights"))
-int8 = show("int8", folded.quantize(stripes(64)[0]))
+int8 = folded.quantize(stripes(64)[0])
+show("int8", int8)
 print(int8.result)
 
 images, labels = stripes(200)

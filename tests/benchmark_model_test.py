@@ -192,6 +192,7 @@ def test_benchmark_entries_land_where_bazel_run_was_typed(tmp_path):
         ("--graph=empty.pb", ["empty.pb", "empty"]),
         ("--graph=cut.pb", ["cut.pb", "truncated"]),
         ("--graph=model", ["model", "SavedModel"]),
+        ("--graph=model.keras", ["model.keras", "graphpress benchmark_model"]),
         ("--graph=any_size.pb", ["'input'", "--input_layer_shape"]),
         ("--output_layer=outptu", ["'outptu'", "nearest are 'output'"]),
         ("--output_layer=output:1", ["no such output"]),

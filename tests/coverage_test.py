@@ -193,6 +193,7 @@ BLOCKS = {
     "bilinear": lambda x, w: tf.image.resize(x, [15, 9]),
     "doubled": doubled,
     "repeated": lambda x, w: tf.repeat(tf.repeat(x, 2, 1), 2, 2),
+    "tiled": lambda x, w: tf.tile(x, [1, 2, 1, 2]),
     "depth to space": lambda x, w: tf.nn.depth_to_space(w.conv(x, 16), 2),
     "slices": lambda x, w: tf.slice(x[:, 1:, :, ::2], [0, 0, 1, 0], [-1, -1, -1, -1]),
     "uneven split": lambda x, w: tf.concat(tf.split(w.conv(x, 8), [3, 5], 3)[::-1], 3),

@@ -97,8 +97,16 @@ def test_each_rewriting_tool_writes_a_saved_model(exported, command):
 
 def test_a_keras_file_becomes_a_graph_def(exported):
     flags = ["--output=int8.pb", "--mode=eightbit", "--calibration_data=data.npz"]
-    succeed("quantize_graph", "--input=model.keras", *flags)
+    result = tool("quantize_graph", "--input=model.keras", *flags)
+    assert "feed {'image': 'image:0'} and fetch {'scores': 'scores:0'}" in result.stderr
     assert decibels(exported, run(load("int8.pb"), {"image": DATA}, "scores")) > 30
+
+
+def test_a_refusal_is_one_line_after_a_model_was_frozen(exported):
+    np.save("wide.npy", np.zeros((2, 12, 13, 3), np.float32))
+    flags = ["--output=out.pb", "--mode=eightbit", "--calibration_data=wide.npy"]
+    assert_refused(tool("quantize_graph", "--input=model", *flags), "wide.npy")
+    assert_refused(tool("quantize_graph", "--input=modle.h5", *flags), "does not exist", "Keras")
 
 
 def test_the_tools_that_only_read_take_whole_models(exported):
@@ -108,7 +116,8 @@ def test_the_tools_that_only_read_take_whole_models(exported):
     assert "Int8Region" in Path("small.dot").read_text()
     assert succeed("compare_graphs", "model", "model/saved_model.pb") == "Graphs are equal.\n"
     assert "same top class" in succeed("compare_graphs", "small", "model", "--data=data.npz")
-    for path, op in (("small", "Int8Conv2D"), ("model.keras", "Conv2D")):
+    Path("small").rename("saved_model")  # As many are named.
+    for path, op in (("saved_model", "Int8Conv2D"), ("model.keras", "Conv2D")):
         result = tool("graphpress", "benchmark_model", f"--graph={path}", "--max_num_runs=2")
         assert result.returncode == 0 and op in result.stderr, result.stderr
 

@@ -33,6 +33,7 @@ def test_each_row_has_its_graphs_nodes_size_and_error():
         assert int(rows[name]["bytes"].replace(",", "")) == pytest.approx(
             graph_def.ByteSize(), abs=2
         )
+    assert rows["XLA"]["bytes"] == rows["optimised"]["bytes"]
     errors = {name: float(row["relative error"]) for name, row in rows.items()}
     expected = run(NETWORK, DATA)
     error = np.linalg.norm(run(int8, DATA) - expected) / np.linalg.norm(expected)

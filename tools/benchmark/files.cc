@@ -28,6 +28,9 @@ std::string ReadGraph(const std::string& path) {
   Require(fs::path(path).filename() != "saved_model.pb" &&
               !fs::exists(fs::path(path) / "saved_model.pb"),
           path, " is a SavedModel, not a GraphDef: give it to `graphpress benchmark_model`");
+  const fs::path suffix = fs::path(path).extension();
+  Require(suffix != ".keras" && suffix != ".h5" && suffix != ".hdf5", path,
+          " is a Keras file, not a GraphDef: give it to `graphpress benchmark_model`");
   Require(fs::is_regular_file(path), path, fs::exists(path) ? " is not a file" : " does not exist",
           ": give the path of a frozen GraphDef as --graph");
   const uintmax_t size = fs::file_size(path);

@@ -3,7 +3,7 @@ py_library(
     srcs = glob(["*.py"]),
     data = ["runtime.cc"] + glob(["abseil/**"]),
     visibility = ["//py/graphpress/cli:__pkg__"],
-    deps = ["//py/graphpress"],
+    deps = ["//py/graphpress/models"],
 )
 
 # With a prefix, these are searched before the wheel's headers of the same names.

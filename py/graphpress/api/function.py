@@ -56,10 +56,11 @@ class Function:
 
     def _in_order(self, arrays: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """As with Keras, several inputs may also come in one dict or list."""
-        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            arrays, named = (), {**arrays[0], **named}
-        elif len(arrays) == 1 and not named and isinstance(arrays[0], list | tuple):
-            arrays = tuple(arrays[0])
+        only = arrays[0] if len(arrays) == 1 else None
+        if isinstance(only, Mapping):
+            arrays, named = (), {**only, **named}
+        elif isinstance(only, list | tuple) and not named:
+            arrays = tuple(only)
         rest = list(self.inputs)[len(arrays) :]
         if len(arrays) > len(self.inputs) or set(named) != set(rest):
             given = f"{len(arrays)} by position and {list(named)} by name"

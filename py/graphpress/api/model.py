@@ -192,6 +192,8 @@ class Model:
                 write_saved_model(self._contents, target)
             case "graph_def" | "text" as form:
                 write_graph(self._contents.main.graph_def, target, as_text=form == "text")
+                if self._contents.main.signatures:  # The file has no place for its keys.
+                    _LOG.info(f"In {target}, feed {self.inputs} and fetch {self.outputs}")
                 if lost := [name for part in self._contents.parts[1:] for name in part.signatures]:
                     _LOG.warning(f"{target} lacks the signatures {lost}: a SavedModel keeps them")
             case _:

@@ -43,7 +43,7 @@ def _run_on_whole_model(command: list[str], path: Path) -> int:
 
     part = read_main_part(path)
     with tempfile.TemporaryDirectory(prefix="graphpress-") as folder:
-        write_graph(part.graph_def, frozen := Path(folder, f"{path.resolve().stem}.pb"))
+        write_graph(part.graph_def, frozen := Path(folder, f"frozen_{path.resolve().stem}.pb"))
         outputs = f"--output_layer={','.join(part.outputs)}"
         words = [command[0], outputs, *command[1:], f"--graph={frozen}"]
         return subprocess.run(words, env=environment).returncode

@@ -3,6 +3,8 @@
 example: compare_variants --graph=model.keras --calibration_data=samples.npz
 """
 
+import logging
+
 from absl import flags
 
 from graphpress.cli import data_flags, model_flags
@@ -25,6 +27,7 @@ def _main() -> None:
     from graphpress.measure.variants import compare_variants
 
     tf.config.threading.set_intra_op_parallelism_threads(FLAGS.num_threads)
+    logging.getLogger("graphpress").setLevel(logging.WARNING)  # The table tells of each step.
     job, samples = data_flags.read_job(FLAGS, graph)
     print(compare_variants(job, samples, FLAGS.num_threads, FLAGS.rounds))
 

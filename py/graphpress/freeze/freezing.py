@@ -32,6 +32,7 @@ class Request:
     allowed: Collection[str] = ()  # Empty allows every variable.
     denied: Collection[str] = ()
     inputs: Sequence[str] = ()  # They stay, even if no output needs them.
+    log_level: int = logging.INFO  # Of the line that says what was frozen.
 
 
 def freeze_checkpoint(
@@ -129,15 +130,16 @@ def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Req
         clear_saved_shapes(graph, node)
     for node in (n for f in graph.functions.values() for n in f.node_def if request.clear_devices):
         node.device = ""
-    _report(edit, len(state.values), len(state.tables))
+    _report(edit, len(state.values), len(state.tables), request.log_level)
     return graph.to_graph_def()
 
 
-def _report(edit: Edit, variables: int, tables: int) -> None:
+def _report(edit: Edit, variables: int, tables: int, level: int) -> None:
     inputs = ",".join(node.name for node in edit.graph.placeholders()) or "none"
-    _LOG.info(
+    _LOG.log(
+        level,
         f"Froze {variables} variables and {tables} tables into {len(edit.graph.nodes):,} nodes; "
-        f"inputs: {inputs}; outputs: {','.join(edit.outputs)}"
+        f"inputs: {inputs}; outputs: {','.join(edit.outputs)}",
     )
     for note in edit.take_notes():
         _LOG.warning(note)

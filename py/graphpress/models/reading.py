@@ -1,6 +1,7 @@
 """Reads a model of any form that we know, from a path or from memory."""
 
 import copy
+import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -65,14 +66,16 @@ def read_main_part(path: Path, outputs: Sequence[str] = ()) -> Part:
 
 
 def _read_path(path: Path, choice: Choice) -> Contents:
+    if not path.exists() and not formats.is_checkpoint(path):
+        raise InputError(f"{path} does not exist: give a GraphDef, a SavedModel or a Keras file")
     if formats.is_saved_model(path):
         return _read_saved_model(path, choice)
-    if formats.is_keras(path) and path.exists():
+    if formats.is_keras(path):
         return _read_keras(keras_files.load(path), str(path), choice)
     if formats.is_checkpoint(path):
         prefix = sources.checkpoint_prefix(str(path))
         meta_graph = read_message(Path(f"{prefix}.meta"), MetaGraphDef)
-        request = freezing.Request(choice.outputs)
+        request = freezing.Request(choice.outputs, log_level=logging.DEBUG)
         frozen = freezing.freeze_checkpoint(
             meta_graph.graph_def, meta_graph.saver_def, prefix, request
         )
@@ -153,7 +156,7 @@ def _keyed(names: Sequence[str], known: Mapping[str, str]) -> dict[str, str]:
 def _request(signatures: Mapping[str, Signature]) -> freezing.Request:
     inputs = [tensor for each in signatures.values() for tensor in each.inputs.values()]
     outputs = [tensor for each in signatures.values() for tensor in each.outputs.values()]
-    return freezing.Request(outputs, inputs=inputs)
+    return freezing.Request(outputs, inputs=inputs, log_level=logging.DEBUG)
 
 
 def _parts(frozen: GraphDef, signatures: Mapping[str, Signature], choice: Choice) -> list[Part]:
