@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from graphpress.errors import InputError
@@ -34,19 +34,27 @@ def _check_parent(path: Path) -> None:
 
 def write_file(pieces: Iterable[bytes], path: Path) -> None:
     """Writes the whole file or, on any failure, leaves what was there."""
-    check_writable(path)
-    target = path.resolve()
-    partial = _hidden_sibling(target)
+    write_files({path: pieces})
+
+
+def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
+    """None takes its place until all are on the disk."""
+    partials = {}
     try:
-        with partial.open("wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        for path, pieces in contents.items():
+            check_writable(path)
+            partials[path] = _hidden_sibling(path.resolve())
+            with partials[path].open("wb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+        for path, partial in partials.items():
+            partial.replace(path.resolve())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -1,15 +1,12 @@
 """Writes the files of a compiled graph: all of them, or none."""
 
-import contextlib
 import os
-import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphpress.aot import linking
 from graphpress.errors import InputError
-from graphpress.output_files import check_writable
+from graphpress.output_files import check_writable, write_files
 
 if TYPE_CHECKING:
     from graphpress.aot.compiler import Compiled
@@ -30,35 +27,16 @@ def check_prefix(prefix: str) -> None:
 def write(compiled: "Compiled", prefix: Path, target_cpu: str) -> None:
     header, code, weights, kernels, flags = _paths(prefix.absolute())
     arguments = linking.response_file([code, weights, kernels], header.parent, target_cpu)
-    _write_together(
+    write_files(  # Together, because new code with old weights would link.
         {
-            header: compiled.header.encode(),
-            code: compiled.code,
-            weights: compiled.weights,
-            kernels: linking.kernels_source(compiled.header).encode(),
-            flags: os.fsencode(arguments),
+            header: [compiled.header.encode()],
+            code: [compiled.code],
+            weights: [compiled.weights],
+            kernels: [linking.kernels_source(compiled.header).encode()],
+            flags: [os.fsencode(arguments)],
         }
     )
 
 
 def _paths(prefix: Path) -> list[Path]:
     return [prefix.with_name(prefix.name + suffix) for suffix in _SUFFIXES]
-
-
-def _write_together(contents: Mapping[Path, bytes]) -> None:
-    """None takes its place until all are on the disk: new code with old weights would link."""
-    with contextlib.ExitStack() as stack:
-        drafts = {}
-        for path, data in contents.items():
-            target = path.resolve()
-            try:
-                scratch = tempfile.TemporaryDirectory(prefix=".graphpress-", dir=target.parent)
-                drafts[target] = Path(stack.enter_context(scratch), target.name)
-                with drafts[target].open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-            except OSError as error:
-                raise InputError(f"cannot write {path}: {error.strerror}") from None
-        for target, draft in drafts.items():
-            draft.replace(target)

@@ -92,9 +92,7 @@ def _input_specs(graph: Graph, tensors: Iterable[str]) -> dict[str, TensorSpec]:
     specs, inferred = {}, None
     for tensor in tensors:
         if (node := graph[tensor]).op in FEEDABLE:
-            shape = tf.TensorShape(attribute(node, "shape"))
-            if shape.rank == 0 and graph.versions.producer < 22:  # Then, [] stood for any shape.
-                shape = tf.TensorShape(None)
+            shape = graph.declared_shape(tensor)
             specs[tensor] = TensorSpec.of(tf.TensorSpec(shape, attribute(node, "dtype")))
             continue
         inferred = inferred or known_specs(graph)

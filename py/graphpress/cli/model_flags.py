@@ -41,8 +41,7 @@ def read_contents(
     choice = Choice(*ends, values.signature or None, tags, writes_saved_model(values))
     contents = read_model(source, choice)
     if required and not contents.main.outputs:
-        guesses = ",".join(contents.main.graph().likely_outputs()[:5])
-        raise InputError(f"{required} is required; perhaps {guesses}")
+        raise contents.main.graph().missing_outputs(required)
     return contents
 
 

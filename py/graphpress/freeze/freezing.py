@@ -84,8 +84,7 @@ def freeze_traced(traced: keras_files.Traced, request: Request) -> GraphDef:
 def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request) -> GraphDef:
     outputs = graph.tensors(request.outputs, "--output_node_names")
     if not outputs:
-        guesses = ",".join(graph.likely_outputs()[:5])
-        raise InputError(f"--output_node_names is required; perhaps {guesses}")
+        raise graph.missing_outputs("--output_node_names")
     allowed, denied = set(map(node_name, request.allowed)), set(map(node_name, request.denied))
     variables = [node.name for node in graph.nodes.values() if node.op in VARIABLES]
     for name in sorted((allowed | denied).difference(variables)):

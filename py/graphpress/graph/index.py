@@ -13,6 +13,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.errors import InputError, nearest
 from graphpress.graph.nodes import (
     PLACEHOLDERS,
+    attribute,
     constant_value,
     make_constant,
     node_name,
@@ -135,6 +136,14 @@ class Graph:
             for name, node in self.nodes.items()
             if name not in readers and node.op not in ("Const", "Assign", "NoOp", "Placeholder")
         ]
+
+    def missing_outputs(self, flag: str) -> InputError:
+        return InputError(f"{flag} is required; perhaps {','.join(self.likely_outputs()[:5])}")
+
+    def declared_shape(self, placeholder: str) -> tf.TensorShape:
+        shape = tf.TensorShape(attribute(self[placeholder], "shape"))
+        # Before version 22, [] stood for any shape.
+        return tf.TensorShape(None) if shape.rank == 0 and self.versions.producer < 22 else shape
 
     def ancestors(self, roots: Iterable[str], feeds: Collection[str] = ()) -> set[str]:
         """The nodes that run to compute `roots` when the tensors `feeds` are given."""

@@ -47,8 +47,7 @@ class Job:
         self.graph = Graph(graph_def)
         self.outputs = self.graph.tensors(outputs, "--output_node_names")
         if not self.outputs:
-            guesses = ",".join(self.graph.likely_outputs()[:5])
-            raise InputError(f"--output_node_names is required; perhaps {guesses}")
+            raise self.graph.missing_outputs("--output_node_names")
         self.graph.prune(self.outputs)
         clear_annotations(self.graph, self.graph.nodes.values())
         for node in self.graph.nodes.values():

@@ -33,9 +33,7 @@ def optimize(
         graph.tensors(outputs, "--output_names"),
     )
     if not outputs:
-        raise InputError(
-            f"--output_names is required; perhaps {','.join(graph.likely_outputs()[:5])}"
-        )
+        raise graph.missing_outputs("--output_names")
     types = dict(zip(map(node_name, inputs), _types(type_enums, len(inputs)), strict=True))
 
     def strip(edit: Edit) -> None:

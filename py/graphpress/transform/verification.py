@@ -126,9 +126,8 @@ class Verifier:
             if graph[name].op in FEEDABLE:
                 declared = self._original[first_name]
                 declared = declared if declared.op in FEEDABLE else graph[name]
-                shape = tf.TensorShape(attribute(graph[name], "shape"))
-                is_open = shape.rank is None or (not shape.rank and graph.versions.producer < 22)
-                sizes = None if is_open else tuple(shape.as_list())
+                shape = graph.declared_shape(name)
+                sizes = None if shape.rank is None else tuple(shape.as_list())
                 specs[first_name] = TensorSpec(attribute(declared, "dtype"), sizes)
             elif name in inferred:
                 specs[first_name] = inferred[name]
