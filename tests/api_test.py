@@ -219,12 +219,52 @@ def test_a_callable_bypasses_session_run_and_serves_threads(monkeypatch):
         assert [each.tolist() for each in pool.map(function, batches)] == expected
 
 
-def test_results_are_not_overwritten_by_later_calls():
-    echo = graphpress.load(build(lambda x, w: x, [3]))
-    first = echo(given := np.float32([1, 2, 3]))
+def past_a_cache_line(values, offset):
+    """TensorFlow reads an array in place if it starts at one, and copies it if not."""
+    values = np.float32(values)
+    space = np.empty(values.nbytes + 128, np.uint8)
+    start = -space.ctypes.data % 64 + offset
+    array = space[start : start + values.nbytes].view(np.float32)
+    array[:] = values
+    return array
+
+
+@pytest.mark.parametrize("offset", [0, 16])
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (lambda x, w: x, [-1, 2, 3, 4]),
+        (lambda x, w: tf.reshape(x, [2, 2]), [[-1, 2], [3, 4]]),
+        (lambda x, w: tf.nn.relu(x), [0, 2, 3, 4]),
+    ],
+)
+def test_a_result_and_its_input_are_apart(body, expected, offset):
+    given = past_a_cache_line([-1, 2, 3, 4], offset)
+    result = graphpress.load(build(body, [4]))(given)
+    assert given.tolist() == [-1, 2, 3, 4]
     given[:] = 0
-    echo(given)
-    assert first.tolist() == [1, 2, 3]
+    assert result.tolist() == expected
+
+
+def test_editing_a_result_changes_neither_the_model_nor_another_result():
+    def body(x, w):
+        anchors = tf.constant([1.0, 2.0])
+        return anchors, (moved := x + anchors), moved
+
+    model = graphpress.load(build(body, [2]))
+    for _ in range(2):
+        anchors, moved, twin = model([10, 20]).values()
+        assert (anchors.tolist(), moved.tolist()) == ([1, 2], [11, 22])
+        anchors[:] = moved[:] = 0
+        assert twin.tolist() == [11, 22]
+
+
+def test_results_may_be_scalars_or_text():
+    def body(x, w):
+        return tf.reduce_sum(x), tf.as_string(x), tf.as_string(x[0])
+
+    total, words, word = graphpress.load(build(body, [2], dtype=tf.int32))([3, 4]).values()
+    assert (total, words.tolist(), word) == (7, [b"3", b"4"], b"3")
 
 
 def test_an_inner_tensor_can_be_an_input_or_an_output():

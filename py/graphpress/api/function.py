@@ -52,6 +52,8 @@ class Function:
             shapes = ", ".join(str(list(value.shape)) for value in values)
             with in_one_line(f"the graph does not run on inputs of shape {shapes}"):
                 raise
+        # TensorFlow's array may be the input itself, another output, or a constant of the graph.
+        results = [each.copy() if type(each) is np.ndarray else each for each in results]
         return results[0] if len(results) == 1 else dict(zip(self.outputs, results, strict=True))
 
     def _in_order(self, arrays: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
