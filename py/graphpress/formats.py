@@ -19,6 +19,11 @@ def is_keras(path: Path) -> bool:
     return path.suffix.lower() in KERAS_SUFFIXES and not is_saved_model(path)
 
 
+def is_whole_model(path: Path) -> bool:
+    """It brings its weights and its signatures."""
+    return is_saved_model(path) or is_keras(path)
+
+
 def is_checkpoint(path: Path) -> bool:
     """With its graph: a .meta file, the prefix of one, or a folder that holds one."""
     if path.is_dir():

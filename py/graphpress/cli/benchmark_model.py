@@ -28,7 +28,7 @@ def run() -> None:
 
             return benchmark_on_device(sys.argv[1:], load_tensorflow)
         command = [str(native_files.find("benchmark_model")), *sys.argv[1:]]
-        if flags.get("--graph") and (formats.is_saved_model(graph) or formats.is_keras(graph)):
+        if flags.get("--graph") and formats.is_whole_model(graph):
             sys.exit(_run_on_whole_model(command, graph))
         os.execve(command[0], command, native_files.tensorflow_environment())
 

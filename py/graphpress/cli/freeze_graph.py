@@ -55,7 +55,7 @@ def _freeze_with_signatures() -> None:
             raise InputError(f"--{name} keeps variables: leave out --signature and --output_format")
     model_flags.check_target(FLAGS, target := required_path(FLAGS, "output_graph"))
     path = optional_path(FLAGS, "input_saved_model_dir") or optional_path(FLAGS, "input_graph")
-    is_whole = path and (formats.is_saved_model(path) or formats.is_keras(path))
+    is_whole = path and formats.is_whole_model(path)
     source = path if is_whole else _freeze_as_the_original(output_graph=None)
     model_flags.read(FLAGS, source, (), FLAGS.output_node_names).save(target, FLAGS.output_format)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -60,9 +61,15 @@ def in_one_line(what_failed: str) -> Iterator[None]:
         raise InputError(f"{what_failed}: {cause[:400]}") from None
 
 
-def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:
-    if any(map(is_int8, graph_def.node)):
+def load_needed_ops(graph_def: GraphDef) -> None:
+    """So that no result depends on whether the caller has loaded them."""
+    bodies = (function.node_def for function in graph_def.library.function)
+    if any(map(is_int8, itertools.chain(graph_def.node, *bodies))):
         graphpress.load_ops()
+
+
+def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:
+    load_needed_ops(graph_def)
     # Saving a graph again raises its version, perhaps past the removal of an op that still runs.
     definitions = filter(None, map(op_def_registry.get, {node.op for node in graph_def.node}))
     removals = [each.deprecation.version for each in definitions if each.deprecation.version]

@@ -1,15 +1,12 @@
 """Checks on arguments. Each error is ours, and also of the type that existing callers catch."""
 
-import itertools
 from collections.abc import Mapping
 
 from google.protobuf import message, text_format
-from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-import graphpress
 from graphpress.errors import InputError, nearest
-from graphpress.graph.nodes import is_int8, node_name
+from graphpress.graph.nodes import node_name
 
 
 class InputAssertionError(InputError, AssertionError):
@@ -36,10 +33,3 @@ def find_node(name: str, nodes: Mapping[str, NodeDef]) -> NodeDef:
     if node_name(name) not in nodes:
         raise InputKeyError(no_such_node(name, nodes))
     return nodes[node_name(name)]
-
-
-def load_needed_ops(graph_def: GraphDef) -> None:
-    """So that no result depends on whether the caller has loaded them."""
-    bodies = (function.node_def for function in graph_def.library.function)
-    if any(map(is_int8, itertools.chain(graph_def.node, *bodies))):
-        graphpress.load_ops()

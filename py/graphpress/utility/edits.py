@@ -12,13 +12,9 @@ from graphpress.errors import InputError
 from graphpress.graph.control_flow import ENTER, EXIT
 from graphpress.graph.index import NEXT_ITERATION, Graph, renamed
 from graphpress.graph.nodes import FEEDABLE, attribute, is_stateful, node_name
+from graphpress.graph.session import load_needed_ops
 from graphpress.graph.signatures import REFERENCE, input_types
-from graphpress.utility.checks import (
-    InputAssertionError,
-    InputKeyError,
-    load_needed_ops,
-    no_such_node,
-)
+from graphpress.utility.checks import InputAssertionError, InputKeyError, no_such_node
 from graphpress.utility.queries import CONSTANTS
 
 _LOG = logging.getLogger("graphpress")

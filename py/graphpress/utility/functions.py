@@ -11,9 +11,8 @@ from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import PLACEHOLDERS, make_node, node_name, tensor_name
-from graphpress.graph.session import in_one_line
+from graphpress.graph.session import in_one_line, load_needed_ops
 from graphpress.rewrite.functions import inline_calls
-from graphpress.utility.checks import load_needed_ops
 
 Function: TypeAlias = tf.types.experimental.ConcreteFunction
 

@@ -19,8 +19,9 @@ from graphpress.graph.nodes import (
     node_name,
     tensor_name,
 )
+from graphpress.graph.session import load_needed_ops
 from graphpress.graph.signatures import input_named
-from graphpress.utility.checks import find_node, load_needed_ops
+from graphpress.utility.checks import find_node
 
 CONSTANTS = ("Const", "HostConst")
 _STORED = (*CONSTANTS, "Variable", "VariableV2")

@@ -16,14 +16,14 @@ from graphpress.freeze.variables import replace_variables
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import make_constant, node_name, tensor_name
-from graphpress.graph.session import in_one_line
+from graphpress.graph.session import in_one_line, load_needed_ops
 from graphpress.models.saved_model import check_saved_model_writable
 from graphpress.models.signature import DEFAULT
 from graphpress.output_files import writing_folder
 from graphpress.rewrite.bypass import remove_nodes
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_without_growth
-from graphpress.utility.checks import InputAssertionError, InputKeyError, load_needed_ops
+from graphpress.utility.checks import InputAssertionError, InputKeyError
 from graphpress.utility.files import PathLike
 from graphpress.utility.functions import (
     Function,
