@@ -4,6 +4,7 @@ py_library(
     srcs = [
         "conftest.py",
         "float_graphs.py",
+        "grammar_properties.py",
         "support.py",
     ],
     data = glob(["fixtures/**"]) + [

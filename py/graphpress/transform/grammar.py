@@ -16,6 +16,9 @@ _ARGUMENT = re.compile(
     rf"""(\w+){_SPACE}={_SPACE}(?:"([^"]*)"|'([^']*)'|([^\s,()"'\\]+)){_SPACE},?{_SPACE}"""
 )
 _GAP = re.compile(_SPACE)
+# No path or command holds a NUL, and no graph the surrogate that stands for a byte outside UTF-8.
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
+_LONGEST_ECHO = 60
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,15 @@ class Step:
 
 
 def parse(text: str) -> list[Step]:
+    if stray := _NOT_TEXT.search(text):
+        raise InputError(f"expected UTF-8 text at {_excerpt(text, stray.start())}: type it again")
     steps = []
     position = _skip_gap(text, 0)
     while position < len(text):
         head = _NAME.match(text, position)
         if not head:
             raise InputError(f"expected a transform's name at {_excerpt(text, position)}")
-        name, position = head[1], head.end()
+        name, position = _shortened(head[1]), head.end()
         if name not in TRANSFORMS:
             raise InputError(
                 f"Transform '{name}' not recognized. The nearest are {nearest(name, TRANSFORMS)}; "
@@ -64,9 +69,13 @@ def _excerpt(text: str, position: int) -> str:
     return repr(text[position : position + 30]) if position < len(text) else "the end"
 
 
+def _shortened(word: str) -> str:
+    return word[:_LONGEST_ECHO] + "..." * (len(word) > _LONGEST_ECHO)
+
+
 def _step(transform: Transform, given: dict[str, list[str]]) -> Step:
     declared = {each.name: each for each in (*transform.arguments, IGNORE_ERRORS)}
-    for unknown in (key for key in given if key not in declared):
+    for unknown in (_shortened(key) for key in given if key not in declared):
         raise InputError(
             f"{transform.name} has no argument {unknown!r}; "
             f"the nearest are {nearest(unknown, declared)}"
@@ -88,6 +97,6 @@ def _value(transform: Transform, argument: Argument, texts: list[str]) -> Any:
         except (ValueError, KeyError):
             raise InputError(
                 f"{transform.name}: {argument.name} must be {argument.kind.description}, "
-                f"not {text!r}"
+                f"not {_shortened(text)!r}"
             ) from None
     return values if argument.repeated else next(iter(values), None)
