@@ -32,7 +32,7 @@ def refusing_malformed_nodes() -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         cause = " ".join(repr(error).split())[:200]
         raise InputError(
             f"the graph seems to have a malformed node ({cause}): export it again"

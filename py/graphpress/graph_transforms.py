@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import within_limits
 from graphpress.transform.grammar import parse
 from graphpress.transform.runner import Checking, run_steps
 
@@ -25,5 +26,6 @@ def TransformGraph(
     )
     inputs, outputs = (",".join(names).split(",") for names in (inputs, outputs))
     steps = parse(" ".join(transforms))
-    edit = run_steps(Graph(input_graph_def), inputs, outputs, steps, Checking(verify))
+    graph = Graph(within_limits(input_graph_def))
+    edit = run_steps(graph, inputs, outputs, steps, Checking(verify))
     return edit.graph.to_graph_def()

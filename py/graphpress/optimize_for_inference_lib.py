@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import within_limits
 from graphpress.transform.inference import optimize
 from graphpress.transform.runner import Checking
 
@@ -34,7 +35,7 @@ def optimize_for_inference(
         else [placeholder_type_enum]
     )
     return optimize(
-        Graph(input_graph_def),
+        Graph(within_limits(input_graph_def)),
         input_node_names,
         output_node_names,
         types,

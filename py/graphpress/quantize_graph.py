@@ -6,6 +6,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import within_limits
 from graphpress.quantize.builtin_modes import quantize_array
 from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
@@ -24,7 +25,7 @@ class GraphRewriter:
         quantized_input_range: Sequence[float] | None,
         fallback_quantization_range: Sequence[float] | None = None,
     ) -> None:
-        Graph(input_graph)  # Refuses a malformed graph now, as the original did.
+        Graph(within_limits(input_graph))  # Refuses a malformed graph now, as the original did.
         self._graph_def = input_graph
         self._options = Options(
             mode,

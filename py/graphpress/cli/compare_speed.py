@@ -22,8 +22,8 @@ flags.DEFINE_integer("rounds", 7, "Turns for each engine.", lower_bound=1, flag_
 
 
 def _main() -> None:
-    if not all(count.isdecimal() and int(count) > 0 for count in FLAGS.threads):
-        raise InputError("--threads takes positive numbers with commas between them, such as 1,2")
+    if not all(count.isdecimal() and 0 < int(count) <= 256 for count in FLAGS.threads):
+        raise InputError("--threads takes numbers from 1 to 256, with commas, such as 1,2")
     graph = data_flags.own_graph(FLAGS)
     load_tensorflow(fastest_float=True)
 

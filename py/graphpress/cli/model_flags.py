@@ -33,12 +33,14 @@ def read_contents(
     inputs: str | Sequence[str] = (),
     outputs: str | Sequence[str] = (),
     required: str = "",
+    only_to_describe: bool = False,
 ) -> "Contents":
     """`required` is the outputs' flag, if a model without a signature needs that."""
     from graphpress.models.reading import Choice, read_model, split_names
 
     ends, tags = (split_names(inputs), split_names(outputs)), split_names(values.saved_model_tags)
-    choice = Choice(*ends, values.signature or None, tags, writes_saved_model(values))
+    signature = values.signature or None
+    choice = Choice(*ends, signature, tags, writes_saved_model(values), only_to_describe)
     contents = read_model(source, choice)
     if required and not contents.main.outputs:
         raise contents.main.graph().missing_outputs(required)

@@ -15,7 +15,7 @@ flags.DEFINE_string(
 )
 model_flags.define(FLAGS)
 data_flags.define(FLAGS)
-flags.DEFINE_integer("threads", 1, "Threads for each call.", lower_bound=1, flag_values=FLAGS)
+flags.DEFINE_integer("threads", 1, "Threads for each call.", 1, 256, flag_values=FLAGS)
 flags.DEFINE_float("seconds", 3, "How long to measure.", 0, 3600, flag_values=FLAGS)
 
 

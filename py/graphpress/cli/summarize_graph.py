@@ -29,7 +29,7 @@ def _main() -> None:
     from graphpress.describe import summary
     from graphpress.graph.engine import unsupported_ops
 
-    contents = model_flags.read_contents(FLAGS, source)
+    contents = model_flags.read_contents(FLAGS, source, only_to_describe=True)
     lacking = unsupported_ops(contents.main.graph_def)
     if FLAGS.json:
         facts = summary.as_json(contents.main.graph())

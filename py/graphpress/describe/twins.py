@@ -5,6 +5,7 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 import graphpress
+from graphpress.errors import refusing_malformed_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, is_int8
 from graphpress.rewrite.builder import Builder
@@ -31,6 +32,7 @@ _COPIED = (
 _AS_INPUTS = ("axes", "paddings", "perm", "multiples")
 
 
+@refusing_malformed_nodes()
 def float_twin(graph: Graph) -> Graph:
     graphpress.load_ops()
     twin = graph.copy()

@@ -15,6 +15,7 @@ from graphpress.freeze.state import Recipe, embed_table, fills_itself, is_table,
 from graphpress.freeze.variables import replace_variables
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
+from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import FEEDABLE, VARIABLES, attribute, node_name
 from graphpress.graph.session import clear_saved_shapes
 from graphpress.rewrite.control_edges import drop_idle_control_edges
@@ -38,7 +39,7 @@ class Request:
 def freeze_checkpoint(
     graph_def: GraphDef, saver: SaverDef | None, checkpoint: str, request: Request
 ) -> GraphDef:
-    prefix, graph = sources.checkpoint_prefix(checkpoint), Graph(graph_def)
+    prefix, graph = sources.checkpoint_prefix(checkpoint), Graph(within_limits(graph_def))
     if not any(node.op in VARIABLES or is_table(node) for node in graph.nodes.values()):
         raise InputError("the graph has no variables: it is frozen already, so use it as it is")
     graph.require(request.initializers, "--initializer_nodes")
@@ -62,7 +63,7 @@ def freeze_saved_model(path: Path, tags: Sequence[str], request: Request) -> Gra
 
 def freeze_meta_graph(meta_graph: MetaGraphDef, folder: Path, request: Request) -> GraphDef:
     """Of the SavedModel in that folder."""
-    graph = Graph(meta_graph.graph_def)
+    graph = Graph(within_limits(meta_graph.graph_def))
     return _freeze(
         graph,
         lambda needed: sources.from_saved_model(graph, meta_graph, folder, needed),

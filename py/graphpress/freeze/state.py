@@ -9,7 +9,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
-from graphpress.graph.nodes import attribute, make_node, node_name, port_name
+from graphpress.graph.limits import check_total
+from graphpress.graph.nodes import attribute, make_node, node_name, port_name, variable_size
 from graphpress.graph.session import in_one_line, open_session
 
 
@@ -47,6 +48,8 @@ def fills_itself(graph: Graph, table: NodeDef, among: Collection[NodeDef]) -> bo
 def restore(
     graph: Graph, recipe: Recipe, variables: Collection[str], tables: Collection[str]
 ) -> State:
+    sizes = {n: variable_size(graph[n]) * attribute(graph[n], "dtype").size for n in variables}
+    check_total(sizes, "the frozen variables", "leave some out with --variable_names_denylist")
     if not recipe.steps and {*recipe.values, *recipe.tables} >= {*variables, *tables}:
         return State(
             {n: recipe.values[n] for n in variables}, {n: recipe.tables[n] for n in tables}

@@ -1,5 +1,6 @@
 """Which nodes run only in a branch or a loop of TensorFlow 1's control flow."""
 
+from graphpress.errors import refusing_malformed_nodes
 from graphpress.graph.index import NEXT_ITERATION, Graph
 
 SWITCH = ("Switch", "RefSwitch", "_SwitchN")
@@ -9,6 +10,7 @@ EXIT = ("Exit", "RefExit")
 OPS = (*SWITCH, *MERGE, *ENTER, *EXIT, *NEXT_ITERATION, "LoopCond", "ControlTrigger")
 
 
+@refusing_malformed_nodes()
 def guarded_nodes(graph: Graph) -> set[str]:
     """The nodes that do not run exactly once in every call."""
     if not any(node.op in OPS for node in graph.nodes.values()):

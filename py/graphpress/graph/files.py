@@ -15,6 +15,7 @@ from graphpress.errors import InputError
 from graphpress.output_files import write_file
 
 MAX_GRAPH_BYTES = 2**31 - 1  # Protobuf's limit.
+TOO_DEEP = "nests messages over the 100 deep that protobuf can read: export the graph again"
 
 Message = TypeVar("Message", bound=message.Message)
 
@@ -43,12 +44,18 @@ def read_message(path: Path, kind: type[Message]) -> Message:
     if path.stat().st_size > MAX_GRAPH_BYTES:
         raise InputError(f"{path} is over the 2 GB that protobuf can hold: split the model")
     data = path.read_bytes()
-    with contextlib.suppress(message.DecodeError):
+    try:
         if (binary := kind.FromString(data)).ListFields():
             return binary
+    except message.DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise InputError(f"{path} {TOO_DEEP}") from None
     try:
-        return text_format.Parse(data.decode(json.detect_encoding(data)), kind())
-    except (text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
+        parsed = text_format.Parse(data.decode(json.detect_encoding(data)), kind())
+        return kind.FromString(parsed.SerializeToString())  # Only this parser limits the depth.
+    except (message.DecodeError, RecursionError):
+        raise InputError(f"{path} {TOO_DEEP}") from None
+    except (text_format.ParseError, ValueError) as error:
         line = error.GetLine() if isinstance(error, text_format.ParseError) else None
         where = f" (as text, see line {line})" if line and line > 2 else ""
         raise InputError(

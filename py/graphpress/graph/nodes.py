@@ -11,6 +11,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.python.framework import op_def_registry
 
+from graphpress.errors import InputError
+
 Shape = tuple[int | None, ...]
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -76,6 +78,20 @@ def attribute(node: NodeDef, name: str) -> Any:
     else:
         declared = getattr(op_def_registry.get(node.op), "attr", [])
         value = next((each.default_value for each in declared if each.name == name), AttrValue())
+    try:
+        return _unpacked(value)
+    except (TypeError, UnicodeDecodeError):
+        raise _malformed(node, name) from None
+
+
+def _malformed(node: NodeDef, attribute: str) -> InputError:
+    return InputError(
+        f"{node.name!r} is a malformed node, whose {attribute} cannot be read: "
+        "export the graph again"
+    )
+
+
+def _unpacked(value: AttrValue) -> Any:
     match value.WhichOneof("value"):
         case None:
             return None
@@ -159,7 +175,10 @@ def make_compact_constant(
 
 
 def constant_value(node: NodeDef) -> np.ndarray:
-    return tf.make_ndarray(node.attr["value"].tensor)
+    try:
+        return tf.make_ndarray(node.attr["value"].tensor)
+    except (TypeError, ValueError):
+        raise _malformed(node, "value") from None
 
 
 def leading_values(node: NodeDef, count: int) -> np.ndarray:

@@ -16,8 +16,9 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.framework import op_def_registry
 
 import graphpress
-from graphpress.errors import InputError
+from graphpress.errors import InputError, refusing_malformed_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import check_shape
 from graphpress.graph.nodes import (
     Shape,
     attribute,
@@ -29,6 +30,7 @@ from graphpress.graph.nodes import (
     tensor_name,
 )
 from graphpress.graph.signatures import input_types, op_definition
+from graphpress.graph.validity import check_function_bodies
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -64,34 +66,43 @@ def in_one_line(what_failed: str) -> Iterator[None]:
 def load_needed_ops(graph_def: GraphDef) -> None:
     """So that no result depends on whether the caller has loaded them."""
     bodies = (function.node_def for function in graph_def.library.function)
-    if any(map(is_int8, itertools.chain(graph_def.node, *bodies))):
+    _load_ops_of(itertools.chain(graph_def.node, *bodies))
+
+
+def _load_ops_of(nodes: Iterable[NodeDef]) -> None:
+    if any(map(is_int8, nodes)):
         graphpress.load_ops()
 
 
 def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:
     load_needed_ops(graph_def)
+    check_function_bodies(graph_def)
+    graph_def = copy.deepcopy(graph_def)  # TensorFlow writes default attributes into it.
     # Saving a graph again raises its version, perhaps past the removal of an op that still runs.
     definitions = filter(None, map(op_def_registry.get, {node.op for node in graph_def.node}))
     removals = [each.deprecation.version for each in definitions if each.deprecation.version]
     if removals and min(removals) <= graph_def.versions.producer:
-        graph_def = copy.deepcopy(graph_def)
         graph_def.versions.producer = min(removals) - 1
     with tf.Graph().as_default() as graph, in_one_line("TensorFlow cannot load the graph"):
         with tf.name_scope("graphpress_input"):
             inputs = {port_name(k): tf.compat.v1.placeholder(*v) for k, v in input_specs.items()}
         tf.import_graph_def(graph_def, inputs, name="")
+    for operation in graph.get_operations():
+        for shape in (tensor.shape for tensor in operation.outputs):
+            check_shape(operation.name, shape.as_list() if shape.rank else ())
     return graph
 
 
+@refusing_malformed_nodes()
 def tensor_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[str, TensorSpec]:
     """Each tensor's type and static shape, given those of `inputs`."""
     return _infer(graph, map(_without_weights, graph.in_order()), inputs)
 
 
+@refusing_malformed_nodes()
 def known_specs(graph: Graph, inputs: Mapping[str, TensorSpec] = {}) -> dict[str, TensorSpec]:
     """Like `tensor_specs`, but it passes over ops that this process lacks, and stale shapes."""
-    if any(map(is_int8, graph.nodes.values())):
-        graphpress.load_ops()
+    _load_ops_of(graph.nodes.values())
     foreign = {n.name for n in graph.nodes.values() if not op_definition(n, graph.functions)}
     nodes = []
     for original in graph.in_order():
@@ -125,7 +136,7 @@ def clear_annotations(graph: Graph, nodes: Iterable[NodeDef]) -> None:
 def clear_saved_shapes(graph: Graph, node: NodeDef) -> None:
     """They can be stale. Those of inputs and of 8-bit layers are all that is known of them."""
     if "_output_shapes" in node.attr and node.op != "Placeholder":
-        source = graph[node.input[0]] if node.op == "Identity" else node
+        source = graph[node.input[0]] if node.op == "Identity" and node.input else node
         if not is_int8(source):
             del node.attr["_output_shapes"]
 

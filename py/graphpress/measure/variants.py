@@ -1,6 +1,5 @@
 """compare_variants: each form of one model, timed in turns and compared with the frozen one."""
 
-import copy
 import functools
 from collections.abc import Iterable, Sequence
 
@@ -34,8 +33,7 @@ class _Variant:
         self.nodes, self.size = len(graph_def.node), graph_def.ByteSize()
         kept = {node.name for node in graph_def.node if node.op in FEEDABLE}
         self._fed, self._outputs = [name for name in fed if name in kept], job.outputs
-        # An import writes default attributes into its argument.
-        session = fast_session(import_graph(copy.deepcopy(graph_def)), threads, use_xla)
+        session = fast_session(import_graph(graph_def), threads, use_xla)
         with in_one_line("TensorFlow cannot run it"):
             self._run = session_callable(session, self._fed, self._outputs)
 

@@ -9,7 +9,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import VARIABLES, is_int8
-from graphpress.graph.session import Feeds, Runner, clear_annotations, import_graph, tensor_specs
+from graphpress.graph.session import Feeds, Runner, clear_annotations, tensor_specs
 from graphpress.quantize import budget, builtin_modes
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.fidelity import Model, compare_outputs
@@ -120,7 +120,6 @@ class Job:
         """Runs the graph that is written against the one that was read."""
         errors = {}
         if samples:
-            import_graph(result)  # It gains its default attributes, which count in its size.
             expected = self._model(reference.copy(), samples.inputs)
             actual = self._model(Graph(result), samples.inputs, options)
             errors = compare_outputs(expected, actual, samples.with_progress("Measuring the error"))

@@ -5,6 +5,7 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import check_total, least_bytes
 from graphpress.graph.nodes import attribute, control_inputs, make_node, node_name
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
@@ -75,7 +76,9 @@ def _flattened(
         padding = "SAME"
     elif (paddings - crops).any():
         source = put("Pad", source, constant(np.pad(paddings - crops, [[1, 1], [0, 0]])), T=dtype)
-    sparse = np.zeros((*(reach + 1), *filter.shape[2:]), filter.dtype)
+    shape = [*(reach + 1).tolist(), *filter.shape[2:]]
+    check_total({conv.name: least_bytes(dtype, shape)}, "the flat filter", "leave this step out")
+    sparse = np.zeros(shape, filter.dtype)
     sparse[:: rates[0], :: rates[1]] = filter
     inputs = [source, constant(sparse, dtype)]
     inputs += [edge for node in (split, conv, join) for edge in control_inputs(node)]

@@ -9,6 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph import control_flow
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import check_total, least_bytes
 from graphpress.graph.nodes import (
     FEEDABLE,
     attribute,
@@ -20,9 +21,7 @@ from graphpress.graph.nodes import (
     node_name,
     port_name,
 )
-from graphpress.graph.session import (
-    open_session,
-)
+from graphpress.graph.session import TensorSpec, open_session
 
 _FORWARDS = ("Identity", "Switch", "Enter")
 
@@ -103,6 +102,10 @@ def evaluate(graph: Graph, tensors: Collection[str]) -> dict[str, np.ndarray | N
     fetches = {tensor: port_name(plain(tensor)) for tensor in tensors}
     values: dict[str, np.ndarray | None] = dict.fromkeys(tensors)
     with open_session(graph_def, optimized=False) as session:
+        results = {
+            t: TensorSpec.of(session.graph.get_tensor_by_name(x)) for t, x in fetches.items()
+        }
+        check_total({t: least_bytes(*spec) for t, spec in results.items()}, "the folded constants")
         try:
             values |= session.run(fetches)
         except tf.errors.OpError:  # Such as a node in a branch that is never taken.

@@ -10,13 +10,13 @@ from graphpress.errors import InputError
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import Body, prune_library
+from graphpress.graph.limits import check_calls
 from graphpress.graph.nodes import attribute, control_inputs, data_inputs, make_node, set_inputs
 from graphpress.graph.signatures import input_types, output_types
 from graphpress.rewrite.control_edges import has_effect
 from graphpress.rewrite.edit import Edit
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-_MAX_CALL_DEPTH = 100
 
 
 def is_call(graph: Graph, node: NodeDef) -> bool:
@@ -34,17 +34,16 @@ def inline_calls(graph: Graph, only: Collection[str] | None = None) -> None:
     calls = [
         n for n in graph.nodes.values() if is_call(graph, n) and (only is None or n.name in only)
     ]
+    check_calls(calls, graph.functions)
     guarded = guarded_nodes(graph) if calls else set()
-    stack = [(call, call.name in guarded, 0) for call in reversed(calls)]
+    stack = [(call, call.name in guarded) for call in reversed(calls)]
     compiled = set()
     while stack:
-        call, is_guarded, depth = stack.pop()
-        if depth > _MAX_CALL_DEPTH:
-            raise InputError(f"calls nest over {_MAX_CALL_DEPTH} deep: is a function recursive?")
+        call, is_guarded = stack.pop()
         inner = _inline(graph, call, is_guarded)
         if call.attr.get("_XlaMustCompile", AttrValue()).b:
             compiled.add(call.name)
-        stack += [(node, is_guarded, depth + 1) for node in inner if is_call(graph, node)]
+        stack += [(node, is_guarded) for node in inner if is_call(graph, node)]
     # Keras compiles its grouped convolutions. Inlined, one would fuse with a BiasAdd, and not run.
     for node in graph.nodes.values() if compiled else ():
         is_bias = node.op == "BiasAdd" and attribute(node, "data_format") == "NHWC"

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
+from graphpress.graph.limits import check_total
 from graphpress.graph.nodes import FEEDABLE, attribute, control_inputs, make_constant
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.dropout import find_masks
@@ -91,6 +92,8 @@ def _shape(node: NodeDef) -> tf.TensorShape:
 
 def _pin(edit: Edit, node: NodeDef, value: np.ndarray) -> None:
     filled = np.broadcast_to(value, _shape(node).as_list() if _shape(node).rank else ())
+    pinned = {name: each.nbytes for name, each in edit.pins.items()} | {node.name: filled.nbytes}
+    check_total(pinned, "the pinned values", "feed it instead")
     edit.graph.replace(
         make_constant(node.name, filled, attribute(node, "dtype"), control_inputs(node))
     )

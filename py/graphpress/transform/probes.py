@@ -18,7 +18,7 @@ _LAYERS = ("Conv2D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
 _KEEP_CHANNELS = ("Identity", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pad", "ResizeBilinear")
 _LARGEST_BATCHED = 2**17
 _NUDGE = 1e-5
-_MAX_ELEMENTS = 2**24
+_MAX_ELEMENTS, _MAX_TOTAL_ELEMENTS = 2**24, 2**27
 
 
 def seeded_feeds(
@@ -31,13 +31,14 @@ def seeded_feeds(
     for attempt, (batch, length, least) in enumerate(_ATTEMPTS):
         batch = 1 if is_large else batch
         random = np.random.default_rng(0)
-        feeds = {}
+        feeds, total = {}, 0.0
         for name, spec in inputs.items():
             dtype, shape = spec.dtype, _guess_shape(graph, readers, name, spec, attempt)
             sizes = [
                 (length if axis else batch) if n is None else n for axis, n in enumerate(shape)
             ]
-            if np.prod(sizes, dtype=float) > _MAX_ELEMENTS:
+            total += (elements := np.prod(sizes, dtype=float))
+            if elements > _MAX_ELEMENTS or total > _MAX_TOTAL_ELEMENTS:
                 break
             if dtype == tf.string:
                 ops = {node.op for node in readers[name]}

@@ -11,6 +11,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.errors import InputError
 from graphpress.graph.control_flow import ENTER, EXIT
 from graphpress.graph.index import NEXT_ITERATION, Graph, renamed
+from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import FEEDABLE, attribute, is_stateful, node_name
 from graphpress.graph.session import load_needed_ops
 from graphpress.graph.signatures import REFERENCE, input_types
@@ -45,7 +46,7 @@ def strip_unused_nodes(
     graph_def: GraphDef, input_node_names: Iterable[str], output_node_names: Iterable[str]
 ) -> GraphDef:
     """Makes placeholders of the inputs, and keeps what the outputs and `init_all_tables` need."""
-    graph, outputs = Graph(graph_def), _listed(output_node_names)
+    graph, outputs = Graph(within_limits(graph_def)), _listed(output_node_names)
     for name in (name for name in outputs if node_name(name) not in graph.nodes):
         raise InputAssertionError(no_such_node(name, graph.nodes))
     # A queue or an iterator gives several tensors, which one placeholder cannot stand for.
@@ -79,7 +80,7 @@ def strip_equivalent_nodes(
     Also returns, for each op, how many edges now lead from another node.
     """
     load_needed_ops(graph_def)
-    graph = Graph(graph_def)
+    graph = Graph(within_limits(graph_def))
     if not (outputs := _present(graph, output_node_names)):
         guesses = ", ".join(graph.likely_outputs()[:5])
         raise InputError(f"output_node_names names no node of the graph: perhaps {guesses}")

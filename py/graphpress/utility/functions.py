@@ -10,6 +10,7 @@ from tensorflow.python.ops import handle_data_util
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
+from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import PLACEHOLDERS, make_node, node_name, tensor_name
 from graphpress.graph.session import in_one_line, load_needed_ops
 from graphpress.rewrite.functions import inline_calls
@@ -52,7 +53,7 @@ def construct_function_from_graph_def(
     """
     model = func if frozen_func is None else frozen_func
     load_needed_ops(graph_def)
-    graph, arguments = Graph(graph_def), arguments_of(model)
+    graph, arguments = Graph(within_limits(graph_def)), arguments_of(model)
     for tensor in (x for x in arguments if x.op.name not in graph.nodes):  # Nothing read it.
         graph.put(make_node("Placeholder", tensor.op.name, dtype=tensor.dtype, shape=tensor.shape))
     placeholders = {node.name for node in graph.placeholders()}

@@ -12,6 +12,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.errors import InputError
 from graphpress.graph.control_flow import ENTER
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import check_nodes, within_limits
 from graphpress.graph.nodes import (
     constant_value,
     data_inputs,
@@ -73,6 +74,7 @@ def get_tensor_val_from_graph_node(
     node = find_node(node_name, graph_node_name_mapping)
     if "value" not in node.attr:
         raise InputError(f"node {node.name!r} ({node.op}) holds no value: name a Const")
+    check_nodes([node])
     return constant_value(node)
 
 
@@ -93,7 +95,7 @@ def get_weight_from_input_tensor(
 
     The Consts are those of `model.graph_def`, so that a caller can rescale them in place.
     """
-    load_needed_ops(graph_def := model.graph_def)
+    load_needed_ops(graph_def := within_limits(model.graph_def))
     nodes = {node.name: node for node in graph_def.node}
     weights_by_source = defaultdict(list)
     for node in nodes.values():

@@ -1,0 +1,49 @@
+"""TensorFlow checks a graph's nodes, but aborts the process on a malformed one in a function."""
+
+from collections.abc import Iterator
+
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.framework.op_def_pb2 import OpDef
+from tensorflow.python.framework import op_def_registry
+
+from graphpress.errors import InputError
+from graphpress.graph.library import reachable_functions
+
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
+
+
+def check_function_bodies(graph_def: GraphDef) -> None:
+    functions = {each.signature.name: each for each in graph_def.library.function}
+    for function in sorted(reachable_functions(graph_def.node, functions)):
+        for node in functions[function].node_def:
+            for name in _faulty_attributes(node):
+                raise InputError(
+                    f"{node.name!r} in {function!r} is a malformed node, whose "
+                    f"{name} is missing or does not suit {node.op}: export the graph again"
+                )
+
+
+def _faulty_attributes(node: NodeDef) -> Iterator[str]:
+    for declared in getattr(op_def_registry.get(node.op), "attr", ()):
+        if declared.name in node.attr:
+            if not _suits(node.attr[declared.name], declared):
+                yield declared.name
+        elif not declared.HasField("default_value"):
+            yield declared.name
+    if node.op == "Const":
+        value, dtype = node.attr["value"], node.attr["dtype"]
+        if not (value.placeholder or dtype.placeholder) and value.tensor.dtype != dtype.type:
+            yield "value"
+
+
+def _suits(value: AttrValue, declared: OpDef.AttrDef) -> bool:
+    field = value.WhichOneof("value")
+    if field == "placeholder":  # The caller gives it.
+        return True
+    if declared.type.startswith("list"):
+        return field in ("list", None)  # Old graphs leave an empty one unset.
+    choices = declared.allowed_values.list.s
+    is_allowed = not choices or value.s in choices
+    return field == _FIELDS.get(declared.type, declared.type) and is_allowed
