@@ -2,13 +2,16 @@ py_library(
     name = "base",
     srcs = [
         "__init__.py",
+        "children.py",
         "errors.py",
         "formats.py",
+        "interruptions.py",
         "native_files.py",
         "op_libraries.py",
         "ops.py",
         "output_files.py",
         "quiet.py",
+        "scratch.py",
     ],
     data = [
         "py.typed",

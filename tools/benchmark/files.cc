@@ -1,9 +1,15 @@
 #include "tools/benchmark/files.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <tuple>
 
 #include "tools/benchmark/runtime.h"
 #include "tools/engine/error.h"
@@ -20,6 +26,43 @@ bool HasNodes(const std::string& bytes) {
   } catch (const std::runtime_error&) {
     return false;
   }
+}
+
+// Windows saves "Unicode" text as UTF-16, after a byte order mark. Broken text gives nothing.
+std::string AsUtf8(const std::string& text) {
+  const bool is_big_endian = text.rfind("\xfe\xff", 0) == 0;
+  if (!is_big_endian && text.rfind("\xff\xfe", 0) != 0) return text;
+  std::u16string units;
+  for (size_t i = 2; i + 1 < text.size(); i += 2) {
+    const uint8_t low = text[i + is_big_endian], high = text[i + !is_big_endian];
+    units.push_back(high << 8 | low);
+  }
+  try {
+    return fs::path(units).string();
+  } catch (const std::runtime_error&) {
+    return "";
+  }
+}
+
+// The last link may name a file that does not exist yet.
+fs::path BehindLinks(const std::string& path) {
+  fs::path target = fs::absolute(path);
+  while (fs::is_symlink(target)) target = target.parent_path() / fs::read_symlink(target);
+  return target;
+}
+
+// Gives the draft the permissions of an `earlier` file, as far as allowed. Sets errno on failure.
+bool WriteDraft(const std::string& draft, const std::string& contents, const fs::path& earlier) {
+  std::FILE* file = std::fopen(draft.c_str(), "wb");
+  if (!file) return false;
+  if (struct stat status; stat(earlier.c_str(), &status) == 0) {
+    fchmod(fileno(file), status.st_mode);
+    std::ignore = fchown(fileno(file), -1, status.st_gid);
+    std::ignore = fchown(fileno(file), status.st_uid, -1);
+  }
+  const bool is_whole = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() &&
+                        std::fflush(file) == 0 && fsync(fileno(file)) == 0;
+  return std::fclose(file) == 0 && is_whole;
 }
 
 }  // namespace
@@ -39,28 +82,38 @@ std::string ReadGraph(const std::string& path) {
   std::string bytes(size, '\0');
   Require(std::ifstream(path, std::ios::binary).read(bytes.data(), size).good(), "cannot read ",
           path, ": check its permissions");
-  if (!HasNodes(bytes)) bytes = TextGraphToBinary(bytes);
+  if (!HasNodes(bytes)) bytes = TextGraphToBinary(AsUtf8(bytes));
   Require(HasNodes(bytes), path, " is truncated or is not a ", kGraphForms,
           ": copy or export the frozen graph again");
   return bytes;
 }
 
 void CheckWritable(const std::string& path) {
-  Require(!fs::exists(path) || fs::is_regular_file(path), path,
+  // These link to whatever the shell opened, which may be a log that it appends to.
+  const bool is_stream = path == "/dev/stdin" || path == "/dev/stdout" || path == "/dev/stderr" ||
+                         fs::path(path).parent_path() == "/dev/fd" ||
+                         fs::path(path).parent_path() == "/proc/self/fd";
+  std::error_code unreachable;
+  Require(!is_stream && (!fs::exists(path, unreachable) || fs::is_regular_file(path)), path,
           " is not a file: give the name of the file to write");
-  Require(access(fs::absolute(path).parent_path().c_str(), W_OK) == 0, "cannot write ", path,
-          ": create its folder, or choose a writable one");
+  Require(!unreachable && access(BehindLinks(path).parent_path().c_str(), W_OK) == 0,
+          "cannot write ", path, ": create its folder, or choose a writable one");
 }
 
 void WriteFile(const std::string& path, const std::string& contents) {
   CheckWritable(path);
-  const std::string partial = path + ".partial" + std::to_string(getpid());
-  std::ofstream file(partial, std::ios::binary);
-  file << contents;
-  file.close();
-  if (file && std::rename(partial.c_str(), path.c_str()) == 0) return;
-  std::remove(partial.c_str());
-  Fail("cannot write ", path, ": check that the disk has room");
+  const fs::path target = BehindLinks(path);
+  // Named as in py/graphpress/scratch.py, which removes those that a SIGKILL left.
+  std::string folder = target.parent_path() / ".graphpress-tmp-XXXXXX";
+  const bool has_folder = mkdtemp(folder.data());
+  const std::string draft = folder + "/new";
+  const bool is_written = has_folder && WriteDraft(draft, contents, target) &&
+                          std::rename(draft.c_str(), target.c_str()) == 0;
+  const int reason = errno;
+  std::error_code ignored;
+  if (has_folder) fs::remove_all(folder, ignored);
+  Require(is_written, "cannot write ", path, ": ", std::strerror(reason),
+          "; free some room, or choose another path");
 }
 
 }  // namespace graphpress

@@ -1,7 +1,9 @@
 // benchmark_model: times a graph in three phases, which are warm-up, plain and traced.
 
+#include <atomic>
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -89,6 +91,24 @@ void Measure(const Flags& flags, const Workload& workload, Runtime& runtime, Res
   }
 }
 
+// Ctrl-C or a kill takes effect once this goes. Masking fails, as another thread takes the signal.
+class PostponedSignals {
+ public:
+  PostponedSignals() {
+    for (auto& [number, before] : handlers_) {
+      before = std::signal(number, [](int number) { arrived_ = number; });
+    }
+  }
+  ~PostponedSignals() {
+    for (const auto& [number, before] : handlers_) std::signal(number, before);
+    if (arrived_) std::raise(arrived_);
+  }
+
+ private:
+  static inline std::atomic<int> arrived_ = 0;
+  std::pair<int, void (*)(int)> handlers_[3] = {{SIGINT, {}}, {SIGTERM, {}}, {SIGHUP, {}}};
+};
+
 void Benchmark(const Flags& flags) {
   const bool writes_entries = !flags.benchmark_name.empty() && !flags.output_prefix.empty();
   if (writes_entries) CheckWritable(flags.output_prefix + "entry");
@@ -106,6 +126,7 @@ void Benchmark(const Flags& flags) {
   Measure(flags, workload, *runtime, results);
 
   PrintResults(flags, results, std::cerr);
+  const PostponedSignals postponed;
   if (writes_entries) WriteBenchmarkEntries(flags, results);
   if (!flags.output_json.empty()) WriteJson(flags, results);
 }
@@ -115,6 +136,7 @@ void Benchmark(const Flags& flags) {
 
 int main(int argc, char** argv) {
   if (graphpress::AsksForHelp(argc, argv)) return !(std::cout << graphpress::kUsage);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then acts as a full disk does.
   try {
     // `bazel run` starts a tool in its runfiles, and names the user's folder here.
     if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) {

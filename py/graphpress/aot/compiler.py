@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +14,10 @@ from tensorflow.compiler.tf2xla.tf2xla_pb2 import Config, TensorId
 from graphpress.aot.header import repaired
 from graphpress.aot.interface import Interface
 from graphpress.aot.options import Options
+from graphpress.children import tied
 from graphpress.errors import InputError, InstallationError
 from graphpress.graph.nodes import node_name, port_of
+from graphpress.scratch import scratch_folder
 
 _XLA_FLAGS = (
     # Otherwise XLA emits calls that its header cannot express, or that the wheel has no source for.
@@ -46,8 +47,7 @@ def check_tensorflow() -> None:
 
 
 def compile_with_xla(interface: Interface, options: Options) -> Compiled:
-    with tempfile.TemporaryDirectory(prefix="graphpress-") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         (folder / "graph.pb").write_bytes(interface.graph.to_graph_def().SerializeToString())
         (folder / "config.pb").write_bytes(_config(interface).SerializeToString())
         files = {
@@ -67,7 +67,7 @@ def compile_with_xla(interface: Interface, options: Options) -> Compiled:
         }
         script = Path(__file__).with_name("tfcompile.py")
         result = subprocess.run(
-            [sys.executable, "-P", script, json.dumps(arguments)],
+            tied(sys.executable, "-P", script, json.dumps(arguments)),
             env=os.environ | {"XLA_FLAGS": _XLA_FLAGS},
             capture_output=True,
             text=True,

@@ -1,14 +1,14 @@
 """Starts the benchmark_model binary: here, with TensorFlow's libraries, or on a device."""
 
 import os
-import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from graphpress import formats, native_files
+from graphpress.children import tied
 from graphpress.cli.command import load_tensorflow, reporting_errors
+from graphpress.scratch import scratch_folder
 
 _DEVICE_FLAGS = {"--device", "--device_abi", "--device_binary"}
 
@@ -16,8 +16,6 @@ _DEVICE_FLAGS = {"--device", "--device_abi", "--device_binary"}
 def run() -> None:
     # `bazel run` starts a tool in its runfiles, and names the user's folder here.
     os.chdir(os.environ.pop("BUILD_WORKING_DIRECTORY", "."))
-    # Ending by an exception leaves time to clean up.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     flags = dict(word.partition("=")[::2] for word in sys.argv[1:])
     if flags.keys() & {"-h", "--help"}:
         flags = {}
@@ -42,8 +40,8 @@ def _run_on_whole_model(command: list[str], path: Path) -> int:
     from graphpress.models.reading import read_main_part
 
     part = read_main_part(path)
-    with tempfile.TemporaryDirectory(prefix="graphpress-") as folder:
-        write_graph(part.graph_def, frozen := Path(folder, f"frozen_{path.resolve().stem}.pb"))
+    with scratch_folder() as folder:
+        write_graph(part.graph_def, frozen := folder / f"frozen_{path.resolve().stem}.pb")
         outputs = f"--output_layer={','.join(part.outputs)}"
-        words = [command[0], outputs, *command[1:], f"--graph={frozen}"]
+        words = tied(command[0], outputs, *command[1:], f"--graph={frozen}")
         return subprocess.run(words, env=environment).returncode

@@ -6,6 +6,7 @@ Nothing here imports TensorFlow, and a command imports it only after its flags a
 import contextlib
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -17,6 +18,7 @@ from typing import NoReturn
 from absl import flags
 
 from graphpress.errors import Error, InputError, nearest
+from graphpress.interruptions import exiting_on_signals
 from graphpress.quiet import silenced_stderr
 
 FAILURE = 255  # As in the original tools.
@@ -63,17 +65,33 @@ def run_command(
 @contextlib.contextmanager
 def reporting_errors() -> Iterator[None]:
     try:
-        yield
+        with exiting_on_signals(), _checked_stdout():
+            yield
     except Error as error:
         fail(error.for_commands)
     except flags.Error as error:
         fail(str(error))
     except BrokenPipeError:  # As with `| head`.
-        os._exit(FAILURE)
+        sys.exit(FAILURE)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except MemoryError:
+        fail("there is not enough memory: close other programs, or give smaller inputs")
+
+
+@contextlib.contextmanager
+def _checked_stdout() -> Iterator[None]:
+    """Left to the exit, a failure to write would be reported as a bug in Python's manner."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # A file's name may be any bytes.
+    try:
+        yield
+    finally:
+        try:
+            print(end="", flush=True)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise OSError(error.errno, error.strerror, "standard output") from None
 
 
 def _join_bool_values(words: list[str], values: flags.FlagValues) -> list[str]:

@@ -11,6 +11,7 @@ from absl import flags
 
 from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, optional_path, run_command
+from graphpress.output_files import check_writable
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("graph", "", "Your own float model, in any form.", FLAGS)
@@ -32,6 +33,7 @@ def _main() -> None:
     tf.config.threading.set_intra_op_parallelism_threads(FLAGS.num_threads)
     if output_dir := optional_path(FLAGS, "output_dir"):
         output_dir.mkdir(parents=True, exist_ok=True)
+        check_writable(output_dir / "int8.pb")
     if graph:
         trial = Trial.of_job(*data_flags.read_job(FLAGS, graph))
         scores = demo.agreement_rows(trial)

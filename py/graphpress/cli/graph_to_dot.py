@@ -37,19 +37,21 @@ def _main() -> None:
     load_tensorflow()
 
     from graphpress.describe import dot
-    from graphpress.output_files import check_writable, write_file
+    from graphpress.output_files import check_writable, write_files
 
     for path in filter(None, (text_path, picture_path)):
         check_writable(path)
     model = model_flags.read(FLAGS, source)
+    contents = {text_path: [dot.as_dot(model.graph_def).encode()]} if text_path else {}
     if picture_path:
         from graphpress.describe import picture
 
         drawing = model.draw(max_boxes=FLAGS.max_boxes, scope=FLAGS.scope)
-        write_file([picture.render(drawing, picture_path.suffix[1:].lower())], picture_path)
+        contents[picture_path] = [picture.render(drawing, picture_path.suffix[1:].lower())]
+    write_files(contents)
+    if picture_path:
         print(f"Created picture '{picture_path}'.")
     if text_path:
-        write_file([dot.as_dot(model.graph_def).encode()], text_path)
         print(f"Created DOT file '{FLAGS.dot_output}'.")
 
 

@@ -11,6 +11,7 @@ from absl import flags
 from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, optional_path, required_path, run_command
 from graphpress.errors import InputError
+from graphpress.output_files import check_writable, real_path
 from graphpress.quantize.options import Options
 
 FLAGS = flags.FlagValues()
@@ -105,14 +106,10 @@ def _main() -> None:
     if plan and options.mode != "eightbit":
         raise InputError("--save_plan needs --mode=eightbit")
     extras = [path for path in (plan, report) if path]
-    if len({path.resolve() for path in extras} - {source.resolve(), target.resolve()}) < len(
-        extras
-    ):
+    if len(set(map(real_path, extras)) - {real_path(source), real_path(target)}) < len(extras):
         raise InputError("--save_plan and --report need files of their own: give other names")
     _keep_freed_memory()
     load_tensorflow()
-
-    from graphpress.output_files import check_writable
 
     model_flags.check_target(FLAGS, target)
     for path in extras:

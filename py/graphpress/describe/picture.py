@@ -1,8 +1,11 @@
 """Draws a graph with Graphviz."""
 
+import shutil
+import subprocess
 import textwrap
 from collections import Counter, defaultdict
 
+from graphpress.children import tied
 from graphpress.describe.boxes import Box, group, shared_scope
 from graphpress.describe.layers import Layers
 from graphpress.errors import InputError, InstallationError, refusing_malformed_nodes
@@ -94,14 +97,14 @@ def _shown_edges(layers: Layers, scope: str) -> tuple[dict[str, list[str]], set[
 
 
 def render(picture: graphviz.Digraph, format: str) -> bytes:
-    try:
-        return picture.pipe(format=format, quiet=True)
-    except graphviz.ExecutableNotFound:
-        raise InstallationError("a picture needs dot on the PATH: install Graphviz") from None
-    except graphviz.CalledProcessError as error:
-        raise InputError(
-            f"Graphviz failed ({error.stderr.decode()[:200]}): lower --max_boxes"
-        ) from None
+    if not (dot := shutil.which("dot")):
+        raise InstallationError("a picture needs dot on the PATH: install Graphviz")
+    source = picture.source.encode()
+    result = subprocess.run(tied(dot, f"-T{format}"), input=source, capture_output=True)
+    if result.returncode:
+        cause = result.stderr.decode(errors="replace")[:200]
+        raise InputError(f"Graphviz failed ({cause}): lower --max_boxes")
+    return result.stdout
 
 
 def _kind(graph: Graph, box: Box) -> str:

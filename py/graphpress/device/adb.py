@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from graphpress.children import tied
 from graphpress.errors import InputError
 
 READY = "device"
@@ -110,7 +111,7 @@ def _start(*arguments: str) -> Iterator[subprocess.Popen[str]]:
             "for example with `apt install adb`"
         )
     with subprocess.Popen(
-        [program, *arguments],
+        tied(program, *arguments),
         stdin=subprocess.DEVNULL,  # Or `adb shell` would use up the input of a calling script.
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

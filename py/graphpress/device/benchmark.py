@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from graphpress.device.runner import Runner
 from graphpress.device.selection import choose_device
 from graphpress.device.table import side_by_side
 from graphpress.errors import InputError
-from graphpress.output_files import check_writable, write_file
+from graphpress.output_files import check_writable, write_files
+from graphpress.scratch import scratch_folder
 
 _ENTRY_PREFIX = "entry-"
 
@@ -27,15 +27,20 @@ def benchmark_on_device(words: list[str], load_tensorflow: Callable[[], None]) -
         check_writable(Path(request.output_json))
     if request.writes_entries:
         check_writable(Path(request.output_prefix + request.benchmark_name.replace("/", "__")))
-    with tempfile.TemporaryDirectory(prefix="graphpress-") as scratch:
+    with scratch_folder() as scratch:
         graphs = [
-            binary_graph(Path(name), Path(scratch, f"{index}.pb"), load_tensorflow)
+            binary_graph(Path(name), scratch / f"{index}.pb", load_tensorflow)
             for index, name in enumerate(request.graphs)
         ]
-        _benchmark(request, graphs, Path(scratch, "results"))
+        files, table = _benchmark(request, graphs, scratch / "results")
+    write_files({path: [contents] for path, contents in files.items()})
+    print(table, end="")
 
 
-def _benchmark(request: Request, graphs: list[Path], results: Path) -> None:
+def _benchmark(
+    request: Request, graphs: list[Path], results: Path
+) -> tuple[dict[Path, bytes], str]:
+    """Returns the files to write, and the table that compares several graphs."""
     device = choose_device(request.device)
     properties = device.properties()
     abi = _choose_abi(request, device.serial, abis.listed_abis(properties))
@@ -59,13 +64,9 @@ def _benchmark(request: Request, graphs: list[Path], results: Path) -> None:
         _read_report(results / f"{index}.json", name) | about_device
         for index, name in enumerate(request.graphs if _needs_reports(request) else [])
     ]
-    files = _output_files(request, results, reports)
-    for path in files:
-        check_writable(path)
-    for path, contents in files.items():
-        write_file([contents], path)
-    if len(graphs) > 1:
-        print(f"{heading}\n\n{side_by_side(reports, [path.stat().st_size for path in graphs])}")
+    sizes = [path.stat().st_size for path in graphs]
+    table = f"{heading}\n\n{side_by_side(reports, sizes)}\n" if len(graphs) > 1 else ""
+    return _output_files(request, results, reports), table
 
 
 def _choose_abi(request: Request, serial: str, listed: list[str]) -> abis.Abi:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from graphpress import native_files
+from graphpress.children import tied
 from graphpress.device.abis import Abi
 from graphpress.errors import InputError
 
@@ -29,7 +30,7 @@ def build_binary(abi: Abi) -> Path:
 
     def call(*arguments: str, quiet: bool = True) -> str:
         result = subprocess.run(
-            [bazel, *arguments],
+            tied(bazel, *arguments),
             cwd=checkout,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if quiet else None,

@@ -1,21 +1,24 @@
 """Our 8-bit graphs against float TensorFlow and the peers, at several thread counts."""
 
 import multiprocessing
-import tempfile
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
+from graphpress.children import end_with
+from graphpress.errors import InputError
 from graphpress.graph.session import import_graph
 from graphpress.measure import machine
 from graphpress.measure.peers import Peer
 from graphpress.measure.timing import median_milliseconds, tensorflow_call
 from graphpress.measure.trial import Trial
 from graphpress.quiet import silenced_stderr
+from graphpress.scratch import scratch_folder
 
 
 def _measure(
@@ -57,6 +60,23 @@ def _measure(
     }
 
 
+def _measure_in_child(*arguments: Any) -> dict[str, Any]:
+    """A new process, because TensorFlow's thread pool keeps its first size."""
+    spawn = multiprocessing.get_context("spawn")
+    # The child inherits the silence.
+    with silenced_stderr(), ProcessPoolExecutor(1, spawn, end_with, (os.getpid(),)) as pool:
+        try:
+            return pool.submit(_measure, *arguments).result()
+        except BrokenProcessPool:
+            raise InputError(
+                "the process that times the graphs died: free some memory, or give fewer --peers"
+            ) from None
+        except (KeyboardInterrupt, SystemExit):  # The pool would wait for the whole measurement.
+            for child in multiprocessing.active_children():
+                child.kill()
+            raise
+
+
 def compare(
     trials: Iterable[tuple[str, Trial]],
     peers: Sequence[Peer],
@@ -68,13 +88,10 @@ def compare(
         peer.require()
     description, rows = machine.describe_machine(), []
     for name, trial in trials:
-        with tempfile.TemporaryDirectory() as folder:
-            models = {peer: peer.convert(trial, Path(folder)) for peer in peers}
+        with scratch_folder() as folder:
+            models = {peer: peer.convert(trial, folder) for peer in peers}
             for threads in thread_counts:
-                # A new process, because TensorFlow's thread pool keeps its first size.
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-                    with silenced_stderr():  # The child starts here, and inherits the silence.
-                        future = child.submit(_measure, trial, models, threads, rounds, engine)
-                    rows.append({"network": name, "threads": threads, **future.result()})
+                figures = _measure_in_child(trial, models, threads, rounds, engine)
+                rows.append({"network": name, "threads": threads, **figures})
     table = tabulate(rows, "keys", "github", floatfmt=".2f", missingval="cannot convert")
     return f"{table}\n\n{description}"

@@ -1,16 +1,18 @@
 """Float against 8 bits for one model: size, time and agreement."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
 
-from graphpress.graph.files import write_graph
+from graphpress.graph.files import serialize
 from graphpress.graph.session import Runner
 from graphpress.measure import networks
 from graphpress.measure.machine import describe_machine
 from graphpress.measure.timing import median_milliseconds
 from graphpress.measure.trial import Trial
+from graphpress.output_files import write_file, write_files
 from graphpress.quantize.fidelity import compare_outputs
 
 Row = list[str]
@@ -21,7 +23,8 @@ def digits_trial(output_dir: Path | None) -> tuple[Trial, list[Row]]:
     model, images, labels = networks.digit_classifier()
     trial = Trial.of_model(model)
     if output_dir:
-        np.savez(output_dir / "calibration.npz", input=model.calibration)
+        np.savez(archive := io.BytesIO(), input=model.calibration)
+        write_file([archive.getvalue()], output_dir / "calibration.npz")
     expected, actual = (
         Runner(graph_def, trial.outputs)({"input": images})[networks.OUTPUT].argmax(1)
         for graph_def in (trial.float_graph, trial.int8_graph)
@@ -51,8 +54,8 @@ def agreement_rows(trial: Trial) -> list[Row]:
 
 def report(trial: Trial, scores: list[Row], threads: int, output_dir: Path | None) -> str:
     if output_dir:
-        write_graph(trial.float_graph, output_dir / "float.pb")
-        write_graph(trial.int8_graph, output_dir / "int8.pb")
+        graphs = {"float.pb": trial.float_graph, "int8.pb": trial.int8_graph}
+        write_files({output_dir / name: serialize(graph) for name, graph in graphs.items()})
     before, after = trial.summary.input_bytes, trial.summary.output_bytes
     slow, fast = median_milliseconds(trial.calls(threads), rounds=5).values()
     rows = [

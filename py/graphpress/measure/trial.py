@@ -2,10 +2,8 @@
 
 import functools
 import itertools
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -63,9 +61,7 @@ class Trial:
     @staticmethod
     def of_model(model: Model) -> "Trial":
         job = Job(model.graph_def, [OUTPUT])
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(path := Path(folder, "calibration.npy"), model.calibration)
-            return Trial.of_job(job, Samples(path, job.graph, job.outputs))
+        return Trial.of_job(job, Samples(model.calibration, job.graph, job.outputs))
 
     def calls(self, threads: int) -> dict[str, Call]:
         graphpress.load_ops()

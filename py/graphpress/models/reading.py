@@ -1,9 +1,9 @@
 """Reads a model of any form that we know, from a path or from memory."""
 
+import contextlib
 import copy
 import logging
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,11 +19,13 @@ from graphpress.errors import InputError, nearest
 from graphpress.freeze import freezing, keras_files, sources
 from graphpress.graph.files import read_graph, read_message
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import tensor_name
 from graphpress.graph.session import in_one_line
 from graphpress.models.contents import Contents, Part
 from graphpress.models.sharing import split_into_parts
 from graphpress.models.signature import DEFAULT, Signature
+from graphpress.scratch import Scratch, explaining_no_room
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Choice:
     signature: str | None = None
     tags: Sequence[str] = ("serve",)
     all_signatures: bool = True
+    only_to_describe: bool = False  # That allocates nothing, so a GraphDef may be past the limits.
 
 
 def split_names(names: str | Sequence[str]) -> list[str]:
@@ -86,6 +89,8 @@ def _read_path(path: Path, choice: Choice) -> Contents:
 def _bare(graph_def: GraphDef, choice: Choice) -> Contents:
     if choice.signature not in (None, DEFAULT):
         raise InputError("only a SavedModel has signatures to choose from: leave out --signature")
+    if not choice.only_to_describe:
+        within_limits(graph_def)
     return Contents([Part(graph_def, choice.inputs, choice.outputs)])
 
 
@@ -108,20 +113,26 @@ def _read_saved_model(path: Path, choice: Choice) -> Contents:
 
 def _read_through_export(source: Any, choice: Choice) -> Contents:
     """TensorFlow's own export finds the variables, tables and assets of any object."""
-    scratch = tempfile.TemporaryDirectory(prefix="graphpress-")
+    with contextlib.ExitStack() as cleanup:
+        with explaining_no_room():
+            folder = cleanup.enter_context(Scratch())
+            _export(source, str(folder))
+        contents = _read_saved_model(folder, choice)
+        return replace(contents, scratch=cleanup.pop_all()) if contents.folder else contents
+
+
+def _export(source: Any, folder: str) -> None:
     cure = "give a path, a GraphDef, a Keras model that was called, or a tf.function's trace"
     with in_one_line(f"cannot read a model from this {type(source).__name__} ({cure})"):
         if isinstance(source, tf.keras.Model):
-            source.export(scratch.name, verbose=False)
+            source.export(folder, verbose=False)
         elif hasattr(source, "get_concrete_function") or hasattr(source, "structured_outputs"):
             is_traced = hasattr(source, "structured_outputs")
             function = source if is_traced else source.get_concrete_function()
             (owner := tf.Module()).held = list(function.variables)
-            tf.saved_model.save(owner, scratch.name, function)
+            tf.saved_model.save(owner, folder, function)
         else:
-            tf.saved_model.save(source, scratch.name)
-    contents = _read_saved_model(Path(scratch.name), choice)
-    return replace(contents, scratch=scratch)
+            tf.saved_model.save(source, folder)
 
 
 def _chosen(

@@ -3,18 +3,18 @@
 import re
 import signal
 import subprocess
-import tempfile
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress import native_files
+from graphpress.children import tied
 from graphpress.errors import InputError
 from graphpress.graph.files import write_graph
 from graphpress.graph.index import Graph
 from graphpress.rewrite.edit import Edit
+from graphpress.scratch import scratch_folder
 
 _IDENTITY_MARK = "_graphpress_name"
 _LOG_LINE = re.compile(r"^[EF]\d{4} [^\]]*\] (.*)|: [EF] [^\]]*\] (.*)", re.MULTILINE)
@@ -63,17 +63,17 @@ def _spelled(arguments: Mapping[str, Any]) -> str:
 
 
 def _call(graph_def: GraphDef, edit: Edit, transform: str) -> GraphDef:
-    with tempfile.TemporaryDirectory(prefix="graphpress-") as folder:
-        source, target, log = (Path(folder, name) for name in ("in.pb", "out.pb", "log"))
+    with scratch_folder() as folder:
+        source, target, log = (folder / name for name in ("in.pb", "out.pb", "log"))
         write_graph(graph_def, source)
-        command = [
-            str(native_files.find("transform/transform")),
+        command = tied(
+            native_files.find("transform/transform"),
             f"--in_graph={source}",
             f"--out_graph={target}",
             f"--inputs={','.join(sorted(edit.fed))}",
             f"--outputs={','.join(sorted(edit.named - edit.fed))}",
             f"--transforms={transform.removesuffix('()')}",
-        ]
+        )
         environment = native_files.tensorflow_environment() | {"TF_CPP_MIN_LOG_LEVEL": "2"}
         limit = time_limit(graph_def)
         try:

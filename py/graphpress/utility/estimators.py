@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from graphpress.api.boundary import public
 from graphpress.errors import InputError
 from graphpress.freeze.freezing import Request, freeze_checkpoint
 from graphpress.graph.session import import_graph
+from graphpress.scratch import scratch_folder
 
 v1 = tf.compat.v1
 
@@ -27,7 +27,7 @@ def get_estimator_graph(estimator: Any, input_fn: Callable[..., Any]) -> tf.Grap
     """
     context = {"mode": _PREDICT, "config": estimator.config}
     context["params"] = getattr(estimator, "params", {})
-    with tf.Graph().as_default() as graph, tempfile.TemporaryDirectory() as scratch:
+    with tf.Graph().as_default() as graph, scratch_folder() as scratch:
         graph.seed = getattr(estimator.config, "tf_random_seed", None)
         features = _features(_call(input_fn, context))
         spec = _call(estimator.model_fn, context | {"features": features, "labels": None})
@@ -35,7 +35,7 @@ def get_estimator_graph(estimator: Any, input_fn: Callable[..., Any]) -> tf.Grap
             raise InputError(f"model_fn gives no predictions: return some in mode {_PREDICT!r}")
         outputs = [each.name for each in tf.nest.flatten(spec.predictions, expand_composites=True)]
         outputs += [each.name for each in graph.get_operations() if each.type == "MakeIterator"]
-        saver, checkpoint = _saved_state(estimator, spec, Path(scratch))
+        saver, checkpoint = _saved_state(estimator, spec, scratch)
         request = Request(outputs, initializers=[v1.local_variables_initializer().name])
         with public():
             frozen = freeze_checkpoint(graph.as_graph_def(), saver.saver_def, checkpoint, request)

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress.api.boundary import public
 from graphpress.errors import InputError
 from graphpress.freeze.sources import read_saved_model
 from graphpress.freeze.variables import replace_variables
@@ -124,7 +125,8 @@ def reconstruct_saved_model(
     `func`, `frozen_func` and `trackable` are what `parse_saved_model` returned.
     """
     function = construct_function_from_graph_def(func, graph_def, frozen_func)
-    (path := Path(path)).parent.mkdir(parents=True, exist_ok=True)
+    with public():
+        (path := Path(path)).parent.mkdir(parents=True, exist_ok=True)
     check_saved_model_writable(path)
     with writing_folder(path, [entry.name for entry in path.glob("*")]) as folder:
         try:
