@@ -3,6 +3,7 @@ py_library(
     testonly = True,
     srcs = [
         "conftest.py",
+        "damaged_graphs.py",
         "float_graphs.py",
         "grammar_properties.py",
         "support.py",

@@ -9,6 +9,7 @@ class Error(Exception):
     """Its message is one line that names the file, node or flag, and the cure."""
 
     def __init__(self, message: str) -> None:
+        message = " ".join(message.splitlines())  # A damaged graph's names may hold line breaks.
         super().__init__(message)
         self.for_commands = message  # The API rewrites its flags as arguments.
 

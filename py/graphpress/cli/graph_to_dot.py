@@ -36,12 +36,13 @@ def _main() -> None:
         raise InputError(f"--dot_output writes DOT text: use --picture={text_path}")
     load_tensorflow()
 
+    from graphpress.api import Model
     from graphpress.describe import dot
     from graphpress.output_files import check_writable, write_files
 
     for path in filter(None, (text_path, picture_path)):
         check_writable(path)
-    model = model_flags.read(FLAGS, source)
+    model = Model(model_flags.read_contents(FLAGS, source, only_to_describe=True))
     contents = {text_path: [dot.as_dot(model.graph_def).encode()]} if text_path else {}
     if picture_path:
         from graphpress.describe import picture

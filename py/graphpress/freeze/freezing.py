@@ -63,7 +63,7 @@ def freeze_saved_model(path: Path, tags: Sequence[str], request: Request) -> Gra
 
 def freeze_meta_graph(meta_graph: MetaGraphDef, folder: Path, request: Request) -> GraphDef:
     """Of the SavedModel in that folder."""
-    graph = Graph(within_limits(meta_graph.graph_def))
+    graph = Graph(meta_graph.graph_def)
     return _freeze(
         graph,
         lambda needed: sources.from_saved_model(graph, meta_graph, folder, needed),

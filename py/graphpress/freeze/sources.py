@@ -13,6 +13,7 @@ from graphpress.errors import InputError, nearest
 from graphpress.freeze.state import Recipe, is_table
 from graphpress.graph.files import read_message
 from graphpress.graph.index import Graph
+from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import VARIABLES, attribute
 from graphpress.graph.session import in_one_line
 from graphpress.rewrite.control_edges import TABLE_INITIALIZERS
@@ -25,6 +26,7 @@ def checkpoint_prefix(path: str) -> str:
     if not path:
         raise InputError("--input_checkpoint is required: give a prefix such as model.ckpt-1000")
     path = str(Path(path).expanduser())
+    _check_restorable(path)
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path)
     if Path(path).is_dir():
         indexes = list(Path(path).glob("*.index"))
@@ -39,6 +41,16 @@ def checkpoint_prefix(path: str) -> str:
             f"the checkpoint {path} does not exist: give a prefix such as model.ckpt-1000"
         )
     return prefix
+
+
+def _check_restorable(path: str) -> None:
+    """TensorFlow takes the path as UTF-8, and as a pattern, as an old checkpoint's name may be."""
+    found = re.search(r"\[.*\]|\\|[\udc80-\udcff]", path)
+    if found and any(Path(path + suffix).exists() for suffix in ("", ".index")):
+        raise InputError(
+            f"TensorFlow cannot read variables from {path}, as the path has {found[0]!r}: "
+            "rename that folder or file"
+        )
 
 
 def from_saver(graph: Graph, saver: SaverDef, prefix: str) -> Recipe:
@@ -112,6 +124,7 @@ def read_saved_model(folder: Path, tags: Sequence[str]) -> tuple[MetaGraphDef, P
     meta_graphs = read_message(files[0], SavedModel).meta_graphs
     for meta_graph in meta_graphs:
         if set(meta_graph.meta_info_def.tags) == set(tags):
+            within_limits(meta_graph.graph_def)
             return meta_graph, folder
     choices = " or ".join(repr(",".join(each.meta_info_def.tags)) for each in meta_graphs)
     raise InputError(
@@ -126,6 +139,7 @@ def from_saved_model(
     if meta_graph.saver_def.restore_op_name:
         prefix = folder / "variables/variables"
         if prefix.with_suffix(".index").is_file():
+            _check_restorable(str(prefix))
             recipe = from_saver(graph, meta_graph.saver_def, str(prefix))
         elif any(graph[name].op in VARIABLES for name in needed):
             raise InputError(f"{prefix}.index does not exist: copy the SavedModel's whole folder")

@@ -16,7 +16,7 @@ from tensorflow.python.framework import op_def_registry
 from graphpress.errors import InputError
 from graphpress.graph.files import TOO_DEEP
 from graphpress.graph.library import callees
-from graphpress.graph.nodes import FEEDABLE
+from graphpress.graph.nodes import FEEDABLE, constant_size, constant_value, node_name
 from graphpress.graph.signatures import Functions
 
 MAX_ELEMENTS = 2_000_000_000
@@ -25,6 +25,18 @@ MAX_PORTS = 1_000_000
 MAX_CALL_DEPTH = 100
 MAX_INLINED_NODES = 1_000_000
 
+# The inputs that say how large a result is, at the least.
+_SIZE_INPUTS = {
+    **dict.fromkeys(("Fill", "Empty", "RandomUniform", "RandomStandardNormal"), slice(0, 1)),
+    **dict.fromkeys(("Tile", "BroadcastTo"), slice(1, 2)),
+    "Range": slice(0, 3),
+}
+_LISTS = [
+    name
+    for name in TensorProto.DESCRIPTOR.fields_by_name
+    if name.endswith("_val") and name != "float8_val"  # That one is bytes.
+]
+_LARGEST_RANK = 254  # TensorFlow's.
 _STRING_BYTES = 24  # What TensorFlow takes for each, besides its text.
 _DAMAGED = "the file may be damaged, so copy or export it again"
 
@@ -33,6 +45,8 @@ def within_limits(graph_def: GraphDef) -> GraphDef:
     """Returns its argument. Every GraphDef that comes in to be rewritten or run passes here."""
     check_nodes(_all_nodes(graph_def))
     check_calls(graph_def.node, {f.signature.name: f for f in graph_def.library.function})
+    for function in graph_def.library.function:
+        _check_literal_shapes(function.node_def)
     return graph_def
 
 
@@ -127,6 +141,21 @@ def check_calls(nodes: Iterable[NodeDef], functions: Functions) -> None:
     check_total(constant_bytes, "the constants of the graph's calls")
 
 
+def _check_literal_shapes(body: Sequence[NodeDef]) -> None:
+    """TensorFlow infers a graph's shapes as it loads, but those in a function only as it runs."""
+    constants = {node.name: node for node in body if node.op == "Const"}
+    for node in (node for node in body if node.op in _SIZE_INPUTS):
+        operands = [constants.get(node_name(edge)) for edge in node.input[_SIZE_INPUTS[node.op]]]
+        if not all(each and constant_size(each) <= _LARGEST_RANK for each in operands):
+            continue
+        sizes = [size for each in operands for size in constant_value(each).ravel().tolist()]
+        if not all(isinstance(size, int | float) for size in sizes):
+            continue
+        if node.op == "Range":
+            sizes = [(sizes[1] - sizes[0]) / sizes[2]] if len(sizes) == 3 and sizes[2] else []
+        check_shape(node.name, [math.ceil(size) for size in sizes if 0 < size < math.inf])
+
+
 def _all_nodes(graph_def: GraphDef, may_have_regions: bool = True) -> Iterator[NodeDef]:
     for nodes in (graph_def.node, *(each.node_def for each in graph_def.library.function)):
         for node in nodes:
@@ -186,6 +215,13 @@ def _check_tensor(name: str, tensor: TensorProto) -> None:
         raise InputError(
             f"node {name!r} holds {stored:,} bytes, but its shape {_spelled(shape)} needs "
             f"{needed:,}: {_DAMAGED}"
+        )
+    # TensorFlow's optimizer would write the surplus past the end of its buffer.
+    listed = max(len(getattr(tensor, field)) // (1 + ("complex" in field)) for field in _LISTS)
+    if listed > max(math.prod(shape), 1):
+        raise InputError(
+            f"node {name!r} lists {listed:,} values, too many for its shape {_spelled(shape)}: "
+            f"{_DAMAGED}"
         )
 
 

@@ -73,9 +73,8 @@ def is_stateful(node: NodeDef) -> bool:
 
 def attribute(node: NodeDef, name: str) -> Any:
     """An attribute's value, or else its op's default, or else None. Lists are lists of ints."""
-    if name in node.attr:
-        value = node.attr[name]
-    else:
+    value = node.attr.get(name)
+    if value is None or not value.WhichOneof("value"):  # TensorFlow takes an empty one as absent.
         declared = getattr(op_def_registry.get(node.op), "attr", [])
         value = next((each.default_value for each in declared if each.name == name), AttrValue())
     try:
@@ -177,7 +176,7 @@ def make_compact_constant(
 def constant_value(node: NodeDef) -> np.ndarray:
     try:
         return tf.make_ndarray(node.attr["value"].tensor)
-    except (TypeError, ValueError):
+    except (KeyError, TypeError, ValueError):
         raise _malformed(node, "value") from None
 
 

@@ -30,7 +30,7 @@ from graphpress.graph.nodes import (
     tensor_name,
 )
 from graphpress.graph.signatures import input_types, op_definition
-from graphpress.graph.validity import check_function_bodies
+from graphpress.graph.validity import check_attributes
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -76,7 +76,7 @@ def _load_ops_of(nodes: Iterable[NodeDef]) -> None:
 
 def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:
     load_needed_ops(graph_def)
-    check_function_bodies(graph_def)
+    check_attributes(graph_def)
     graph_def = copy.deepcopy(graph_def)  # TensorFlow writes default attributes into it.
     # Saving a graph again raises its version, perhaps past the removal of an op that still runs.
     definitions = filter(None, map(op_def_registry.get, {node.op for node in graph_def.node}))

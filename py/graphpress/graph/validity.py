@@ -1,5 +1,6 @@
-"""TensorFlow checks a graph's nodes, but aborts the process on a malformed one in a function."""
+"""Finds the malformed nodes that TensorFlow loads, and later aborts the process on."""
 
+import itertools
 from collections.abc import Iterator
 
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
@@ -14,15 +15,17 @@ from graphpress.graph.library import reachable_functions
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 
 
-def check_function_bodies(graph_def: GraphDef) -> None:
+def check_attributes(graph_def: GraphDef) -> None:
+    """Outside functions, TensorFlow checks all but a Const's type."""
     functions = {each.signature.name: each for each in graph_def.library.function}
-    for function in sorted(reachable_functions(graph_def.node, functions)):
-        for node in functions[function].node_def:
-            for name in _faulty_attributes(node):
-                raise InputError(
-                    f"{node.name!r} in {function!r} is a malformed node, whose "
-                    f"{name} is missing or does not suit {node.op}: export the graph again"
-                )
+    used = sorted(reachable_functions(graph_def.node, functions))
+    constants = (node for node in graph_def.node if node.op == "Const")
+    for node in itertools.chain(constants, *(functions[name].node_def for name in used)):
+        for name in _faulty_attributes(node):
+            raise InputError(
+                f"{node.name!r} is a malformed node, whose {name} is missing or does not suit "
+                f"{node.op}: export the graph again"
+            )
 
 
 def _faulty_attributes(node: NodeDef) -> Iterator[str]:

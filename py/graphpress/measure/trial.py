@@ -12,6 +12,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 import graphpress
 from graphpress.errors import InputError
 from graphpress.graph import engine
+from graphpress.graph.limits import check_total, least_bytes
 from graphpress.graph.session import Feeds, TensorSpec, import_graph
 from graphpress.measure.networks import OUTPUT, Model
 from graphpress.measure.timing import Call, tensorflow_call
@@ -29,18 +30,25 @@ def timing_samples(job: Job, samples: Samples | None) -> list[Feeds]:
     if samples:
         return list(itertools.islice(samples, _KEPT_SAMPLES))
     specs = {node.name: job.specs[node.name] for node in job.graph.placeholders()}
-    random = np.random.default_rng(0)
-    return [random_feeds(specs, random, "give --calibration_data") for _ in range(_KEPT_SAMPLES)]
+    random, cure = np.random.default_rng(0), "give --calibration_data"
+    _check_size(specs, _KEPT_SAMPLES, cure)
+    return [random_feeds(specs, random, cure) for _ in range(_KEPT_SAMPLES)]
 
 
 def random_feeds(specs: Mapping[str, TensorSpec], random: np.random.Generator, cure: str) -> Feeds:
     """A batch of one."""
+    _check_size(specs, 1, cure)
     feeds = {}
     for name, (dtype, shape) in specs.items():
         if dtype != tf.float32 or not shape or None in shape[1:]:
             raise InputError(f"input {name!r} is not float32 of a fixed shape: {cure}")
         feeds[name] = random.random([size or 1 for size in shape], np.float32)
     return feeds
+
+
+def _check_size(specs: Mapping[str, TensorSpec], calls: int, cure: str) -> None:
+    sizes = {name: calls * least_bytes(*spec) for name, spec in specs.items()}
+    check_total(sizes, "random inputs", cure)
 
 
 @dataclass

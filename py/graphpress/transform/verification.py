@@ -234,5 +234,6 @@ def _first_that_runs(original: TrialRun, guesses: Iterable[Feeds]) -> Probe:
     for probe in probes:
         if any(finite(value).any() for value in probe.expected.values()):
             return probe
-    reason = next(itertools.chain(failures, ["it gives no finite output"]))
+    otherwise = "it gives no finite output" if probes else "they would be too large"
+    reason = next(itertools.chain(failures, [otherwise]))
     raise Unchecked(f"the original cannot be fed made-up inputs ({reason})")
