@@ -3,7 +3,7 @@
 pip install ".[fuzz]"
 PYTHONPATH=py:tests ASAN_OPTIONS=detect_leaks=0 \
     LD_PRELOAD="$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
-    python tests/fuzz/transform_strings.py -max_total_time=1200 -timeout=10
+    python tests/fuzz/transform_strings.py -max_total_time=1200 -timeout=60
 """
 
 import sys
@@ -14,7 +14,7 @@ import atheris
 with atheris.instrument_imports(include=["graphpress"]):
     from grammar_properties import KEYS, TOKENS, VALUES, check
 
-# At this length, work that grows with its square passes the timeout.
+# Instrumented, this takes seconds. grammar_test.py tries longer ones.
 LONGEST_REPETITION = 50_000
 
 
