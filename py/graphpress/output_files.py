@@ -12,7 +12,7 @@ from pathlib import Path
 
 from graphpress.errors import InputError
 from graphpress.interruptions import postponing_signals
-from graphpress.scratch import Scratch
+from graphpress.scratch import Scratch, lack_of_room
 
 # Links to whatever the shell opened, which may be a log that it appends to.
 _STREAM = re.compile(r"/dev/std(in|out|err)|/(dev|proc/\w+)/fd/\d+")
@@ -175,12 +175,13 @@ def _sync_names(folder: Path) -> None:
 def _naming_failures(path: Path) -> Iterator[None]:
     try:
         yield
-    except shutil.Error as error:
-        (source, _, reason), *_ = error.args[0]
-        raise InputError(
-            f"cannot copy {source} into {path} ({reason}): check that file, and the disk's room"
-        ) from None
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        cure = "free some room, or choose another path" if is_full else "choose another path"
-        raise InputError(f"cannot write {path}: {error.strerror or error}; {cure}") from None
+    except (OSError, InputError) as error:
+        if reason := lack_of_room(error):
+            problem = f"{reason}; free some room, or choose another path"
+        elif isinstance(error, shutil.Error):  # It lists each file's source, target and reason.
+            problem = f"{error.args[0][0][2]}; check that file"
+        elif isinstance(error, OSError):
+            problem = f"{error.strerror or error}; choose another path"
+        else:
+            raise
+        raise InputError(f"cannot write {path}: {problem}") from None

@@ -57,16 +57,21 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def explaining_no_room() -> Iterator[None]:
-    """For work that writes only temporary files. TensorFlow gives its reason only as text."""
+    """For work that writes only temporary files."""
     try:
         yield
     except Exception as error:
-        for reason in (reason for reason in _NO_ROOM if reason in str(error)):
+        if reason := lack_of_room(error):
             raise InputError(
                 f"{tempfile.gettempdir()} cannot hold the temporary files ({reason}): "
                 "free some room, or set TMPDIR to another folder"
             ) from None
         raise
+
+
+def lack_of_room(error: Exception) -> str | None:
+    """The system's words for a full disk, if that is the cause. TensorFlow gives only text."""
+    return next((words for words in _NO_ROOM if words in f"{error} {error.__context__}"), None)
 
 
 @contextlib.contextmanager

@@ -96,7 +96,7 @@ void CheckWritable(const std::string& path) {
   std::error_code unreachable;
   Require(!is_stream && (!fs::exists(path, unreachable) || fs::is_regular_file(path)), path,
           " is not a file: give the name of the file to write");
-  Require(!unreachable && access(BehindLinks(path).parent_path().c_str(), W_OK) == 0,
+  Require(!unreachable && access((BehindLinks(path).parent_path() / ".").c_str(), W_OK) == 0,
           "cannot write ", path, ": create its folder, or choose a writable one");
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 from graphpress.errors import InputError
 from graphpress.graph.session import Feeds
 from graphpress.quantize.batching import Item, file_stream
-from graphpress.quantize.images import ImageOptions, files_in, images_among
+from graphpress.quantize.images import ImageOptions, files_in, images_among, read_encoded_image
 from graphpress.quantize.inputs import GraphInputs, Stream
 from graphpress.quantize.records import is_record_file, record_stream
 from graphpress.quantize.stacks import stored_arrays
@@ -35,12 +35,13 @@ def folder_stream(folder: Path, inputs: GraphInputs, options: ImageOptions) -> S
     shape = inputs.specs[name].shape or ()
     if takes_files:
         readers = {node.op for node in inputs.readers[name]}
+        contents: Callable[[Path], bytes] = Path.read_bytes
         if "DecodeWav" in readers:
             files = [file for file in files if file.suffix.lower() == ".wav"]
         elif readers & _IMAGE_DECODERS:
-            files = images
+            files, contents = images, read_encoded_image
         one = (1,) * len(shape)
-        return _each(files, name, lambda file: np.array([file.read_bytes()], object).reshape(one))
+        return _each(files, name, lambda file: np.array([contents(file)], object).reshape(one))
     read_image = inputs.image_reader(name, options)
     if read_image is None:
         raise InputError(

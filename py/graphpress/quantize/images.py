@@ -1,6 +1,9 @@
 """Turns image files into a graph's input."""
 
+import contextlib
 import io
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +11,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from graphpress.errors import InputError
+
+# Pillow knows these, but in a data folder they are models, films or documents.
+_NOT_IMAGES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+_TENSORFLOW_FORMATS = {"BMP", "GIF", "JPEG", "MPO", "PNG", "WEBP"}  # MPO is a camera's JPEG.
 
 
 @dataclass(frozen=True)
@@ -42,11 +49,21 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def images_among(files: list[Path]) -> list[Path]:
-    readable = {
-        suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN
-    }
-    readable -= {".h5", ".hdf"}  # Pillow knows these, but in a data folder they are models.
-    return [path for path in files if path.suffix.lower() in readable]
+    kinds = Image.registered_extensions()
+    readable = Image.OPEN.keys() - _NOT_IMAGES
+    return [path for path in files if kinds.get(path.suffix.lower()) in readable]
+
+
+def read_encoded_image(path: Path) -> bytes:
+    """For a graph that decodes it, and whose own error would not name the file."""
+    with _opened(path) as file:
+        if file.format not in _TENSORFLOW_FORMATS:
+            raise InputError(
+                f"{path} is a {file.format} file, which the graph cannot decode: "
+                "remove it, or save it as JPEG or PNG"
+            )
+        file.load()
+    return path.read_bytes()
 
 
 def read_image(
@@ -57,17 +74,39 @@ def read_image(
     options: ImageOptions,
 ) -> np.ndarray:
     """Returns [height, width, channels]. A size that is None is the image's own."""
-    try:
-        with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I;16"):  # Converting would clip it to white.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])
-    except (OSError, ValueError, Image.DecompressionBombError):
-        name = source if isinstance(source, Path) else "the data"
-        raise InputError(f"{name} cannot be read as an image: remove or replace it") from None
+    with _opened(source) as file:
+        image = ImageOps.exif_transpose(file)
+        # Converting would clip these to white.
+        if image.mode.startswith("I;16") or (image.mode == "I" and file.format in ("PNG", "PPM")):
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        elif image.mode in ("I", "F"):
+            raise InputError(
+                f"{_name_of(source)} has signed or 32-bit pixels, whose range is unknown: "
+                "save it with 8 or 16 unsigned bits, or give arrays"
+            )
+        image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])
     image = image.resize((width or image.width, height or image.height), Image.Resampling.BILINEAR)
     pixels = np.asarray(image, np.float32).reshape(image.height, image.width, channels)
     if options.bgr and channels >= 3:
         pixels = pixels[..., [2, 1, 0, 3][:channels]]
     return ((pixels - options.mean) * options.scale).astype(np.float32)
+
+
+@contextlib.contextmanager
+def _opened(source: Path | bytes) -> Iterator[Image.Image]:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # About metadata, which we do not use.
+            Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as file,
+        ):
+            yield file
+    except (InputError, MemoryError):
+        raise
+    except Exception:  # Each of Pillow's decoders raises kinds of its own.
+        raise InputError(
+            f"{_name_of(source)} cannot be read as an image: remove or replace it"
+        ) from None
+
+
+def _name_of(source: Path | bytes) -> str:
+    return str(source) if isinstance(source, Path) else "the data"
