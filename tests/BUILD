@@ -1,10 +1,26 @@
 py_library(
+    name = "float_graphs",
+    testonly = True,
+    srcs = [
+        "float_graphs.py",
+        "networks.py",
+    ],
+    imports = ["."],
+    visibility = [":__subpackages__"],
+)
+
+filegroup(
+    name = "released_graphs",
+    srcs = glob(["fixtures/*.pb"]),
+    visibility = [":__subpackages__"],
+)
+
+py_library(
     name = "support",
     testonly = True,
     srcs = [
         "conftest.py",
         "damaged_graphs.py",
-        "float_graphs.py",
         "grammar_properties.py",
         "support.py",
     ],
@@ -26,6 +42,7 @@ py_library(
     ],
     imports = ["."],
     deps = [
+        ":float_graphs",
         "//py/graphpress",
         "//py/graphpress/cli",
     ],

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from support import small_network, v1
+from networks import small_network, v1
 
 ONES = [1, 1, 1, 1]
 BORDER = [[0, 0], [1, 2], [2, 0], [0, 0]]

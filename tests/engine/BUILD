@@ -1,7 +1,28 @@
+package(default_testonly = True)
+
+cc_library(
+    name = "cases",
+    srcs = [
+        "case.cc",
+        "sweeps.cc",
+    ],
+    hdrs = [
+        "case.h",
+        "graph_writer.h",
+        "outcome.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//tools/engine",
+        "//tools/kernels",
+    ],
+)
+
 cc_test(
     name = "sweep_test",
+    size = "large",
     srcs = [
-        "case.h",
+        "guard_pages.cc",
         "sweep_test.cc",
     ],
     linkstatic = True,
@@ -11,7 +32,7 @@ cc_test(
         "//conditions:default": ["GRAPHPRESS_EMULATED_PATHS"],
     }),
     deps = [
-        "//tools/engine",
+        ":cases",
         "//tools/kernels",
     ] + select({
         "@platforms//os:android": [],
@@ -31,6 +52,7 @@ cc_test(
     srcs = ["memory_test.cc"],
     linkstatic = True,
     deps = [
+        ":cases",
         "//tools/engine",
         "//tools/kernels",
     ],

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 #include <random>
 
-#include "tools/engine/program.h"
+#include "tests/engine/graph_writer.h"
+#include "tools/engine/network.h"
 
 namespace graphpress {
 
@@ -23,28 +25,25 @@ T OneOf(std::initializer_list<T> options) {
 // One layer with its inputs.
 class Case {
  public:
-  explicit Case(const char* op) : node_(BytesField(1, "layer") + BytesField(2, op)), text_(op) {}
+  explicit Case(const char* op) : node_(NodeDef("layer", op, {}, "")), text_(op) {}
 
-  void Set(const char* name, const char* value) { Add(name, BytesField(2, value), value); }
-  void Set(const char* name, int value) { Add(name, IntField(3, value), std::to_string(value)); }
+  void Set(const char* name, const char* value) { Add(name, Text(name, value), value); }
+  void Set(const char* name, int value) { Add(name, Int(name, value), std::to_string(value)); }
   void Set(const char* name, const Shape& values) {
-    std::string list;
-    for (int64_t value : values) list += IntField(3, value);
-    Add(name, BytesField(1, list), ToString(values));
+    Add(name, Ints(name, values), ToString(values));
   }
-  void SetBool(const char* name, bool value) { Add(name, IntField(5, value), value ? "1" : "0"); }
-
+  void SetBool(const char* name, bool value) { Add(name, Bool(name, value), value ? "1" : "0"); }
   void SetFloat(const char* name, float value) {
-    Add(name, '\x25' + BytesOf(value), std::to_string(value));  // Field 4, of 32 bits.
+    Add(name, Float(name, value), std::to_string(value));
   }
   void SetFloats(const char* name, int64_t count, float size) {
-    std::string list;
-    for (int64_t i = 0; i < count; ++i) list += BytesOf(size * Between(-1024, 1024) / 1024);
-    Add(name, BytesField(1, BytesField(4, list)), std::to_string(count));
+    std::vector<float> values(count);
+    for (float& value : values) value = size * Between(-1024, 1024) / 1024;
+    Add(name, Floats(name, values), std::to_string(count));
   }
 
   void SetOutputType(DataType type = Between(0, 3) ? DataType::kUint8 : DataType::kFloat) {
-    Add("out_type", IntField(6, static_cast<int>(type)), TypeName(type));
+    Add("out_type", Type("out_type", type), TypeName(type));
   }
   void SetActivation() { Set("activation", OneOf({"NONE", "NONE", "RELU", "RELU6"})); }
   void SetAnyActivation(int64_t channels) {
@@ -57,9 +56,9 @@ class Case {
 
   template <typename T, typename Next>
   void AddInput(DataType type, const Shape& shape, Next next) {
-    std::vector<uint8_t>& bytes = storage_.emplace_back(ElementCount(shape) * sizeof(T));
-    std::generate_n(reinterpret_cast<T*>(bytes.data()), ElementCount(shape), next);
-    inputs_.push_back({type, shape, bytes.data()});
+    std::vector<T> values(ElementCount(shape));
+    std::generate(values.begin(), values.end(), next);
+    inputs_.push_back({{type, shape}, std::string(BytesOf(values))});
     text_ += " " + ToString(shape);
   }
 
@@ -107,46 +106,47 @@ class Case {
     AddFloats({channels}, 2);
   }
 
-  std::string Run(const Kernels& kernels, int threads, Tensor* output = nullptr) const {
-    const Node node(node_);
-    std::vector<Tensor> feeds;
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (!FindLayerType(node.op).IsConstant(i)) feeds.push_back(inputs_[i]);
-    }
-    std::string bytes;
-    const auto allocate = [&](int, const Tensor& tensor) {
-      if (output) *output = {tensor.type, tensor.shape};
-      bytes.assign(tensor.Bytes() + 256, '!');  // A write past the end would show in the excess.
-      return bytes.data();
-    };
-    Program(Network::FromLayer(node, inputs_, kernels)).Run({feeds, allocate, threads});
-    return bytes;
-  }
-
   void MaybeAddResidual() {
     if (Between(0, 1)) return;
-    Tensor output;
-    Run(kReferenceKernels, 1, &output);
-    AddCodes(output.shape);
+    Shape shape;
+    Run(kReferenceKernels, 1, &shape);
+    AddCodes(shape);
     AddQuantization(0.02);
   }
 
+  // These change a finished case. The layer may then refuse it.
+  void EmptyTheBatch();
+  void KeepOnePixel();
+  void AddSpecialFloats();
+
+  // Returns the Outcome.
+  std::string Run(const Kernels& kernels, int threads, Shape* shape = nullptr) const;
+  std::string GraphOfRegion() const;
   const std::string& text() const { return text_; }
 
  private:
-  static std::string BytesOf(float value) {
-    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
-  }
+  struct Input {
+    Tensor tensor;  // Without data.
+    std::string bytes;
+  };
 
-  void Add(const char* name, const std::string& value, const std::string& text) {
-    node_ += BytesField(5, BytesField(1, name) + BytesField(2, value));
+  bool IsData(size_t input) const;  // Not weights or a quantization.
+  void Add(const char* name, const std::string& attribute, const std::string& text) {
+    node_ += attribute, attributes_ += attribute;
     text_ += std::string(" ") + name + "=" + text;
   }
 
-  std::string node_, text_;
-  std::vector<std::vector<uint8_t>> storage_;
-  std::vector<Tensor> inputs_;
+  std::string node_, attributes_, text_;
+  std::vector<Input> inputs_;
 };
+
+struct Sweep {
+  Case (*make)();
+  int count;
+};
+
+// Between them, they have every op.
+const std::vector<Sweep>& Sweeps();
 
 }  // namespace graphpress
 

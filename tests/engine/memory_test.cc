@@ -6,6 +6,7 @@
 #include <iostream>
 #include <random>
 
+#include "tests/engine/graph_writer.h"
 #include "tools/engine/arena.h"
 #include "tools/engine/program.h"
 #include "tools/kernels/cpu.h"
@@ -50,53 +51,20 @@ void ExpectAtMost(const char* what, int64_t value, int64_t most) {
   failures += value > most;
 }
 
-std::string Attribute(const char* name, const std::string& value) {
-  return BytesField(5, BytesField(1, name) + BytesField(2, value));
-}
-
-std::string List(const char* name, const Shape& values) {
-  std::string list;
-  for (int64_t value : values) list += IntField(3, value);
-  return Attribute(name, BytesField(1, list));
-}
-
-// A serialized GraphDef. Each method returns its node's name.
-struct GraphBuilder {
-  std::string Add(const char* op, const std::vector<std::string>& inputs, std::string fields = "") {
-    const std::string name = "node" + std::to_string(count++);
-    for (const std::string& input : inputs) fields += BytesField(3, input);
-    bytes += BytesField(1, BytesField(1, name) + BytesField(2, op) + fields);
-    return name;
-  }
-
-  template <typename T>
-  std::string Constant(DataType type, const Shape& shape, T value) {
-    const std::vector<T> values(ElementCount(shape), value);
-    std::string sizes;
-    for (int64_t size : shape) sizes += BytesField(2, IntField(1, size));
-    const std::string_view content(reinterpret_cast<const char*>(values.data()),
-                                   values.size() * sizeof(T));
-    const std::string tensor =
-        IntField(1, static_cast<int>(type)) + BytesField(2, sizes) + BytesField(4, content);
-    return Add("Const", {}, Attribute("value", BytesField(8, tensor)));
-  }
-  std::string Ones(int64_t count) { return Constant(DataType::kFloat, {count}, 1.0f); }
-
+struct GraphBuilder : GraphWriter {
   static std::string Window(int stride) {
-    return List("strides", {1, stride, stride, 1}) + Attribute("padding", BytesField(2, "SAME"));
+    return Ints("strides", {1, stride, stride, 1}) + Text("padding", "SAME");
   }
 
   std::string Weighted(const char* op, const std::string& input, const Shape& filter, int outputs,
                        int stride = 1) {
     weight_bytes += ElementCount(filter);
     return Add(op,
-               {input, Ones(2), Ones(2), Constant<int8_t>(DataType::kInt8, filter, 1),
-                Ones(outputs), Ones(outputs)},
-               Window(stride) + Attribute("groups", IntField(3, 1)));
+               {input, Ones(2), Ones(2), Filled<int8_t>(DataType::kInt8, filter, 1), Ones(outputs),
+                Ones(outputs)},
+               Window(stride) + Int("groups", 1));
   }
 
-  std::string bytes;
-  int count = 0;
   int64_t weight_bytes = 0;
 };
 
@@ -111,33 +79,32 @@ std::string BuildNetwork(GraphBuilder& graph) {
   x = convolve(x, 3, 3, kChannels, 1);
   x = graph.Weighted("Int8DepthwiseConv2D", x, {3, 3, kChannels, 1}, kChannels);
   x = convolve(x, 1, kChannels, 32, 1);
-  const std::string unit = graph.Ones(2), pool = List("ksize", {1, 3, 3, 1}) + graph.Window(2);
+  const std::string unit = graph.Ones(2), pool = Ints("ksize", {1, 3, 3, 1}) + graph.Window(2);
   x = graph.Add("Int8Add", {convolve(x, 3, 32, 32, 1), unit, x, unit, unit});
-  x = graph.Add("Int8Pad", {x, unit}, List("paddings", {0, 0, 1, 1, 1, 1, 0, 0}));
+  x = graph.Add("Int8Pad", {x, unit}, Ints("paddings", {0, 0, 1, 1, 1, 1, 0, 0}));
   x = graph.Add("Int8Concat",
                 {graph.Add("Int8MaxPool", {x}, pool),
                  graph.Add("Int8AvgPool", {x, unit, unit}, pool), unit, unit, unit},
-                Attribute("axis", IntField(3, 3)));
+                Int("axis", 3));
   x = convolve(graph.Add("Int8Mul", {x, unit, x, unit, unit}), 1, 64, 512, 8);
-  x = graph.Add("Int8Mean", {x, unit, unit},
-                List("axes", {1, 2}) + Attribute("keep_dims", IntField(5, 0)));
+  x = graph.Add("Int8Mean", {x, unit, unit}, Ints("axes", {1, 2}) + Bool("keep_dims", false));
   x = graph.Weighted("Int8MatMul", x, {512, 8192}, 8192);
-  x = graph.Add("Int8Reshape", {x, graph.Constant<int32_t>(DataType::kInt32, {1}, -1)});
+  x = graph.Add("Int8Reshape", {x, graph.Filled<int32_t>(DataType::kInt32, {1}, -1)});
   return graph.Add("Int8Dequantize", {x, graph.Add("Int8FindQuantization", {"statistics"})});
 }
 
 void TestNetwork(int batch, int threads) {
   std::cout << "batch " << batch << ", " << threads << " threads\n";
   GraphBuilder graph;
-  const std::string output = BuildNetwork(graph);
+  graph.inputs = {"images", "statistics"};
+  const std::string region = graph.RegionNode({BuildNetwork(graph)});
   std::vector<float> images(batch * kSize * kSize * 3, 1), results(batch * 8192);
   const std::vector<Tensor> feeds = {{DataType::kFloat, {batch, kSize, kSize, 3}, images.data()},
                                      {DataType::kFloat, {3}, images.data()}};
   const Call call = {feeds, [&](int, const Tensor&) { return results.data(); }, threads};
 
   const int64_t before = held_bytes;
-  const Program program(Network::FromGraph(ParseNodes(graph.bytes), {"images", "statistics"},
-                                           {output}, SelectedKernels()));
+  const Program program(Network::FromRegion(Region(Node(region)), SelectedKernels()));
   const int64_t loaded = held_bytes;
   program.Run(call);
   ExpectAtMost("bytes of the network", loaded - before, graph.weight_bytes * 1.1);

@@ -1,4 +1,5 @@
-// Every kernel path must give the reference's bytes, over seeded sweeps of shapes and values.
+// Every kernel path must give the reference's bytes, over seeded sweeps of shapes and values,
+// and on empty batches, single pixels, NaNs and infinities.
 // ops_test.py and raw_ops_test.py check those bytes against the documented arithmetic.
 //
 // An argument n runs only one case in n, for emulators.
@@ -18,363 +19,6 @@ extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512Kernels, kEmulatedA
 
 namespace {
 
-// At, just below or just above an edge of some path's tile, or anywhere. The cases must not depend
-// on the CPU, so that their checksum does not.
-int NearAnEdge(int limit) {
-  const int edge = OneOf({3, 4, 6, 8, 8, 16, 16, 32, 32, 64, Between(1, limit), Between(1, limit)});
-  return std::clamp(edge * Between(1, 2) + Between(-1, 1), 1, limit);
-}
-
-// Sets a window's attributes, and adds an input that is large enough for it.
-void AddWindowInput(Case& layer, int height, int width, int channels, bool is_pool) {
-  const int dilation_y = is_pool ? 1 : OneOf({1, 1, 2}),
-            dilation_x = is_pool ? 1 : OneOf({1, 1, 3});
-  layer.Set("strides", {1, OneOf({1, 1, 2, 3}), OneOf({1, 1, 2, 4}), 1});
-  layer.Set("dilations", {1, dilation_y, dilation_x, 1});
-  layer.Set("padding", OneOf({"SAME", "VALID", "EXPLICIT"}));
-  const int most_y = is_pool ? height - 1 : 4, most_x = is_pool ? width - 1 : 4;
-  layer.Set("explicit_paddings", {0, 0, Between(0, most_y), Between(0, most_y), Between(0, most_x),
-                                  Between(0, most_x), 0, 0});
-  const int extra_x = Between(0, 19) ? NearAnEdge(14) : Between(100, 300);
-  layer.AddCodes({OneOf({1, 1, 2}), (height - 1) * dilation_y + Between(1, extra_x > 14 ? 2 : 9),
-                  (width - 1) * dilation_x + extra_x, channels});
-}
-
-void FinishWeighted(Case& layer, const Shape& filter, int64_t channels) {
-  layer.AddQuantization(0.05);
-  layer.AddQuantization(0.05);
-  layer.AddFilter(filter, channels, ElementCount(filter) / channels);
-  layer.SetAnyActivation(channels);
-  layer.SetOutputType();
-  layer.MaybeAddResidual();
-}
-
-Case Convolution() {
-  Case layer("Int8Conv2D");
-  const int height = OneOf({1, 1, 2, 3}), width = OneOf({1, 1, 3, 5}),
-            groups = OneOf({1, 1, 1, 2, 3, 12});
-  const int inputs = NearAnEdge(36 / groups), outputs = groups * NearAnEdge(132 / groups);
-  layer.Set("groups", groups);
-  AddWindowInput(layer, height, width, inputs * groups, false);
-  FinishWeighted(layer, {height, width, inputs, outputs}, outputs);
-  return layer;
-}
-
-// Ends a layer so that its output is the integer sum itself, in float.
-template <typename Next>
-void FinishWithSums(Case& layer, int zero_point, const Shape& filter, Next next_weight) {
-  layer.AddValues({1, static_cast<float>(zero_point)});
-  layer.AddValues({1, 0});
-  layer.AddInput<int8_t>(DataType::kInt8, filter, next_weight);
-  layer.AddValues(std::vector<float>(filter.back(), 1));
-  layer.AddValues(std::vector<float>(filter.back(), 0));
-  layer.SetOutputType(DataType::kFloat);
-}
-
-void SetPlainWindow(Case& layer, int stride) {
-  layer.Set("strides", {1, stride, stride, 1});
-  layer.Set("padding", OneOf({"SAME", "VALID", "EXPLICIT"}));
-  layer.Set("explicit_paddings",
-            {0, 0, Between(0, 3), Between(0, 3), Between(0, 3), Between(0, 3), 0, 0});
-}
-
-// Winograd's shapes, large enough for several blocks.
-Case Convolution3x3() {
-  Case layer("Int8Conv2D");
-  const int inputs = NearAnEdge(40), outputs = NearAnEdge(70), most = OneOf({10, 10, 30});
-  layer.Set("groups", 1);
-  SetPlainWindow(layer, 1);
-  layer.AddCodes({OneOf({1, 1, 2}), Between(3, most), Between(3, most), inputs});
-  FinishWeighted(layer, {3, 3, inputs, outputs}, outputs);
-  return layer;
-}
-
-// Sums on both sides of 2^25, and the patterns that make the transforms' values largest.
-Case WinogradLimits() {
-  Case layer("Int8Conv2D");
-  const int inputs = Between(112, 118), weight = OneOf({-128, 127}),
-            period = OneOf({1, 1, 2, 3, 4});
-  layer.Set("groups", 1);
-  SetPlainWindow(layer, 1);
-  layer.AddInput<uint8_t>(DataType::kUint8, {1, 7, 7, inputs}, [=, i = 0]() mutable {
-    const int pixel = i++ / inputs;
-    return period == 1 || (pixel / 7 % period < period / 2) == (pixel % 7 % period < period / 2)
-               ? 255
-               : 0;
-  });
-  FinishWithSums(layer, OneOf({0, 0, 200}), {3, 3, inputs, 3}, [=] { return weight; });
-  return layer;
-}
-
-// The bound on an int16 run is tight where inputs are a multiple of the weights. Each dozen rows
-// has such inputs over one stretch of the depth, at a level near where some length of run
-// overflows.
-Case RunLimits() {
-  Case layer("Int8MatMul");
-  const int depth = OneOf({Between(1, 70), Between(60, 140), Between(500, 600)}),
-            outputs = Between(24, 40);
-  const int zero_point = OneOf({0, 0, 128, Between(1, 255)}),
-            weight = Between(8, 64) * OneOf({-1, 1});
-  const int rows = Between(1, 70), flips = zero_point && Between(0, 1),
-            loud_channel = Between(0, outputs - 1);
-  const auto sign = [=](int i) { return flips && i % 3 == 0 ? -1 : 1; };
-  int level = 0, loud_row = 0, first = 0, end = 0;
-  layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [&, next = 0]() mutable {
-    const int row = next / depth, i = next++ % depth;
-    if (i == 0 && row % kRowsPerEnergy == 0) {
-      const int run = 2 << Between(0, kRunKinds - 1), run_bytes = run * kStepBytes;
-      level = (32767 / (2 * run * std::abs(weight)) + Between(-4, 2)) *
-              (zero_point ? OneOf({-1, 1}) : 1);
-      loud_row = row + Between(0, kRowsPerEnergy - 1);
-      first = Between(0, (depth - 1) / run_bytes) * run_bytes,
-      end = first + run_bytes * Between(1, 2);
-    }
-    const bool is_loud = row == loud_row && i >= first && i < end;
-    return std::clamp(zero_point + (is_loud ? level * sign(i) : 0), 0, 255);
-  });
-  FinishWithSums(layer, zero_point, {depth, outputs}, [=, next = 0]() mutable {
-    const int i = next / outputs, channel = next++ % outputs;
-    return channel == loud_channel ? weight * sign(i) : Between(-3, 3);
-  });
-  return layer;
-}
-
-// NEON's runs end where the sizes of a lane's weights would pass 255. One lane has stretches that
-// add up to about that, and each row meets them with the lowest or the highest codes.
-Case WeightRunLimits() {
-  Case layer("Int8MatMul");
-  const int depth = OneOf({Between(1, 70), Between(60, 200), Between(1000, 1100)}),
-            outputs = Between(1, 36), rows = Between(1, 8);
-  const int loud_channel = Between(0, outputs - 1), parity = Between(0, 1),
-            length = OneOf({2, 2, 4, 6, 8, 16, Between(2, 40), 510, 512}), sign = OneOf({-1, 1}),
-            total = Between(254, 257), quiet = Between(0, 1);
-  layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [=, next = 0]() mutable {
-    const int row = next++ / depth;
-    return row < 2 ? row * 255 : OneOf({0, 0, 0, 255});
-  });
-  FinishWithSums(layer, OneOf({0, 128, 255}), {depth, outputs}, [=, next = 0]() mutable {
-    const int i = next / outputs, channel = next++ % outputs, place = i / 2 % length;
-    if (channel != loud_channel || i % 2 != parity) return Between(-quiet, quiet);
-    const int size = total * (place + 1) / length - total * place / length;
-    return std::clamp(sign * size, -128, 127);
-  });
-  return layer;
-}
-
-// The filters with kernels of their own, on images with an inside that needs no copy.
-Case SquareDepthwise() {
-  Case layer("Int8DepthwiseConv2D");
-  const int size = OneOf({3, 3, 5, 7}), most = OneOf({4, 4, 44}),
-            channels = OneOf({8, 16, 48, NearAnEdge(70)});
-  SetPlainWindow(layer, Between(1, 2));
-  layer.AddCodes({1, size + Between(0, most), size + Between(0, most), channels});
-  FinishWeighted(layer, {size, size, channels, 1}, channels);
-  return layer;
-}
-
-Case Depthwise() {
-  Case layer("Int8DepthwiseConv2D");
-  const int height = OneOf({1, 2, 3, 3, 5}), width = OneOf({1, 3, 3, 4});
-  const int channels = NearAnEdge(130), multiplier = OneOf({1, 1, 2, 3});
-  AddWindowInput(layer, height, width, channels, false);
-  FinishWeighted(layer, {height, width, channels, multiplier}, channels * multiplier);
-  return layer;
-}
-
-Case MatMul() {
-  Case layer("Int8MatMul");
-  const int depth = Between(0, 9) ? NearAnEdge(140) : Between(500, 3000), outputs = NearAnEdge(200);
-  layer.AddCodes({Between(0, 3) ? NearAnEdge(26) : Between(27, depth < 500 ? 130 : 50), depth});
-  FinishWeighted(layer, {depth, outputs}, outputs);
-  return layer;
-}
-
-Case RowMatMul() {
-  Case layer("Int8RowMatMul");
-  const int depth = Between(0, 9) ? NearAnEdge(140) : Between(500, 900), outputs = NearAnEdge(140);
-  layer.AddFloats({Between(1, 2), Between(0, 3) ? NearAnEdge(26) : Between(27, 130), depth}, 6);
-  layer.SetFloats("input_multipliers", OneOf({0, 1, depth}), 40);
-  layer.SetFloats("input_offsets", OneOf({0, 1, depth}), 20);
-  FinishWeighted(layer, {depth, outputs}, outputs);
-  return layer;
-}
-
-Shape AnyShape() { return {Between(1, 3), Between(1, OneOf({5, 200})), NearAnEdge(140)}; }
-
-Shape BroadcastingTo(const Shape& full) {
-  Shape shape(full.begin() + OneOf({0, 0, 0, 1, 3}), full.end());
-  for (int64_t& size : shape) size = Between(0, 3) ? size : 1;
-  return shape;
-}
-
-Case Binary() {
-  Case layer(OneOf({"Int8Add", "Int8Mul"}));
-  const Shape full = AnyShape();
-  for (int operand = 0; operand < 2; ++operand) {
-    layer.AddCodes(BroadcastingTo(full));
-    layer.AddQuantization(0.02);
-  }
-  layer.AddQuantization(0.04);
-  layer.SetActivation();
-  layer.SetOutputType();
-  return layer;
-}
-
-Case Pool() {
-  const bool averages = Between(0, 1);
-  Case layer(averages ? "Int8AvgPool" : "Int8MaxPool");
-  const int height = Between(1, 4), width = Between(1, 4);
-  layer.Set("ksize", {1, height, width, 1});
-  AddWindowInput(layer, height, width, NearAnEdge(140), true);
-  if (!averages) return layer;
-  layer.AddQuantization(0.03);
-  layer.AddQuantization(0.03);
-  layer.SetOutputType();
-  return layer;
-}
-
-Case Mean() {
-  Case layer("Int8Mean");
-  layer.Set("axes", OneOf<Shape>({{1}, {0, 1}, {-1}, {0, 2}, {}}));
-  layer.SetBool("keep_dims", Between(0, 1));
-  layer.AddCodes(AnyShape());
-  layer.AddQuantization(0.03);
-  layer.AddQuantization(0.03);
-  layer.SetOutputType();
-  return layer;
-}
-
-Case Concat() {
-  Case layer("Int8Concat");
-  const int count = Between(1, 3), axis = Between(0, 2);
-  layer.Set("axis", axis);
-  Shape shape = AnyShape();
-  for (int i = 0; i < count; ++i) {
-    shape[axis] = NearAnEdge(axis == 2 ? 70 : 5);
-    layer.AddCodes(shape);
-  }
-  for (int i = 0; i <= count; ++i) layer.AddQuantization(0.03);
-  layer.SetOutputType();
-  return layer;
-}
-
-void AddAnyFloats(Case& layer, const Shape& shape, float huge) {
-  layer.AddInput<float>(DataType::kFloat, shape, [&] {
-    return Between(0, 99) ? Between(-512, 512) / 64.f
-                          : OneOf({NAN, INFINITY, -INFINITY, huge, -huge});
-  });
-}
-
-Case Quantize() {
-  Case layer("Int8Quantize");
-  const Shape shape = AnyShape();
-  AddAnyFloats(layer, shape, 3e38f);
-  layer.AddQuantization(0.03);
-  layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 2);
-  layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 1);
-  layer.SetActivation();
-  return layer;
-}
-
-Case Dequantize() {
-  Case layer("Int8Dequantize");
-  layer.AddCodes(AnyShape());
-  layer.AddQuantization(0.03);
-  return layer;
-}
-
-Case FindQuantization() {
-  Case layer("Int8FindQuantization");
-  AddAnyFloats(layer, {Between(0, 1) ? NearAnEdge(70) : Between(0, 40000)}, OneOf({9.f, 3e38f}));
-  return layer;
-}
-
-Case Activation() {
-  Case layer("Int8Activation");
-  const Shape shape = AnyShape();
-  Between(0, 1) ? layer.AddCodes(shape) : layer.AddFloats(shape, OneOf({0.1f, 200.f, 1e9f}));
-  layer.AddQuantization(0.03);
-  layer.AddQuantization(0.03);
-  layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 2);
-  layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 1);
-  layer.SetAnyActivation(shape.back());
-  layer.SetOutputType();
-  return layer;
-}
-
-Case Arithmetic() {
-  Case layer("Int8Arithmetic");
-  const Shape full = AnyShape();
-  layer.Set("operation", OneOf({"ADD", "SUB", "MUL", "DIV"}));
-  for (int operand = 0; operand < 2; ++operand) layer.AddFloats(BroadcastingTo(full), 3);
-  return layer;
-}
-
-Case BatchMatMul() {
-  Case layer("Int8BatchMatMul");
-  const int depth = NearAnEdge(70);
-  const auto add_operand = [&](const char* flag, int rows, int columns) {
-    const bool transposed = Between(0, 1);
-    if (transposed) std::swap(rows, columns);
-    layer.SetBool(flag, transposed);
-    layer.AddFloats({OneOf({1, 2}), OneOf({1, 3}), rows, columns}, 0.7);
-  };
-  add_operand("adj_x", Between(0, 9) ? NearAnEdge(20) : Between(190, 400), depth);
-  add_operand("adj_y", depth, NearAnEdge(70));
-  layer.SetFloat("scale", OneOf({1.f, 0.3f}));
-  return layer;
-}
-
-Case Softmax() {
-  Case layer("Int8Softmax");
-  layer.AddFloats(AnyShape(), OneOf({0.1f, 7.f, 200.f}));
-  return layer;
-}
-
-Case LayerNorm() {
-  Case layer("Int8LayerNorm");
-  const Shape shape = AnyShape();
-  layer.AddFloats(shape, OneOf({0.f, 0.1f, 200.f}));
-  for (int i = 0; i < 2; ++i) layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 2);
-  layer.SetFloat("epsilon", 1e-3);
-  return layer;
-}
-
-Case Embedding() {
-  Case layer("Int8Embedding");
-  const int rows = Between(1, 40);
-  layer.AddInput<int32_t>(DataType::kInt32, {Between(1, 3), Between(1, 200)},
-                          [=] { return Between(0, rows - 1); });
-  layer.AddInput<int8_t>(DataType::kInt8, {rows, NearAnEdge(140)},
-                         [] { return Between(-128, 127); });
-  layer.AddFloats({rows}, 0.1);
-  return layer;
-}
-
-// A resize, or a move that shares its copying.
-Case Resampling() {
-  const int kind = Between(0, 4), block = Between(1, 3);
-  const char* const ops[] = {"Int8ResizeBilinear", "Int8ResizeNearest", "Int8DepthToSpace",
-                             "Int8Transpose", "Int8Tile"};
-  Case layer(ops[kind]);
-  const bool is_relative = Between(0, 1), aligns_corners = Between(0, 1);
-  layer.Set("size", {Between(1, is_relative ? 3 : 30), Between(1, is_relative ? 3 : 30)});
-  layer.SetBool("relative", is_relative);
-  layer.SetBool("align_corners", aligns_corners);
-  layer.SetBool("half_pixel_centers", !aligns_corners && Between(0, 1));
-  layer.Set("block_size", block);
-  layer.Set("perm", OneOf<Shape>({{0, 3, 1, 2}, {0, 2, 1, 3}, {3, 2, 1, 0}}));
-  layer.Set("multiples", {1, Between(1, 2), Between(1, 3), Between(1, 2)});
-  const Shape shape = {Between(1, 2), Between(1, 20), Between(1, 20),
-                       NearAnEdge(70 / block / block) * block * block};
-  kind&& Between(0, 1) ? layer.AddFloats(shape, 1) : layer.AddCodes(shape);
-  if (kind) return layer;
-  layer.AddQuantization(0.03);
-  layer.AddQuantization(0.03);
-  layer.SetOutputType();
-  return layer;
-}
-
 std::atomic<int> winograd_calls = 0;
 
 // The same kernels, but the engine takes Winograd wherever it is allowed.
@@ -390,7 +34,16 @@ Kernels PreferringWinograd(const Kernels& kernels) {
   return eager;
 }
 
-int Sweep(int thinning) {
+// A case that has been changed may be refused, but then by every path.
+std::string OutcomeOrRefusal(const Case& layer, const Kernels& kernels, int threads) {
+  try {
+    return layer.Run(kernels, threads);
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+}
+
+int RunSweeps(int thinning) {
   std::vector<const Kernels*> paths = SupportedKernels();
 #ifdef GRAPHPRESS_EMULATED_PATHS
   paths.insert(paths.end(), {&kEmulatedAvxVnniKernels, &kEmulatedAvx512Kernels,
@@ -398,35 +51,27 @@ int Sweep(int thinning) {
 #endif
   std::cout << "chosen: " << SelectedKernels().name << "\n";
   for (const Kernels* kernels : paths) std::cout << "path: " << kernels->name << "\n";
-  const std::pair<Case (*)(), int> sweeps[] = {
-      {Convolution, 500}, {Convolution3x3, 150},   {WinogradLimits, 60},
-      {RunLimits, 600},   {Depthwise, 400},        {SquareDepthwise, 200},
-      {MatMul, 500},      {Binary, 300},           {Pool, 300},
-      {Mean, 100},        {Concat, 100},           {Quantize, 200},
-      {Dequantize, 50},   {FindQuantization, 100}, {RowMatMul, 200},
-      {Activation, 300},  {Arithmetic, 100},       {BatchMatMul, 100},
-      {Softmax, 100},     {LayerNorm, 100},        {Embedding, 50},
-      {Resampling, 200},  {WeightRunLimits, 400}};
   std::minstd_rand choices;  // Apart from the cases' generator, since the paths depend on the CPU.
   int passed = 0, failed = 0;
   uint32_t checksum = 0;
-  for (const auto& [make, count] : sweeps) {
+  const auto compare = [&](const Case& layer, const std::string& expected) {
+    for (const uint8_t byte : expected) checksum = checksum * 1000003 + byte;
+    for (const Kernels* kernels : paths) {
+      const int threads = kernels == &kReferenceKernels ? 2 + choices() % 2 : 1 + choices() % 3;
+      const Kernels tried = choices() % 3 ? PreferringWinograd(*kernels) : *kernels;
+      const bool same = OutcomeOrRefusal(layer, tried, threads) == expected;
+      ++(same ? passed : failed);
+      if (!same)
+        std::cout << kernels->name << ", " << threads << " threads: " << layer.text() << "\n";
+    }
+  };
+  for (const auto& [make, count] : Sweeps()) {
     for (int i = 0; i < count; i += thinning) {
-      const Case layer = make();
-      Tensor output;
-      const std::string expected = layer.Run(kReferenceKernels, 1, &output);
-      // Floats are left out: CPUs differ in the sign of a NaN that they make.
-      if (output.type == DataType::kUint8) {
-        for (const uint8_t code : expected) checksum = checksum * 1000003 + code;
-      }
-      for (const Kernels* kernels : paths) {
-        const int threads = kernels == &kReferenceKernels ? 2 + choices() % 2 : 1 + choices() % 3;
-        const bool same =
-            layer.Run(choices() % 3 ? PreferringWinograd(*kernels) : *kernels, threads) == expected;
-        ++(same ? passed : failed);
-        if (!same)
-          std::cout << kernels->name << ", " << threads << " threads: " << layer.text() << "\n";
-      }
+      Case layer = make();
+      compare(layer, layer.Run(kReferenceKernels, 1));
+      if (Between(0, 1)) continue;
+      (layer.*OneOf({&Case::EmptyTheBatch, &Case::KeepOnePixel, &Case::AddSpecialFloats}))();
+      compare(layer, OutcomeOrRefusal(layer, kReferenceKernels, 1));
     }
   }
   std::cout << "checksum: " << checksum << "\n"
@@ -441,5 +86,5 @@ int Sweep(int thinning) {
 }  // namespace graphpress
 
 int main(int argc, char** argv) {
-  return graphpress::Sweep(argc > 1 ? std::max(std::atoi(argv[1]), 1) : 1);
+  return graphpress::RunSweeps(argc > 1 ? std::max(std::atoi(argv[1]), 1) : 1);
 }

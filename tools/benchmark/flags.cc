@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "tools/benchmark/runtime.h"
+#include "tools/engine/thread_pool.h"
 
 namespace graphpress {
 
@@ -135,6 +136,8 @@ Flags ParseFlags(int argc, char** argv) {
           "--runtime takes tensorflow or engine, not '", flags.runtime, "'");
   Require(!flags.xla || flags.runtime == "tensorflow",
           "--xla is part of TensorFlow: leave it out, or use --runtime=tensorflow on a host");
+  Require(flags.num_threads <= kMaxThreads, "--num_threads is over the limit: give at most ",
+          kMaxThreads);
   // XLA compiles a cluster only once it has been asked for it a few times.
   if (flags.xla) flags.warmup_runs = std::max(flags.warmup_runs, 3);
   Require(flags.max_num_runs > 0 || flags.max_time > 0,

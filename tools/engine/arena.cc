@@ -2,39 +2,60 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "tools/engine/tensor.h"
 #include "tools/kernels/buffer.h"
 
 namespace graphpress {
+namespace {
+
+constexpr size_t kGroupTensors = 64;
+
+bool Meet(const Lifetime& a, const Lifetime& b) {
+  return a.first_step <= b.last_step && b.first_step <= a.last_step;
+}
+
+// Neighbours in the list live at about the same time, so a search can skip most groups of them.
+std::vector<Lifetime> Groups(const std::vector<Lifetime>& tensors) {
+  std::vector<Lifetime> groups;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (i % kGroupTensors == 0) groups.push_back(tensors[i]);
+    groups.back().first_step = std::min(groups.back().first_step, tensors[i].first_step);
+    groups.back().last_step = std::max(groups.back().last_step, tensors[i].last_step);
+  }
+  return groups;
+}
+
+}  // namespace
 
 // The largest go first, each to the lowest place that is free all its life. The small ones then
 // fill the gaps, and the whole comes close to the most that is live at once.
 ArenaLayout::ArenaLayout(const std::vector<Lifetime>& tensors) : offsets(tensors.size()) {
-  std::vector<size_t> order(tensors.size());
+  std::vector<size_t> order(tensors.size()),
+      ends(tensors.size());  // An end is 0 until it is placed.
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return tensors[a].bytes > tensors[b].bytes; });
-  using Span = std::pair<size_t, size_t>;
-  std::vector<std::vector<Span>> taken_by_step;
+  const std::vector<Lifetime> groups = Groups(tensors);
+  std::vector<std::pair<size_t, size_t>> taken;
   for (const size_t index : order) {
     const Lifetime& tensor = tensors[index];
-    const size_t size = RoundUp(tensor.bytes + kOverreadBytes, kCacheLineBytes);
-    taken_by_step.resize(std::max<size_t>(taken_by_step.size(), tensor.last_step + 1));
-    std::set<Span> taken;
-    for (int step = tensor.first_step; step <= tensor.last_step; ++step) {
-      taken.insert(taken_by_step[step].begin(), taken_by_step[step].end());
+    taken.clear();
+    for (size_t first = 0; first < tensors.size(); first += kGroupTensors) {
+      if (!Meet(groups[first / kGroupTensors], tensor)) continue;
+      for (size_t i = first; i < std::min(first + kGroupTensors, tensors.size()); ++i) {
+        if (ends[i] && Meet(tensors[i], tensor)) taken.emplace_back(offsets[i], ends[i]);
+      }
     }
+    if (!std::is_sorted(taken.begin(), taken.end())) std::sort(taken.begin(), taken.end());
+    const uint64_t size = RoundUp(tensor.bytes + kOverreadBytes, kCacheLineBytes);
     size_t& offset = offsets[index];
     for (const auto& [start, end] : taken) {
       if (offset + size <= start) break;
       offset = std::max(offset, end);
     }
-    for (int step = tensor.first_step; step <= tensor.last_step; ++step) {
-      taken_by_step[step].emplace_back(offset, offset + size);
-    }
-    bytes = std::max(bytes, Addressable(uint64_t{offset} + size));
+    ends[index] = Addressable(offset + size);
+    bytes = std::max(bytes, ends[index]);
   }
 }
 

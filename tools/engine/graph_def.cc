@@ -8,7 +8,8 @@ namespace graphpress {
 namespace {
 
 // Field numbers of TensorFlow's messages.
-enum GraphDefField { kNode = 1 };
+enum GraphDefField { kNode = 1, kLibrary = 2 };
+enum LibraryField { kFunction = 1, kFunctionNode = 3 };
 enum NodeDefField { kName = 1, kOp = 2, kInput = 3, kAttr = 5 };
 enum MapEntryField { kKey = 1, kValue = 2 };
 enum AttrField {
@@ -28,12 +29,15 @@ enum TensorField { kDtype = 1, kTensorShape = 2, kContent = 4 };
 
 Edge::Edge(std::string_view name) : node(name) {
   const size_t colon = name.rfind(':');
-  const char* end = name.data() + name.size();
   if (name.substr(0, 1) == "^") {
     node = name.substr(1);
     port = -1;
-  } else if (colon != name.npos && std::from_chars(name.data() + colon + 1, end, port).ptr == end) {
+  } else if (colon != name.npos) {
+    const char* end = name.data() + name.size();
+    int number = -1;
+    if (std::from_chars(name.data() + colon + 1, end, number).ptr != end || number < 0) return;
     node = name.substr(0, colon);
+    port = number;
   }
 }
 
@@ -97,12 +101,24 @@ Message Node::TensorProtoOf(std::string_view attribute) const {
 Tensor Node::TensorOf(std::string_view attribute) const {
   const Message proto = TensorProtoOf(attribute);
   const std::string_view content = proto.Bytes(kContent);
-  const Tensor tensor = {ToDataType(proto.Int(kDtype)),
+  const Tensor tensor = {StorageType(proto.Int(kDtype)),
                          ParseShape(proto.Child(kTensorShape)).value_or(Shape{-1}),
-                         const_cast<char*>(content.data())};
-  Require(content.size() == tensor.Bytes(), "tensor_content has ", content.size(),
-          " bytes, but its shape needs ", tensor.Bytes());
+                         content.empty() ? nullptr : const_cast<char*>(content.data())};
+  Require(content.size() == tensor.Bytes() || content.empty(), "tensor_content has ",
+          content.size(), " bytes, but its shape needs ", tensor.Bytes());
   return tensor;
+}
+
+int64_t Node::LeastBytesOf(std::string_view attribute) const {
+  const Message proto = TensorProtoOf(attribute);
+  const int64_t type = proto.Int(kDtype);
+  constexpr int kDouble = 2, kString = 7, kComplex64 = 8, kComplex128 = 18;
+  const bool is_wide =
+      type == kDouble || type == kString || type == kComplex64 || type == kComplex128;
+  return ElementCount(ParseShape(proto.Child(kTensorShape)).value_or(Shape{-1})) *
+         (is_wide            ? 8
+          : IsStorable(type) ? ElementBytes(StorageType(type))
+                             : 1);
 }
 
 int64_t Node::IntOr(std::string_view attribute, int64_t if_absent) const {
@@ -146,8 +162,19 @@ Node& Node::SetString(const char* attribute, std::string_view value) {
 }
 
 std::vector<Node> ParseNodes(std::string_view graph_def) {
+  const std::vector<std::string_view> nodes = Message(graph_def).AllBytes(kNode);
+  Require(nodes.size() <= kMaxNodes, "the graph has over ", kMaxNodes, " nodes: split the model");
+  return {nodes.begin(), nodes.end()};
+}
+
+std::vector<Node> ParseFunctionNodes(std::string_view graph_def) {
   std::vector<Node> nodes;
-  for (std::string_view node : Message(graph_def).AllBytes(kNode)) nodes.emplace_back(node);
+  for (std::string_view function : Message(graph_def).Child(kLibrary).AllBytes(kFunction)) {
+    for (std::string_view node : Message(function).AllBytes(kFunctionNode)) {
+      Require(nodes.size() < kMaxNodes, "the functions have over ", kMaxNodes, " nodes");
+      nodes.emplace_back(node);
+    }
+  }
   return nodes;
 }
 

@@ -41,8 +41,10 @@ class Node {
   std::vector<int64_t> Ints(std::string_view attribute) const;
   std::vector<std::string> Strings(std::string_view attribute) const;
   std::optional<Shape> ShapeOf(std::string_view attribute) const;
-  // The data stays in the serialized bytes, so it may be unaligned. It must be in tensor_content.
+  // The data stays in the serialized bytes, so it may be unaligned. It is null if the values are
+  // listed, and not in tensor_content.
   Tensor TensorOf(std::string_view attribute) const;
+  int64_t LeastBytesOf(std::string_view attribute) const;  // Of a tensor of any type, in memory.
   Message TensorProtoOf(std::string_view attribute) const;
 
   // GraphDefs may leave out attributes that have their defaults.
@@ -70,7 +72,10 @@ class Node {
   std::vector<std::shared_ptr<const std::string>> own_values_;
 };
 
+constexpr size_t kMaxNodes = 1'000'000;
+
 std::vector<Node> ParseNodes(std::string_view graph_def);
+std::vector<Node> ParseFunctionNodes(std::string_view graph_def);  // Of its whole library.
 
 }  // namespace graphpress
 

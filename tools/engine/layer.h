@@ -52,8 +52,8 @@ class Layer {
  public:
   virtual ~Layer() = default;
 
-  // Checks the inputs, and sets the output's type and shape. The tensors stay where they are for
-  // the life of the step, but have data only while it runs.
+  // Checks the inputs, of which there is at least one, and sets the output's type and shape. The
+  // tensors stay where they are for the life of the step, but have data only while it runs.
   virtual Step Prepare(const Inputs& inputs, Tensor& output, int threads) const = 0;
 
   // For inputs that Prepare took: whether each index of the output's first axis comes from just
@@ -79,6 +79,9 @@ struct LayerType {
 
   bool IsConstant(int input) const {
     return input >= first_constant && input < first_constant + constant_count;
+  }
+  void CheckInputCount(size_t count) const {
+    Require(count >= std::max<size_t>(first_constant + constant_count, 1), "it has too few inputs");
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace graphpress {
 namespace {
@@ -16,11 +17,13 @@ class Loader {
   }
 
   void AddConstant(const std::string& name, const Tensor& tensor) {
+    Require(tensor.data || !tensor.Size(), "its values must be in tensor_content");
     Require(!ids_.count(name) && constants_.emplace(name, tensor).second, "the name is taken");
   }
 
   void AddLayer(const Node& node) {
     const LayerType& type = FindLayerType(node.op);
+    type.CheckInputCount(node.inputs.size());
     Inputs constants;
     std::vector<int> inputs;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -32,18 +35,15 @@ class Loader {
         inputs.push_back(TensorId(name));
       }
     }
-    Require(static_cast<int>(constants.size()) == type.constant_count, "it has too few inputs");
     network_.operations.push_back(
         {node.name, node.op, type.make({node, constants, kernels_}), inputs, NewTensor(node.name)});
   }
 
   void AddFetch(const std::string& name) {
     const int id = TensorId(name);
-    std::vector<int>& fetches = network_.fetches;
-    Require(id >= network_.feed_count && !constants_.count(name) &&
-                !std::count(fetches.begin(), fetches.end(), id),
+    Require(id >= network_.feed_count && !constants_.count(name) && fetched_.insert(id).second,
             "output '", name, "' must be a layer, and listed once");
-    fetches.push_back(id);
+    network_.fetches.push_back(id);
   }
 
   Network Finish() { return std::move(network_); }
@@ -66,37 +66,44 @@ class Loader {
     return network_.constants.back().id;
   }
 
+  const MemoryLimit limit_;
   const Kernels& kernels_;
   Network network_;
   std::map<std::string, int> ids_;
   std::map<std::string, Tensor> constants_;
+  std::set<int> fetched_;
 };
 
 }  // namespace
 
-Network Network::FromGraph(const std::vector<Node>& nodes, const std::vector<std::string>& feeds,
-                           const std::vector<std::string>& fetches, const Kernels& kernels) {
-  Loader loader(kernels);
-  for (const std::string& name : feeds) loader.AddFeed(name);
-  for (const Node& node : nodes) {
-    AtNode(node.name, [&] {
-      if (node.op == "Const") {
-        loader.AddConstant(node.name, node.TensorOf("value"));
-      } else if (node.op != "Placeholder") {
-        loader.AddLayer(node);
-      }
-    });
-  }
-  for (const std::string& name : fetches) loader.AddFetch(name);
-  return loader.Finish();
-}
-
-std::vector<Node> RegionBody(const Node& region) {
+Region::Region(const Node& node) {
   constexpr int kFormatVersion = 1;
-  const int64_t version = region.Int("format_version");
+  const int64_t version = node.Int("format_version");
   Require(version == kFormatVersion, "the region has format version ", version,
           ", but this release reads version ", kFormatVersion, ": upgrade graphpress");
-  return ParseNodes(region.String("graph"));
+  inputs = node.Strings("input_names");
+  outputs = node.Strings("output_names");
+  for (Node& inner : ParseNodes(node.String("graph"))) {
+    if (inner.op == "Placeholder") continue;
+    AtNode(inner.name, [&] {
+      Require(inner.op != node.op, "a region cannot hold another");
+      if (inner.op != "Const") FindLayerType(inner.op);
+    });
+    nodes.push_back(std::move(inner));
+  }
+}
+
+Network Network::FromRegion(const Region& region, const Kernels& kernels) {
+  Loader loader(kernels);
+  for (const std::string& name : region.inputs) loader.AddFeed(name);
+  for (const Node& node : region.nodes) {
+    AtNode(node.name, [&] {
+      node.op == "Const" ? loader.AddConstant(node.name, node.TensorOf("value"))
+                         : loader.AddLayer(node);
+    });
+  }
+  for (const std::string& name : region.outputs) loader.AddFetch(name);
+  return loader.Finish();
 }
 
 Network Network::FromLayer(const Node& node, const std::vector<Tensor>& inputs,

@@ -12,6 +12,14 @@
 
 namespace graphpress {
 
+// What an Int8Region holds. The node's bytes must outlive it.
+struct Region {
+  explicit Region(const Node& node);  // Throws unless this release reads its format and ops.
+
+  std::vector<std::string> inputs, outputs;
+  std::vector<Node> nodes;  // Consts and layers, each after its inputs.
+};
+
 // Tensors are known by number: first the fed ones, then constants and layers' results as they come.
 // A network keeps no reference to what it was made from.
 struct Network {
@@ -29,9 +37,7 @@ struct Network {
     Buffer storage;
   };
 
-  // From Placeholders, Consts and layers, each listed after its inputs.
-  static Network FromGraph(const std::vector<Node>& nodes, const std::vector<std::string>& feeds,
-                           const std::vector<std::string>& fetches, const Kernels& kernels);
+  static Network FromRegion(const Region& region, const Kernels& kernels);
 
   // From one layer. Those of `inputs` that its LayerType calls constant are read now, and the
   // others are the network's feeds.
@@ -45,14 +51,15 @@ struct Network {
   std::vector<int> fetches;
 };
 
-// The nodes inside an Int8Region. Throws unless this release reads its format.
-std::vector<Node> RegionBody(const Node& region);
-
 // Runs `action`, and adds the node's name to any error.
 template <typename Action>
 auto AtNode(const std::string& name, const Action& action) {
   try {
     return action();
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(OneLine("node '", name, "': ", error.what()));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(OneLine("node '", name, "': ", OutOfMemory::kMessage));
   } catch (const std::runtime_error& error) {
     Fail("node '", name, "': ", error.what());
   }

@@ -18,7 +18,8 @@ void Program::Run(const Call& call) const {
 
   lock.lock();
   idle_.splice(idle_.begin(), taken);
-  if (idle_.size() > kMaxIdleSchedules) idle_.pop_back();
+  // The oldest is freed once the lock is open.
+  if (idle_.size() > kMaxIdleSchedules) taken.splice(taken.begin(), idle_, std::prev(idle_.end()));
 }
 
 }  // namespace graphpress

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tools/engine/arena.h"
+#include "tools/engine/denormals.h"
 
 namespace graphpress {
 namespace {
@@ -16,6 +17,7 @@ bool NeedsCopy(const Tensor& tensor) { return tensor.type == DataType::kUint8; }
 
 Schedule::Schedule(const Network& network, const Call& call)
     : network_(network), tensors_(network.tensor_count), steps_(network.operations.size()) {
+  const MemoryLimit limit;
   Require(static_cast<int>(call.feeds.size()) == network.feed_count, "the graph takes ",
           network.feed_count, " inputs, not ", call.feeds.size());
   for (int i = 0; i < network.feed_count; ++i) {
@@ -32,11 +34,13 @@ Schedule::Schedule(const Network& network, const Call& call)
                      static_cast<int64_t>(tensors_[operation.output].Bytes()),
                      steps_[i].multiply_adds});
   }
+  // The caller allocates these, but the graph decides their size.
+  for (int id : network.fetches) MemoryLimit::Count(tensors_[id].Bytes());
   SliceBatch(call.threads);
   uint64_t scratch_bytes = 0;
   for (const Step& step : steps_) scratch_bytes = std::max(scratch_bytes, step.scratch_bytes);
   scratch_bytes = RoundUp(scratch_bytes + kOverreadBytes, kCacheLineBytes);
-  scratch_ = Buffer(Addressable(scratch_bytes * call.threads));
+  scratch_ = Buffer(scratch_bytes * call.threads);
   workers_ = {call.threads, scratch_.data(), static_cast<size_t>(scratch_bytes)};
   PlaceTensors();
 }
@@ -106,17 +110,13 @@ void Schedule::PlaceTensors() {
       continue;
     }
     if (step < sliced_steps) windows_.push_back(id);
-    if (NeedsCopy(tensors_[id]) || !IsFetched(id)) {
+    if (NeedsCopy(tensors_[id]) || last_uses[id] < last_step) {
       step < sliced_steps ? place(tensors_[id], 0, last_uses[id]) : place_output(tensors_, step);
     }
   }
   const ArenaLayout layout(lifetimes);
   arena_ = Buffer(layout.bytes);
   for (const auto& [tensor, index] : places) tensor->data = arena_.data() + layout.offsets[index];
-}
-
-bool Schedule::IsFetched(int id) const {
-  return std::count(network_.fetches.begin(), network_.fetches.end(), id);
 }
 
 bool Schedule::Suits(const Call& call) const {
@@ -129,6 +129,7 @@ bool Schedule::Suits(const Call& call) const {
 }
 
 void Schedule::Run(const Call& call) {
+  const DenormalsAsZero mode;
   for (int id = 0; id < network_.feed_count; ++id) {
     const Tensor& feed = call.feeds[id];
     if (NeedsCopy(feed)) {

@@ -42,7 +42,6 @@ class Schedule {
   void PrepareSteps(std::vector<Tensor>& tensors, size_t count, int threads);
   void SliceBatch(int threads);
   void PlaceTensors();
-  bool IsFetched(int id) const;
   void RunSteps(size_t first, size_t end, const Call& call);
 
   const Network& network_;

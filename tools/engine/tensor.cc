@@ -4,18 +4,31 @@
 
 namespace graphpress {
 
-DataType ToDataType(int64_t number) {
+namespace {
+
+constexpr int kQuint8 = 12;
+
+bool IsDataType(int64_t number) {
   for (DataType type : {DataType::kFloat, DataType::kInt32, DataType::kUint8, DataType::kInt8,
                         DataType::kInt64, DataType::kBool}) {
-    if (number == static_cast<int>(type)) return type;
+    if (number == static_cast<int>(type)) return true;
   }
-  Fail("data type ", number, " is not float32, int32, int64, uint8, int8 or bool");
+  return false;
+}
+
+}  // namespace
+
+DataType ToDataType(int64_t number) {
+  Require(IsDataType(number), "data type ", number,
+          " is not float32, int32, int64, uint8, int8 or bool");
+  return static_cast<DataType>(number);
 }
 
 DataType StorageType(int64_t number) {
-  constexpr int kQuint8 = 12;
   return number == kQuint8 ? DataType::kUint8 : ToDataType(number);
 }
+
+bool IsStorable(int64_t number) { return number == kQuint8 || IsDataType(number); }
 
 const char* TypeName(DataType type) {
   switch (type) {
@@ -40,12 +53,14 @@ int ElementBytes(DataType type) {
 }
 
 int64_t ElementCount(const Shape& shape) {
+  Require(shape.size() <= kMaxRank, "a shape has over ", kMaxRank, " axes");
   // Zeros are left out of the check, so that the other sizes of an empty tensor are bounded too.
   int64_t count = 1;
   bool is_empty = false;
   for (int64_t size : shape) {
     if (size < 0 || size > kMaxElements / count) {
-      Fail("shape ", ToString(shape), " is negative or over ", kMaxElements, " elements");
+      Fail("shape ", ToString(shape), " is negative or over ", kMaxElements,
+           " elements: use a smaller input or model");
     }
     size == 0 ? is_empty = true : count *= size;
   }

@@ -13,6 +13,7 @@ enum class DataType { kFloat = 1, kInt32 = 3, kUint8 = 4, kInt8 = 6, kInt64 = 9,
 // Throws for a type that the engine lacks.
 DataType ToDataType(int64_t number);
 DataType StorageType(int64_t number);  // The same, but quint8 is uint8.
+bool IsStorable(int64_t number);
 const char* TypeName(DataType type);
 int ElementBytes(DataType type);
 
@@ -20,8 +21,9 @@ using Shape = std::vector<int64_t>;
 
 // Kernels index with int, and need room to round up.
 constexpr int64_t kMaxElements = 2'000'000'000;
+constexpr size_t kMaxRank = 254;  // As in TensorFlow.
 
-// Throws if a size is negative, or the product passes kMaxElements.
+// Throws if a size is negative, or the shape passes those limits.
 int64_t ElementCount(const Shape& shape);
 std::string ToString(const Shape& shape);
 

@@ -9,9 +9,11 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
+#include "tools/engine/denormals.h"
 #include "tools/kernels/buffer.h"
 
 namespace graphpress {
@@ -44,7 +46,9 @@ class Pool {
   bool TryRun(int threads, int count, TaskFunction function, const void* context) {
     const std::unique_lock<std::mutex> lock(in_use_, std::try_to_lock);
     if (!lock) return false;
-    while (static_cast<int>(workers_.size()) < threads - 1) StartWorker();
+    while (static_cast<int>(workers_.size()) < threads - 1 && StartWorker()) {
+    }
+    threads = std::min<int>(threads, workers_.size() + 1);
     function_ = function;
     context_ = context;
     threads_ = threads;
@@ -100,18 +104,28 @@ class Pool {
     std::condition_variable wake;
   };
 
-  void StartWorker() {
-    auto worker = std::make_shared<Worker>();
-    std::thread runner([this, worker, thread = static_cast<int>(workers_.size()) + 1] {
-      while (true) {
-        worker->Accept();
-        TakeTasks(thread);
-        worker->state = Worker::kIdle;
-      }
-    });
-    pthread_setname_np(runner.native_handle(), "graphpress");
-    runner.detach();
-    workers_.push_back(worker);
+  // Returns false if the system has no thread to give. The work then goes to those that exist.
+  bool StartWorker() {
+    workers_.reserve(kMaxThreads);
+    auto worker = std::make_unique<Worker>();
+    try {
+      std::thread runner(&Pool::Serve, this, worker.get(), workers_.size() + 1);
+      pthread_setname_np(runner.native_handle(), "graphpress");
+      runner.detach();
+    } catch (const std::system_error&) {
+      return false;
+    }
+    workers_.push_back(std::move(worker));
+    return true;
+  }
+
+  void Serve(Worker* worker, int thread) {
+    const DenormalsAsZero mode;
+    while (true) {
+      worker->Accept();
+      TakeTasks(thread);
+      worker->state = Worker::kIdle;
+    }
   }
 
   void TakeTasks(int thread) {
@@ -124,21 +138,19 @@ class Pool {
   }
 
   std::mutex in_use_;
-  std::vector<std::shared_ptr<Worker>> workers_;
+  std::vector<std::unique_ptr<Worker>> workers_;
   TaskFunction function_ = nullptr;
   const void* context_ = nullptr;
   int threads_ = 0;
   Share shares_[kMaxThreads];
 };
 
-// Never destroyed, since its workers last as long as the process.
-Pool& ProcessPool() {
-  static Pool* pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });  // A child has no workers.
-    return new Pool;
-  }();
-  return *pool;
-}
+// Never destroyed, since its workers last as long as the process. A fork copies none of them, and
+// may copy a held lock, so a child starts afresh. It is made at load, where no fork can interrupt.
+Pool* process_pool = [] {
+  pthread_atfork(nullptr, nullptr, [] { new (process_pool) Pool; });
+  return new Pool;
+}();
 
 }  // namespace
 
@@ -150,7 +162,8 @@ int UsableCpuCount() {
 
 void RunTasks(int threads, int count, TaskFunction function, const void* context) {
   threads = std::min({threads, count, kMaxThreads});
-  if (threads > 1 && ProcessPool().TryRun(threads, count, function, context)) return;
+  if (threads > 1 && process_pool && process_pool->TryRun(threads, count, function, context))
+    return;
   for (int task = 0; task < count; ++task) function(context, task, 0);
 }
 

@@ -9,6 +9,9 @@ namespace {
 
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
+// A field can take two bytes of a file, and twenty times that once it is read.
+constexpr size_t kMaxFields = 16'000'000;
+
 std::string_view Take(std::string_view& bytes, uint64_t count) {
   Require(count <= bytes.size(), "the protocol buffer is cut short");
   const std::string_view taken = bytes.substr(0, count);
@@ -54,6 +57,7 @@ Message::Message(std::string_view bytes) {
       default:
         Fail("the protocol buffer is malformed");
     }
+    Require(fields_.size() < kMaxFields, "a message has over ", kMaxFields, " fields");
     fields_.push_back(field);
   }
 }

@@ -60,6 +60,7 @@ cc_library(
         "buffer.h",
         "cpu.h",
         "dispatch.h",
+        "memory_limit.h",
         "packing.h",
     ],
     copts = [

@@ -5,7 +5,9 @@
 namespace graphpress {
 
 // Large buffers ask for huge pages, which spare the TLB and most page faults.
-Buffer::Buffer(size_t bytes) {
+Buffer::Buffer(uint64_t bytes) {
+  MemoryLimit::Count(bytes);
+  if (bytes >= PTRDIFF_MAX) throw std::bad_alloc();
   constexpr size_t kHugePageBytes = 2 << 20;
   const bool is_huge = bytes >= kHugePageBytes;
   const std::align_val_t alignment{is_huge ? kHugePageBytes : kCacheLineBytes};

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "tools/kernels/kernels.h"
+#include "tools/kernels/memory_limit.h"
 
 namespace graphpress {
 
@@ -22,7 +23,7 @@ constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(size_t bytes);
+  explicit Buffer(uint64_t bytes);  // Counts towards the MemoryLimit.
 
   template <typename T = uint8_t>
   T* data() const {

@@ -11,7 +11,7 @@ namespace {
 
 // Interleaves each kDepth rows of weights, of which the null ones are zero.
 template <int kDepth>
-void PackPanel(const std::vector<const int8_t*>& rows, int first, int channels, int width,
+void PackPanel(const Table<const int8_t*>& rows, int first, int channels, int width,
                int8_t* packed) {
   static constexpr int8_t kZeros[kMaxPanelChannels] = {};
   for (size_t depth = 0; depth < rows.size(); depth += kDepth, packed += width * kDepth) {
@@ -47,7 +47,7 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
     const int64_t row = depth / row_pitch_, i = depth % row_pitch_;
     return row < rows && i < row_length ? weights + (row * row_length + i) * outputs : nullptr;
   };
-  std::vector<const int8_t*> sources(RoundUp(int64_t{steps_} * kStepBytes, lane_depth_));
+  Table<const int8_t*> sources(RoundUp(int64_t{steps_} * kStepBytes, lane_depth_));
   for (size_t i = 0; i < sources.size(); ++i) sources[i] = source_row(i);
   const auto pack = lane_depth_ == 2   ? PackPanel<2>
                     : lane_depth_ == 4 ? PackPanel<4>
@@ -107,7 +107,7 @@ WinogradFilter::WinogradFilter(const PackedFilter& filter, int inputs, const Gem
   using Line = int16_t __attribute__((vector_size(16)));
   constexpr int kLine = sizeof(Line) / sizeof(int16_t);
   const PackedFilter::PlacedPanel& last = filter.panels().back();
-  const size_t outputs = last.first_channel + RoundUp(last.panel.channels, tile.lanes);
+  const uint64_t outputs = last.first_channel + RoundUp(last.panel.channels, tile.lanes);
   weights_ = Buffer(outputs * kWinogradPlanes * steps_ * kStepBytes);
   for (const PackedFilter::PlacedPanel& placed : filter.panels()) {
     const size_t width = RoundUp(placed.panel.channels, tile.lanes), plane = steps_ * width * 2;
@@ -154,11 +154,11 @@ const int16_t* WinogradFilter::PanelWeights(int first_channel) const {
   return weights_.data<int16_t>() + ptrdiff_t{first_channel} * kWinogradPlanes * steps_ * 2;
 }
 
-std::vector<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int channels,
-                                   int taps_per_lane) {
+Table<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int channels,
+                             int taps_per_lane) {
   const size_t groups = DivideUp(columns, taps_per_lane), length = channels + kOverreadBytes;
   const int bits = 32 / taps_per_lane;
-  std::vector<int32_t> packed(rows * groups * length);
+  Table<int32_t> packed(rows * groups * length);
   for (int y = 0; y < rows; ++y) {
     for (int x = 0; x < columns; ++x, weights += channels) {
       int32_t* lanes = &packed[(y * groups + x / taps_per_lane) * length];

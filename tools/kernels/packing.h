@@ -61,8 +61,8 @@ class WinogradFilter {
 };
 
 // Lays [rows][columns][channels] out as DepthwiseTask's weights.
-std::vector<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int channels,
-                                   int taps_per_lane);
+Table<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int channels,
+                             int taps_per_lane);
 
 }  // namespace graphpress
 

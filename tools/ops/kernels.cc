@@ -77,11 +77,10 @@ class OpKernel {
 class RegionKernel : public OpKernel {
  public:
   RegionKernel(const Node& node, size_t output_count) {
-    const std::vector<Node> body = RegionBody(node);
-    const std::vector<std::string> outputs = node.Strings("output_names");
-    Require(outputs.size() == output_count, "output_names and output_types differ in length");
-    program_ = std::make_shared<Program>(
-        Network::FromGraph(body, node.Strings("input_names"), outputs, SelectedKernels()));
+    const Region region(node);
+    Require(region.outputs.size() == output_count,
+            "output_names and output_types differ in length");
+    program_ = std::make_shared<Program>(Network::FromRegion(region, SelectedKernels()));
   }
 
  private:
@@ -135,13 +134,19 @@ class LayerKernel : public OpKernel {
 // No exception may cross the C API.
 template <typename Context, typename Action>
 void ReportingErrors(Context* context, void (*report)(Context*, TF_Status*), const Action& action) {
+  const auto fail = [&](TF_Code code, const char* message) {
+    Status status;
+    TF_SetStatus(status, code, message);
+    report(context, status);
+  };
   try {
     action();
+  } catch (const OutOfMemory& error) {
+    fail(TF_RESOURCE_EXHAUSTED, error.what());
+  } catch (const std::bad_alloc&) {
+    fail(TF_RESOURCE_EXHAUSTED, OutOfMemory::kMessage);
   } catch (const std::exception& error) {
-    Status status;
-    const bool exhausted = dynamic_cast<const std::bad_alloc*>(&error);
-    TF_SetStatus(status, exhausted ? TF_RESOURCE_EXHAUSTED : TF_INVALID_ARGUMENT, error.what());
-    report(context, status);
+    fail(TF_INVALID_ARGUMENT, error.what());
   }
 }
 

@@ -47,6 +47,7 @@ cc_binary(
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-soname,libgraphpress.so",
+        "-Wl,-z,nodelete",  # The pool's threads outlive a dlclose.
     ],
     linkshared = True,
     deps = [":runtime"],

@@ -15,14 +15,24 @@ Inputs TensorsOf(const Values& values) {
 
 }  // namespace
 
-Value* Builder::AddFeed(DataType type, const Shape& shape) {
-  return feeds_.emplace_back(&values_.emplace_back(Value{{type, shape}}));
+Value* Builder::NewValue(const Tensor& tensor, bool is_constant) {
+  Require(values_.size() < 2 * kMaxNodes, "the graph has over ", 2 * kMaxNodes, " tensors");
+  MemoryLimit::Count(sizeof(Value) + sizeof(Operation));
+  return &values_.emplace_back(Value{tensor, is_constant});
 }
 
-Value* Builder::AddConstant(const Tensor& view) { return &values_.emplace_back(Value{view, true}); }
+Value* Builder::AddFeed(DataType type, const Shape& shape) {
+  return feeds_.emplace_back(NewValue({type, shape}, false));
+}
+
+Value* Builder::AddConstant(const Tensor& view) { return NewValue(view, true); }
 
 Value* Builder::NewConstant(DataType type, const Shape& shape) {
+  constexpr uint64_t kMostGibibytes = 4;
   Value* value = AddConstant({type, shape});
+  made_bytes_ += value->tensor.Bytes();
+  Require(made_bytes_ <= kMostGibibytes << 30, "the constants that the graph computes pass ",
+          kMostGibibytes, " GiB: use a smaller input or model");
   value->storage = Buffer(value->tensor.Bytes());
   value->tensor.data = value->storage.data();
   return value;
@@ -45,13 +55,13 @@ Value* Builder::Add(const Node& node, std::unique_ptr<Layer> layer, const Values
   const Step step = layer->Prepare(TensorsOf(inputs), output, 1);
   Value* result = NewConstant(output.type, output.shape);
   output.data = result->tensor.data;
-  const Buffer scratch(Addressable(step.scratch_bytes));
+  const Buffer scratch(step.scratch_bytes);
   if (output.Size()) step.run({1, scratch.data(), 0});
   return result;
 }
 
 Value* Builder::AddToRun(const Node& node, std::unique_ptr<Layer> layer, const Values& inputs) {
-  Value* result = &values_.emplace_back();
+  Value* result = NewValue({}, false);
   layer->Prepare(TensorsOf(inputs), result->tensor, 1);
   result->tensor.Bytes();  // Refuses what is too large.
   for (Value* input : inputs) input->is_read = true;

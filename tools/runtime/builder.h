@@ -9,6 +9,7 @@
 #include <deque>
 #include <list>
 
+#include "tools/engine/denormals.h"
 #include "tools/engine/network.h"
 
 namespace graphpress {
@@ -53,8 +54,12 @@ class Builder {
   Network Finish(const Values& fetches);
 
  private:
+  Value* NewValue(const Tensor& tensor, bool is_constant);
   static void Own(Value& constant);
 
+  const MemoryLimit limit_;
+  const DenormalsAsZero mode_;
+  uint64_t made_bytes_ = 0;  // Of the constants that are not in the file as they are.
   std::deque<Value> values_;
   Values feeds_;
   std::list<Operation> operations_;

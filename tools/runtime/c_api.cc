@@ -27,8 +27,10 @@ graphpress_status Guarded(bool has_pointers, const Action& action) {
     return GRAPHPRESS_OK;
   } catch (const Unsupported& error) {
     return fail(GRAPHPRESS_UNSUPPORTED, error.what());
+  } catch (const OutOfMemory& error) {
+    return fail(GRAPHPRESS_OUT_OF_MEMORY, error.what());
   } catch (const std::bad_alloc&) {
-    return fail(GRAPHPRESS_OUT_OF_MEMORY, "there is not enough memory: use a smaller input");
+    return fail(GRAPHPRESS_OUT_OF_MEMORY, OutOfMemory::kMessage);
   } catch (const std::exception& error) {
     return fail(GRAPHPRESS_INVALID, error.what());
   }
@@ -46,6 +48,7 @@ graphpress_status graphpress_load(const void* graph_def, size_t bytes, const cha
                                   const char* outputs, int threads, graphpress_model** model) {
   if (model) *model = nullptr;
   return Guarded(graph_def && model, [&] {
+    Require(bytes <= INT32_MAX, "the graph is over the 2 GB that a GraphDef can hold");
     auto loaded = std::make_unique<graphpress_model>();
     const Graph& graph =
         loaded->graph.emplace(std::string(static_cast<const char*>(graph_def), bytes));

@@ -22,7 +22,7 @@ struct Finishing {
   // products never do, so there any chain of factors and offsets can become one.
   bool is_exact;
   Stage stage = kNone;
-  std::vector<float> multipliers, offsets;
+  Table<float> multipliers, offsets;
   Range bounds = {-INFINITY, INFINITY};
 };
 

@@ -55,7 +55,7 @@ class FloatConvolution : public FinishedLayer {
   void Pack(const char* filter) {
     const int group_outputs = outputs_ / groups_;
     weight_bytes_ = RoundUp(group_outputs, kernels_.lanes) * groups_ * depth_ * sizeof(float);
-    weights_ = Buffer(Addressable(weight_bytes_));
+    weights_ = Buffer(weight_bytes_);
     std::memset(weights_.data(), 0, weight_bytes_);
     float* packed = weights_.data<float>();
     for (int first = 0, channels; first < outputs_; first += channels) {

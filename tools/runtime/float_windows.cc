@@ -39,8 +39,7 @@ class FloatWindows : public FinishedLayer {
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     output = {DataType::kFloat, window_.OutputShape(window_.channels)};
-    const int64_t taps = int64_t{std::min(window_.y.taps, window_.y.input)} *
-                         std::min(window_.x.taps, window_.x.input);
+    const int64_t taps = window_.MostTapsInside();
     const auto run = [this, inputs, taps, &output](const Workers& workers) {
       const FloatFinish finish = finishing_.For(inputs, output);
       ForEachRange(workers, int64_t{window_.batch} * window_.y.output,

@@ -4,12 +4,16 @@
 #include <numeric>
 #include <set>
 
-#include "tools/engine/error.h"
+#include "tools/engine/network.h"
 
 namespace graphpress {
 namespace {
 
-size_t EditDistance(const std::string& a, const std::string& b) {
+// Of the names' ends, since it takes the product of their lengths.
+size_t EditDistance(std::string_view a, std::string_view b) {
+  constexpr size_t kLetters = 128;
+  for (std::string_view* name : {&a, &b})
+    name->remove_prefix(std::max(name->size(), kLetters) - kLetters);
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (char letter : a) {
@@ -21,6 +25,17 @@ size_t EditDistance(const std::string& a, const std::string& b) {
     }
   }
   return row.back();
+}
+
+// A Const may list one value for any shape. TensorFlow would allocate it all, so this comes first.
+void CheckConstants(const std::vector<Node>& nodes, int64_t& total_bytes) {
+  constexpr int64_t kMostGibibytes = 2;
+  for (const Node& node : nodes) {
+    if (node.op != "Const" || !node.Has("value")) continue;
+    total_bytes += AtNode(node.name, [&] { return node.LeastBytesOf("value"); });
+    Require(total_bytes <= kMostGibibytes << 30, "node '", node.name,
+            "' takes the graph's constants past ", kMostGibibytes, " GiB: split the model");
+  }
 }
 
 }  // namespace
@@ -67,6 +82,9 @@ Graph::Graph(std::string graph_def)
     Require(by_name_.emplace(node.name, &node).second, "two nodes are named '", node.name,
             "': export the frozen graph again");
   }
+  int64_t constant_bytes = 0;
+  CheckConstants(nodes_, constant_bytes);
+  CheckConstants(ParseFunctionNodes(serialized_), constant_bytes);
 }
 
 const Node& Graph::Find(const std::string& tensor, const std::string& source) const {

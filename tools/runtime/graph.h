@@ -25,7 +25,7 @@ std::string FullName(const std::string& tensor);
 
 class Graph {
  public:
-  explicit Graph(std::string graph_def);  // Throws unless it is a binary GraphDef with nodes.
+  explicit Graph(std::string graph_def);  // Throws unless it is a sound, binary GraphDef.
   Graph(const Graph&) = delete;
 
   const std::string& serialized() const { return serialized_; }

@@ -7,11 +7,11 @@
 namespace graphpress {
 namespace {
 
-Values Region(const Translation& t);
+Values InlinedRegion(const Translation& t);
 
 const Translators& AllOps() {
   static const Translators ops = [] {
-    Translators all = {{"Int8Region", Region}};
+    Translators all = {{"Int8Region", InlinedRegion}};
     for (const auto family :
          {ArithmeticOps, ConstantOps, FilterOps, MovingOps, ReductionOps, SlicingOps}) {
       all.merge(family());
@@ -46,6 +46,8 @@ class Scope {
 
   Value* Find(const std::string& name) const {
     const auto found = values_.find(FullName(name));
+    Require(found != values_.end() || !open_.count(Edge(name).node), "it is in a cycle with '",
+            name, "': export the frozen graph again");
     Require(found != values_.end(), "there is no such output as '", name, "' in the engine");
     return found->second;
   }
@@ -56,7 +58,10 @@ class Scope {
     for (const Node* node : nodes_) unseen[node->name] = node;
     std::vector<std::pair<const Node*, size_t>> path;  // With the next input to look at.
     const auto enter = [&](const std::string& name) {
-      if (const auto entry = unseen.extract(name)) path.emplace_back(entry.mapped(), 0);
+      if (const auto entry = unseen.extract(name)) {
+        path.emplace_back(entry.mapped(), 0);
+        open_.insert(name);
+      }
     };
     for (const Node* root : nodes_) {
       for (enter(root->name); !path.empty();) {
@@ -67,6 +72,7 @@ class Scope {
           continue;
         }
         AtNode(node->name, [&, node = node] { Translate(*node); });
+        open_.erase(node->name);
         path.pop_back();
       }
     }
@@ -78,10 +84,7 @@ class Scope {
     for (const std::string& input : node.inputs) {
       if (Edge(input).port >= 0) inputs.push_back(Find(input));
     }
-    const auto found = AllOps().find(node.op);
-    Require(found != AllOps().end(), "op '", node.op,
-            "' is unknown to this release: upgrade graphpress");
-    const Values outputs = found->second({node, inputs, builder_, kernels_});
+    const Values outputs = AllOps().at(node.op)({node, inputs, builder_, kernels_});
     for (Value* input : inputs) --input->open_readers;
     for (size_t port = 0; port < outputs.size(); ++port) {
       Bind(node.name + ":" + std::to_string(port), outputs[port]);
@@ -93,23 +96,21 @@ class Scope {
   std::vector<const Node*> nodes_;
   std::map<std::string, int> readers_;
   std::map<std::string, Value*> values_;
+  std::set<std::string> open_;  // The nodes that wait for their inputs to be translated.
 };
 
 // Its layers join the network, so that they share its arena.
-Values Region(const Translation& t) {
-  const std::vector<Node> body = RegionBody(t.node);
-  const Names input_names = t.node.Strings("input_names"),
-              output_names = t.node.Strings("output_names");
-  std::vector<const Node*> layers;
-  for (const Node& node : body) {
-    Require(node.op != t.node.op, "a region cannot hold another");
-    if (node.op != "Placeholder") layers.push_back(&node);
-  }
-  Scope scope(t.builder, t.kernels, layers, {});
-  for (size_t i = 0; i < input_names.size(); ++i) scope.Bind(input_names[i], t[i]);
+Values InlinedRegion(const Translation& t) {
+  const Region region(t.node);
+  Require(region.inputs.size() == t.inputs.size(), "the region takes ", region.inputs.size(),
+          " inputs, not ", t.inputs.size());
+  std::vector<const Node*> nodes;
+  for (const Node& node : region.nodes) nodes.push_back(&node);
+  Scope scope(t.builder, t.kernels, nodes, {});
+  for (size_t i = 0; i < region.inputs.size(); ++i) scope.Bind(region.inputs[i], t[i]);
   scope.TranslateAll();
   Values outputs;
-  for (const std::string& name : output_names) outputs.push_back(scope.Find(name));
+  for (const std::string& name : region.outputs) outputs.push_back(scope.Find(name));
   return outputs;
 }
 
@@ -122,14 +123,6 @@ class Copy : public Layer {
     }};
   }
 };
-
-bool IsStorable(int64_t type_number) {
-  try {
-    return StorageType(type_number), true;
-  } catch (const std::runtime_error&) {
-    return false;
-  }
-}
 
 // What is wrong with a node of a supported op, if anything.
 const char* Obstacle(const Node& node) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tools/kernels/dispatch.h"
-#include "tools/runtime/denormals.h"
 #include "tools/runtime/importer.h"
 
 namespace graphpress {
@@ -86,7 +85,6 @@ void Model::Prepare() {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     Require(inputs_[i].data, "input '", input_names_[i], "' is not set: set it before a run");
   }
-  const DenormalsAsZero mode;
   auto plan = std::make_unique<Plan>();
   plan->network = Import(nodes_, input_names_, inputs_, output_names_, SelectedKernels());
   plan->schedule.emplace(plan->network, Call{inputs_, nullptr, threads_});
@@ -106,7 +104,6 @@ void Model::Run(const std::function<void(const LayerRun&)>& observe) {
     }
     return output.data;
   };
-  const DenormalsAsZero mode;
   plan_->schedule->Run({inputs_, allocate, threads_, observe});
   has_outputs_ = true;
 }

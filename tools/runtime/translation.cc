@@ -47,6 +47,8 @@ const Tensor& Translation::Constant(size_t input) const {
 }
 
 Shape Translation::Ints(size_t input) const {
+  Require(Constant(input).Size() <= kMaxParts, "input ", input, " lists over ", kMaxParts,
+          " sizes");
   Shape values(Constant(input).Size());
   for (size_t i = 0; i < values.size(); ++i) values[i] = IntAt(inputs[input]->tensor, i);
   return values;
@@ -59,6 +61,7 @@ int64_t Translation::Int(size_t input) const {
 
 std::vector<float> Translation::Floats(size_t input) const {
   CheckType(Constant(input), DataType::kFloat, "a constant input");
+  MemoryLimit::Count(Constant(input).Bytes());
   return CopyValues<float>(Constant(input));
 }
 
@@ -72,13 +75,13 @@ Value* Translation::IntConstant(DataType type, const Shape& shape, const Shape& 
 
 Value* Translation::Reuse(std::string_view op, const Node& attributes, const Values& from) const {
   const LayerType& type = FindLayerType(op);
+  type.CheckInputCount(from.size());
   Inputs constants;
   Values others;
   for (size_t i = 0; i < from.size(); ++i) {
     Require(!type.IsConstant(i) || from[i]->is_constant, "input ", i, " must be a constant");
     type.IsConstant(i) ? constants.push_back(&from[i]->tensor) : others.push_back(from[i]);
   }
-  Require(static_cast<int>(constants.size()) == type.constant_count, "it has too few inputs");
   return builder.Add(node, type.make({attributes, constants, kernels}), others);
 }
 

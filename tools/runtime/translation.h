@@ -10,6 +10,9 @@
 
 namespace graphpress {
 
+// Of a list of axes or sizes, and so of a node's outputs.
+constexpr int64_t kMaxParts = 65536;
+
 // Of an int32 or int64 tensor, which may be unaligned.
 int64_t IntAt(const Tensor& tensor, int64_t index);
 

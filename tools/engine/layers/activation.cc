@@ -11,7 +11,7 @@ class Activation : public Layer {
  public:
   explicit Activation(const LayerSource& source)
       : kernels_(source.kernels),
-        format_(source.node),
+        format_(source.node, Activations::kAll),
         multiplier_(*source.constants[0], "the multiplier"),
         offset_(*source.constants[1], "the offset") {}
 
@@ -56,7 +56,7 @@ class Activation : public Layer {
           slopes(offsets),
           gains(offsets) {}
 
-    std::vector<float> multipliers, offsets, slopes, gains;
+    Table<float> multipliers, offsets, slopes, gains;
     Quantization from, to;
   };
 

@@ -54,7 +54,7 @@ class BatchMatMul : public Layer {
       : kernels_(source.kernels.floats),
         transposes_a_(source.node.Bool("adj_x")),
         transposes_b_(source.node.Bool("adj_y")),
-        scale_(source.node.Float("scale")) {}
+        scale_(FiniteFloat(source.node, "scale")) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});

@@ -15,7 +15,7 @@ class Binary : public Layer {
   Binary(const LayerSource& source, bool multiplies)
       : kernel_(multiplies ? source.kernels.multiply : source.kernels.add),
         multiplies_(multiplies),
-        format_(source.node) {}
+        format_(source.node, Activations::kClamps) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kCodes, Role::kQuantization,

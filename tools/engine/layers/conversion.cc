@@ -11,31 +11,27 @@ namespace {
 // Quantizes input * multiplier + offset, where both are one value or one for each channel.
 class Quantize : public Layer {
  public:
-  explicit Quantize(const LayerSource& source) : kernels_(source.kernels), format_(source.node) {
-    CheckType(*source.constants[0], DataType::kFloat, "the multiplier");
-    CheckType(*source.constants[1], DataType::kFloat, "the offset");
-    multiplier_ = CopyValues<float>(*source.constants[0]);
-    offset_ = CopyValues<float>(*source.constants[1]);
-  }
+  explicit Quantize(const LayerSource& source)
+      : kernels_(source.kernels),
+        format_(source.node, Activations::kClamps),
+        multiplier_(*source.constants[0], "the multiplier"),
+        offset_(*source.constants[1], "the offset") {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kQuantization});
     const Shape& shape = inputs[0]->shape;
-    for (const int64_t size : {multiplier_.size(), offset_.size()}) {
-      Require(size == 1 || (size > 0 && !shape.empty() && size == shape.back()), "shape ",
-              ToString(shape), " does not have the ", size,
-              " channels of the multiplier or offset");
-    }
+    multiplier_.Check(shape);
+    offset_.Check(shape);
     output = {format_.type(), shape};
     // The kernel takes a factor for each element, so they are written out for a whole chunk.
     const int64_t channels = std::max(multiplier_.size(), offset_.size());
     const int64_t chunk = ChunkOfRows(channels);
-    std::vector<float> multipliers(chunk + kOverreadBytes), offsets(multipliers.size());
+    Table<float> multipliers(chunk + kOverreadBytes), offsets(multipliers.size());
     return {[=, &output, prepared = Quantization()](const Workers& workers) mutable {
       const Quantization to = Quantization::Read(*inputs[1]);
       for (int64_t i = 0; i < chunk && !(to == prepared); ++i) {
-        multipliers[i] = multiplier_[i % multiplier_.size()] / to.scale;
-        offsets[i] = offset_[i % offset_.size()] / to.scale + to.zero_point;
+        multipliers[i] = multiplier_[i] / to.scale;
+        offsets[i] = offset_[i] / to.scale + to.zero_point;
       }
       prepared = to;
       const Output results = format_.For(output, to);
@@ -55,7 +51,7 @@ class Quantize : public Layer {
  private:
   const Kernels& kernels_;
   OutputFormat format_;
-  std::vector<float> multiplier_, offset_;
+  ChannelValues multiplier_, offset_;
 };
 
 class Dequantize : public Layer {
@@ -89,7 +85,7 @@ class FindQuantization : public Layer {
     CheckInputs(inputs, {Role::kFloats});
     output = {DataType::kFloat, {2}};
     const Tensor& input = *inputs[0];
-    std::vector<Range> ranges(DivideUp(input.Size(), kElementsPerTask));
+    Table<Range> ranges(DivideUp(input.Size(), kElementsPerTask));
     return {[this, ranges, &input, &output](const Workers& workers) mutable {
       ForEachRange(workers, input.Size(), 1, [&](int64_t i, int64_t end, uint8_t*) {
         ranges[i / kElementsPerTask] = kernels_.find_range(input.As<float>() + i, end - i);

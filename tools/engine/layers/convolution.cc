@@ -23,7 +23,7 @@ int JoinedGroups(int groups, int outputs, int lanes) {
 PackedFilter Pack(const int8_t* weights, const Shape& shape, int groups, int joined_groups,
                   const Kernels& kernels) {
   const int64_t inputs = shape[2], outputs = shape[3], joined = groups / joined_groups;
-  std::vector<int8_t> widened(joined > 1 ? ElementCount({ElementCount(shape), joined}) : 0);
+  Table<int8_t> widened(joined > 1 ? ElementCount({ElementCount(shape), joined}) : 0);
   for (int64_t i = 0; i < static_cast<int64_t>(widened.size()) / joined; ++i) {
     const int64_t output = i % outputs, input = i / outputs % inputs, tap = i / outputs / inputs;
     const int64_t place = output / (outputs / groups) % joined;
@@ -50,7 +50,7 @@ class Convolution : public Layer {
   }
 
   Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
-    const Shape& shape = inputs.at(0)->shape;
+    const Shape& shape = inputs[0]->shape;
     Require(!shape.empty() && shape.back() == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", ToString(shape));
     output = {constants_.format.type(), OutputShape(shape)};

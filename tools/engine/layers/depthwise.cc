@@ -38,9 +38,9 @@ class Strips {
         ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1, threads);
     const int64_t sharers = DivideUp(busy, batch_);
     down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers), height_);
-    const int64_t column_bytes = window.y.Extent(max_rows()) * window.x.stride * outputs;
+    const int64_t fitting = kStripBytes / window.y.Extent(max_rows()) / window.x.stride / outputs;
     // Narrower, and copying the columns that strips share would cost more than the cache saves.
-    const int64_t columns = std::max(kStripBytes / column_bytes, 4 * (window.x.Extent(1) - 1) + 1);
+    const int64_t columns = std::max(fitting, 4 * (window.x.Extent(1) - 1) + 1);
     // Fast cores can relieve slow ones only if each has several strips.
     const int pieces = kCoresMayDiffer && busy > 1 ? 4 : 1;
     across_ = std::max(width_ / columns,
@@ -65,7 +65,7 @@ class Strips {
 
 class DepthwiseStep {
  public:
-  DepthwiseStep(const Kernels& kernels, const std::vector<int32_t>& filter, const Window& window,
+  DepthwiseStep(const Kernels& kernels, const Table<int32_t>& filter, const Window& window,
                 int outputs, const Tensor& input, EpilogueCache epilogue, int threads)
       : kernels_(kernels),
         filter_(filter),
@@ -139,7 +139,7 @@ class DepthwiseStep {
   }
 
   const Kernels& kernels_;
-  const std::vector<int32_t>& filter_;
+  const Table<int32_t>& filter_;
   Window window_;
   int outputs_;
   const Tensor& input_;
@@ -163,7 +163,7 @@ class Depthwise : public Layer {
                               kernels_.taps_per_lane)) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
-    const Window window = window_.Over(inputs.at(0)->shape);
+    const Window window = window_.Over(inputs[0]->shape);
     Require(window.channels == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", ToString(inputs[0]->shape));
     output = {constants_.format.type(), window.OutputShape(outputs_)};
@@ -181,7 +181,7 @@ class Depthwise : public Layer {
   Window window_;
   int channels_, outputs_;
   ChannelConstants constants_;
-  std::vector<int32_t> filter_;
+  Table<int32_t> filter_;
 };
 
 }  // namespace

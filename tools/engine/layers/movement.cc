@@ -112,7 +112,7 @@ class Pad : public Layer {
           uint8_t* place = output.As<uint8_t>() + i * row.to;
           std::memset(place, zero, row.to);
           if (const int64_t source = SourceRow(i, from, to, before); source >= 0) {
-            std::memcpy(place + row.before, inputs[0]->As<uint8_t>() + source * row.from, row.from);
+            std::copy_n(inputs[0]->As<uint8_t>() + source * row.from, row.from, place + row.before);
           }
         }
       });
@@ -145,9 +145,9 @@ class Pad : public Layer {
 // The shape is that of the axes after the first `kept_axes`.
 class Reshape : public Layer {
  public:
-  explicit Reshape(const LayerSource& source)
-      : kept_axes_(source.node.Has("kept_axes") ? source.node.Int("kept_axes") : 0) {
+  explicit Reshape(const LayerSource& source) : kept_axes_(source.node.IntOr("kept_axes", 0)) {
     CheckType(*source.constants[0], DataType::kInt32, "the shape");
+    Require(source.constants[0]->Size() <= int64_t{kMaxRank}, "the shape has too many axes");
     const std::vector<int32_t> sizes = CopyValues<int32_t>(*source.constants[0]);
     shape_.assign(sizes.begin(), sizes.end());
   }

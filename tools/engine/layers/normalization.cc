@@ -48,13 +48,13 @@ class LayerNorm : public RowLayer {
       : kernels_(source.kernels.floats),
         gamma_(*source.constants[0], "gamma"),
         beta_(*source.constants[1], "beta"),
-        epsilon_(source.node.Float("epsilon")) {}
+        epsilon_(FiniteFloat(source.node, "epsilon")) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
-    const Shape& shape = inputs.at(0)->shape;
+    const Shape& shape = inputs[0]->shape;
     gamma_.Check(shape);
     beta_.Check(shape);
-    std::vector<float> gamma(shape[CheckAxis(-1, shape)]), beta(gamma);
+    Table<float> gamma(shape[CheckAxis(-1, shape)]), beta(gamma);
     for (size_t i = 0; i < gamma.size(); ++i) gamma[i] = gamma_[i], beta[i] = beta_[i];
     return EachRow(inputs, output, [this, gamma, beta](const float* from, int count, float* to) {
       kernels_.layer_norm(from, gamma.data(), beta.data(), epsilon_, count, to);

@@ -31,6 +31,12 @@ void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles) {
   }
 }
 
+float FiniteFloat(const Node& node, const char* attribute) {
+  const float value = node.Float(attribute);
+  Require(std::isfinite(value), attribute, " cannot be ", value);
+  return value;
+}
+
 int CheckAxis(int64_t axis, const Shape& shape) {
   const int64_t rank = shape.size();
   Require(axis >= -rank && axis < rank, "shape ", ToString(shape), " has no axis ", axis);
@@ -40,6 +46,7 @@ int CheckAxis(int64_t axis, const Shape& shape) {
 ChannelValues::ChannelValues(std::vector<float> values, const char* name)
     : values_(std::move(values)), name_(name) {
   Require(!values_.empty(), name, " is empty");
+  MemoryLimit::Count(values_.size() * sizeof(float));  // Any number of layers can name one Const.
   for (float value : values_) Require(std::isfinite(value), name, " holds ", value);
 }
 
@@ -56,13 +63,13 @@ void ChannelValues::Check(const Shape& shape) const {
           " does not have the ", size(), " channels of ", name_);
 }
 
-OutputFormat::OutputFormat(const Node& node)
+OutputFormat::OutputFormat(const Node& node, Activations allowed)
     : type_(node.Has("out_type") ? ToDataType(node.TypeNumber("out_type")) : DataType::kUint8),
       slopes_(node, "slopes", 0),
       gains_(node, "gains", 1) {
   Require(type_ == DataType::kUint8 || type_ == DataType::kFloat,
           "out_type must be uint8 or float32");
-  const std::string_view name = node.Has("activation") ? node.String("activation") : "NONE";
+  const std::string_view name = node.StringOr("activation", "NONE");
   // In the order of Curve.
   constexpr std::string_view kCurves[] = {"NONE",       "PRELU", "SIGMOID",
                                           "TANH",       "SWISH", "HARD_SIGMOID",
@@ -72,6 +79,8 @@ OutputFormat::OutputFormat(const Node& node)
   Require(found != std::end(kCurves), "activation '", name,
           "' is unknown to this release: upgrade graphpress");
   curve_ = static_cast<Curve>(found - kCurves);
+  Require(name == "NONE" || allowed >= (clamps ? Activations::kClamps : Activations::kAll), node.op,
+          " does not take activation '", name, "'");
   Require(curve_ != Curve::kNone || node.FloatsIfAny("gains").empty(), "activation '", name,
           "' takes no gains");
   activation_ = {clamps ? 0 : -INFINITY, name == "RELU6" ? 6 : INFINITY};

@@ -33,6 +33,8 @@ enum class Role { kCodes, kQuantization, kFloats, kCodesOrFloats, kAny };
 void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles);
 void CheckType(const Tensor& tensor, DataType type, const char* name);
 
+float FiniteFloat(const Node& node, const char* attribute);
+
 // Turns a negative axis into a positive one.
 int CheckAxis(int64_t axis, const Shape& shape);
 
@@ -60,10 +62,12 @@ class ChannelValues {
   const char* name_;
 };
 
+enum class Activations { kNone, kClamps, kAll };
+
 // The attributes `out_type`, `activation`, `slopes` and `gains`, where the op has them.
 class OutputFormat {
  public:
-  explicit OutputFormat(const Node& node);
+  explicit OutputFormat(const Node& node, Activations allowed = Activations::kNone);
 
   DataType type() const { return type_; }
   Output For(const Tensor& output, const Quantization& quantization) const;

@@ -42,13 +42,7 @@ class Pool : public Layer {
       : kernels_(source.kernels),
         averages_(averages),
         format_(source.node),
-        window_(source.node, SpatialPair(source.node, "ksize")[0],
-                SpatialPair(source.node, "ksize")[1]) {
-    for (const Axis& axis : {window_.y, window_.x}) {
-      Require(axis.pad_before < axis.taps && axis.pad_after < axis.taps && axis.dilation == 1,
-              "a pool's padding must be smaller than its window");
-    }
-  }
+        window_(Window::OfPool(source.node)) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, averages_
@@ -56,8 +50,7 @@ class Pool : public Layer {
                             : std::vector{Role::kCodes});
     const Window window = window_.Over(inputs[0]->shape);
     output = {averages_ ? format_.type() : DataType::kUint8, window.OutputShape(window.channels)};
-    const int64_t taps =
-        int64_t{std::min(window.y.taps, window.y.input)} * std::min(window.x.taps, window.x.input);
+    const int64_t taps = window.MostTapsInside();
     CheckSumFits(taps);
     const auto run = [this, inputs, window, &output](const Workers& workers) {
       if (averages_) {
@@ -104,7 +97,7 @@ class Pool : public Layer {
       }
     };
     ForEachRange(workers, int64_t{window.batch} * window.y.output,
-                 int64_t{width} * channels * window.y.taps, reduce_rows);
+                 int64_t{width} * channels * std::min(window.y.taps, window.y.input), reduce_rows);
   }
 
   const Kernels& kernels_;
@@ -137,13 +130,15 @@ class Mean : public Layer {
     // The kept axes at the end are the kernel's channels; the others are listed as offsets.
     int axis = shape.size(), channels = 1;
     while (axis > 0 && !reduced[axis - 1]) channels *= shape[--axis];
-    std::vector<int32_t> starts = {0}, offsets = {0};
+    Table<int32_t> starts = {0}, offsets = {0};
     for (int stride = channels; axis-- > 0; stride *= shape[axis]) {
-      std::vector<int32_t>& list = reduced[axis] ? offsets : starts;
+      Table<int32_t>& list = reduced[axis] ? offsets : starts;
       const size_t count = list.size();
-      for (size_t i = count; i < count * shape[axis]; ++i) list.push_back(list[i - count] + stride);
+      list.resize(count * shape[axis]);
+      for (size_t i = count; i < list.size(); ++i) list[i] = list[i - count] + stride;
     }
-    return {[this, inputs, starts, offsets, channels, &output](const Workers& workers) {
+    return {[=, starts = std::move(starts), offsets = std::move(offsets),
+             &output](const Workers& workers) {
       const Averager average(kernels_, inputs, format_, output);
       const int count = offsets.size();
       ForEachRange(

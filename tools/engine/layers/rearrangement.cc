@@ -7,8 +7,8 @@ namespace {
 
 // A fixed size spares the call to memcpy.
 template <int kBytes>
-void CopyRuns(const char* from, const std::vector<int32_t>& offsets, int element_bytes,
-              size_t run_bytes, char* to) {
+void CopyRuns(const char* from, const Table<int32_t>& offsets, int element_bytes, size_t run_bytes,
+              char* to) {
   if (kBytes) run_bytes = kBytes;
   for (const ptrdiff_t offset : offsets) {
     std::memcpy(to, from + offset * element_bytes, run_bytes);
@@ -45,6 +45,7 @@ void CheckRank(const Shape& values, const Shape& shape, const char* name) {
 class Transpose : public Rearrangement {
  public:
   explicit Transpose(const LayerSource& source) : order_(source.node.Ints("perm")) {
+    Require(order_.size() <= kMaxRank, "perm has over ", kMaxRank, " axes");
     for (size_t axis = 0; axis < order_.size(); ++axis) {
       Require(std::count(order_.begin(), order_.end(), axis) == 1, "perm ", ToString(order_),
               " does not list each axis once");
@@ -63,7 +64,7 @@ class Transpose : public Rearrangement {
 
   std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
     std::vector<Offsets> axes;
-    for (int64_t axis : order_) axes.push_back(Spaced(input[axis], Strides(input)[axis]));
+    for (int64_t axis : order_) axes.push_back(Offsets(input[axis], Strides(input)[axis]));
     return axes;
   }
 
@@ -105,7 +106,7 @@ class Slice : public Rearrangement {
     std::vector<Offsets> axes;
     for (const int64_t stride : Strides(input)) {
       const size_t i = axes.size();
-      axes.push_back(Spaced(output[i], stride * steps_[i], stride * Within(begin_[i], input[i])));
+      axes.push_back(Offsets(output[i], stride * steps_[i], stride * Within(begin_[i], input[i])));
     }
     return axes;
   }
@@ -134,7 +135,7 @@ class Tile : public Rearrangement {
   std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
     std::vector<Offsets> axes;
     for (size_t i = 0; i < input.size(); ++i) {
-      axes.insert(axes.end(), {Spaced(multiples_[i], 0), Spaced(input[i], Strides(input)[i])});
+      axes.insert(axes.end(), {Offsets(multiples_[i], 0), Offsets(input[i], Strides(input)[i])});
     }
     return axes;
   }
@@ -159,8 +160,8 @@ class DepthToSpace : public Rearrangement {
 
   std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
     const int64_t run = input[3] / block_;
-    return {Spaced(input[0] * input[1], input[2] * input[3]), Spaced(block_, run),
-            Spaced(input[2], input[3]), Spaced(run, 1)};
+    return {Offsets(input[0] * input[1], input[2] * input[3]), Offsets(block_, run),
+            Offsets(input[2], input[3]), Offsets(run, 1)};
   }
 
   int64_t block_;
@@ -168,10 +169,11 @@ class DepthToSpace : public Rearrangement {
 
 }  // namespace
 
-Rearrangement::Offsets Rearrangement::Spaced(int64_t count, int64_t stride, int64_t first) {
-  Offsets offsets(count);
-  for (int64_t i = 0; i < count; ++i) offsets[i] = first + i * stride;
-  return offsets;
+bool Offsets::AreSpacedBy(int64_t stride) const {
+  for (int64_t i = 1; i < (listed_.empty() ? std::min<int64_t>(count_, 2) : count_); ++i) {
+    if ((*this)[i] - (*this)[i - 1] != stride) return false;
+  }
+  return true;
 }
 
 Shape Rearrangement::Strides(const Shape& shape) {
@@ -189,23 +191,23 @@ Step Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) const {
 
   // The last axes that lie together in the input are one run. A row lists enough runs to repay
   // finding its place.
-  constexpr size_t kLeastRuns = 32;
+  constexpr int64_t kLeastRuns = 32, kMostRuns = 1 << 22;
   int64_t run = 1;
-  Offsets row = {0};
-  for (; !axes.empty() && axes.back() == Spaced(axes.back().size(), run, axes.back()[0]);
-       axes.pop_back()) {
+  Table<int32_t> row = {0};
+  for (; !axes.empty() && axes.back().AreSpacedBy(run); axes.pop_back()) {
     row[0] += axes.back()[0];
     run *= axes.back().size();
   }
-  for (; !axes.empty() && row.size() < kLeastRuns && int64_t(row.size()) * run < 1024;
-       axes.pop_back()) {
-    Offsets longer;
-    for (int32_t outer : axes.back()) {
-      for (int32_t inner : row) longer.push_back(outer + inner);
-    }
+  for (int64_t runs = 1; !axes.empty() && runs < kLeastRuns && runs * run < 1024; axes.pop_back()) {
+    const Offsets& outer = axes.back();
+    if (runs * outer.size() > kMostRuns) break;
+    Table<int32_t> longer(runs * outer.size());
+    for (size_t i = 0; i < longer.size(); ++i) longer[i] = outer[i / runs] + row[i % runs];
     row = std::move(longer);
+    runs = row.size();
   }
-  return {[axes, row, run, &input, &output](const Workers& workers) {
+  return {[axes = std::move(axes), row = std::move(row), run, &input,
+           &output](const Workers& workers) {
     const int64_t bytes = ElementBytes(input.type), length = run * row.size();
     const auto copy = CopierOf(run * bytes);
     ForEachRange(workers, output.Size() / length, length, [&](int64_t i, int64_t end, uint8_t*) {

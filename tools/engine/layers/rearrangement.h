@@ -7,14 +7,29 @@
 
 namespace graphpress {
 
+// Along an axis of the output, what each index adds to the place of the element in the input.
+class Offsets {
+ public:
+  Offsets(int64_t count, int64_t stride, int64_t first = 0)
+      : count_(count), stride_(stride), first_(first) {}
+  explicit Offsets(Table<int32_t> listed) : count_(listed.size()), listed_(std::move(listed)) {}
+
+  int64_t size() const { return count_; }
+  int64_t operator[](int64_t i) const {
+    return first_ + stride_ * (listed_.empty() ? i : listed_[i]);
+  }
+  void Multiply(int64_t factor) { stride_ *= factor, first_ *= factor; }
+  bool AreSpacedBy(int64_t stride) const;
+
+ private:
+  int64_t count_, stride_ = 1, first_ = 0;
+  Table<int32_t> listed_;
+};
+
 class Rearrangement : public Layer {
  public:
   Step Prepare(const Inputs& inputs, Tensor& output, int threads) const final;
 
-  // Along an axis of the output, what each index adds to the place of the element in the input.
-  using Offsets = std::vector<int32_t>;
-
-  static Offsets Spaced(int64_t count, int64_t stride, int64_t first = 0);
   static Shape Strides(const Shape& shape);
 
  private:

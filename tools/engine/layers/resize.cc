@@ -18,13 +18,14 @@ class ResizeNearest : public Rearrangement {
 
   std::vector<Offsets> Axes(const Shape& input, const Shape& output) const override {
     const Shape strides = Strides(input);
-    std::vector<Offsets> axes = {Spaced(input[0], strides[0]), {}, {}, Spaced(input[3], 1)};
-    for (const int axis : {1, 2}) {
+    const auto nearest = [&](int axis) {
+      Table<int32_t> offsets(output[axis]);
       for (int64_t i = 0; i < output[axis]; ++i) {
-        axes[axis].push_back(sampling_.Nearest(i, input[axis], output[axis]) * strides[axis]);
+        offsets[i] = sampling_.Nearest(i, input[axis], output[axis]) * strides[axis];
       }
-    }
-    return axes;
+      return Offsets(std::move(offsets));
+    };
+    return {Offsets(input[0], strides[0]), nearest(1), nearest(2), Offsets(input[3], 1)};
   }
 
   Sampling sampling_;

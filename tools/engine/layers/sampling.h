@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "tools/engine/layer.h"
+#include "tools/kernels/memory_limit.h"
 
 namespace graphpress {
 
@@ -23,8 +24,10 @@ class Sampling {
   Shape OutputShape(const Shape& input) const {
     Require(input.size() == 4 && input[1] > 0 && input[2] > 0, "shape ", ToString(input),
             " is not an image");
-    return {input[0], size_[0] * (is_relative_ ? input[1] : 1),
-            size_[1] * (is_relative_ ? input[2] : 1), input[3]};
+    const Shape output = {input[0], size_[0] * (is_relative_ ? input[1] : 1),
+                          size_[1] * (is_relative_ ? input[2] : 1), input[3]};
+    ElementCount(output);
+    return output;
   }
 
   int64_t Nearest(int64_t index, int64_t from, int64_t to) const {
@@ -37,8 +40,9 @@ class Sampling {
     float share_of_second;
   };
 
-  std::vector<Between> Neighbours(int64_t from, int64_t to) const {
-    std::vector<Between> neighbours;
+  Table<Between> Neighbours(int64_t from, int64_t to) const {
+    Table<Between> neighbours;
+    neighbours.reserve(to);
     for (int64_t index = 0; index < to; ++index) {
       const float place = Place(index, from, to) - (uses_centers_ ? 0.5f : 0);
       neighbours.push_back({std::clamp<int64_t>(std::floor(place), 0, from - 1),

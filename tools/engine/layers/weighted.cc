@@ -29,7 +29,7 @@ const Tensor& CheckFilter(const LayerSource& source, size_t rank) {
 }
 
 ChannelConstants::ChannelConstants(const LayerSource& source, int channels)
-    : format(source.node),
+    : format(source.node, Activations::kAll),
       scales_rows(source.node.op == "Int8RowMatMul"),
       code_offset(source.kernels.code_offset),
       scales(PerChannel(*source.constants[1], channels, "filter_scales")),

@@ -38,8 +38,8 @@ class EpilogueCache {
   Inputs inputs_;
   const Tensor& output_tensor_;
   Quantization input_, output_, residual_;
-  std::vector<int32_t> initial_sums_;
-  std::vector<float> multipliers_, offsets_, slopes_, gains_;
+  Table<int32_t> initial_sums_;
+  Table<float> multipliers_, offsets_, slopes_, gains_;
   bool fits_int32_ = false, fits_int16_ = false;
 };
 

@@ -1,6 +1,6 @@
 #include "tools/engine/layers/window.h"
 
-#include <algorithm>
+#include <array>
 
 #include "tools/kernels/buffer.h"
 
@@ -28,14 +28,15 @@ void Complete(Axis& axis, int64_t input, bool pads_to_same, const char* name) {
           filter);
 }
 
-}  // namespace
-
+// Reads an attribute of the form [1, height, width, 1].
 std::array<int64_t, 2> SpatialPair(const Node& node, const char* attribute) {
   const std::vector<int64_t> values = node.Ints(attribute);
   Require(values.size() == 4 && values[0] == 1 && values[3] == 1, attribute,
           " must be [1, height, width, 1], not ", ToString(values));
   return {CheckSize(values[1], 1, attribute), CheckSize(values[2], 1, attribute)};
 }
+
+}  // namespace
 
 Window::Window(const Node& node, int64_t filter_height, int64_t filter_width) {
   const std::string_view padding = node.String("padding");
@@ -54,6 +55,16 @@ Window::Window(const Node& node, int64_t filter_height, int64_t filter_width) {
     axis.pad_before = CheckSize(pads[2 + 2 * i], 0, "a padding");
     axis.pad_after = CheckSize(pads[3 + 2 * i], 0, "a padding");
   }
+}
+
+Window Window::OfPool(const Node& node) {
+  const auto [height, width] = SpatialPair(node, "ksize");
+  const Window window(node, height, width);
+  for (const Axis& axis : {window.y, window.x}) {
+    Require(axis.pad_before < axis.taps && axis.pad_after < axis.taps && axis.dilation == 1,
+            "a pool's padding must be smaller than its window");
+  }
+  return window;
 }
 
 Window Window::Over(const Shape& input) const {

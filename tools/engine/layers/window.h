@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_WINDOW_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_WINDOW_H_
 
-#include <array>
+#include <algorithm>
 
 #include "tools/engine/layer.h"
 
@@ -30,12 +30,17 @@ struct Window {
   // Reads `strides`, `padding`, and where the op has them `dilations` and `explicit_paddings`.
   Window(const Node& node, int64_t filter_height, int64_t filter_width);
 
+  static Window OfPool(const Node& node);  // Also reads `ksize`.
+
   // Completes the axes for one input.
   Window Over(const Shape& input) const;
 
   bool IsPadded() const { return y.pad_before || y.pad_after || x.pad_before || x.pad_after; }
   bool IsPointwise() const {
     return y.taps == 1 && x.taps == 1 && y.stride == 1 && x.stride == 1 && !IsPadded();
+  }
+  int64_t MostTapsInside() const {
+    return int64_t{std::min(y.taps, y.input)} * std::min(x.taps, x.input);
   }
   Shape OutputShape(int64_t output_channels) const {
     return {batch, y.output, x.output, output_channels};
@@ -46,9 +51,6 @@ struct Window {
   Axis y, x;
   int channels = 0;
 };
-
-// Reads an attribute of the form [1, height, width, 1].
-std::array<int64_t, 2> SpatialPair(const Node& node, const char* attribute);
 
 }  // namespace graphpress
 

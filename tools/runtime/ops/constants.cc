@@ -8,15 +8,7 @@ namespace graphpress {
 namespace {
 
 // Field numbers of TensorProto.
-enum Field {
-  kType = 1,
-  kShape = 2,
-  kContent = 4,
-  kFloats = 5,
-  kInts = 7,
-  kInt64s = 10,
-  kBools = 11
-};
+enum Field { kFloats = 5, kInts = 7, kInt64s = 10, kBools = 11 };
 
 // Listed values may stop early, and the last then stands for the rest.
 template <typename Listed>
@@ -30,16 +22,9 @@ void FillFrom(const std::vector<Listed>& listed, const Tensor& tensor) {
 }
 
 Values Const(const Translation& t) {
+  const Tensor view = t.node.TensorOf("value");
+  if (view.data) return {t.builder.AddConstant(view)};
   const Message proto = t.node.TensorProtoOf("value");
-  const std::string_view content = proto.Bytes(kContent);
-  const Tensor view = {StorageType(proto.Int(kType)),
-                       ParseShape(proto.Child(kShape)).value_or(Shape{-1}),
-                       const_cast<char*>(content.data())};
-  if (!content.empty()) {
-    Require(content.size() == view.Bytes(), "tensor_content has ", content.size(),
-            " bytes, but its shape needs ", view.Bytes());
-    return {t.builder.AddConstant(view)};
-  }
   Value* value = t.builder.NewConstant(view.type, view.shape);
   if (view.type == DataType::kFloat) {
     FillFrom(proto.Floats(kFloats), value->tensor);
@@ -58,12 +43,15 @@ Values Sizes(const Translation& t, const Shape& shape, const Shape& values) {
 
 Values Count(const Translation& t) {
   const int64_t first = t.Int(0), end = t.Int(1), step = t.Int(2);
-  const double count = std::ceil((static_cast<double>(end) - first) / step);
-  Require(step != 0 && count >= 0 && count <= kMaxElements, "there is no range from ", first,
-          " to ", end, " by ", step);
-  Shape values(count);
-  for (size_t i = 0; i < values.size(); ++i) values[i] = first + uint64_t(step) * i;
-  return {t.IntConstant(t[0]->tensor.type, {static_cast<int64_t>(count)}, values)};
+  const double count = step ? std::ceil((static_cast<double>(end) - first) / step) : -1;
+  Require(count >= 0 && count <= kMaxElements, "there is no range from ", first, " to ", end,
+          " by ", step);
+  Value* range = t.builder.NewConstant(t[0]->tensor.type, {static_cast<int64_t>(count)});
+  WithType(range->tensor.type, [&](auto zero) {
+    auto* values = range->tensor.As<decltype(zero)>();
+    for (uint64_t i = 0, size = count; i < size; ++i) values[i] = first + i * step;
+  });
+  return {range};
 }
 
 int64_t Rank(const Translation& t) { return t.ShapeOf(0).size(); }

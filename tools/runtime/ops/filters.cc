@@ -19,7 +19,7 @@ Window FilterWindow(const Translation& t, Value*& input) {
   const Shape& filter = Filter(t).shape;
   Window window = Window(t.node, filter[0], filter[1]).Over(input->tensor.shape);
   const Shape pads = input->producer ? input->producer->zero_paddings : Shape();
-  if (pads.empty() || pads[0] || pads[1] || pads[6] || pads[7]) return window;
+  if (pads.size() != 8 || pads[0] || pads[1] || pads[6] || pads[7]) return window;
   input = input->producer->inputs[0];
   window.pads_to_same = false;
   window.y.pad_before += pads[2], window.y.pad_after += pads[3];
@@ -77,8 +77,7 @@ Values MatrixProduct(const Translation& t) {
 }
 
 Values Pool(const Translation& t) {
-  const auto [height, width] = SpatialPair(t.node, "ksize");
-  const Window window = Window(t.node, height, width).Over(t.ShapeOf(0));
+  const Window window = Window::OfPool(t.node).Over(t.ShapeOf(0));
   return {FinishedLayer::Add(t, MakeFloatPool(t.kernels, window, t.node.op == "AvgPool"), t[0])};
 }
 

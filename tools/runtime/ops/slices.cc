@@ -8,7 +8,7 @@
 namespace graphpress {
 namespace {
 
-using Indices = Rearrangement::Offsets;
+using Indices = Offsets;  // Within one axis.
 
 class Picks : public Rearrangement {
  public:
@@ -21,9 +21,7 @@ class Picks : public Rearrangement {
   std::vector<Offsets> Axes(const Shape& input, const Shape&) const override {
     std::vector<Offsets> axes = indices_;
     const Shape strides = Strides(input);
-    for (size_t axis = 0; axis < axes.size(); ++axis) {
-      for (int32_t& index : axes[axis]) index *= strides[axis];
-    }
+    for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis].Multiply(strides[axis]);
     return axes;
   }
 
@@ -50,7 +48,7 @@ class Selection {
   void TakeRun(int64_t first, int64_t count) {
     Require(first >= 0 && count >= 0 && count <= next_size() - first, "it cannot take ", count,
             " from index ", first, " on of an axis of ", next_size());
-    Take(Rearrangement::Spaced(count, 1, first));
+    Take(Indices(count, 1, first));
   }
   void TakeWhole(size_t axes) {
     while (axes--) TakeRun(0, next_size());
@@ -84,7 +82,7 @@ Indices Stepped(int64_t size, std::optional<int64_t> begin, std::optional<int64_
   const int64_t first = begin ? within(*begin) : step > 0 ? low : high;
   const int64_t stop = end ? within(*end) : step > 0 ? high : low;
   const int64_t length = std::max<int64_t>(step > 0 ? stop - first : first - stop, 0);
-  return Rearrangement::Spaced(DivideUp(length, std::abs(step)), step, first);
+  return Indices(DivideUp(length, std::abs(step)), step, first);
 }
 
 Values StridedSlice(const Translation& t) {
@@ -144,7 +142,7 @@ Values Parts(const Translation& t, Value* input, int axis, Shape sizes, bool dro
 Values SplitEvenly(const Translation& t) {
   const int axis = CheckAxis(t.Int(0), t.ShapeOf(1));
   const int64_t count = t.node.Int("num_split"), size = t.ShapeOf(1)[axis];
-  Require(count > 0 && count <= std::max<int64_t>(size, 1024), "num_split cannot be ", count);
+  Require(count > 0 && count <= kMaxParts, "num_split cannot be ", count);
   return Parts(t, t[1], axis, Shape(count, size / count));
 }
 
@@ -154,7 +152,9 @@ Values SplitBySizes(const Translation& t) {
 
 Values Unpack(const Translation& t) {
   const int axis = CheckAxis(t.node.IntOr("axis", 0), t.ShapeOf(0));
-  return Parts(t, t[0], axis, Shape(t.ShapeOf(0)[axis], 1), true);
+  const int64_t count = t.ShapeOf(0)[axis];
+  Require(count <= kMaxParts, "it would have over ", kMaxParts, " outputs");
+  return Parts(t, t[0], axis, Shape(count, 1), true);
 }
 
 Values Reverse(const Translation& t) {
@@ -175,11 +175,12 @@ Values MirrorPad(const Translation& t) {
       Require(pad == 0 || (pad > 0 && pad <= size - skipped), "an axis of ", size,
               " cannot be padded by ", pad);
     }
-    Indices indices;
+    Table<int32_t> indices;
+    indices.reserve(ElementCount({size + pads[i] + pads[i + 1]}));
     for (int64_t at = -pads[i]; at < size + pads[i + 1]; ++at) {
       indices.push_back(at < 0 ? skipped - 1 - at : at < size ? at : 2 * size - 1 - skipped - at);
     }
-    selection.Take(indices);
+    selection.Take(Indices(std::move(indices)));
   }
   return {selection.Finish()};
 }

@@ -1,13 +1,13 @@
-#ifndef GRAPHPRESS_TOOLS_RUNTIME_DENORMALS_H_
-#define GRAPHPRESS_TOOLS_RUNTIME_DENORMALS_H_
+#ifndef GRAPHPRESS_TOOLS_ENGINE_DENORMALS_H_
+#define GRAPHPRESS_TOOLS_ENGINE_DENORMALS_H_
 
 #include <cstdint>
 
 namespace graphpress {
 
 // While it lives, this thread takes denormal floats as zero, as TensorFlow's threads do. They can
-// be a hundred times as slow, and folded batch norms leave them in weights. Threads that start
-// meanwhile, as the pool's do, keep that mode.
+// be a hundred times as slow, and folded batch norms leave them in weights. 32-bit NEON knows no
+// other mode, so only this one gives the same bytes everywhere.
 class DenormalsAsZero {
  public:
   DenormalsAsZero() : saved_(Mode()) { SetMode(saved_ | kFlush); }
@@ -47,4 +47,4 @@ class DenormalsAsZero {
 
 }  // namespace graphpress
 
-#endif  // GRAPHPRESS_TOOLS_RUNTIME_DENORMALS_H_
+#endif  // GRAPHPRESS_TOOLS_ENGINE_DENORMALS_H_

@@ -1,0 +1,99 @@
+#include "tests/engine/case.h"
+
+#include "tests/engine/outcome.h"
+#include "tools/engine/denormals.h"
+
+namespace graphpress {
+namespace {
+
+// Exactly so many bytes, which guard_pages.cc ends at a page.
+class Block {
+ public:
+  Block(size_t bytes, size_t alignment)
+      : alignment_{alignment}, data_(::operator new(bytes, alignment_)) {}
+  Block(const Block&) = delete;
+  ~Block() { ::operator delete(data_, alignment_); }
+
+  uint8_t* data() const { return static_cast<uint8_t*>(data_); }
+
+ private:
+  std::align_val_t alignment_;
+  void* data_;
+};
+
+}  // namespace
+
+// As a Schedule would, but with no more room after each tensor than the kernels are promised.
+std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
+  const Node node(node_);
+  const LayerType& type = FindLayerType(node.op);
+  std::list<Block> blocks;
+  std::list<Tensor> tensors;
+  Inputs constants, others;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    Tensor& tensor = tensors.emplace_back(inputs_[i].tensor);
+    const size_t spare = tensor.type == DataType::kUint8 ? kOverreadBytes : 0;
+    tensor.data = blocks.emplace_back(tensor.Bytes() + spare, ElementBytes(tensor.type)).data();
+    std::copy_n(inputs_[i].bytes.data(), tensor.Bytes(), tensor.As<char>());
+    (type.IsConstant(i) ? constants : others).push_back(&tensor);
+  }
+  const DenormalsAsZero mode;
+  const std::unique_ptr<Layer> layer = type.make({node, constants, kernels});
+  Tensor output;
+  const Step step = layer->Prepare(others, output, threads);
+  output.data = blocks.emplace_back(output.Bytes(), ElementBytes(output.type)).data();
+  const size_t scratch_bytes = RoundUp(step.scratch_bytes + kOverreadBytes, kCacheLineBytes);
+  const Block scratch(scratch_bytes * threads, kCacheLineBytes);
+  if (output.Size()) step.run({threads, scratch.data(), scratch_bytes});
+  if (shape) *shape = output.shape;
+  return Outcome(output);
+}
+
+std::string Case::GraphOfRegion() const {
+  const Node node(node_);
+  GraphWriter graph;
+  Names names;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& [tensor, bytes] = inputs_[i];
+    names.push_back(IsData(i) ? graph.Input(tensor.type, tensor.shape)
+                              : graph.Constant(tensor.type, tensor.shape, bytes));
+  }
+  return graph.GraphOfRegion({graph.Add(node.op, names, attributes_)});
+}
+
+bool Case::IsData(size_t input) const {
+  return !FindLayerType(Node(node_).op).IsConstant(input) &&
+         inputs_[input].tensor.shape != Shape{2};
+}
+
+void Case::EmptyTheBatch() {
+  text_ += " with no images";
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (IsData(i) && inputs_[i].tensor.shape.size() > 1) inputs_[i].tensor.shape[0] = 0;
+  }
+}
+
+void Case::KeepOnePixel() {
+  text_ += " with one pixel";
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    Shape& shape = inputs_[i].tensor.shape;
+    for (size_t axis = 1; IsData(i) && axis + 1 < shape.size(); ++axis) {
+      shape[axis] = std::min<int64_t>(shape[axis], 1);
+    }
+  }
+}
+
+void Case::AddSpecialFloats() {
+  text_ += " with special floats";
+  const int rarity = OneOf({2, 30, 500});
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    auto& [tensor, bytes] = inputs_[i];
+    if (!IsData(i) || tensor.type != DataType::kFloat) continue;
+    for (size_t place = 0; place < bytes.size(); place += sizeof(float) * Between(1, rarity)) {
+      const float value = OneOf({NAN, -NAN, INFINITY, -INFINITY, 3e38f, -3e38f, 1e-40f, 0.f, -0.f});
+      std::memcpy(&bytes[place], &value, sizeof value);
+    }
+  }
+}
+
+}  // namespace graphpress

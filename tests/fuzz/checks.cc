@@ -1,0 +1,120 @@
+#include "tests/fuzz/checks.h"
+
+#include <cstdlib>
+#include <iostream>
+#include <list>
+#include <random>
+
+#include "tests/engine/outcome.h"
+#include "tools/engine/program.h"
+#include "tools/kernels/dispatch.h"
+#include "tools/runtime/model.h"
+
+namespace graphpress {
+namespace {
+
+// As TensorFlow's are: with no room to overread, and no address if they are empty.
+class Tensors {
+ public:
+  Tensor Add(DataType type, const Shape& shape) {
+    Tensor tensor = {type, shape};
+    tensor.data = storage_.emplace_back(tensor.Bytes()).data();
+    return tensor;
+  }
+
+  Tensor AddFeed(const Node& placeholder) {
+    const auto [type, declared] = Declared(placeholder);
+    Shape shape = declared.value_or(Shape{1, 12, 12, 3});
+    for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] != -1 ? shape[i] : i ? 12 : 2;
+    const Tensor tensor = Add(StorageType(type), shape);
+    std::minstd_rand random(tensor.Size() + 1);
+    const float specials[] = {NAN, INFINITY, -INFINITY, 3e38f, -3e38f, 1e-40f, 0.f, -0.f};
+    const bool has_specials = tensor.Size() % 5 == 0;
+    for (int64_t i = 0, size = tensor.Size(); i < size; ++i) {
+      const int number = random() >> 8;
+      if (tensor.type == DataType::kFloat) {
+        const bool is_special = has_specials && number % 9 == 0;
+        tensor.As<float>()[i] = is_special ? specials[number % 8] : (number % 512 - 256) / 64.f;
+      } else {
+        const int bytes = ElementBytes(tensor.type);
+        tensor.As<uint8_t>()[i * bytes] = bytes == 1 ? number : number % 2;
+      }
+    }
+    return tensor;
+  }
+
+ private:
+  std::list<Table<char>> storage_;
+};
+
+std::string RunGraph(std::string_view graph_def, const Kernels& kernels, int threads) {
+  setenv("GRAPHPRESS_KERNELS", kernels.name, true);
+  const Graph graph{std::string(graph_def)};
+  Model model(graph, {}, graph.LikelyOutputs(), threads);
+  Tensors tensors;
+  for (size_t i = 0; i < model.input_names().size(); ++i) {
+    model.SetInput(i, tensors.AddFeed(graph.Find(model.input_names()[i], "a feed")));
+  }
+  model.Run();
+  std::string results;
+  for (size_t i = 0; i < model.output_names().size(); ++i) results += Outcome(model.output(i));
+  return results;
+}
+
+std::string RunRegion(std::string_view graph_def, const Kernels& kernels, int threads) {
+  Tensors tensors;
+  std::vector<Tensor> feeds, outputs;
+  for (const Node& node : ParseNodes(graph_def)) {
+    if (node.op == "Placeholder") feeds.push_back(tensors.AddFeed(node));
+    if (node.op != "Int8Region") continue;
+    const Region region(node);
+    outputs.resize(region.outputs.size());
+    const auto allocate = [&](int index, const Tensor& tensor) {
+      return (outputs[index] = tensors.Add(tensor.type, tensor.shape)).data;
+    };
+    Program(Network::FromRegion(region, kernels)).Run({feeds, allocate, threads});
+    std::string results;
+    for (const Tensor& output : outputs) results += Outcome(output);
+    return results;
+  }
+  Fail("there is no region");
+}
+
+void Expect(bool condition, const char* finding) {
+  if (condition) return;
+  std::cerr << "finding: " << finding << "\n";
+  std::abort();
+}
+
+// Any other exception is a finding too, since its message would name nothing.
+template <typename Run>
+Verdict Check(const Run& run, std::string_view graph_def, uint64_t memory_bytes) {
+  const std::vector<const Kernels*> paths = SupportedKernels();
+  Verdict verdicts[2];
+  for (const int turn : {0, 1}) {
+    try {
+      const MemoryLimit limit(memory_bytes);
+      const Kernels& kernels = turn ? kReferenceKernels : *paths[graph_def.size() % paths.size()];
+      verdicts[turn] = {true, run(graph_def, kernels, turn ? 1 : 1 + graph_def.size() / 8 % 2)};
+    } catch (const OutOfMemory& error) {
+      return {false, error.what()};  // The paths differ in what they need.
+    } catch (const std::runtime_error& error) {
+      Expect(!std::strchr(error.what(), '\n'), "a refusal has several lines");
+      return {false, error.what()};
+    }
+  }
+  Expect(verdicts[0].text == verdicts[1].text, "the results are not the reference's");
+  return verdicts[0];
+}
+
+}  // namespace
+
+Verdict CheckGraph(std::string_view graph_def, uint64_t memory_bytes) {
+  return Check(RunGraph, graph_def, memory_bytes);
+}
+
+Verdict CheckRegion(std::string_view graph_def, uint64_t memory_bytes) {
+  return Check(RunRegion, graph_def, memory_bytes);
+}
+
+}  // namespace graphpress
