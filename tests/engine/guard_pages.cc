@@ -11,7 +11,7 @@
 
 #include "tools/kernels/buffer.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(start, bytes)

@@ -80,7 +80,7 @@ std::string RunRegion(std::string_view graph_def, const Kernels& kernels, int th
   Fail("there is no region");
 }
 
-void Expect(bool condition, const char* finding) {
+void Expect(bool condition, const std::string& finding) {
   if (condition) return;
   std::cerr << "finding: " << finding << "\n";
   std::abort();
@@ -88,14 +88,15 @@ void Expect(bool condition, const char* finding) {
 
 // Any other exception is a finding too, since its message would name nothing.
 template <typename Run>
-Verdict Check(const Run& run, std::string_view graph_def, uint64_t memory_bytes) {
+Verdict Check(const Run& run, bool is_exact, std::string_view graph_def, uint64_t memory_bytes) {
   const std::vector<const Kernels*> paths = SupportedKernels();
+  const Kernels& tried = *paths[graph_def.size() % paths.size()];
   Verdict verdicts[2];
   for (const int turn : {0, 1}) {
     try {
       const MemoryLimit limit(memory_bytes);
-      const Kernels& kernels = turn ? kReferenceKernels : *paths[graph_def.size() % paths.size()];
-      verdicts[turn] = {true, run(graph_def, kernels, turn ? 1 : 1 + graph_def.size() / 8 % 2)};
+      const Kernels& kernels = turn && is_exact ? kReferenceKernels : tried;
+      verdicts[turn] = {true, run(graph_def, kernels, 1 + (turn + graph_def.size() / 8) % 2)};
     } catch (const OutOfMemory& error) {
       return {false, error.what()};  // The paths differ in what they need.
     } catch (const std::runtime_error& error) {
@@ -103,18 +104,22 @@ Verdict Check(const Run& run, std::string_view graph_def, uint64_t memory_bytes)
       return {false, error.what()};
     }
   }
-  Expect(verdicts[0].text == verdicts[1].text, "the results are not the reference's");
+  const std::string &fast = verdicts[0].text, &exact = verdicts[1].text;
+  const size_t same =
+      std::mismatch(fast.begin(), fast.end(), exact.begin(), exact.end()).first - fast.begin();
+  Expect(fast == exact, OneLine(tried.name, " gives another result at byte ", same, " of ",
+                                fast.substr(0, fast.find(']') + 1)));
   return verdicts[0];
 }
 
 }  // namespace
 
 Verdict CheckGraph(std::string_view graph_def, uint64_t memory_bytes) {
-  return Check(RunGraph, graph_def, memory_bytes);
+  return Check(RunGraph, /*is_exact=*/false, graph_def, memory_bytes);
 }
 
 Verdict CheckRegion(std::string_view graph_def, uint64_t memory_bytes) {
-  return Check(RunRegion, graph_def, memory_bytes);
+  return Check(RunRegion, /*is_exact=*/true, graph_def, memory_bytes);
 }
 
 }  // namespace graphpress

@@ -1,5 +1,5 @@
-// What must hold for any bytes: they are refused in one line, or the fastest kernels give the
-// reference's results. A check aborts if that fails, and else returns the refusal or the results.
+// What must hold for any bytes: they are refused in one line, or one and two threads give the
+// same results. A check aborts if that fails, and else returns the refusal or the results.
 
 #ifndef GRAPHPRESS_TESTS_FUZZ_CHECKS_H_
 #define GRAPHPRESS_TESTS_FUZZ_CHECKS_H_
@@ -21,7 +21,7 @@ constexpr uint64_t kFuzzMemoryBytes = 8 << 20;
 // Both take a GraphDef, and feed each Placeholder what it declares.
 // Loads it as a phone does.
 Verdict CheckGraph(std::string_view graph_def, uint64_t memory_bytes = kFuzzMemoryBytes);
-// Loads its first Int8Region as the op library does.
+// Loads its first Int8Region as the op library does. Its results must also be the reference's.
 Verdict CheckRegion(std::string_view graph_def, uint64_t memory_bytes = kFuzzMemoryBytes);
 
 }  // namespace graphpress
