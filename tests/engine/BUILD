@@ -48,6 +48,13 @@ cc_test(
 )
 
 cc_test(
+    name = "concurrency_test",
+    srcs = ["concurrency_test.cc"],
+    linkstatic = True,
+    deps = [":cases"],
+)
+
+cc_test(
     name = "memory_test",
     srcs = ["memory_test.cc"],
     linkstatic = True,

@@ -1,11 +1,17 @@
-// However slow one thread is, the others take its tasks. Here it stalls until they have done so.
+// The pool under stalls, competing callers, forks and a lack of threads.
 
 #include "tools/engine/thread_pool.h"
 
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <iostream>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 namespace graphpress {
@@ -41,6 +47,7 @@ struct Stall {
   std::condition_variable changed;
 };
 
+// However slow one thread is, the others take its tasks. Here it stalls until they have done so.
 bool OthersRelieve(int slow_thread, int threads) {
   Stall stall = {slow_thread}, *pointer = &stall;
   const TaskFunction run = [](const void* context, int task, int thread) {
@@ -50,15 +57,87 @@ bool OthersRelieve(int slow_thread, int threads) {
   return !stall.gave_up && stall.slow_tasks == 1 && stall.runs == std::vector<int>(kTasks, 1);
 }
 
+// Plain ints, so that ThreadSanitizer sees any task or call that is not ordered after the last.
+bool EachTaskRunsOnce(int rounds) {
+  struct Counts {
+    std::vector<int> by_task, by_thread;
+  };
+  const TaskFunction run = [](const void* context, int task, int thread) {
+    Counts& counts = **static_cast<Counts* const*>(context);
+    ++counts.by_task[task], ++counts.by_thread.at(thread);
+  };
+  for (int round = 0; round < rounds; ++round) {
+    const int tasks = round * 7 % 40, threads = 1 + round % 5;
+    Counts counts = {std::vector<int>(tasks), std::vector<int>(threads)}, *pointer = &counts;
+    RunTasks(threads, tasks, run, &pointer);
+    if (counts.by_task != std::vector<int>(tasks, 1)) return false;
+    if (round % 50 == 49)
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));  // Workers sleep.
+  }
+  return true;
+}
+
+bool CallersCompete() {
+  std::atomic<bool> sound = true;
+  std::vector<std::thread> callers;
+  for (int i = 0; i < 8; ++i)
+    callers.emplace_back([&] {
+      if (!EachTaskRunsOnce(2000)) sound = false;
+    });
+  for (std::thread& caller : callers) caller.join();
+  return sound;
+}
+
+template <typename Check>
+bool HoldsInChild(const Check& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(2 * kPatience.count());
+    _exit(!check());
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+// The fork comes while another thread holds the pool. The child must get workers of its own.
+bool ForkedChildWorks() {
+  static std::atomic<bool> holds = false, forked = false;
+  const TaskFunction hold = [](const void*, int, int) {
+    for (holds = true; !forked;) std::this_thread::yield();
+  };
+  std::thread holder(RunTasks, 2, 2, hold, nullptr);
+  while (!holds) std::this_thread::yield();
+  const bool works = HoldsInChild([] { return OthersRelieve(1, 3); });
+  forked = true;
+  holder.join();
+  return works;
+}
+
+bool WorksWithoutNewThreads() {
+  constexpr uid_t kNobody = 65534;  // The limit does not bind root.
+  const rlimit none = {0, 0};
+  [[maybe_unused]] const bool was_root = setuid(kNobody) == 0;
+  return setrlimit(RLIMIT_NPROC, &none) == 0 && EachTaskRunsOnce(20);
+}
+
 }  // namespace
 }  // namespace graphpress
 
 int main() {
+  using namespace graphpress;
+  int failures = 0;
+  const auto expect = [&](bool holds, const char* what) {
+    std::cout << (holds ? "ok: " : "FAILED: ") << what << std::endl;
+    failures += !holds;
+  };
   for (int threads = 2; threads <= 4; ++threads) {
-    for (int slow_thread = 0; slow_thread < threads; ++slow_thread) {
-      if (graphpress::OthersRelieve(slow_thread, threads)) continue;
-      std::cout << "thread " << slow_thread << " of " << threads << " was not relieved\n";
-      return 1;
-    }
+    for (int slow = 0; slow < threads; ++slow)
+      expect(OthersRelieve(slow, threads), "a slow thread");
   }
+  expect(CallersCompete(), "eight callers");
+#ifndef GRAPHPRESS_WITHOUT_FORKS
+  expect(ForkedChildWorks(), "a fork");
+  expect(HoldsInChild(WorksWithoutNewThreads), "no new threads");
+#endif
+  return failures != 0;
 }

@@ -49,6 +49,13 @@ cc_test(
     deps = [":checks"],
 )
 
+cc_test(
+    name = "refusal_test",
+    srcs = ["refusal_test.cc"],
+    linkstatic = True,
+    deps = [":checks"],
+)
+
 # These need --config=fuzz.
 [
     cc_binary(

@@ -16,7 +16,7 @@ struct Verdict {
 };
 
 // Small, so that no input takes long. What a graph can allocate past it is a finding.
-constexpr uint64_t kFuzzMemoryBytes = 8 << 20;
+constexpr uint64_t kFuzzMemoryBytes = 4 << 20;
 
 // Both take a GraphDef, and feed each Placeholder what it declares.
 // Loads it as a phone does.

@@ -40,9 +40,10 @@ Model::Model(const Graph& graph, Names input_names, Names output_names, int thre
     if (node.op == "Placeholder") checked.push_back(&node);
   }
   if (const Names lacking = UnsupportedOps(checked); !lacking.empty()) {
-    throw Unsupported("the engine lacks these ops: " + Join(lacking, ", ") +
-                      "; remove training ops with optimize_for_inference, or name inputs and "
-                      "outputs that leave them out");
+    throw Unsupported(
+        OneLine("the engine lacks these ops: ", Join(lacking, ", "),
+                "; remove training ops with optimize_for_inference, or name inputs and "
+                "outputs that leave them out"));
   }
   for (const Node* node : graph.Needed(output_names_, input_names_, false)) {
     if (node->op != "Placeholder") {
