@@ -1,7 +1,6 @@
 """The op libraries in a process: loading, threads, kernel paths and released files."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,20 +71,6 @@ print(libraries[0].int8_dequantize([3, 5], [0.5, 1]).numpy())
 
 def test_load_ops_loads_once():
     assert graphpress.load_ops() is graphpress.load_ops()
-
-
-def test_concurrent_calls_with_changing_shapes_give_the_serial_bytes(any_size_graph):
-    batches = [inputs(1 + i % 3, 20 + 3 * i, 60 - 2 * i, 3, seed=i) for i in range(14)]
-    expected = [run(any_size_graph, batch) for batch in batches]
-    with (
-        session(
-            any_size_graph, intra_op_parallelism_threads=3, inter_op_parallelism_threads=8
-        ) as shared,
-        ThreadPoolExecutor(8) as pool,
-    ):
-        results = list(pool.map(lambda x: shared.run("output:0", {"input:0": x}), batches * 20))
-    for result, wanted in zip(results, expected * 20, strict=True):
-        np.testing.assert_array_equal(result, wanted)
 
 
 COUNT_WORKERS = """

@@ -11,7 +11,7 @@ import tensorflow as tf
 import corpus_test
 from count_instructions import per_inference
 from cross import cross_built
-from float_graphs import GRAPHS, assert_close
+from float_graphs import GRAPHS, assert_close, convolutions, fusions, products, reductions, windows
 from graphpress.measure.networks import keras_application
 from support import DATA, FIXTURES, build, inputs, load, outputs_of, quantize, save, session
 
@@ -74,6 +74,18 @@ def test_float_graphs(function):
     for _, joined in results_on(CPUS, with_one_output(graph_def, outputs), DATA[:2]):
         for actual, wanted in zip(np.split(joined, ends), expected, strict=True):
             assert_close(actual, wanted)
+
+
+@pytest.mark.parametrize("function", [convolutions, windows, fusions, products, reductions])
+def test_float_graphs_have_nan_and_infinity_in_the_same_places(function):
+    graph_def = build(function)
+    x = DATA[:1].copy()
+    x[0, 0, 0, 0], x[0, 5, 6, 1], x[0, 11, 3, 2] = np.nan, np.inf, -np.inf
+    joined = with_one_output(graph_def, [f"{name}:0" for name in outputs_of(graph_def)])
+    first, *others = (np.where(np.isfinite(y), 0, y) for _, y in results_on(CPUS, joined, x))
+    assert np.isnan(first).any()
+    for other in others:
+        np.testing.assert_array_equal(other, first)
 
 
 @pytest.mark.parametrize("name", ["regions", "layers", "run_time_ranges", "curves_and_moves"])

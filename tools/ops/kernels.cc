@@ -134,9 +134,11 @@ class LayerKernel : public OpKernel {
 // No exception may cross the C API.
 template <typename Context, typename Action>
 void ReportingErrors(Context* context, void (*report)(Context*, TF_Status*), const Action& action) {
-  const auto fail = [&](TF_Code code, const char* message) {
+  const auto fail = [&](TF_Code code, std::string message) {
+    // Node names are ASCII. Other bytes are damage, and Python could not decode the error.
+    std::replace_if(message.begin(), message.end(), [](uint8_t byte) { return byte > 127; }, '?');
     Status status;
-    TF_SetStatus(status, code, message);
+    TF_SetStatus(status, code, message.c_str());
     report(context, status);
   };
   try {
