@@ -27,7 +27,18 @@ from graphpress.graph.session import import_graph
 from graphpress.graph_to_dot import draw
 from graphpress.optimize_for_inference_lib import optimize_for_inference
 from graphpress.quantize_graph import GraphRewriter
-from support import assert_refused, build, inputs, python, quantize, save, tool, transform, v1
+from support import (
+    assert_refused,
+    build,
+    inputs,
+    python,
+    quantize,
+    save,
+    shell,
+    tool,
+    transform,
+    v1,
+)
 
 MEMORY, CPU_SECONDS = 3 * 2**30, 300
 MODES = ("eightbit", "weights", "weights_rounded", "round", "quantize")
@@ -236,6 +247,28 @@ def test_what_is_past_a_limit_is_refused():
         files_past_protobufs_limits,
         thread_counts,
     )
+
+
+def test_benchmark_model_refuses_the_same_graphs():
+    """It checks them in C++, with words of its own."""
+    cases = {name: graph_def for name, (graph_def, _) in graphs.declaring_too_much().items()}
+    cases |= {f"grown {i}": graphs.computing(make) for i, make in enumerate(graphs.GROWING)}
+    cases["many nodes"] = v1.GraphDef.FromString(b"\n\0" * 1_000_001)
+    words = {
+        "strings": "past 2 GiB",
+        "surplus": "lists 9999 values",
+        "outputs": "over 1000000 inputs or outputs",
+        "recursion": "recursive",
+        "mutual recursion": "recursive",
+        "doubling calls": "past 1000000 nodes",
+        "doubling constants": "past 2 GiB",
+        "many nodes": "over 1000000 nodes",
+    }
+    for name, graph_def in cases.items():
+        save(graph_def, "in.pb")
+        caps = f"ulimit -d {MEMORY >> 10} -t 20; export TF_NUM_INTRAOP_THREADS=2"
+        result = shell(f"{caps} TF_NUM_INTEROP_THREADS=2; benchmark_model --graph=in.pb")
+        assert_refused(result, "'culprit': shape" if "grown" in name else words.get(name, ""))
 
 
 IMAGES = inputs(2, 4, 4, 3)

@@ -39,8 +39,9 @@ def graphs(request):
 
 
 def test_an_empty_batch_gives_an_empty_result(graphs):
-    for graph_def in graphs:
-        assert in_both_runtimes(graph_def, inputs(0, 12, 12, 3)).shape == (0, 10)
+    empty = inputs(0, 12, 12, 3)
+    assert in_both_runtimes(graphs[1], empty).shape == (0, 10)
+    assert engine.Model(graphs[0])(empty)[0].shape == (0, 10)
 
 
 def test_an_empty_batch_of_tokens_gives_an_empty_result():

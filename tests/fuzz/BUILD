@@ -61,6 +61,7 @@ cc_test(
     cc_binary(
         name = name.lower() + "_fuzzer",
         srcs = ["fuzzer.cc"],
+        data = [":seeds"],
         linkopts = ["-fsanitize=fuzzer"],
         local_defines = ["GRAPHPRESS_CHECK=Check" + name],
         tags = ["manual"],

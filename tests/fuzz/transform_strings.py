@@ -1,10 +1,4 @@
-"""Fuzzes the parser of transform strings. It takes libFuzzer's flags.
-
-pip install ".[fuzz]"
-PYTHONPATH=py:tests ASAN_OPTIONS=detect_leaks=0 \
-    LD_PRELOAD="$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
-    python tests/fuzz/transform_strings.py -max_total_time=1200 -timeout=60
-"""
+"""Fuzzes the parser of transform strings. Start it with `./run fuzz transforms`."""
 
 import sys
 import zlib

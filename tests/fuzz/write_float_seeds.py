@@ -10,7 +10,14 @@ from networks import build
 
 MOST_BYTES = 20_000
 
-for function in GRAPHS:
+
+def calls(x, w):
+    """The engine lacks these, but their limits are checked first."""
+    inner = tf.function(lambda x: x * 2 + tf.strings.to_number(["1"]), autograph=False)
+    return tf.function(lambda x: inner(inner(x)), autograph=False)(x)
+
+
+for function in (*GRAPHS, calls):
     whole = build(function)
     for name in (node.name for node in whole.node if node.name.startswith("output")):
         part = tf.compat.v1.graph_util.extract_sub_graph(whole, [name])

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 bool HasNodes(const std::string& bytes) {
   try {
     return !ParseNodes(bytes).empty();
-  } catch (const std::runtime_error&) {
+  } catch (const Malformed&) {
     return false;
   }
 }

@@ -9,7 +9,7 @@ namespace {
 
 // Field numbers of TensorFlow's messages.
 enum GraphDefField { kNode = 1, kLibrary = 2 };
-enum LibraryField { kFunction = 1, kFunctionNode = 3 };
+enum LibraryField { kFunction = 1, kSignature = 1, kFunctionNode = 3 };
 enum NodeDefField { kName = 1, kOp = 2, kInput = 3, kAttr = 5 };
 enum MapEntryField { kKey = 1, kValue = 2 };
 enum AttrField {
@@ -20,7 +20,9 @@ enum AttrField {
   kBool = 5,
   kType = 6,
   kShape = 7,
-  kTensor = 8
+  kTensor = 8,
+  kListedFunc = 9,
+  kFunc = 10
 };
 enum ShapeField { kDim = 2, kUnknownRank = 3, kDimSize = 1 };
 enum TensorField { kDtype = 1, kTensorShape = 2, kContent = 4 };
@@ -109,16 +111,16 @@ Tensor Node::TensorOf(std::string_view attribute) const {
   return tensor;
 }
 
-int64_t Node::LeastBytesOf(std::string_view attribute) const {
-  const Message proto = TensorProtoOf(attribute);
-  const int64_t type = proto.Int(kDtype);
-  constexpr int kDouble = 2, kString = 7, kComplex64 = 8, kComplex128 = 18;
-  const bool is_wide =
-      type == kDouble || type == kString || type == kComplex64 || type == kComplex128;
-  return ElementCount(ParseShape(proto.Child(kTensorShape)).value_or(Shape{-1})) *
-         (is_wide            ? 8
-          : IsStorable(type) ? ElementBytes(StorageType(type))
-                             : 1);
+std::vector<std::string_view> Node::Callees() const {
+  std::vector<std::string_view> names = {op};
+  for (const auto& [key, bytes] : attributes_) {
+    const Message value(bytes);
+    if (value.Has(kFunc)) names.push_back(value.Child(kFunc).Bytes(kName));
+    for (const Message& each : value.Child(kList).Children(kListedFunc)) {
+      names.push_back(each.Bytes(kName));
+    }
+  }
+  return names;
 }
 
 int64_t Node::IntOr(std::string_view attribute, int64_t if_absent) const {
@@ -167,15 +169,17 @@ std::vector<Node> ParseNodes(std::string_view graph_def) {
   return {nodes.begin(), nodes.end()};
 }
 
-std::vector<Node> ParseFunctionNodes(std::string_view graph_def) {
-  std::vector<Node> nodes;
-  for (std::string_view function : Message(graph_def).Child(kLibrary).AllBytes(kFunction)) {
-    for (std::string_view node : Message(function).AllBytes(kFunctionNode)) {
-      Require(nodes.size() < kMaxNodes, "the functions have over ", kMaxNodes, " nodes");
-      nodes.emplace_back(node);
-    }
+Functions ParseFunctions(std::string_view graph_def) {
+  Functions functions;
+  size_t count = 0;
+  for (std::string_view bytes : Message(graph_def).Child(kLibrary).AllBytes(kFunction)) {
+    const Message function(bytes);
+    const std::vector<std::string_view> nodes = function.AllBytes(kFunctionNode);
+    count += nodes.size() + 1;
+    Require(count <= kMaxNodes, "the functions have over ", kMaxNodes, " nodes: split the model");
+    functions.try_emplace(function.Child(kSignature).Bytes(kName), nodes.begin(), nodes.end());
   }
-  return nodes;
+  return functions;
 }
 
 }  // namespace graphpress

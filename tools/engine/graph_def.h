@@ -44,8 +44,10 @@ class Node {
   // The data stays in the serialized bytes, so it may be unaligned. It is null if the values are
   // listed, and not in tensor_content.
   Tensor TensorOf(std::string_view attribute) const;
-  int64_t LeastBytesOf(std::string_view attribute) const;  // Of a tensor of any type, in memory.
   Message TensorProtoOf(std::string_view attribute) const;
+
+  // The names that may be functions: its op's, and those in its attributes.
+  std::vector<std::string_view> Callees() const;
 
   // GraphDefs may leave out attributes that have their defaults.
   std::vector<float> FloatsIfAny(std::string_view attribute) const;
@@ -75,7 +77,9 @@ class Node {
 constexpr size_t kMaxNodes = 1'000'000;
 
 std::vector<Node> ParseNodes(std::string_view graph_def);
-std::vector<Node> ParseFunctionNodes(std::string_view graph_def);  // Of its whole library.
+
+using Functions = std::map<std::string_view, std::vector<Node>>;  // Each one's body, by name.
+Functions ParseFunctions(std::string_view graph_def);
 
 }  // namespace graphpress
 

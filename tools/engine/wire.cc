@@ -13,7 +13,7 @@ enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 constexpr size_t kMaxFields = 16'000'000;
 
 std::string_view Take(std::string_view& bytes, uint64_t count) {
-  Require(count <= bytes.size(), "the protocol buffer is cut short");
+  if (count > bytes.size()) throw Malformed("the protocol buffer is cut short");
   const std::string_view taken = bytes.substr(0, count);
   bytes.remove_prefix(count);
   return taken;
@@ -26,7 +26,7 @@ uint64_t TakeVarint(std::string_view& bytes) {
     value |= uint64_t{byte & 0x7fu} << shift;
     if (byte < 0x80) return value;
   }
-  Fail("the protocol buffer is malformed");
+  throw Malformed("the protocol buffer is malformed");
 }
 
 std::string Varint(uint64_t value) {
@@ -55,7 +55,7 @@ Message::Message(std::string_view bytes) {
         field.bytes = Take(bytes, 4);
         break;
       default:
-        Fail("the protocol buffer is malformed");
+        throw Malformed("the protocol buffer is malformed");
     }
     Require(fields_.size() < kMaxFields, "a message has over ", kMaxFields, " fields");
     fields_.push_back(field);

@@ -5,17 +5,22 @@
 #define GRAPHPRESS_TOOLS_ENGINE_WIRE_H_
 
 #include <cstdint>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace graphpress {
 
+struct Malformed : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 // A view of a serialized message. As in protobuf, an absent field reads as zero or empty.
 class Message {
  public:
   Message() = default;
-  explicit Message(std::string_view bytes);  // Throws if they are malformed.
+  explicit Message(std::string_view bytes);  // May throw Malformed.
 
   bool Has(int field) const { return Last(field) != nullptr; }
   int64_t Int(int field) const;

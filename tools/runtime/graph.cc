@@ -4,7 +4,8 @@
 #include <numeric>
 #include <set>
 
-#include "tools/engine/network.h"
+#include "tools/engine/error.h"
+#include "tools/runtime/limits.h"
 
 namespace graphpress {
 namespace {
@@ -25,17 +26,6 @@ size_t EditDistance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
-}
-
-// A Const may list one value for any shape. TensorFlow would allocate it all, so this comes first.
-void CheckConstants(const std::vector<Node>& nodes, int64_t& total_bytes) {
-  constexpr int64_t kMostGibibytes = 2;
-  for (const Node& node : nodes) {
-    if (node.op != "Const" || !node.Has("value")) continue;
-    total_bytes += AtNode(node.name, [&] { return node.LeastBytesOf("value"); });
-    Require(total_bytes <= kMostGibibytes << 30, "node '", node.name,
-            "' takes the graph's constants past ", kMostGibibytes, " GiB: split the model");
-  }
 }
 
 }  // namespace
@@ -82,9 +72,7 @@ Graph::Graph(std::string graph_def)
     Require(by_name_.emplace(node.name, &node).second, "two nodes are named '", node.name,
             "': export the frozen graph again");
   }
-  int64_t constant_bytes = 0;
-  CheckConstants(nodes_, constant_bytes);
-  CheckConstants(ParseFunctionNodes(serialized_), constant_bytes);
+  CheckLimits(nodes_, ParseFunctions(serialized_));
 }
 
 const Node& Graph::Find(const std::string& tensor, const std::string& source) const {

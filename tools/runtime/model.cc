@@ -34,7 +34,8 @@ Model::Model(const Graph& graph, Names input_names, Names output_names, int thre
       threads_(std::min(threads > 0 ? threads : UsableCpuCount(), kMaxThreads)) {
   for (const std::string& name : output_names_) graph.Find(name, "the list of outputs");
   const bool finds_inputs = input_names_.empty();
-  std::vector<const Node*> checked = graph.Needed(output_names_, input_names_, false);
+  const std::vector<const Node*> needed = graph.Needed(output_names_, input_names_, false);
+  std::vector<const Node*> checked = needed;
   for (const std::string& name : input_names_) {
     const Node& node = graph.Find(name, "the list of inputs");
     if (node.op == "Placeholder") checked.push_back(&node);
@@ -45,7 +46,7 @@ Model::Model(const Graph& graph, Names input_names, Names output_names, int thre
                 "; remove training ops with optimize_for_inference, or name inputs and "
                 "outputs that leave them out"));
   }
-  for (const Node* node : graph.Needed(output_names_, input_names_, false)) {
+  for (const Node* node : needed) {
     if (node->op != "Placeholder") {
       nodes_.push_back(node);
       continue;

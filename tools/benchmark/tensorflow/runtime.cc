@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cstring>
 
 #include "tools/benchmark/tensorflow/flops.h"
 #include "tools/benchmark/tensorflow/op_libraries.h"
+#include "tools/engine/network.h"
 
 namespace graphpress {
 namespace {
@@ -45,6 +47,7 @@ class TensorFlowRuntime : public Runtime {
 
   void Load(const Workload& workload) override {
     nodes_ = workload.nodes_run;
+    for (const Node* node : nodes_) CheckResultSizes(node->name);
     request_.failure_context = workload.FailureContext();
     for (const std::string& name : workload.target_names) {
       request_.targets.push_back(session_.Operation(name));
@@ -72,6 +75,16 @@ class TensorFlowRuntime : public Runtime {
   }
 
  private:
+  // As far as they can be inferred. TensorFlow would try to allocate any size.
+  void CheckResultSizes(const std::string& name) const {
+    TF_Operation* operation = session_.Operation(name);
+    for (int port = 0; port < TF_OperationNumOutputs(operation); ++port) {
+      Shape shape = session_.StaticShape({operation, port}).value_or(Shape());
+      std::replace(shape.begin(), shape.end(), -1, 1);
+      AtNode(name, [&] { ElementCount(shape); });
+    }
+  }
+
   OpLibraries libraries_;
   Session session_;
   std::vector<const Node*> nodes_;

@@ -13,6 +13,7 @@ enum RunOptionsField { kTraceLevel = 1 };
 enum MetadataField { kStepStats = 1, kDeviceStats = 1, kNodeStats = 2 };
 enum NodeStatsField { kName = 1, kStart = 2, kDuration = 5, kOutput = 7, kLabel = 8 };
 enum OutputField { kDescription = 3, kAllocation = 4, kRequestedBytes = 1 };
+enum OpDefField { kInputArgument = 2, kOutputArgument = 3, kCountAttribute = 5 };
 constexpr int kSoftwareTrace = 1, kJitOn = 1, kPassOff = 2;
 
 // The level alone is for GPUs, and XLA does not know the fused ops that remapping would make.
@@ -42,9 +43,27 @@ std::vector<NodeRun> ParseTrace(std::string_view metadata) {
   return runs;
 }
 
+// TensorFlow makes a list as long as an attribute says, before it checks anything.
+void CheckPortCounts(TF_Graph* graph, const std::vector<Node>& nodes) {
+  constexpr int64_t kMaxPorts = 1'000'000;
+  for (const Node& node : nodes) {
+    const BufferHandle bytes(TF_NewBuffer());
+    TF_GraphGetOpDef(graph, node.op.c_str(), bytes.get(), Status());
+    const Message definition(View(*bytes));
+    for (const int field : {kInputArgument, kOutputArgument}) {
+      for (const Message& argument : definition.Children(field)) {
+        Require(node.IntOr(argument.Bytes(kCountAttribute), 0) <= kMaxPorts, "node '", node.name,
+                "' has over ", kMaxPorts, " inputs or outputs: export the graph again");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Session::Session(const std::string& graph_def, int threads, bool xla) {
+  CheckPortCounts(graph_.get(), ParseNodes(graph_def));
+  for (const auto& [name, body] : ParseFunctions(graph_def)) CheckPortCounts(graph_.get(), body);
   Status status;
   const TF_Buffer serialized = {graph_def.data(), graph_def.size(), nullptr};
   const Handle<TF_ImportGraphDefOptions, TF_DeleteImportGraphDefOptions> import_options(
