@@ -11,16 +11,21 @@ from networks import build
 MOST_BYTES = 20_000
 
 
-def calls(x, w):
-    """The engine lacks these, but their limits are checked first."""
+def unneeded_calls(x, w):
+    """The engine runs no call, but checks the limits of all."""
     inner = tf.function(lambda x: x * 2 + tf.strings.to_number(["1"]), autograph=False)
-    return tf.function(lambda x: inner(inner(x)), autograph=False)(x)
+    tf.function(lambda x: inner(inner(x)), autograph=False)(x)
+    return -x
 
 
-for function in (*GRAPHS, calls):
+def write(name, graph_def):
+    Path(sys.argv[1], name).write_bytes(graph_def.SerializeToString(deterministic=True))
+
+
+write("calls", build(unneeded_calls))
+for function in GRAPHS:
     whole = build(function)
     for name in (node.name for node in whole.node if node.name.startswith("output")):
         part = tf.compat.v1.graph_util.extract_sub_graph(whole, [name])
         if part.ByteSize() <= MOST_BYTES:
-            path = Path(sys.argv[1], f"{function.__name__}_{name}")
-            path.write_bytes(part.SerializeToString(deterministic=True))
+            write(f"{function.__name__}_{name}", part)
