@@ -162,6 +162,14 @@ void TestLimits() {
   });
 }
 
+// They have no address, which UBSan minds.
+void TestEmptyOperandsRun() {
+  InRegion(nullptr, [](GraphWriter& g) {
+    return g.Add("Int8BatchMatMul", {g.Input(kFloat, {0, 20}), g.Input(kFloat, {0, 20})},
+                 Bool("adj_x", true) + Bool("adj_y", false) + Float("scale", 1));
+  });
+}
+
 // Nothing recurses over a graph, or takes the cube of its size.
 void TestLargeGraphsRun() {
   InRegion(nullptr, [](GraphWriter& g) {
@@ -185,6 +193,7 @@ int main() {
   graphpress::TestWeights();
   graphpress::TestStructure();
   graphpress::TestLimits();
+  graphpress::TestEmptyOperandsRun();
   graphpress::TestLargeGraphsRun();
   return graphpress::failures != 0;
 }

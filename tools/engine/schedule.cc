@@ -130,17 +130,19 @@ bool Schedule::Suits(const Call& call) const {
 
 void Schedule::Run(const Call& call) {
   const DenormalsAsZero mode;
+  // An empty tensor may come with no address, and steps add offsets to addresses.
+  const auto or_arena = [&](void* data) { return data ? data : arena_.data(); };
   for (int id = 0; id < network_.feed_count; ++id) {
     const Tensor& feed = call.feeds[id];
     if (NeedsCopy(feed)) {
       std::copy_n(feed.As<uint8_t>(), feed.Bytes(), tensors_[id].As<uint8_t>());
     } else {
-      tensors_[id].data = feed.data;
+      tensors_[id].data = or_arena(feed.data);
     }
   }
   for (size_t i = 0; i < network_.fetches.size(); ++i) {
     Tensor& fetch = tensors_[network_.fetches[i]];
-    if (!NeedsCopy(fetch)) fetch.data = call.allocate(i, fetch);
+    if (!NeedsCopy(fetch)) fetch.data = or_arena(call.allocate(i, fetch));
   }
   for (size_t i = 0; call.observe && i < runs_.size(); ++i) runs_[i].nanoseconds = 0;
   for (int slice = 0; slice < slicing_->slices; ++slice) {

@@ -148,8 +148,9 @@ class Pool {
 // Never destroyed, since its workers last as long as the process. A fork copies none of them, and
 // may copy a held lock, so a child starts afresh. It is made at load, where no fork can interrupt.
 Pool* process_pool = [] {
-  pthread_atfork(nullptr, nullptr, [] { new (process_pool) Pool; });
-  return new Pool;
+  alignas(Pool) static char storage[sizeof(Pool)];
+  pthread_atfork(nullptr, nullptr, [] { new (storage) Pool; });
+  return new (storage) Pool;
 }();
 
 }  // namespace

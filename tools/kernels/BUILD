@@ -132,7 +132,9 @@ cc_library(
     srcs = ["%s/%s.cc" % (name, name) for name in X86_SETS if name != "avx2"],
     copts = [
         "-O1",
-        "-fwrapv",  # As the instructions do.
+        # The instructions define what overflow gives.
+        "-fwrapv",
+        "-fno-sanitize=float-cast-overflow",
         "-Wno-psabi",
         "-Wno-ignored-attributes",
     ],

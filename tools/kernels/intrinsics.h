@@ -8,6 +8,12 @@
 
 #ifdef GRAPHPRESS_EMULATE
 
+// Clang and SIMDe each define this type.
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+#define __m128bh simde_alias_m128bh
+
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_INLINE
 #include <simde/x86/avx512.h>
