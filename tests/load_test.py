@@ -79,7 +79,7 @@ def test_callers_with_changing_shapes_get_the_serial_bytes_in_flat_memory(graph_
     for name, sizes in {"held": held, "resident": resident}.items():
         parts = np.array_split(sizes, min(len(sizes), 10))
         print(name, [int(part.mean()) // MEGABYTE for part in parts])
-    # To keep the memory of each shape would add 40 MB a round.
+    # To keep the memory of each shape would add over 50 MB a round.
     assert max(held) - min(held[1:]) < 30 * MEGABYTE
 
 
