@@ -53,6 +53,9 @@ def earlier_outputs(in_scratch_folder, monkeypatch):
         Path(folder).mkdir()
     for file in ("out", "model/saved_model.pb"):
         Path(file).write_text("earlier")
+    # Short of room, Python would cache a part of a module, and fail on it later.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setenv("TMPDIR", os.path.abspath("tmp"))
     monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("tmp"))
 
@@ -97,7 +100,7 @@ def as_a_user():
 
 @contextlib.contextmanager
 def started(*command, **options):
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "py"), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "py")}
     environment.pop("PYTHONUNBUFFERED", None)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     with subprocess.Popen(command, env=environment, preexec_fn=as_a_user, **options) as process:

@@ -83,6 +83,12 @@ def attribute(node: NodeDef, name: str) -> Any:
         raise _malformed(node, name) from None
 
 
+def write_out_defaults(node: NodeDef) -> None:
+    for each in getattr(op_def_registry.get(node.op), "attr", []):
+        if each.name not in node.attr and each.HasField("default_value"):
+            node.attr[each.name].CopyFrom(each.default_value)
+
+
 def _malformed(node: NodeDef, attribute: str) -> InputError:
     return InputError(
         f"{node.name!r} is a malformed node, whose {attribute} cannot be read: "

@@ -8,8 +8,8 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import VARIABLES, is_int8
-from graphpress.graph.session import Feeds, Runner, clear_annotations, tensor_specs
+from graphpress.graph.nodes import VARIABLES, is_int8, write_out_defaults
+from graphpress.graph.session import Feeds, Runner, clear_annotations, load_needed_ops, tensor_specs
 from graphpress.quantize import budget, builtin_modes
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.fidelity import Model, compare_outputs
@@ -109,6 +109,9 @@ class Job:
             plan = quantizer.plan()
         graph, coverage = quantizer.apply(plan)
         result, saved_plan = graph.to_graph_def(), quantizer.saved_plan(plan)
+        load_needed_ops(result)
+        for node in result.node:  # A reader then needs no op's definition.
+            write_out_defaults(node)
         del quantizer  # It holds a session and the statistics.
         summary = self._summarize(reference, result, options, samples)
         summary.coverage, summary.verdict = coverage, verdict

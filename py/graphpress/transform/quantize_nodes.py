@@ -15,9 +15,9 @@ from graphpress.graph.nodes import (
     data_inputs,
     node_name,
     set_attributes,
+    write_out_defaults,
 )
 from graphpress.graph.session import known_specs
-from graphpress.graph.signatures import op_definition
 from graphpress.rewrite.affine import BATCH_NORMS, match_affine
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
@@ -55,9 +55,7 @@ def quantize_nodes(
     before = set(edit.graph.nodes)
     visible = _Screen(edit, ignore_op).visible()
     for node in map(edit.graph.__getitem__, visible):  # The original knows no defaults.
-        for each in getattr(op_definition(node, {}), "attr", []):
-            if each.name not in node.attr and each.HasField("default_value"):
-                node.attr[each.name].CopyFrom(each.default_value)
+        write_out_defaults(node)
     run_native(edit, "quantize_nodes", arguments, before - visible)
     for node in edit.graph.nodes.values():
         if node.op == "QuantizeV2" and node.name not in before:
