@@ -31,8 +31,8 @@ std::vector<Lifetime> Groups(const std::vector<Lifetime>& tensors) {
 // The largest go first, each to the lowest place that is free all its life. The small ones then
 // fill the gaps, and the whole comes close to the most that is live at once.
 ArenaLayout::ArenaLayout(const std::vector<Lifetime>& tensors) : offsets(tensors.size()) {
-  std::vector<size_t> order(tensors.size()),
-      ends(tensors.size());  // An end is 0 until it is placed.
+  std::vector<size_t> ends(tensors.size());  // An end is 0 until it is placed.
+  std::vector<size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return tensors[a].bytes > tensors[b].bytes; });

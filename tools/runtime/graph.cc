@@ -72,7 +72,8 @@ Graph::Graph(std::string graph_def)
     Require(by_name_.emplace(node.name, &node).second, "two nodes are named '", node.name,
             "': export the frozen graph again");
   }
-  CheckLimits(nodes_, ParseFunctions(serialized_));
+  functions_ = ParseFunctions(serialized_);
+  CheckLimits(nodes_, functions_);
 }
 
 const Node& Graph::Find(const std::string& tensor, const std::string& source) const {

@@ -29,6 +29,7 @@ class Graph {
   Graph(const Graph&) = delete;
 
   const std::string& serialized() const { return serialized_; }
+  const Functions& functions() const { return functions_; }
   const std::vector<Node>& nodes() const { return nodes_; }
 
   // The node of a tensor. `source` says in an error who named it.
@@ -43,6 +44,7 @@ class Graph {
  private:
   std::string serialized_;
   std::vector<Node> nodes_;
+  Functions functions_;
   std::map<std::string, const Node*> by_name_;
 };
 

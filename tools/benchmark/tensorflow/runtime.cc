@@ -28,7 +28,7 @@ TensorHandle MakeValue(const Input& input) {
 class TensorFlowRuntime : public Runtime {
  public:
   TensorFlowRuntime(const OpLibraries& libraries, const Graph& graph, const Flags& flags)
-      : libraries_(libraries), session_(graph.serialized(), flags.num_threads, flags.xla) {
+      : libraries_(libraries), session_(graph, flags.num_threads, flags.xla) {
     for (const std::string& name : Split(flags.init_ops, ',')) {
       session_.Run({"--init_ops does not run: ", {}, {}, {}, {session_.Operation(name)}});
     }

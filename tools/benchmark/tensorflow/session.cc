@@ -43,29 +43,43 @@ std::vector<NodeRun> ParseTrace(std::string_view metadata) {
   return runs;
 }
 
-// TensorFlow makes a list as long as an attribute says, before it checks anything.
-void CheckPortCounts(TF_Graph* graph, const std::vector<Node>& nodes) {
-  constexpr int64_t kMaxPorts = 1'000'000;
-  for (const Node& node : nodes) {
-    const BufferHandle bytes(TF_NewBuffer());
-    TF_GraphGetOpDef(graph, node.op.c_str(), bytes.get(), Status());
-    const Message definition(View(*bytes));
-    for (const int field : {kInputArgument, kOutputArgument}) {
-      for (const Message& argument : definition.Children(field)) {
-        Require(node.IntOr(argument.Bytes(kCountAttribute), 0) <= kMaxPorts, "node '", node.name,
-                "' has over ", kMaxPorts, " inputs or outputs: export the graph again");
-      }
+// The attributes that say how many inputs or outputs an op has.
+Names CountAttributes(TF_Graph* registry, const std::string& op) {
+  const BufferHandle bytes(TF_NewBuffer());
+  TF_GraphGetOpDef(registry, op.c_str(), bytes.get(), Status());
+  const Message definition(View(*bytes));
+  Names names;
+  for (const int field : {kInputArgument, kOutputArgument}) {
+    for (const Message& argument : definition.Children(field)) {
+      names.emplace_back(argument.Bytes(kCountAttribute));
     }
   }
+  return names;
+}
+
+// TensorFlow makes a list as long as an attribute says, before it checks anything.
+void CheckPortCounts(TF_Graph* registry, const Graph& graph) {
+  constexpr int64_t kMaxPorts = 1'000'000;
+  std::map<std::string, Names> by_op;
+  const auto check = [&](const std::vector<Node>& nodes) {
+    for (const Node& node : nodes) {
+      if (!by_op.count(node.op)) by_op[node.op] = CountAttributes(registry, node.op);
+      for (const std::string& attribute : by_op[node.op]) {
+        Require(node.IntOr(attribute, 0) <= kMaxPorts, "node '", node.name, "' has over ",
+                kMaxPorts, " inputs or outputs: export the graph again");
+      }
+    }
+  };
+  check(graph.nodes());
+  for (const auto& [name, body] : graph.functions()) check(body);
 }
 
 }  // namespace
 
-Session::Session(const std::string& graph_def, int threads, bool xla) {
-  CheckPortCounts(graph_.get(), ParseNodes(graph_def));
-  for (const auto& [name, body] : ParseFunctions(graph_def)) CheckPortCounts(graph_.get(), body);
+Session::Session(const Graph& graph, int threads, bool xla) {
+  CheckPortCounts(graph_.get(), graph);
   Status status;
-  const TF_Buffer serialized = {graph_def.data(), graph_def.size(), nullptr};
+  const TF_Buffer serialized = {graph.serialized().data(), graph.serialized().size(), nullptr};
   const Handle<TF_ImportGraphDefOptions, TF_DeleteImportGraphDefOptions> import_options(
       TF_NewImportGraphDefOptions());
   TF_GraphImportGraphDef(graph_.get(), &serialized, import_options.get(), status);

@@ -10,6 +10,7 @@
 #include "tensorflow/c/c_api.h"
 #include "tools/benchmark/profile.h"
 #include "tools/ops/handles.h"
+#include "tools/runtime/graph.h"
 
 namespace graphpress {
 
@@ -24,7 +25,7 @@ struct Request {
 
 class Session {
  public:
-  Session(const std::string& graph_def, int threads, bool xla);
+  Session(const Graph& graph, int threads, bool xla);
   ~Session();
 
   // The node must exist.
