@@ -15,7 +15,7 @@
   demo                     quantizes a small model, or yours, and compares it with float
 
 example: graphpress quantize_graph --input=float.pb --output=int8.pb \\
-             --output_node_names=logits --mode=eightbit --calibration_data=samples.npz
+             --output_node_names=logits --calibration_data=samples.npz
 """
 
 import importlib

@@ -1,7 +1,7 @@
 """Quantizes a frozen GraphDef, a SavedModel or a Keras file.
 
 example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=logits \\
-             --mode=eightbit --calibration_data=samples.npz
+             --calibration_data=samples.npz
 """
 
 import ctypes
@@ -20,7 +20,7 @@ flags.DEFINE_string("output", "", "Where to write the result.", FLAGS)
 model_flags.define(FLAGS, writes=True)
 flags.DEFINE_string(
     "mode",
-    "round",
+    "eightbit",
     "eightbit: small and fast. weights, weights_rounded: only small. "
     "round, quantize: simulate the error.",
     FLAGS,
@@ -31,13 +31,14 @@ flags.DEFINE_string("effort", "normal", "fast: one pass over at most 64 of the s
 flags.DEFINE_float(
     "max_error",
     None,
-    "Layers return to float until each output's relative error is within this, such as 0.02.",
+    "The largest error of an output, over its spread; layers are mended until it holds. "
+    "Default 0.125 (18 dB); inf turns the check off.",
     flag_values=FLAGS,
 )
 flags.DEFINE_float(
     "max_accuracy_drop",
     None,
-    "The same, in percentage points of top-1 accuracy.",
+    "The largest drop in top-1 accuracy, in percentage points.",
     flag_values=FLAGS,
 )
 flags.DEFINE_string(
