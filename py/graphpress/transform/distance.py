@@ -4,22 +4,15 @@ import math
 
 import numpy as np
 
+from graphpress.quantize.probes import is_float
 from graphpress.rewrite.weights import SMALLEST_MASK
-
-
-def _is_float(value: np.ndarray) -> bool:
-    return value.dtype.kind in "fc" or value.dtype.name == "bfloat16"
-
-
-def finite(value: np.ndarray) -> np.ndarray:
-    return np.isfinite(value) if _is_float(value) else np.ones(value.shape, bool)
 
 
 def distance(expected: np.ndarray, actual: np.ndarray) -> float:
     """The largest error as a share of the largest value; for labels, the share that differ."""
-    if expected.shape != actual.shape or (expected.dtype != actual.dtype and _is_float(expected)):
+    if expected.shape != actual.shape or (expected.dtype != actual.dtype and is_float(expected)):
         return math.inf
-    if not _is_float(expected):
+    if not is_float(expected):
         return float(np.mean(expected != actual)) if expected.size else 0.0
     known = np.isfinite(expected)
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
@@ -36,6 +29,6 @@ def describe_change(expected: np.ndarray, actual: np.ndarray) -> str:
     share = distance(expected, actual)
     return (
         f"by {share:.2g} of its largest value"
-        if _is_float(expected)
+        if is_float(expected)
         else f"in {share:.1%} of its values"
     )

@@ -16,12 +16,12 @@ from graphpress.graph.nodes import FEEDABLE, attribute
 from graphpress.graph.session import Feeds, TensorSpec, known_specs
 from graphpress.quantize.builtin_modes import to_input_codes
 from graphpress.quantize.fidelity import OutputError
-from graphpress.quantize.probes import nudged, seeded_feeds
+from graphpress.quantize.probes import finite, nudged, seeded_feeds
 from graphpress.quantize.samples import Samples
+from graphpress.quantize.trial_run import TrialRun, obstacle
 from graphpress.rewrite.dropout import remove_dropout
 from graphpress.rewrite.edit import Edit
-from graphpress.transform.distance import describe_change, distance, finite
-from graphpress.transform.trial_run import TrialRun, obstacle
+from graphpress.transform.distance import describe_change, distance
 
 # Of an output's largest value. Folding changes how sums round, and nothing more.
 _TOLERANCE, _TOLERANCE_16_BITS = 1e-3, 3e-2
