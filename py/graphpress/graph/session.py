@@ -17,6 +17,8 @@ from tensorflow.python.framework import op_def_registry
 
 import graphpress
 from graphpress.errors import InputError, refusing_malformed_nodes
+from graphpress.graph import forks
+from graphpress.graph.carried_state import is_state, stateful_ends
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import check_shape
 from graphpress.graph.nodes import (
@@ -29,6 +31,7 @@ from graphpress.graph.nodes import (
     port_name,
     tensor_name,
 )
+from graphpress.graph.randomness import random_nodes, with_fixed_seeds
 from graphpress.graph.signatures import input_types, op_definition
 from graphpress.graph.validity import check_attributes
 
@@ -133,6 +136,13 @@ def clear_annotations(graph: Graph, nodes: Iterable[NodeDef]) -> None:
         clear_saved_shapes(graph, node)
 
 
+def clear_devices(graph: Graph) -> None:
+    """In function bodies too, from where inlining would bring them back."""
+    for nodes in (graph.nodes.values(), *(each.node_def for each in graph.functions.values())):
+        for node in nodes:
+            node.device = ""
+
+
 def clear_saved_shapes(graph: Graph, node: NodeDef) -> None:
     """They can be stale. Those of inputs and of 8-bit layers are all that is known of them."""
     if "_output_shapes" in node.attr and node.op != "Placeholder":
@@ -167,24 +177,33 @@ def open_session(graph_def: GraphDef, optimized: bool = True) -> tf.compat.v1.Se
     if not optimized:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-    return tf.compat.v1.Session(graph=import_graph(graph_def), config=config)
+    forks.refuse_xla(graph_def)
+    return forks.new_session(import_graph(graph_def), config)
 
 
 class Runner:
-    """Runs a graph on the CPU."""
+    """Runs a graph on the CPU.
+
+    New runners of a graph and of its rewrites start from the same state and draw the same random
+    numbers, so they agree on the same samples in the same order.
+    """
 
     def __init__(self, graph_def: GraphDef, fetches: Sequence[str], optimized: bool = True) -> None:
-        self._session = open_session(graph_def, optimized)
+        carries_state = any(map(is_state, graph_def.node))
+        self._updates = stateful_ends(Graph(graph_def)) if carries_state else []
+        self.remembers = carries_state or bool(random_nodes(graph_def))  # Order counts, then.
+        self._session = open_session(with_fixed_seeds(graph_def), optimized)
         self._fetches = {name: port_name(name) for name in fetches}
 
     def __call__(self, feeds: Feeds) -> dict[str, np.ndarray]:
         given = ", ".join(f"{name!r} of shape {list(value.shape)}" for name, value in feeds.items())
         with in_one_line(f"the graph does not run{given and ' on ' + given}"):
-            return self._session.run(self._fetches, {port_name(k): v for k, v in feeds.items()})
+            values = {port_name(name): value for name, value in feeds.items()}
+            return self._session.run((self._fetches, self._updates), values)[0]
 
     def each(self, samples: Iterable[Feeds]) -> Iterator[dict[str, np.ndarray]]:
         """The results in order. The next samples run while the caller works on one."""
-        with ThreadPoolExecutor(_RUNS_AHEAD) as pool:
+        with ThreadPoolExecutor(1 if self.remembers else _RUNS_AHEAD) as pool:
             running: deque[Future] = deque()
             for feeds in samples:
                 running.append(pool.submit(self, feeds))
