@@ -2,68 +2,130 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from graphpress.graph.session import Feeds
+from graphpress.quantize.spread import Spread, is_masked
+
+
+def decibels_of(relative_error: float) -> float:
+    return -20 * math.log10(relative_error) if relative_error else math.inf
+
+
+def is_float(value: np.ndarray) -> bool:
+    return value.dtype.kind in "fc" or value.dtype.name == "bfloat16"
+
+
+def _real(value: np.ndarray) -> np.ndarray:
+    if value.dtype.kind == "c":
+        return np.stack([value.real, value.imag])
+    return value if value.dtype in (np.float32, np.float64) else value.astype(np.float32)
+
+
+@dataclass
+class _Totals:
+    spread: Spread = field(default_factory=Spread)
+    noise: float = 0.0
+    count: int = 0
+    worst_mean_noise: float = 0.0  # Of one sample.
 
 
 @dataclass
 class OutputError:
     """Totals for one output, over all samples."""
 
-    signal: float = 0.0
-    noise: float = 0.0
+    # Made-up inputs do not show how much real outputs vary around each channel's mean.
+    has_real_inputs: bool = True
     largest: float = 0.0
+    samples: int = 0
     elements: int = 0  # Of numbers.
     rows: int = 0  # Of scores, where the output is [batch, classes].
     same_top: int = 0
     labels: int = 0  # Elements that are not floats.
     same_labels: int = 0
     other_shapes: int = 0
+    # Masked values are judged apart, so that their size cannot hide the others' error.
+    _groups: tuple[_Totals, _Totals] = field(default_factory=lambda: (_Totals(), _Totals()))
 
     def add(self, expected: np.ndarray, actual: np.ndarray) -> None:
         expected, actual = np.asarray(expected), np.asarray(actual)
+        self.samples += 1
         if expected.shape != actual.shape:
             self.other_shapes += 1
-        elif expected.dtype.kind != "f":
+        elif not is_float(expected):
             self.labels += expected.size
             self.same_labels += int(np.sum(expected == actual))
         else:
-            with np.errstate(all="ignore"):
-                same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
-                error = np.where(same, 0, np.abs(actual.astype(np.float64) - expected))
-                error = np.where(np.isnan(error), np.inf, error)
-                self.noise += float(np.square(error).sum())
-            self.signal += float(np.square(expected[np.isfinite(expected)], dtype=np.float64).sum())
-            self.largest = max(self.largest, float(error.max(initial=0)))
-            self.elements += expected.size
-            if expected.ndim == 2 and expected.shape[1] > 1:
-                self.rows += len(expected)
-                self.same_top += int(np.sum(expected.argmax(1) == actual.argmax(1)))
+            self._add_numbers(_real(expected), _real(actual))
+
+    def _add_numbers(self, expected: np.ndarray, actual: np.ndarray) -> None:
+        with np.errstate(all="ignore"):
+            same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+            error = np.where(same, 0, np.abs(actual.astype(np.float64) - expected))
+            error = np.where(np.isnan(error), np.inf, error)
+            for totals, wanted in self._add_to_spread(expected):
+                count = int(np.count_nonzero(wanted & np.isfinite(expected)))
+                noise = float(np.square(error).sum(where=wanted))
+                totals.noise, totals.count = totals.noise + noise, totals.count + count
+                totals.worst_mean_noise = max(totals.worst_mean_noise, noise / max(count, 1))
+        self.largest = max(self.largest, float(error.max(initial=0)))
+        self.elements += expected.size
+        if expected.ndim == 2 and expected.shape[1] > 1:
+            self.rows += len(expected)
+            self.same_top += int(np.sum(expected.argmax(1) == actual.argmax(1)))
+
+    def add_expected(self, expected: np.ndarray) -> None:
+        """A further float result, which only helps to tell the spread."""
+        if is_float(expected := np.asarray(expected)):
+            self._add_to_spread(_real(expected))
+
+    def _add_to_spread(self, expected: np.ndarray) -> list[tuple[_Totals, np.ndarray]]:
+        masked = is_masked(expected)
+        groups = [(t, w) for t, w in zip(self._groups, (~masked, masked), strict=True) if w.any()]
+        for totals, wanted in groups:
+            totals.spread.add(expected, wanted & np.isfinite(expected))
+        return groups
+
+    @property
+    def variance(self) -> float:
+        """The square of the spread, without any masked values."""
+        return self._groups[0].spread.variance(self.has_real_inputs)
+
+    def _over_spread(self, mean_noise: Callable[[_Totals], float]) -> float:
+        ratios = [0.0]
+        for totals in (each for each in self._groups if each.noise):
+            variance = totals.spread.variance(self.has_real_inputs)
+            ratios.append(mean_noise(totals) / variance if variance else math.inf)
+        return math.sqrt(max(ratios))
+
+    @property
+    def relative(self) -> float:
+        """The error's root mean square over the spread; for labels, the share that differ."""
+        if self.other_shapes:
+            return math.inf
+        if self.labels:
+            return 1 - self.same_labels / self.labels
+        return self._over_spread(lambda totals: totals.noise / max(totals.count, 1))
 
     @property
     def decibels(self) -> float:
         """Signal to noise."""
-        if not self.noise:
-            return math.inf
-        ratio = self.signal / self.noise
-        return 10 * math.log10(ratio) if ratio else -math.inf
+        return decibels_of(self.relative)
 
     @property
-    def relative(self) -> float:
-        """The error's root mean square over the output's; for labels, the share that differ."""
-        if self.other_shapes:
-            return math.inf
-        return 1 - self.same_labels / self.labels if self.labels else 10 ** (-self.decibels / 20)
+    def worst_decibels(self) -> float:
+        """Of one sample's error, against the spread of all."""
+        return decibels_of(self._over_spread(lambda totals: totals.worst_mean_noise))
 
     def __str__(self) -> str:
         parts = []
         if self.elements:
-            parts.append(
-                f"signal-to-noise {self.decibels:.1f} dB, largest error {self.largest:.3g}"
-            )
+            parts.append(f"signal-to-noise {self.decibels:.1f} dB")
+            if self.samples > 1:
+                parts.append(f"worst sample {self.worst_decibels:.1f} dB")
+            parts.append(f"largest error {self.largest:.3g}")
         if self.rows:
             parts.append(f"same top class in {self.same_top} of {self.rows}")
         if self.labels:
@@ -85,3 +147,7 @@ def compare_outputs(
         for name, value in expected(feeds).items():
             errors.setdefault(name, OutputError()).add(value, results[name])
     return errors
+
+
+def worst_error(errors: Iterable[OutputError]) -> float:
+    return max((error.relative for error in errors), default=0.0)

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 MODES = ("round", "quantize", "eightbit", "weights", "weights_rounded")
 CALIBRATIONS = ("auto", "minmax", "percentile", "mse", "kl")
 EFFORTS = ("normal", "fast")
+DEFAULT_MAX_ERROR = 0.125  # 18 dB
 _EIGHTBIT_FLAGS = (
-    *("calibration", "effort", "keep_float", "plan"),
-    *("max_error", "max_accuracy_drop", "portable"),
+    *("calibration", "effort", "keep_float", "plan", "max_accuracy_drop", "portable"),
+    *("regions", "strip_redundant_quantization"),
 )
 
 
@@ -32,7 +33,7 @@ class Options:
     effort: str = "normal"
     keep_float: str = ""  # A regular expression.
     plan: Path | None = None
-    max_error: float | None = None
+    max_error: float | None = None  # None is the default, and infinity is no limit.
     max_accuracy_drop: float | None = None
     labels: "Path | np.ndarray | None" = None
     portable: bool = False
@@ -43,8 +44,12 @@ class Options:
         return "minmax" if (self.calibration, self.effort) == ("auto", "fast") else self.calibration
 
     @property
+    def error_limit(self) -> float:
+        return DEFAULT_MAX_ERROR if self.max_error is None else self.max_error
+
+    @property
     def has_budget(self) -> bool:
-        return self.max_error is not None or self.max_accuracy_drop is not None
+        return self.max_error not in (None, math.inf) or self.max_accuracy_drop is not None
 
     def __post_init__(self) -> None:
         for flag, words in (("mode", MODES), ("calibration", CALIBRATIONS), ("effort", EFFORTS)):
@@ -54,7 +59,7 @@ class Options:
             if self.mode != "eightbit" and getattr(self, flag) != getattr(Options, flag):
                 raise InputError(f"--{flag} needs --mode=eightbit")
         for flag in ("max_error", "max_accuracy_drop"):
-            if not 0 <= (getattr(self, flag) or 0) < math.inf:
+            if not (getattr(self, flag) or 0) >= 0:
                 raise InputError(f"--{flag} must be a number from 0 up, not {getattr(self, flag)}")
         if (self.max_accuracy_drop is None) != (self.labels is None):
             raise InputError("give both --max_accuracy_drop and --labels")

@@ -1,0 +1,71 @@
+"""What every lossy rewrite uses to stay within --max_error: a judge, and a search."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from graphpress.graph.session import Feeds
+from graphpress.quantize.fidelity import Model, OutputError
+from graphpress.quantize.spool import Spool
+
+T = TypeVar("T")
+
+_MOST_TRIMS = 6  # Each runs the model again.
+
+
+class Judge:
+    """Compares models with a reference, which runs only once. `samples` is read for each model.
+
+    `others` are further samples, which only help to tell each output's spread.
+    """
+
+    def __init__(
+        self,
+        reference: Model,
+        samples: Iterable[Feeds],
+        others: Iterable[Feeds] = (),
+        has_real_inputs: bool = True,
+    ) -> None:
+        self.samples, self._has_real_inputs = samples, has_real_inputs
+        self._expected = Spool()
+        for feeds in samples:
+            self._expected.append(reference(feeds))
+        self.count = self._expected.count
+        for feeds in others:
+            self._expected.append(reference(feeds))
+
+    def expected(self) -> Iterator[Feeds]:
+        """The reference's results, those for `samples` first."""
+        return self._expected.read(itertools.repeat(True))
+
+    def errors(self, model: Model) -> dict[str, OutputError]:
+        errors: dict[str, OutputError] = {}
+        for expected, actual in itertools.zip_longest(self.expected(), map(model, self.samples)):
+            for name, value in expected.items():
+                error = errors.setdefault(name, OutputError(self._has_real_inputs))
+                if actual is None:
+                    error.add_expected(value)
+                else:
+                    error.add(value, actual[name])
+        return errors
+
+
+def fewest(order: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T] | None:
+    """Few of `order`, the likeliest first, for which `holds` is true. None if all are too few.
+
+    It is known to be false for none. It is called about twice the logarithm of the result's length,
+    and a few times more.
+    """
+    failing, enough = 0, 1
+    while not holds(order[:enough]):
+        if enough >= len(order):
+            return None
+        failing, enough = enough, min(2 * enough, len(order))
+    count = bisect.bisect(range(enough), False, failing + 1, key=lambda n: holds(order[:n]))
+    chosen = list(order[:count])
+    # The last is needed, but some before it may be innocent.
+    for item in chosen[-2::-1][:_MOST_TRIMS]:
+        if holds(fewer := [other for other in chosen if other != item]):
+            chosen = fewer
+    return chosen

@@ -1,0 +1,65 @@
+"""How much an output varies. An error is judged against that, and not against the output's size."""
+
+import numpy as np
+
+# Values that are this far from zero, and so many times as far as all others, are a mask.
+_LEAST_MASK, _MASK_GAP = 100, 20
+_SURE_MASK = -1e8
+# Channels' means are mere offsets if they hold so many times the variance that the values add.
+_OFFSET_VARIANCE = 30
+_FLOAT_RESOLUTION = 1e-6
+
+
+def is_masked(values: np.ndarray) -> np.ndarray:
+    """Finds the values that lie far from all the rest, as those under a mask of -1e9 do."""
+    sizes = np.abs(np.where(np.isfinite(values), values, 0))
+    largest = float(sizes.max(initial=0))
+    if largest < _LEAST_MASK:
+        return np.zeros(values.shape, bool)
+    is_far = sizes > largest / 4
+    rest = float(sizes.max(initial=0, where=~is_far))
+    return is_far if 0 < rest < largest / _MASK_GAP else values < _SURE_MASK
+
+
+class Spread:
+    """The count, mean and sum of squared deviations of each channel, which is the last axis."""
+
+    def __init__(self) -> None:
+        self._counts, self._means, self._squares = np.zeros((3, 0))
+
+    def add(self, values: np.ndarray, wanted: np.ndarray) -> None:
+        if not wanted.any():
+            return
+        channels = values.shape[-1] if values.ndim > 1 else 1
+        if not len(self._counts):
+            self._counts, self._means, self._squares = np.zeros((3, channels))
+        elif channels != len(self._counts):  # That axis is a length, so all values are one channel.
+            self._counts, self._means, self._squares = np.reshape(self._pooled(), (3, 1))
+            channels = 1
+        wanted = wanted.reshape(-1, channels)
+        rows = np.where(wanted, values.reshape(-1, channels), 0).astype(np.float64)
+        counts = wanted.sum(0)
+        means = rows.sum(0) / np.maximum(counts, 1)
+        shift, share = means - self._means, counts / np.maximum(self._counts + counts, 1)
+        self._squares += np.square(rows - means).sum(0, where=wanted)
+        self._squares += np.square(shift) * self._counts * share
+        self._means += shift * share
+        self._counts += counts
+
+    def _pooled(self) -> tuple[float, float, float]:
+        count = self._counts.sum()
+        mean = self._counts @ self._means / count
+        return count, mean, self._squares.sum() + self._counts @ np.square(self._means - mean)
+
+    def variance(self, discounts_offsets: bool) -> float:
+        """Around the mean. Of a constant, its square."""
+        if not len(self._counts):
+            return 0.0
+        count, mean, squares = self._pooled()
+        variance = squares / count
+        floor = _FLOAT_RESOLUTION**2 * (mean**2 + variance)
+        if degrees := np.maximum(self._counts - 1, 0).sum():
+            within_channels = self._squares.sum() / degrees
+            if discounts_offsets and floor < within_channels < variance / _OFFSET_VARIANCE:
+                return within_channels
+        return variance if variance > floor else mean**2
