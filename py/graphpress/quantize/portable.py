@@ -16,6 +16,7 @@ from graphpress.graph.session import tensor_specs
 from graphpress.quantize.arithmetic import SMALLEST_SCALE, Quantization
 from graphpress.quantize.portable_activations import activate
 from graphpress.rewrite.builder import Builder
+from graphpress.rewrite.pieces import decode_in_pieces
 
 _Ranges = dict[str, tuple[str, str]]  # The least and the largest value, by Int8FindQuantization.
 _ARITHMETIC = {"ADD": "AddV2", "SUB": "Sub", "MUL": "Mul", "DIV": "RealDiv"}
@@ -86,8 +87,13 @@ class _Layer(Builder):
 
     def weights(self, codes: np.ndarray, scales: np.ndarray) -> str:
         """They stay bytes in the file. The fake-quant op tells converters of their scales."""
-        stored = self.graph.put_constant(f"{self.name}/filter", codes, tf.int8)
-        values = self.op("Cast", stored, T=None, SrcT=tf.int8, DstT=tf.float32)
+        name = f"{self.name}/filter"
+
+        def decode(piece: np.ndarray) -> str:
+            stored = self.graph.put_constant(name, piece, tf.int8)
+            return self.op("Cast", stored, T=None, SrcT=tf.int8, DstT=tf.float32)
+
+        values = decode_in_pieces(self.graph, name, codes, decode)
         values = self.op("Mul", values, factors := self.floats(scales))
         bounds = (self.op("Mul", factors, self.floats(np.array(end))) for end in (-127, 127))
         return self.op(
@@ -112,7 +118,10 @@ def _weighted(
     ) -> str:
         x = product(add, x, add.value(filter), add.value(scales))
         # TensorFlow would fuse a BiasAdd into a kernel that lacks groups.
-        x = add.op("AddV2" if (attribute(add.node, "groups") or 1) > 1 else "BiasAdd", x, bias)
+        is_grouped = (attribute(add.node, "groups") or 1) > 1 or (
+            product is _depthwise and add.graph[x].op == "Conv2D"
+        )
+        x = add.op("AddV2" if is_grouped else "BiasAdd", x, bias)
         return add.result(add.op("AddV2", x, residual[0]) if residual else x, to)
 
     return spell
