@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
+from graphpress.graph import forks
 from graphpress.graph.nodes import port_name
 from graphpress.graph.session import Feeds
 
@@ -32,7 +33,7 @@ def fast_session(graph: tf.Graph, threads: int, use_xla: bool = False) -> tf.com
         options.optimizer_options.cpu_global_jit = True  # The level alone is for GPUs.
         # XLA does not know the fused ops that this pass would make.
         options.rewrite_options.remapping = options.rewrite_options.OFF
-    return tf.compat.v1.Session(graph=graph, config=config)
+    return forks.new_session(graph, config)
 
 
 def session_callable(

@@ -7,9 +7,17 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
+from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import VARIABLES, is_int8, write_out_defaults
-from graphpress.graph.session import Feeds, Runner, clear_annotations, load_needed_ops, tensor_specs
+from graphpress.graph.nodes import is_int8, write_out_defaults
+from graphpress.graph.session import (
+    Feeds,
+    Runner,
+    clear_annotations,
+    clear_devices,
+    load_needed_ops,
+    tensor_specs,
+)
 from graphpress.quantize import budget, builtin_modes
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.fidelity import Model, compare_outputs
@@ -50,10 +58,11 @@ class Job:
             raise self.graph.missing_outputs("--output_node_names")
         self.graph.prune(self.outputs)
         clear_annotations(self.graph, self.graph.nodes.values())
+        clear_devices(self.graph)
         for node in self.graph.nodes.values():
             if is_int8(node) and not may_be_8_bit:
                 raise InputError(f"node {node.name!r} is 8-bit already: give the float graph")
-            if node.op in VARIABLES:
+            if is_unfrozen(node):
                 raise InputError(
                     f"node {node.name!r} is a variable: freeze the graph first, with freeze_graph"
                 )
