@@ -206,11 +206,15 @@ def test_benchmark_entries_land_where_bazel_run_was_typed(tmp_path):
         ("--max_time=soon", ["--max_time", "'soon'"]),
         ("--num_thread=2", ["--num_thread", "'--num_threads'"]),
         ("--output_json=absent/out.json", ["absent/out.json"]),
+        ("--output_json=./int8.pb", ["int8.pb", "would destroy"]),
+        ("--output_json=empty.pb", ["empty.pb", "read-only"]),
+        ("--output_prefix=entry", ["--benchmark_name"]),
+        ("--show_time=2", ["--show_time", "1 or 0"]),
     ],
 )
 @on_each_runtime
 def test_bad_input_gets_one_line_and_leaves_no_file(flag, mentions, runtime):
-    Path("empty.pb").touch()
+    Path("empty.pb").touch(0o444)
     Path("cut.pb").write_bytes(Path("int8.pb").read_bytes()[:2000])
     Path("model").mkdir()
     Path("model/saved_model.pb").touch()

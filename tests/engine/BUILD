@@ -48,6 +48,13 @@ cc_test(
 )
 
 cc_test(
+    name = "cpu_quota_test",
+    srcs = ["cpu_quota_test.cc"],
+    linkstatic = True,
+    deps = ["//tools/engine"],
+)
+
+cc_test(
     name = "concurrency_test",
     srcs = ["concurrency_test.cc"],
     linkstatic = True,

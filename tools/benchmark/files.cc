@@ -88,7 +88,7 @@ std::string ReadGraph(const std::string& path) {
   return bytes;
 }
 
-void CheckWritable(const std::string& path) {
+void CheckWritable(const std::string& path, const std::string& graph) {
   // These link to whatever the shell opened, which may be a log that it appends to.
   const bool is_stream = path == "/dev/stdin" || path == "/dev/stdout" || path == "/dev/stderr" ||
                          fs::path(path).parent_path() == "/dev/fd" ||
@@ -98,10 +98,17 @@ void CheckWritable(const std::string& path) {
           " is not a file: give the name of the file to write");
   Require(!unreachable && access((BehindLinks(path).parent_path() / ".").c_str(), W_OK) == 0,
           "cannot write ", path, ": create its folder, or choose a writable one");
+  // A rename would replace it regardless.
+  struct stat status;
+  Require(stat(path.c_str(), &status) != 0 ||
+              ((status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) && access(path.c_str(), W_OK) == 0),
+          path, " is read-only: choose another path, or make it writable");
+  Require(!fs::equivalent(path, graph, unreachable), path,
+          " is the graph to time, which writing would destroy: choose another path");
 }
 
-void WriteFile(const std::string& path, const std::string& contents) {
-  CheckWritable(path);
+void WriteFile(const std::string& path, const std::string& contents, const std::string& graph) {
+  CheckWritable(path, graph);
   const fs::path target = BehindLinks(path);
   // Named as in py/graphpress/scratch.py, which removes those that a SIGKILL left.
   std::string folder = target.parent_path() / ".graphpress-tmp-XXXXXX";

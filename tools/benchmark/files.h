@@ -9,10 +9,10 @@ namespace graphpress {
 std::string ReadGraph(const std::string& path);
 
 // Refuses an output path before the work of making its contents.
-void CheckWritable(const std::string& path);
+void CheckWritable(const std::string& path, const std::string& graph);
 
 // Writes the whole file or, on any failure, leaves what was there.
-void WriteFile(const std::string& path, const std::string& contents);
+void WriteFile(const std::string& path, const std::string& contents, const std::string& graph);
 
 }  // namespace graphpress
 

@@ -1,5 +1,7 @@
 #include "tools/benchmark/flags.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -25,7 +27,7 @@ example: benchmark_model --graph=int8.pb --num_threads=2
   --input_layer_values      Each input's first values, written like shapes. The rest are zero.
   --init_ops                Nodes to run once, first.
   --target_layer            Nodes to run each time without fetching them.
-  --num_threads             (-1: all CPUs)
+  --num_threads             (-1: all CPUs, within a cgroup's quota)
   --xla                     Compile the float parts with XLA, in 3 or more warm-up runs. (false)
   --max_num_runs            Runs of each timed phase; 0 for no limit. (1000)
   --max_time                Seconds for each timed phase. (10)
@@ -93,9 +95,9 @@ struct Assign {
   void operator()(int* target) const { *target = ParseInt(text, flag); }
   void operator()(double* target) const { *target = ParseNumber(text, flag); }
   void operator()(bool* target) const {
-    *target = text == "true" || text == "True" || text == "1";
-    Require(*target || text == "false" || text == "False" || text == "0", flag,
-            " takes true or false, not '", text, "'");
+    *target = text == "1" || strcasecmp(text.c_str(), "true") == 0;
+    Require(*target || text == "0" || strcasecmp(text.c_str(), "false") == 0, flag,
+            " takes true or false, or 1 or 0, not '", text, "'");
   }
 
   std::string flag, text;
@@ -138,6 +140,8 @@ Flags ParseFlags(int argc, char** argv) {
           "--xla is part of TensorFlow: leave it out, or use --runtime=tensorflow on a host");
   Require(flags.num_threads <= kMaxThreads, "--num_threads is over the limit: give at most ",
           kMaxThreads);
+  Require(flags.output_prefix.empty() || !flags.benchmark_name.empty(),
+          "--output_prefix writes nothing alone: give --benchmark_name too");
   // XLA compiles a cluster only once it has been asked for it a few times.
   if (flags.xla) flags.warmup_runs = std::max(flags.warmup_runs, 3);
   Require(flags.max_num_runs > 0 || flags.max_time > 0,

@@ -50,7 +50,8 @@ void WriteEntry(const Flags& flags, const std::string& suffix, int64_t runs, dou
   const std::string name = flags.benchmark_name + suffix;
   const std::string entry =
       BytesField(kName, name) + IntField(kIterations, runs) + DoubleField(kWallTime, mean_us / 1e6);
-  WriteFile(flags.output_prefix + Join(Split(name, '/'), "__"), BytesField(kEntry, entry));
+  WriteFile(flags.output_prefix + Join(Split(name, '/'), "__"), BytesField(kEntry, entry),
+            flags.graph);
 }
 
 }  // namespace
@@ -76,7 +77,7 @@ void WriteJson(const Flags& flags, const Results& results) {
                            {"with_stats", Timings(results.traced)},
                            {"flops", results.flops < 0 ? "null" : Number(results.flops)},
                            {"nodes", "[\n  " + Join(nodes, ",\n  ") + "]"}};
-  WriteFile(flags.output_json, Object(members, ",\n ") + "\n");
+  WriteFile(flags.output_json, Object(members, ",\n ") + "\n", flags.graph);
 }
 
 void WriteBenchmarkEntries(const Flags& flags, const Results& results) {

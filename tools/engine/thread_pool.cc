@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "tools/engine/cpu_quota.h"
 #include "tools/engine/denormals.h"
 #include "tools/kernels/buffer.h"
 
@@ -153,12 +154,19 @@ Pool* process_pool = [] {
   return new (storage) Pool;
 }();
 
+// Read once, at load, since ops ask on every call. Android sets no quotas, and hides the files.
+#ifdef __ANDROID__
+constexpr int cpu_quota = kNoCpuQuota;
+#else
+const int cpu_quota = CpuQuota("/proc/self");
+#endif
+
 }  // namespace
 
 int UsableCpuCount() {
   cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-  return std::max(1u, std::thread::hardware_concurrency());
+  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return std::min(CPU_COUNT(&cpus), cpu_quota);
+  return std::clamp<int>(std::thread::hardware_concurrency(), 1, cpu_quota);
 }
 
 void RunTasks(int threads, int count, TaskFunction function, const void* context) {

@@ -5,7 +5,7 @@ namespace graphpress {
 
 constexpr int kMaxThreads = 256;
 
-// How many CPUs this process may run on.
+// How many CPUs this process may run on, and has the time for under its cgroup's quota.
 int UsableCpuCount();
 
 using TaskFunction = void (*)(const void* context, int task, int thread);

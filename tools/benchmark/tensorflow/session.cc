@@ -1,12 +1,16 @@
 #include "tools/benchmark/tensorflow/session.h"
 
+#include <cstdlib>
+
 #include "tools/engine/graph_def.h"
+#include "tools/engine/thread_pool.h"
 
 namespace graphpress {
 namespace {
 
 // Field numbers of TensorFlow's messages.
 enum ConfigField { kIntraOpThreads = 2, kInterOpThreads = 5, kAllowSoftPlacement = 7 };
+enum DeviceCountField { kDeviceCount = 1, kDeviceType = 1, kCount = 2 };
 enum JitField { kGraphOptions = 10, kOptimizerOptions = 3, kJitLevel = 5, kCpuJit = 7 };
 enum RewriterField { kRewriteOptions = 10, kRemapping = 14 };
 enum RunOptionsField { kTraceLevel = 1 };
@@ -15,6 +19,18 @@ enum NodeStatsField { kName = 1, kStart = 2, kDuration = 5, kOutput = 7, kLabel 
 enum OutputField { kDescription = 3, kAllocation = 4, kRequestedBytes = 1 };
 enum OpDefField { kInputArgument = 2, kOutputArgument = 3, kCountAttribute = 5 };
 constexpr int kSoftwareTrace = 1, kJitOn = 1, kPassOff = 2;
+
+// TensorFlow would give a float graph a GPU, where the 8-bit ops do not run.
+std::string CpuOnlyConfig() {
+  return BytesField(kDeviceCount, BytesField(kDeviceType, "GPU") + IntField(kCount, 0)) +
+         IntField(kAllowSoftPlacement, true);
+}
+
+// TensorFlow's own default ignores a CPU quota.
+std::string PoolConfig(ConfigField pool, int threads, const char* variable) {
+  if (threads <= 0 && std::getenv(variable)) return "";
+  return IntField(pool, threads > 0 ? threads : UsableCpuCount());
+}
 
 // The level alone is for GPUs, and XLA does not know the fused ops that remapping would make.
 std::string XlaConfig() {
@@ -85,9 +101,9 @@ Session::Session(const Graph& graph, int threads, bool xla) {
   TF_GraphImportGraphDef(graph_.get(), &serialized, import_options.get(), status);
   status.Check("TensorFlow cannot load --graph: ");
 
-  std::string config = IntField(kAllowSoftPlacement, true);
-  if (threads > 0)
-    config += IntField(kIntraOpThreads, threads) + IntField(kInterOpThreads, threads);
+  std::string config = CpuOnlyConfig() +
+                       PoolConfig(kIntraOpThreads, threads, "TF_NUM_INTRAOP_THREADS") +
+                       PoolConfig(kInterOpThreads, threads, "TF_NUM_INTEROP_THREADS");
   if (xla) config += XlaConfig();
   const Handle<TF_SessionOptions, TF_DeleteSessionOptions> options(TF_NewSessionOptions());
   TF_SetConfig(options.get(), config.data(), config.size(), status);
