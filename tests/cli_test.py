@@ -1,5 +1,6 @@
 """The Python commands, run as users run them."""
 
+import importlib
 import os
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from graphpress.cli import dispatch
+from graphpress.cli import command, dispatch
 from graphpress.errors import InputError
 from graphpress.graph.files import read_graph, write_graph
 from support import (
@@ -29,7 +30,7 @@ from support import (
 
 DATA = inputs(4, 12, 12, 3)
 NETWORK = build(small_network)
-FLAGS = ["--input=float.pb", "--output=out.pb", "--output_node_names=output", "--mode=eightbit"]
+FLAGS = ["--input=float.pb", "--output=out.pb", "--output_node_names=output"]
 
 
 @pytest.fixture(autouse=True)
@@ -63,8 +64,9 @@ def test_a_folder_of_images_through_the_graphpress_command():
     assert load("out.pb") == quantize(NETWORK, (np.float32(pixels) - 128) / 64)[0]
 
 
-def test_the_originals_flags_and_its_default_mode():
+def test_the_originals_flags():
     flags = [
+        "--mode=round",
         "--bitdepth=4",
         "--print_nodes",
         "--test_input_dims=1,2",
@@ -79,6 +81,16 @@ def test_the_originals_flags_and_its_default_mode():
         load("out.pb")
         == quantize(NETWORK, input_range=(-2, 2), fallback_range=(-6, 6), regions=False)[0]
     )
+
+
+@pytest.mark.parametrize("name", sorted(set(dispatch.TOOLS) - {"benchmark_model"}))
+def test_every_boolean_flag_takes_1_and_0(name):
+    values = importlib.import_module(f"graphpress.cli.{name}").FLAGS
+    for flag in (flag for flag in values if values[flag].boolean):
+        for words in ([f"--{flag}=1"], [f"--{flag}=0"], [f"--{flag}", "1"], [f"--{flag}", "0"]):
+            assert values(command._join_bool_values([name, *words], values)) == [name]
+            assert values[flag].value is words[-1].endswith("1")
+    values.unparse_flags()
 
 
 @pytest.mark.parametrize("name", [*dispatch.TOOLS, None])
@@ -104,6 +116,11 @@ def test_help_is_short_has_an_example_and_needs_no_tensorflow(name):
         ("--bitdepth=many", ["--bitdepth"]),
         ("--quantized_fallback_min=0", ["--quantized_fallback_max"]),
         ("--calibraton_data=data.npz", ["--calibraton_data", "'calibration_data'"]),
+        ("--regions=maybe", ["--regions", "maybe"]),
+        ("--quantized_input_max=6", ["needs --quantized_input"]),
+        ("--image_scale=0.5", ["--image_scale", "--calibration_data"]),
+        ("--saved_model_tags=train", ["--saved_model_tags", "float.pb"]),
+        ("--output=./float.pb", ["destroy the input", "float.pb"]),
         ("stray.pb", ["'stray.pb' is not a flag"]),
     ],
 )

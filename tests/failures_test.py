@@ -49,10 +49,9 @@ with reporting_errors():
 @pytest.fixture(autouse=True)
 def earlier_outputs(in_scratch_folder, monkeypatch):
     save(NETWORK, "net.pb")
-    for folder in ("tmp", "model"):
-        Path(folder).mkdir()
-    for file in ("out", "model/saved_model.pb"):
-        Path(file).write_text("earlier")
+    Path("tmp").mkdir()
+    Path("out").write_text("earlier")
+    write_model(text="earlier")
     # Short of room, Python would cache a part of a module, and fail on it later.
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -157,9 +156,9 @@ def running(word):
     return set(found) - {os.getpid()}
 
 
-def write_model(path="model"):
-    with writing_folder(Path(path), ["saved_model.pb"]) as folder:
-        (folder / "saved_model.pb").write_text("new")
+def write_model(path="model", text="new"):
+    with writing_folder(Path(path)) as folder:
+        (folder / "saved_model.pb").write_text(text)
 
 
 @pytest.mark.parametrize("number", [*CATCHABLE, signal.SIGKILL])
@@ -169,7 +168,7 @@ def test_a_signal_while_writing_files_leaves_no_trace(number):
 
 
 WRITING_A_FOLDER = (
-    "with scratch_folder(), writing_folder(Path('model'), ['saved_model.pb']) as folder:",
+    "with scratch_folder(), writing_folder(Path('model')) as folder:",
     "    (folder / 'saved_model.pb').write_text('half'), pause()",
 )
 
@@ -290,10 +289,11 @@ def test_a_full_temporary_folder_is_named():
 
 
 def test_a_full_disk_spares_an_input_that_is_also_the_output():
-    flags = ["--input=net.pb", "--output=net.pb", "--output_node_names=output", "--mode=weights"]
+    flags = ["--input=net.pb", "--output=net.pb", "--output_names=output", "--verify=false"]
     with changing_nothing(), full_disk():
-        result = tool("quantize_graph", *flags)
-    assert_refused(result, "cannot write net.pb", "free some room")
+        result = tool("optimize_for_inference", *flags)
+    assert result.returncode == 255
+    assert result.stderr.splitlines()[-1].startswith("error: cannot write net.pb: File too large")
 
 
 def test_a_full_disk_spares_an_earlier_benchmark():
@@ -316,7 +316,7 @@ def test_an_unwritable_place_is_refused(path):
     with changing_nothing():
         for command in (
             script(f"write_file([b'new'], Path({path!r}))"),
-            script(f"with writing_folder(Path({path!r}), []): pass"),
+            script(f"with writing_folder(Path({path!r})): pass"),
             (native_files.find("benchmark_model"), *BENCHMARK, f"--output_json={path}"),
         ):
             assert_refused(run(*command), f"cannot write {path}")
@@ -325,7 +325,7 @@ def test_an_unwritable_place_is_refused(path):
 def test_a_read_only_folder_is_not_replaced():
     Path("model").chmod(0o555)
     with changing_nothing():
-        result = run(*script("with writing_folder(Path('model'), ['saved_model.pb']): pass"))
+        result = run(*script("with writing_folder(Path('model')): pass"))
     assert_refused(result, "cannot write model")
 
 
@@ -344,7 +344,7 @@ def test_links_and_permissions_are_kept(file_system):
     expected = everything() | dict.fromkeys(["out", "to_out", "model/saved_model.pb"], b"new")
     write_file([b"new"], Path("to_out"))
     write_model("to_model")
-    assert everything() == expected
+    assert everything() | {"model/.graphpress.json": 0} == expected | {"model/.graphpress.json": 0}
     assert tool("benchmark_model", *BENCHMARK, "--output_json=to_out").returncode == 0
     assert json.loads(Path("out").read_text())["graph"] == "net.pb"
     assert [os.stat(path).st_mode & 0o777 for path in ("out", "model")] == [0o640, 0o710]

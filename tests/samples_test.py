@@ -11,6 +11,7 @@ from PIL import Image
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.quantize.images import ImageOptions
+from graphpress.quantize.labels import read_labels
 from graphpress.quantize.samples import Samples
 from support import build, inputs, v1
 
@@ -33,6 +34,8 @@ def batches(*arguments, **options):
         ("a.npy", lambda path: np.save(path, DATA.astype(">f8"))),
         ("a.npy", lambda path: np.save(path, DATA[:, None])),
         ("a.npz", lambda path: np.savez(path, input=DATA)),
+        ("a.npz", lambda path: np.savez(path, DATA)),
+        ("a.npz", lambda path: np.savez(path, images=DATA)),
         ("a b é.npz", lambda path: np.savez_compressed(path, **{"input:0": DATA})),
     ],
 )
@@ -45,6 +48,31 @@ def test_arrays_give_the_same_samples_however_they_were_saved(path, write, batch
 def test_a_fixed_batch_size_is_honoured():
     np.save("a.npy", DATA)
     np.testing.assert_array_equal(batches("a.npy", (2, 4, 5, 3)), DATA.reshape(3, 2, 4, 5, 3))
+
+
+@pytest.mark.parametrize(
+    ("batch", "order"), [(4, [0, 1, 2, 3, 4, 5, 4, 5]), (8, [*range(6), 0, 1])]
+)
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
+def test_the_last_samples_are_repeated_to_fill_a_fixed_batch(batch, order, layout):
+    np.save("a.npy", layout(DATA))
+    shape = (batch, 4, 5, 3)
+    np.testing.assert_array_equal(batches("a.npy", shape), DATA[order].reshape(-1, *shape))
+    assert read_labels(np.arange(6), 8, batch, samples("a.npy", shape).filler).tolist() == order
+
+
+def test_values_that_an_integer_input_cannot_hold_are_refused():
+    graph = Graph(build(lambda x, w: x, (None,), dtype=tf.uint8))
+    with pytest.raises(InputError, match=r"300 in sample 1 .* uint8 cannot hold"):
+        list(Samples(np.array([[3], [300]]), graph, ["output"]))
+
+
+def test_arrays_without_names_follow_the_signatures_order():
+    np.savez("a.npz", np.ones(6), DATA)
+    graph = Graph(build(with_rate, (None, 4, 5, 3)))
+    feeds = next(iter(Samples("a.npz", graph, ["output"], order=["rate", "input"])))
+    assert feeds["rate"] == 1
+    np.testing.assert_array_equal(feeds["input"], DATA[:1])
 
 
 def with_rate(x, w):
@@ -79,8 +107,15 @@ def test_images_of_any_kind_are_resized_shifted_and_scaled():
     values = batches("photos", mean=(1, 2, 3), scale=(0.5,), bgr=True)
     expected = np.float32([[14.5, 9, 3.5]] * 3 + [[9.5, 9, 8.5]] * 2)[:, None, None, None]
     np.testing.assert_array_equal(values, np.broadcast_to(expected, (5, 1, 4, 5, 3)))
-    assert next(iter(samples("photos", (None, None, None, 1))))["input"].shape == (1, 20, 30, 1)
-    grey = samples("photos", None, lambda x, w: tf.nn.conv2d(x, w(3, 3, 1, 4), 1, "SAME"))
+    assert next(iter(samples("photos", (None, None, None, 1), scale=(1,))))["input"].shape == (
+        1,
+        20,
+        30,
+        1,
+    )
+    grey = samples(
+        "photos", None, lambda x, w: tf.nn.conv2d(x, w(3, 3, 1, 4), 1, "SAME"), scale=(1,)
+    )
     assert next(iter(grey))["input"].shape == (1, 20, 30, 1)
 
 
@@ -114,7 +149,7 @@ def folder_with(name, contents):
         ("a.npy", lambda: Path("a.npy").touch(), "empty, truncated"),
         ("a.npz", lambda: (np.savez("a", input=DATA), truncated("a.npz")), "truncated"),
         ("a.npy", lambda: (np.save("a", DATA), truncated("a.npy")), "truncated"),
-        ("a.npz", lambda: np.savez("a", DATA), "'arr_0', which is not an input.*'input'"),
+        ("a.npz", lambda: np.savez("a", DATA, [1]), "'arr_0', which is not an input.*'input'"),
         ("a.npz", lambda: np.savez("a", input=DATA, labels=[1]), "'labels' that no input takes"),
         ("a.npz", lambda: np.savez("a", input=DATA, output=DATA), "'output' that no input takes"),
         ("a.npz", lambda: np.savez("a"), "no array for the input 'input'"),
@@ -136,7 +171,7 @@ def folder_with(name, contents):
 def test_bad_data_is_refused_by_name(path, write, message):
     write()
     with pytest.raises(InputError, match=message) as error:
-        batches(path)
+        batches(path, scale=(1,))
     assert str(error.value).startswith(path)
 
 

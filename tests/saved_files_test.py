@@ -17,6 +17,7 @@ import graphpress
 from graphpress.errors import InputError
 from graphpress.graph.files import read_graph
 from graphpress.graph.index import Graph
+from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.labels import read_labels
 from graphpress.quantize.samples import Samples
 from support import DATA, build, load, save, tool, v1
@@ -75,7 +76,8 @@ def samples_of(files, graph_def=None):
         Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
         Path("photos", name).write_bytes(contents)
     graph_def = graph_def or build(lambda x, w: x, (1, None, None, 3))
-    return [feeds["input"] for feeds in Samples("photos", Graph(graph_def), ["output"])]
+    samples = Samples("photos", Graph(graph_def), ["output"], ImageOptions(scale=(1,)))
+    return [feeds["input"] for feeds in samples]
 
 
 def test_an_untidy_folder_gives_every_image_and_no_warning():
@@ -141,7 +143,7 @@ def test_paths_with_spaces_and_accents_in_any_locale(environment):
     NOISE.save(folder / os.fsdecode("été.JPG".encode("latin-1")))
     result = tool(
         "quantize_graph",
-        *("--mode=eightbit", "--output_node_names=output", f"--calibration_data={folder}"),
+        *("--image_scale=1", "--output_node_names=output", f"--calibration_data={folder}"),
         *(f"--input={folder}/réseau.pb", f"--output={folder}/léger.pb", f"--save_plan={folder}/é"),
         **environment,
     )

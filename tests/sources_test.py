@@ -4,6 +4,7 @@ import gc
 import io
 import itertools
 import os
+import tempfile
 import tracemalloc
 from pathlib import Path
 
@@ -254,9 +255,12 @@ def test_images_in_records_are_read_like_those_in_a_folder(key):
 
 
 @pytest.mark.parametrize("make", [folder, records])
-def test_image_options_are_refused_without_images(make):
-    with pytest.raises(InputError, match="no images"):
-        samples(make(DATA), mean=(127.5,))
+def test_image_options_apply_to_pixels_and_are_refused_for_scaled_values(make):
+    pixels = np.rint(DATA * 60 + 128)
+    assert_feeds(samples(make(pixels), mean=(128,)), (pixels - 128)[:, None])
+    os.chdir(tempfile.mkdtemp(dir="."))
+    with pytest.raises(InputError, match="scaled already"):
+        list(samples(make(DATA), mean=(127.5,)))
 
 
 def string_graph(function, shape):
@@ -390,7 +394,7 @@ def failing_dataset():
         (lambda: records([{"input": png(0)[:99]}]), "neither a tensor nor an image"),
         (lambda: records([DATA[0], DATA[1] * np.nan]), "a.tfrecord holds NaN.*sample 1"),
         (lambda: folder([DATA[0], LABELS]), r"arrays/0001.npy has shape \[6\]"),
-        (lambda: folder([{"x": DATA[0]}]), "arrays/0000.npz has an array 'x'"),
+        (lambda: folder([{"x": DATA[0], "y": 1}]), "arrays/0000.npz has an array 'x'"),
         (lambda: iter([]), "the calibration data holds no samples"),
         (lambda: DATA[:0], "the calibration data holds no samples"),
         (lambda: {}, "no array for the input 'input'"),
@@ -404,7 +408,7 @@ def failing_dataset():
         (lambda: [tf.sparse.from_dense(DATA[0])], "SparseTensor for 'input'"),
         (lambda: ["cat.png"], "save it as float32"),
         (lambda: [[DATA[0], LABELS]], r"2 values, but the graph's inputs are \['input'\]"),
-        (lambda: [{"x": DATA[0]}], "'x', which is not an input"),
+        (lambda: [{"x": DATA[0], "y": 1}], "'x', which is not an input"),
         (lambda: [DATA[0], {}], "give the same inputs each time"),
         (lambda: Dataset.from_tensor_slices(DATA).repeat(), "dataset is infinite"),
         (failing_dataset, "dataset cannot be read.*absent.png"),
@@ -419,7 +423,6 @@ def test_bad_data_is_refused_in_one_line(make, message):
 @pytest.mark.parametrize(
     ("make", "shape", "message"),
     [
-        (lambda: iter(DATA), (8, 12, 12, 3), "one full batch"),
         (lambda: [DATA[0], DATA[1, 1:]], (2, None, 12, 3), "give each batch one shape"),
         (lambda: records(DATA), (None, None, None, 3), "several sizes open"),
     ],

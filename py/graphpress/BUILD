@@ -3,9 +3,12 @@ py_library(
     srcs = [
         "__init__.py",
         "children.py",
+        "cpus.py",
         "errors.py",
         "formats.py",
+        "input_files.py",
         "interruptions.py",
+        "manifest.py",
         "native_files.py",
         "op_libraries.py",
         "ops.py",

@@ -1,9 +1,15 @@
 """Tells a model's form from its path. It imports nothing heavy."""
 
+import re
 from pathlib import Path
 
 KERAS_SUFFIXES = (".h5", ".hdf5", ".keras")
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_SAVED_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
+_MODEL_FILE = re.compile(
+    r"(saved_model|fingerprint|keras_metadata)\.pb(txt)?|checkpoint"
+    r"|.*\.(meta|index|ckpt(-\d+)?|data-\d+-of-\d+)"
+)
 
 
 def is_saved_model(path: Path) -> bool:
@@ -29,3 +35,10 @@ def is_checkpoint(path: Path) -> bool:
     if path.is_dir():
         return any(path.glob("*.meta"))
     return path.suffix == ".meta" if path.exists() else Path(f"{path}.meta").is_file()
+
+
+def is_model_file(path: Path) -> bool:
+    """A Keras file, or a part of a checkpoint or a SavedModel."""
+    above = [folder.parent for folder in path.parents if folder.name in _SAVED_MODEL_FOLDERS]
+    is_inside = any((folder / name).is_file() for folder in above for name in _SAVED_MODEL_FILES)
+    return is_inside or is_keras(path) or bool(_MODEL_FILE.fullmatch(path.name))

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from graphpress import formats, manifest
 from graphpress.errors import InputError
 from graphpress.interruptions import postponing_signals
 from graphpress.scratch import Scratch, lack_of_room
@@ -25,25 +26,48 @@ def check_writable(path: Path) -> None:
         if (path.exists() and not path.is_file()) or _STREAM.fullmatch(os.path.abspath(path)):
             raise InputError(f"{path} is not a file: give the name of the file to write")
         _check_place(path)
+        if not path.exists():
+            return
+        if formats.is_model_file(path) or formats.is_model_file(real_path(path)):
+            raise InputError(
+                f"{path} belongs to a Keras model, a checkpoint or a SavedModel, which writing "
+                "would destroy: choose another path"
+            )
+        _check_not_read_only(path)
 
 
-def check_replaceable(folder: Path, entries: Collection[str]) -> None:
-    """A folder may be replaced only if it holds nothing but such entries as the new one has."""
+def check_replaceable(folder: Path, entries: Collection[str] = ()) -> None:
+    """A folder may be replaced only if it holds nothing but what graphpress wrote."""
     with _naming_failures(folder):
         _check_place(folder)
         if not folder.exists():
             return
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder: give the name of the folder to write")
-        for entry in sorted(folder.iterdir()):
-            if entry.name not in entries:
-                raise InputError(
-                    f"writing {folder} would lose {entry}: choose a new or empty folder"
-                )
+        if lost := manifest.first_foreign(folder, _files_in(folder)):
+            raise InputError(
+                f"writing {folder} would lose {lost}, which graphpress has no record of writing: "
+                "choose a new or empty folder"
+            )
         if real_path(folder).is_mount():
             raise InputError(f"{folder} is a mount point, and cannot be replaced: name one in it")
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"cannot write {folder}: choose a writable folder")
+        # An asset may be read-only because its original was.
+        for each in (folder, *filter(Path.is_file, folder.iterdir())):
+            _check_not_read_only(each)
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Links count as files. Unlike `rglob`, this raises for a folder that it cannot read."""
+    for path in sorted(folder.iterdir()):
+        yield from _files_in(path) if path.is_dir() and not path.is_symlink() else [path]
+
+
+def _check_not_read_only(path: Path) -> None:
+    """A rename would replace it regardless. The mark holds for root too."""
+    if not path.stat().st_mode & 0o222 or not os.access(path, os.W_OK, effective_ids=True):
+        raise InputError(
+            f"cannot write {path}, which is read-only: choose another path, or make it writable"
+        )
 
 
 def real_path(path: Path) -> Path:
@@ -108,13 +132,14 @@ class _Draft:
 
 
 @contextlib.contextmanager
-def writing_folder(path: Path, entries: Collection[str]) -> Iterator[Path]:
+def writing_folder(path: Path, entries: Collection[str] = ()) -> Iterator[Path]:
     """Yields an empty folder, which takes the place of `path` once it is filled."""
-    check_replaceable(path, entries)
+    check_replaceable(path)
     target = real_path(path)
     with _naming_failures(path), Scratch(target.parent) as scratch:
         (new := scratch / "new").mkdir()
         yield new
+        (new / manifest.NAME).write_bytes(manifest.listing(new, _files_in(new)))
         for each in (*new.rglob("*"), new):
             (_sync_names if each.is_dir() else _sync)(each)
         _copy_access(target, new)

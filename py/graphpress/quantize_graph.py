@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress.api.parts import check_all_used, samples_of
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import within_limits
 from graphpress.quantize.builtin_modes import quantize_array
+from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
-from graphpress.quantize.samples import Samples, Source
+from graphpress.quantize.samples import Source
 
 __all__ = ["GraphRewriter", "quantize_array"]
 
@@ -34,14 +36,19 @@ class GraphRewriter:
         )
 
     def rewrite(
-        self, output_node_names: Sequence[str], calibration_data: Source | None = None
+        self,
+        output_node_names: Sequence[str],
+        calibration_data: Source | None = None,
+        *,
+        image_mean: float | Sequence[float] | None = None,
+        image_scale: float | Sequence[float] | None = None,
+        image_bgr: bool = False,
     ) -> GraphDef:
         """The data is a path, arrays, a dataset, an iterable, or a function that returns one."""
         job = Job(self._graph_def, output_node_names)
-        samples = None
-        if calibration_data is not None:
-            samples = Samples(calibration_data, job.graph, job.outputs)
-        return job.run(self._options, samples)[0]
+        check_all_used(self._options, has_samples=calibration_data is not None)
+        images = ImageOptions.of(image_mean, image_scale, image_bgr)
+        return job.run(self._options, samples_of(job, calibration_data, images))[0]
 
 
 def _pair(bounds: Sequence[float] | None) -> tuple[float, float] | None:

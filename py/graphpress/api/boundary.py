@@ -21,6 +21,7 @@ _SAME = (
     *("inputs", "outputs", "signature", "verify", "verify_data", "calibration_data", "mode"),
     *("calibration", "effort", "max_error", "max_accuracy_drop", "labels", "keep_float", "plan"),
     *("portable", "bitdepth", "image_mean", "image_scale", "image_bgr", "scope", "max_boxes"),
+    "regions",
 )
 _FLAG = re.compile(rf"(?<![^\s(])--({'|'.join([*_RENAMED, *_SAME])})\b(=false)?")
 

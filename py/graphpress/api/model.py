@@ -22,6 +22,7 @@ from graphpress.freeze.freezing import Request, freeze_checkpoint
 from graphpress.graph.files import write_graph
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import port_name
+from graphpress.input_files import InputFiles
 from graphpress.measure.report import render_report
 from graphpress.models.contents import Contents
 from graphpress.models.saved_model import write_saved_model
@@ -47,9 +48,9 @@ _LOG = logging.getLogger("graphpress")
 class Model:
     """A graph with its signatures. It never changes: each step returns another."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents, files: InputFiles | None = None) -> None:
         """Not for callers: use `graphpress.load`."""
-        self._contents = contents
+        self._contents, self._files = contents, files or InputFiles()
 
     @property
     def graph_def(self) -> GraphDef:
@@ -85,7 +86,8 @@ class Model:
         main = self._contents.main
         request = Request(main.outputs, inputs=main.inputs)
         frozen = freeze_checkpoint(main.graph_def, None, os.fspath(checkpoint), request)
-        return Model(replace(self._contents, parts=[main.rewritten(frozen)]))
+        files = self._files.with_model_kept().plus(checkpoint)
+        return Model(replace(self._contents, parts=[main.rewritten(frozen)]), files)
 
     @public()
     def optimize(
@@ -100,8 +102,9 @@ class Model:
         """Removes the training parts and folds the rest, as optimize_for_inference does."""
         if isinstance(pins, Mapping):
             pins = [f"{name}={value}" for name, value in pins.items()]
-        checking = Checking(verify, _path(verify_data))
-        return Model(parts.optimize(self._contents, pins, input_types, toco_compatible, checking))
+        checking = _checking(verify, verify_data)
+        contents = parts.optimize(self._contents, pins, input_types, toco_compatible, checking)
+        return Model(contents, self._files.plus(verify_data))
 
     @public()
     def transform(
@@ -113,7 +116,8 @@ class Model:
     ) -> "Model":
         """Runs a pipeline such as "strip_unused_nodes fold_constants", as transform_graph does."""
         steps = grammar.parse(transforms if isinstance(transforms, str) else " ".join(transforms))
-        return Model(parts.transform(self._contents, steps, Checking(verify, _path(verify_data))))
+        contents = parts.transform(self._contents, steps, _checking(verify, verify_data))
+        return Model(contents, parts.files_of_steps(self._files, steps).plus(verify_data))
 
     @public()
     def quantize(
@@ -129,8 +133,8 @@ class Model:
         labels: PathLike | Sequence[int] | np.ndarray | None = None,
         keep_float: str = "",
         plan: PathLike | None = None,
-        image_mean: float | Sequence[float] = 0,
-        image_scale: float | Sequence[float] = 1,
+        image_mean: float | Sequence[float] | None = None,
+        image_scale: float | Sequence[float] | None = None,
         image_bgr: bool = False,
         input_range: tuple[float, float] | None = None,
         fallback_range: tuple[float, float] | None = None,
@@ -151,9 +155,10 @@ class Model:
             else np.asarray(labels),
             portable=portable,
         )
-        mean, scale = (tuple(np.ravel(each).tolist()) for each in (image_mean, image_scale))
-        images = ImageOptions(mean, scale, image_bgr)
-        return QuantizedModel(*parts.quantize(self._contents, options, calibration_data, images))
+        images = ImageOptions.of(image_mean, image_scale, image_bgr)
+        contents, record = parts.quantize(self._contents, options, calibration_data, images)
+        files = self._files.with_model_kept().plus(calibration_data, labels, plan)
+        return QuantizedModel(contents, files, record)
 
     @public()
     def summarize(self, *, structure: bool = False, path: PathLike = "graph.pb") -> str:
@@ -184,7 +189,7 @@ class Model:
     @public()
     def save(self, path: PathLike, format: Format | None = None) -> None:
         """A .pb or .pbtxt file is a GraphDef, and any other path a SavedModel's folder."""
-        target = Path(path).expanduser()
+        target = self._target(path)
         if not format and target.suffix.lower() in _FOREIGN_SUFFIXES:
             raise InputError(f"cannot write {target.suffix} files: name a .pb file or a folder")
         match format or _FORMATS_BY_SUFFIX.get(target.suffix.lower(), "saved_model"):
@@ -206,6 +211,10 @@ class Model:
             f"<graphpress.{type(self).__name__} of {self.node_count:,} nodes, {self.size:,} bytes>"
         )
 
+    def _target(self, path: PathLike) -> Path:
+        self._files.check_spared(target := Path(path).expanduser())
+        return target
+
     @functools.cached_property
     def _main_function(self) -> Function:
         return self.function()
@@ -224,8 +233,8 @@ class Model:
 class QuantizedModel(Model):
     """What `Model.quantize` returns. It holds on to the float graph, for the report."""
 
-    def __init__(self, contents: Contents, record: parts.Record) -> None:
-        super().__init__(contents)
+    def __init__(self, contents: Contents, files: InputFiles, record: parts.Record) -> None:
+        super().__init__(contents, files)
         self._record = record
 
     @property
@@ -238,7 +247,7 @@ class QuantizedModel(Model):
         """As JSON, which people can edit and give to `quantize` as its `plan`."""
         if not self._record.outcome.plan:
             raise InputError("only --mode=eightbit has a plan")
-        write_file([self._record.outcome.plan.encode()], Path(path).expanduser())
+        write_file([self._record.outcome.plan.encode()], self._target(path))
 
     @public()
     def save_report(self, path: PathLike) -> None:
@@ -246,7 +255,13 @@ class QuantizedModel(Model):
         outcome, outputs, samples = self._record
         floats = outcome.reference.to_graph_def(), outcome.source.to_graph_def()
         page = render_report(*floats, self.graph_def, outputs, samples, outcome.summary)
-        write_file([page.encode()], Path(path).expanduser())
+        write_file([page.encode()], self._target(path))
+
+
+def _checking(verify: bool, data: PathLike | None) -> Checking:
+    if data and not verify:
+        raise InputError("--verify_data has no use with --verify=false: leave one out")
+    return Checking(verify, _path(data))
 
 
 def _path(path: PathLike | None) -> Path | None:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE
+from graphpress.input_files import InputFiles
 from graphpress.models.contents import Contents, Part
 from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.options import Options
@@ -19,6 +21,7 @@ from graphpress.transform.grammar import Step
 from graphpress.transform.runner import Checking, run_steps
 
 _LOG = logging.getLogger("graphpress")
+_FILE_ARGUMENTS = ("calibration_data", "min_max_log_file", "input_checkpoint")
 # Arguments that name nodes, or data for the inputs.
 _OF_ONE_GRAPH = ("old_node_name", "name", "pin", "calibration_data", "min_max_log_file")
 
@@ -56,6 +59,11 @@ def transform(contents: Contents, steps: Sequence[Step], checking: Checking) -> 
     return replace(contents, parts=[main, *others])
 
 
+def files_of_steps(files: InputFiles, steps: Sequence[Step]) -> InputFiles:
+    files = files.plus(*(step.arguments.get(name) for step in steps for name in _FILE_ARGUMENTS))
+    return files.with_model_kept() if any(step.transform.lossy for step in steps) else files
+
+
 def _edited(part: Part, edit: Edit) -> Part:
     return part.rewritten(edit.graph.to_graph_def(), edit.first_names)
 
@@ -64,11 +72,36 @@ def quantize(
     contents: Contents, options: Options, data: Source | None, images: ImageOptions
 ) -> tuple[Contents, Record]:
     job = job_of(contents.main)
-    samples = None if data is None else Samples(data, job.graph, job.outputs, images)
+    check_all_used(options, has_samples=data is not None)
+    samples = samples_of(job, data, images, contents.main.inputs)
     outcome = job.outcome(options, samples)
     main = contents.main.rewritten(outcome.graph_def)
     others = (_quantize_without_samples(part, options) for part in contents.parts[1:])
     return replace(contents, parts=[main, *others]), Record(outcome, job.outputs, samples)
+
+
+def samples_of(
+    job: Job, data: Source | None, images: ImageOptions, order: Sequence[str] = ()
+) -> Samples | None:
+    if data is None and images.changes_pixels:
+        raise InputError(
+            "--image_mean, --image_scale and --image_bgr are for samples: give --calibration_data"
+        )
+    return None if data is None else Samples(data, job.graph, job.outputs, images, order)
+
+
+def check_all_used(options: Options, has_samples: bool) -> None:
+    if has_samples and options.fallback_range:
+        raise InputError(
+            "--quantized_fallback_min gives ranges in place of --calibration_data: leave out one"
+        )
+    if not has_samples and options.effort != Options.effort:
+        raise InputError("--effort needs samples: give --calibration_data")
+    if not options.regions and (options.portable or options.mode != "eightbit"):
+        raise InputError("--regions=false needs --mode=eightbit, without --portable")
+    if not options.strip_redundant_quantization and options.mode != "eightbit":
+        # The original took it in every mode.
+        _LOG.warning("strip_redundant_quantization has no effect outside the mode eightbit")
 
 
 def job_of(part: Part, may_be_8_bit: bool = False) -> Job:

@@ -8,6 +8,9 @@ from pathlib import Path
 from graphpress import formats, native_files
 from graphpress.children import tied
 from graphpress.cli.command import load_tensorflow, reporting_errors
+from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
+from graphpress.output_files import check_writable
 from graphpress.scratch import scratch_folder
 
 _DEVICE_FLAGS = {"--device", "--device_abi", "--device_binary"}
@@ -25,6 +28,11 @@ def run() -> None:
             from graphpress.device.benchmark import benchmark_on_device
 
             return benchmark_on_device(sys.argv[1:], load_tensorflow)
+        if flags and len({word for word in sys.argv if word.startswith("--graph=")}) > 1:
+            raise InputError("several --graph flags need --device: on a host, time one at a time")
+        if flags.get("--output_json"):  # The binary sees only a frozen copy of a whole model.
+            InputFiles().plus(flags.get("--graph")).check_spared(Path(flags["--output_json"]))
+            check_writable(Path(flags["--output_json"]))
         command = [str(native_files.find("benchmark_model")), *sys.argv[1:]]
         if flags.get("--graph") and formats.is_whole_model(graph):
             sys.exit(_run_on_whole_model(command, graph))

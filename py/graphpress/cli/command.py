@@ -11,28 +11,19 @@ import logging
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
 from absl import flags
 
+from graphpress.cpus import default_thread_count
 from graphpress.errors import Error, InputError, nearest
 from graphpress.interruptions import exiting_on_signals
 from graphpress.quiet import silenced_stderr
 
 FAILURE = 255  # As in the original tools.
-
-
-class _LooseBool(flags.BooleanFlag):
-    """As argparse tools had it: "true" in any case is true, and all else is false."""
-
-    def parse(self, argument: str | bool) -> None:
-        super().parse(str(argument).lower() == "true")
-
-
-def define_loose_bool(name: str, default: bool, help: str, values: flags.FlagValues) -> None:
-    flags.DEFINE_flag(_LooseBool(name, default, help), values)
+_BOOL_WORDS = ("true", "false", "t", "f", "1", "0")  # Those that absl takes, in any case.
 
 
 def run_command(
@@ -99,11 +90,30 @@ def _join_bool_values(words: list[str], values: flags.FlagValues) -> list[str]:
     joined = words[:1]
     for word in words[1:]:
         name = joined[-1].removeprefix("--")
-        if name in values and name != joined[-1] and values[name].boolean and word[:1] != "-":
+        is_bool = name in values and name != joined[-1] and values[name].boolean
+        if is_bool and word.lower() in _BOOL_WORDS:
             joined[-1] += f"={word}"
         else:
             joined.append(word)
     return joined
+
+
+def is_set(values: flags.FlagValues, name: str) -> bool:
+    return values[name].value != values[name].default
+
+
+def refuse_unused(values: flags.FlagValues, names: Iterable[str], need: str) -> None:
+    """For flags that would have no effect."""
+    for name in names:
+        if is_set(values, name):
+            raise InputError(f"--{name} {need}")
+
+
+def warn_unused(values: flags.FlagValues, names: Iterable[str], reason: str) -> None:
+    """For such flags that the original tools took, so that their scripts still run."""
+    for name in names:
+        if is_set(values, name):
+            logging.getLogger("graphpress").warning(f"--{name} has no effect {reason}")
 
 
 def fail(message: str) -> NoReturn:
@@ -138,6 +148,7 @@ def load_tensorflow(fastest_float: bool = False) -> None:
     if fastest_float:  # oneDNN is off by default on some CPUs.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(default_thread_count()))
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Only that one gives a GraphDef.
     # TensorFlow would import Keras too: seconds that few commands have a use for.
     sys.modules.setdefault("keras", None)  # type: ignore[arg-type]

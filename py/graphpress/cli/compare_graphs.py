@@ -24,7 +24,7 @@ def _compare_values(actual: Path, expected: Path, data: Path) -> None:
 
     from graphpress.measure.file_comparison import compare_files
 
-    options = data_flags.image_options(FLAGS, "data")
+    options = data_flags.image_options(FLAGS)
     print(compare_files(actual, expected, data, FLAGS.output_node_names, options))
 
 

@@ -4,6 +4,8 @@ example: compile_graph --graph=frozen.pb --cpp_class=app::Network --output_prefi
          g++ main.cc @network.flags -o main
 """
 
+from pathlib import Path
+
 from absl import flags
 
 from graphpress.aot import files
@@ -32,12 +34,25 @@ flags.DEFINE_enum(
 )
 
 
+def _check_earlier_files(prefix: Path) -> None:
+    """The user named only a prefix, and may have a header or an object file of that name."""
+    header = Path(f"{prefix}.h")
+    if not header.exists() or b"XlaCompiledCpuFunction" not in header.read_bytes():
+        for path in (header, Path(f"{prefix}.o")):
+            if path.exists():
+                raise InputError(
+                    f"{path} is not from compile_graph, and would be lost: "
+                    "choose another --output_prefix"
+                )
+
+
 def _main() -> None:
     source, prefix = required_path(FLAGS, "graph"), required_path(FLAGS, "output_prefix")
     if not FLAGS.cpp_class:
         raise InputError("--cpp_class is required: see --help")
     options = Options(FLAGS.cpp_class, parse_shapes(FLAGS.input_shapes), FLAGS.target_cpu)
     files.check_prefix(FLAGS.output_prefix)
+    _check_earlier_files(prefix)
     load_tensorflow()
 
     from graphpress.aot.compiler import check_tensorflow, compile_with_xla

@@ -7,13 +7,15 @@ from absl import flags
 
 from graphpress.cli import model_flags
 from graphpress.cli.command import (
-    define_loose_bool,
     load_tensorflow,
     optional_path,
+    refuse_unused,
     required_path,
     run_command,
 )
 from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
+from graphpress.output_files import check_writable, write_files
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("graph", "", model_flags.ANY_FORM, FLAGS)
@@ -22,7 +24,7 @@ flags.DEFINE_string("dot_output", "", "Where to write the DOT text.", FLAGS)
 flags.DEFINE_string("picture", "", "Where to write a picture: a .svg or .png file.", FLAGS)
 flags.DEFINE_integer("max_boxes", 80, "It collapses scopes and chains to fit.", flag_values=FLAGS)
 flags.DEFINE_string("scope", "", "It shows only the nodes whose names start so.", FLAGS)
-define_loose_bool("input_binary", True, "Ignored: both forms are read.", FLAGS)
+flags.DEFINE_bool("input_binary", True, "Ignored: both forms are read.", FLAGS)
 
 
 def _main() -> None:
@@ -34,14 +36,16 @@ def _main() -> None:
         raise InputError(f"--picture={picture_path} must end in .svg or .png")
     if text_path and text_path.suffix.lower() in (".svg", ".png"):
         raise InputError(f"--dot_output writes DOT text: use --picture={text_path}")
+    if not picture_path:
+        refuse_unused(FLAGS, ["max_boxes", "scope"], "is for a picture: give --picture")
+    for path in filter(None, (text_path, picture_path)):
+        InputFiles().plus(source).check_spared(path)
+        check_writable(path)
     load_tensorflow()
 
     from graphpress.api import Model
     from graphpress.describe import dot
-    from graphpress.output_files import check_writable, write_files
 
-    for path in filter(None, (text_path, picture_path)):
-        check_writable(path)
     model = Model(model_flags.read_contents(FLAGS, source, only_to_describe=True))
     contents = {text_path: [dot.as_dot(model.graph_def).encode()]} if text_path else {}
     if picture_path:

@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from graphpress import formats
+from graphpress.cli.command import refuse_unused
 from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
+from graphpress.output_files import check_replaceable, check_writable
 
 if TYPE_CHECKING:
     from graphpress.api import Model
@@ -38,6 +42,8 @@ def read_contents(
     """`required` is the outputs' flag, if a model without a signature needs that."""
     from graphpress.models.reading import Choice, read_model, split_names
 
+    if isinstance(source, Path) and source.exists() and not formats.is_saved_model(source):
+        refuse_unused(values, ["saved_model_tags"], f"is for a SavedModel, and {source} is none")
     ends, tags = (split_names(inputs), split_names(outputs)), split_names(values.saved_model_tags)
     signature = values.signature or None
     choice = Choice(*ends, signature, tags, writes_saved_model(values), only_to_describe)
@@ -56,18 +62,18 @@ def read(
 ) -> "Model":
     from graphpress.api import Model
 
-    return Model(read_contents(values, source, inputs, outputs, required))
+    return Model(read_contents(values, source, inputs, outputs, required), InputFiles.of(source))
 
 
-def check_target(values: flags.FlagValues, path: Path, text_flag: str = "") -> None:
+def check_target(
+    values: flags.FlagValues, path: Path, inputs: InputFiles, text_flag: str = ""
+) -> None:
     """Before the work. `text_flag` is the flag that asks for the text form, if it was given."""
-    from graphpress.models.saved_model import check_saved_model_writable
-    from graphpress.output_files import check_writable
-
+    inputs.check_spared(path)
     if writes_saved_model(values):
         if text_flag:
             raise InputError(f"{text_flag} is for a GraphDef: leave out it or --output_format")
-        return check_saved_model_writable(path)
+        return check_replaceable(path)
     if path.is_dir():
         raise InputError(
             f"{path} is not a file: give the name of the file to write, or "

@@ -7,8 +7,9 @@ example: optimize_for_inference --input=frozen.pb --output=optimized.pb \\
 from absl import flags
 
 from graphpress.cli import model_flags, verify_flags
-from graphpress.cli.command import define_loose_bool, load_tensorflow, required_path, run_command
+from graphpress.cli.command import load_tensorflow, required_path, run_command
 from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("input", "", model_flags.ANY_FORM, FLAGS)
@@ -16,11 +17,11 @@ flags.DEFINE_string("output", "", "Where to write the result.", FLAGS)
 model_flags.define(FLAGS, writes=True)
 flags.DEFINE_string("input_names", "", "The nodes that are fed, with commas.", FLAGS)
 flags.DEFINE_string("output_names", "", "The nodes that are fetched, with commas.", FLAGS)
-define_loose_bool("frozen_graph", True, "false writes the text form.", FLAGS)
+flags.DEFINE_bool("frozen_graph", True, "false writes the text form.", FLAGS)
 flags.DEFINE_string(
     "placeholder_type_enum", "1", "The DataType of inputs whose type is unknown.", FLAGS
 )
-define_loose_bool("toco_compatible", False, "Fuse no resize or pad into a convolution.", FLAGS)
+flags.DEFINE_bool("toco_compatible", False, "Fuse no resize or pad into a convolution.", FLAGS)
 flags.DEFINE_list("placeholder_to_const_names", [], "Pins, such as training=false,keep=1.", FLAGS)
 verify_flags.define(FLAGS)
 
@@ -35,7 +36,8 @@ def _main() -> None:
         ) from None
     load_tensorflow()
 
-    model_flags.check_target(FLAGS, target, "" if FLAGS.frozen_graph else "--frozen_graph=false")
+    text_flag = "" if FLAGS.frozen_graph else "--frozen_graph=false"
+    model_flags.check_target(FLAGS, target, InputFiles().plus(FLAGS.verify_data), text_flag)
     checking = verify_flags.read(FLAGS)
     model = model_flags.read(FLAGS, source, FLAGS.input_names, FLAGS.output_names, "--output_names")
     model = model.optimize(

@@ -9,8 +9,16 @@ import ctypes
 from absl import flags
 
 from graphpress.cli import data_flags, model_flags
-from graphpress.cli.command import load_tensorflow, optional_path, required_path, run_command
+from graphpress.cli.command import (
+    load_tensorflow,
+    optional_path,
+    refuse_unused,
+    required_path,
+    run_command,
+    warn_unused,
+)
 from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
 from graphpress.output_files import check_writable, real_path
 from graphpress.quantize.options import Options
 
@@ -70,6 +78,10 @@ def _options() -> Options:
     fallback = FLAGS.quantized_fallback_min, FLAGS.quantized_fallback_max
     if fallback.count(None) == 1:
         raise InputError("give both --quantized_fallback_min and --quantized_fallback_max")
+    bounds = ["quantized_input_min", "quantized_input_max"]
+    if not FLAGS.quantized_input:
+        refuse_unused(FLAGS, bounds, "needs --quantized_input")
+    warn_unused(FLAGS, ["print_nodes", "test_input_dims"], "here, as in the original tool")
     input_range = FLAGS.quantized_input_min, FLAGS.quantized_input_max
     return Options(
         FLAGS.mode,
@@ -109,12 +121,14 @@ def _main() -> None:
     extras = [path for path in (plan, report) if path]
     if len(set(map(real_path, extras)) - {real_path(source), real_path(target)}) < len(extras):
         raise InputError("--save_plan and --report need files of their own: give other names")
+    inputs = InputFiles().plus(source, FLAGS.calibration_data, FLAGS.labels, FLAGS.plan)
+    model_flags.check_target(FLAGS, target, inputs)
+    for path in extras:
+        inputs.check_spared(path)
+        check_writable(path)
     _keep_freed_memory()
     load_tensorflow()
 
-    model_flags.check_target(FLAGS, target)
-    for path in extras:
-        check_writable(path)
     images = data_flags.image_options(FLAGS)
     model = model_flags.read(FLAGS, source, (), FLAGS.output_node_names, "--output_node_names")
     model = model.quantize(

@@ -9,6 +9,7 @@ from absl import flags
 from graphpress.cli import model_flags, verify_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
 from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
 from graphpress.transform import grammar, table
 
 FLAGS = flags.FlagValues()
@@ -30,10 +31,15 @@ def _main() -> None:
     source, target = required_path(FLAGS, "in_graph"), required_path(FLAGS, "out_graph")
     if not FLAGS.transforms:
         raise InputError("--transforms is required: --list_transforms shows them")
-    grammar.parse(FLAGS.transforms)  # A typo is refused before TensorFlow starts.
+    steps = grammar.parse(FLAGS.transforms)  # A typo is refused before TensorFlow starts.
     load_tensorflow()
 
-    model_flags.check_target(FLAGS, target, "--output_as_text" if FLAGS.output_as_text else "")
+    from graphpress.api.parts import files_of_steps
+
+    inputs = files_of_steps(InputFiles.of(source), steps).plus(FLAGS.verify_data)
+    model_flags.check_target(
+        FLAGS, target, inputs, "--output_as_text" if FLAGS.output_as_text else ""
+    )
     checking = verify_flags.read(FLAGS)
     model = model_flags.read(FLAGS, source, FLAGS.inputs, FLAGS.outputs)
     model = model.transform(FLAGS.transforms, verify=checking.enabled, verify_data=checking.data)

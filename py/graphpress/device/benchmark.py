@@ -14,6 +14,7 @@ from graphpress.device.runner import Runner
 from graphpress.device.selection import choose_device
 from graphpress.device.table import side_by_side
 from graphpress.errors import InputError
+from graphpress.input_files import InputFiles
 from graphpress.output_files import check_writable, write_files
 from graphpress.scratch import scratch_folder
 
@@ -23,7 +24,9 @@ _ENTRY_PREFIX = "entry-"
 def benchmark_on_device(words: list[str], load_tensorflow: Callable[[], None]) -> None:
     """`load_tensorflow` takes seconds, and is called only for a file that is no binary graph."""
     request = parse_request(words)
+    inputs = InputFiles().plus(*request.graphs, request.device_binary)
     if request.output_json:
+        inputs.check_spared(Path(request.output_json))
         check_writable(Path(request.output_json))
     if request.writes_entries:
         check_writable(Path(request.output_prefix + request.benchmark_name.replace("/", "__")))
@@ -33,6 +36,7 @@ def benchmark_on_device(words: list[str], load_tensorflow: Callable[[], None]) -
             for index, name in enumerate(request.graphs)
         ]
         files, table = _benchmark(request, graphs, scratch / "results")
+    inputs.check_spared(*files)
     write_files({path: [contents] for path, contents in files.items()})
     print(table, end="")
 

@@ -50,14 +50,13 @@ class StoredArray:
             return self._read(file, self.shape)
 
     def batches(self, size: int) -> Iterator[np.ndarray]:
-        """Yields `size` rows at a time. Rows that do not fill a batch are left out."""
-        count = self.shape[0] // size
+        """Yields `size` rows at a time, and then the rest."""
         if self._is_fortran:  # A row is spread over the whole file.
-            yield from np.split(self.whole()[: count * size], count)
+            yield from HeldArray(self.whole()).batches(size)
             return
         with self._open() as file:
-            for _ in range(count):
-                yield self._read(file, (size, *self.shape[1:]))
+            for start in range(0, self.shape[0], size):
+                yield self._read(file, (min(size, self.shape[0] - start), *self.shape[1:]))
 
 
 class HeldArray:
@@ -70,8 +69,13 @@ class HeldArray:
         return self._array
 
     def batches(self, size: int) -> Iterator[np.ndarray]:
-        for end in range(size, self.shape[0] + 1, size):
-            yield self._array[end - size : end]
+        for start in range(0, self.shape[0], size):
+            yield self._array[start : start + size]
+
+
+def filled(rows: np.ndarray, size: int) -> np.ndarray:
+    """Repeats the rows to fill a batch. Zeros would be unlike any sample."""
+    return rows if len(rows) == size else rows[np.arange(size) % len(rows)]
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphpress.errors import InputError
 from graphpress.graph.session import Feeds
+from graphpress.quantize.arrays import filled
 from graphpress.quantize.inputs import GraphInputs, Stream, Where, fits, spelled
 
 Item = tuple[Where, Feeds]
@@ -18,7 +19,9 @@ class Batcher:
 
     def __init__(self, inputs: GraphInputs, one_sample_each: bool = False) -> None:
         self.names: list[str] = []
+        self.filler = 0
         self._inputs = inputs
+        self._batch_sizes: dict[str, int] = {}
         self._waiting: dict[str, list[np.ndarray]] = defaultdict(list)  # For a fixed batch size.
         # An input such as [?, ?, 3] may be a batch of sequences or a lone image. If each output
         # has one row whatever the input, the graph adds the batch axis itself.
@@ -26,20 +29,32 @@ class Batcher:
         self._is_unbatched = one_sample_each or {shape[0] for shape in shapes if shape} == {1}
 
     def calls(self, items: Iterable[Item]) -> Iterator[Feeds]:
-        """Samples that do not fill the last batch are left out."""
+        """Samples that do not fill the last batch are repeated until they do."""
         count = 0
         where: Where = ""
+        item: Feeds = {}
         for where, item in items:
             self._check_names(where, list(item))
             for feeds in self._calls_of(where, item):
                 count += 1
                 yield feeds
-        for name, rows in self._waiting.items():
-            if rows and not count:
+        if any(self._waiting.values()):
+            yield self._last_call(where, item, is_only=not count)
+
+    def _last_call(self, where: Where, item: Feeds, is_only: bool) -> Feeds:
+        """Scalars come from the last item."""
+        rest = {name: np.stack(rows) for name, rows in self._waiting.items() if rows}
+        is_even = len({len(self._waiting[name]) for name in item if item[name].shape}) <= 1
+        batches = dict(item)
+        for name, rows in rest.items():
+            size = self._batch_sizes[name]
+            if not is_even or (is_only and not self._inputs.has_batches_of(size)):
                 raise InputError(
                     f"{where} is the last, and leaves {len(rows)} samples for {name!r}, which "
-                    f"takes {spelled(self._inputs.shape(name))}: give at least one full batch"
+                    f"takes {spelled(self._inputs.shape(name))}: give full batches"
                 )
+            batches[name], self.filler = filled(rows, size), size - len(rows)
+        return batches
 
     def _check_names(self, where: Where, names: list[str]) -> None:
         if not self.names:
@@ -84,6 +99,7 @@ class Batcher:
                 f"{spelled(shape)}: give that shape, with or without the batch axis"
             )
         size, waiting, batches = shape[0] or 1, self._waiting[name], []
+        self._batch_sizes[name] = size
         for index in range(len(rows)):
             if waiting and waiting[0].shape != rows.shape[1:]:
                 raise InputError(
@@ -105,4 +121,4 @@ def file_stream(items: Callable[[], Iterable[Item]], inputs: GraphInputs) -> Str
     def read(wanted: Iterable[bool]) -> Iterator[Feeds]:
         return itertools.compress(Batcher(inputs, one_sample_each=True).calls(items()), wanted)
 
-    return Stream(first.names, count, read)
+    return Stream(first.names, count, read, filler=first.filler)

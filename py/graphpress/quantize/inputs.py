@@ -1,8 +1,9 @@
 """What a graph asks of its calibration data: which inputs, of what type and shape."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -11,10 +12,10 @@ from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, INPUT_KEY, Shape, attribute, tensor_name
 from graphpress.graph.session import Feeds, tensor_specs
-from graphpress.quantize.images import ImageOptions, read_image
 
 Where = Path | str  # What a message calls the data, or a part of it.
 
+_Value = TypeVar("_Value")
 _INPUT_RANKS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "MatMul": 2}
 
 
@@ -25,15 +26,19 @@ class Stream:
     inputs: list[str]
     count: int
     read: Callable[[Iterable[bool]], Iterator[Feeds]]
+    is_scaled: bool = False  # It decodes images, and has applied the image options.
+    filler: int = 0  # How many rows of the last call are repeats, which fill a fixed batch.
 
 
 class GraphInputs:
-    def __init__(self, graph: Graph, outputs: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, outputs: Sequence[str], order: Sequence[str] = ()) -> None:
+        """`order` is that of a signature's inputs, which data without names follows."""
         self.graph, self.outputs = graph, outputs
         self.specs = tensor_specs(graph)
         self.readers = graph.readers()
         needed = graph.ancestors(outputs)
         self.placeholders = [node.name for node in graph.placeholders() if node.name in needed]
+        self.placeholders.sort(key=lambda name: [*order, name].index(name))
         feedable = (node for node in graph.nodes.values() if node.op in FEEDABLE)
         self._by_key = {attribute(node, INPUT_KEY): node.name for node in feedable}
 
@@ -41,6 +46,15 @@ class GraphInputs:
         """The tensor that data means by a key, which may be the one of a signature."""
         name = tensor_name(str(key))
         return name if name in self.placeholders else self._by_key.get(name, name)
+
+    def by_name(self, keyed: Mapping[Any, _Value]) -> dict[str, _Value]:
+        """`numpy.savez(path, x, y)` gives them in order. The only array feeds the only input."""
+        named = {self.named(key): value for key, value in keyed.items()}
+        is_unknown = not named.keys() & self.specs.keys()
+        is_in_order = list(named) == [f"arr_{index}" for index in range(len(self.placeholders))]
+        if is_unknown and (is_in_order or len(named) == len(self.placeholders) == 1):
+            return dict(zip(self.placeholders, named.values(), strict=True))
+        return named
 
     def is_string(self, name: str) -> bool:
         return self.specs[name].dtype == tf.string
@@ -100,27 +114,10 @@ class GraphInputs:
         self.check_type(where, name, array.dtype)
         return array
 
-    def image_reader(
-        self, name: str, options: ImageOptions
-    ) -> Callable[[Path | bytes], np.ndarray] | None:
-        """Makes an image into one call's value. None if the input's shape is not an image's."""
-        shape = self.specs[name].shape
-        shape = (None,) * 4 if shape is None else shape
-        # Where the input's shape does not give the channels, the first filter may.
-        filters = [node.input[1] for node in self.readers[name] if node.op == "Conv2D"]
-        filter = self.specs[filters[-1]].shape if filters else None
-        channels = (shape[-1] or (filter and filter[2]) or 3) if len(shape) in (3, 4) else 0
-        if channels not in (1, 3, 4):
-            return None
-        options.check(channels)
-        size = (shape[-3], shape[-2], channels)
-        batch = [shape[0] or 1] if len(shape) == 4 else []
-
-        def read(file: Path | bytes) -> np.ndarray:
-            image = read_image(file, *size, options)
-            return np.broadcast_to(image, (*batch, *image.shape))
-
-        return read
+    def has_batches_of(self, size: int) -> bool:
+        """Whether an input's first size, which is fixed, may be a batch's: an output has it too."""
+        shapes = (self.specs[name].shape for name in self.outputs if name in self.specs)
+        return any(shape is None or shape[:1] in ((size,), (None,)) for shape in shapes)
 
 
 def fits(actual: tuple[int, ...], declared: Shape) -> bool:

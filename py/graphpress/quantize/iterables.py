@@ -21,7 +21,7 @@ def iterable_stream(where: str, source: Any, inputs: GraphInputs) -> Stream:
     batcher, spool = Batcher(inputs), Spool()
     for feeds in batcher.calls(_items(where, source, inputs)):
         spool.append(feeds)
-    return Stream(batcher.names, spool.count, spool.read)
+    return Stream(batcher.names, spool.count, spool.read, filler=batcher.filler)
 
 
 def _items(where: str, source: Any, inputs: GraphInputs) -> Iterator[Item]:
@@ -81,7 +81,7 @@ def _by_name(where: str, element: Any, inputs: GraphInputs) -> dict[str, Any]:
     if is_tuple and (len(names) == 1 or isinstance(element[0], Mapping | list | tuple)):
         element = element[0]
     if isinstance(element, Mapping):
-        return {inputs.named(key): value for key, value in element.items()}
+        return inputs.by_name(element)
     # For one input, a list that holds no arrays is the value itself, written out.
     if isinstance(element, list | tuple) and (
         len(names) != 1 or any(hasattr(each, "__array__") for each in element)

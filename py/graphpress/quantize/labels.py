@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from graphpress.errors import InputError
-from graphpress.quantize.arrays import StoredArray
+from graphpress.quantize.arrays import StoredArray, filled
 
 _CURE = "give a .npy file, or a text file with one integer a line"
 
 
-def read_labels(source: Path | np.ndarray, count: int) -> np.ndarray:
-    """Integer classes, with `count` samples along the first axis."""
+def read_labels(
+    source: Path | np.ndarray, count: int, batch: int = 1, filler: int = 0
+) -> np.ndarray:
+    """Integer classes, with `count` rows. The last `filler` repeat the rest of their batch."""
     name = name_of(source)
     if not isinstance(source, Path):
         labels = _from_array(source, name)
@@ -25,11 +27,13 @@ def read_labels(source: Path | np.ndarray, count: int) -> np.ndarray:
         labels = _from_array(StoredArray(source).whole(), name)
     else:
         labels = _from_text(source)
-    if len(labels) != count:
+    if len(labels) != count - filler:
         raise InputError(
-            f"{name} has {len(labels)} labels for {count} samples: "
+            f"{name} has {len(labels)} labels for {count - filler} samples: "
             "give one for each sample, in the same order"
         )
+    if filler:
+        labels = np.concatenate([labels[: count - batch], filled(labels[count - batch :], batch)])
     return labels.astype(np.int64)
 
 

@@ -5,7 +5,8 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ from tensorflow.python.util import deprecation
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.quantize.batching import Item, file_stream
-from graphpress.quantize.images import ImageOptions
+from graphpress.quantize.image_inputs import ImageInput
+from graphpress.quantize.images import ImageOptions, is_image
 from graphpress.quantize.inputs import GraphInputs, Stream, spelled
 
 _SHARD = r"-\d+-of-\d+"
@@ -33,12 +35,12 @@ def is_record_file(path: Path) -> bool:
     return bool(_NAME.fullmatch(path.name.lower()))
 
 
-def record_stream(files: Sequence[Path], inputs: GraphInputs, options: ImageOptions) -> Stream:
-    decoder = _Decoder(inputs, options)
+def record_stream(
+    files: Sequence[Path], inputs: GraphInputs, options: ImageOptions | None
+) -> Stream:
+    decoder = _Decoder(files[0], inputs, options)
     stream = file_stream(lambda: (decoder.item(*each) for each in _records(files)), inputs)
-    if stream.count and not decoder.has_read_images:
-        options.refuse_for(files[0])
-    return stream
+    return replace(stream, is_scaled=bool(decoder.image_readers))
 
 
 def _records(files: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
@@ -64,9 +66,9 @@ def _records(files: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
 
 
 class _Decoder:
-    def __init__(self, inputs: GraphInputs, options: ImageOptions) -> None:
-        self.has_read_images = False
-        self._inputs, self._options = inputs, options
+    def __init__(self, path: Path, inputs: GraphInputs, options: ImageOptions | None) -> None:
+        self.image_readers: dict[str, Callable[[bytes], np.ndarray]] = {}
+        self._path, self._inputs, self._options = path, inputs, options
         graph = inputs.graph
         parsers = [node for node in graph.nodes.values() if _parses_examples(graph, [node])]
         parsed = graph.ancestors(edge for node in parsers for edge in node.input)
@@ -149,12 +151,13 @@ class _Decoder:
                 return tf.make_ndarray(TensorProto.FromString(data))
             except (DecodeError, TypeError, ValueError, KeyError):
                 raise refusal from None
-        read_image = self._inputs.image_reader(name, self._options)
-        if read_image is None:
-            raise refusal
-        self.has_read_images = True
+        if name not in self.image_readers:
+            image_input = ImageInput(self._inputs, name)
+            if not image_input.layout or not is_image(data):
+                raise refusal
+            self.image_readers[name] = image_input.reader(self._path, self._options)
         try:
-            return read_image(data)
+            return self.image_readers[name](data)
         except InputError:
             raise refusal from None
 

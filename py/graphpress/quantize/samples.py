@@ -18,6 +18,7 @@ from graphpress.quantize.folders import folder_stream
 from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.inputs import GraphInputs, Stream, Where
 from graphpress.quantize.iterables import iterable_stream
+from graphpress.quantize.pixel_arrays import PixelArrays
 from graphpress.quantize.records import is_record_file, record_stream
 from graphpress.quantize.stacks import held_arrays, stack_stream, stored_arrays
 
@@ -33,17 +34,27 @@ class Samples:
         graph: Graph,
         outputs: Sequence[str],
         image_options: ImageOptions | None = None,
+        order: Sequence[str] = (),
     ) -> None:
-        inputs = GraphInputs(graph, outputs)
+        """Give `image_options` wherever the user could have. `order` is of a signature's inputs."""
+        inputs = GraphInputs(graph, outputs, order)
         self._specs = inputs.specs
-        self.path, self._stream = _open(source, inputs, image_options or ImageOptions())
+        self.path, self._stream = _open(source, inputs, image_options)
         if not self._stream.count:
             raise InputError(f"{self.path} holds no samples: add some inputs like the real ones")
+        self._pixels = None
+        if image_options and image_options.changes_pixels and not self._stream.is_scaled:
+            self._pixels = PixelArrays(self.path, inputs, self.inputs, image_options)
         self._wanted = np.broadcast_to(True, self._stream.count)
 
     @property
     def inputs(self) -> list[str]:
         return list(self._stream.inputs)
+
+    @property
+    def filler(self) -> int:
+        """How many rows of the last call are repeats, which fill a fixed batch."""
+        return self._stream.filler if self._wanted[-1] else 0
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._wanted))
@@ -52,6 +63,7 @@ class Samples:
         # Messages count samples as the source does, also in a subset.
         indices = itertools.compress(itertools.count(), self._wanted)
         for index, feeds in zip(indices, self._stream.read(self._wanted), strict=False):
+            feeds = self._pixels.scaled(feeds) if self._pixels else feeds
             yield {name: self._converted(name, value, index) for name, value in feeds.items()}
 
     def subset(self, keep: Callable[[int], bool]) -> "Samples":
@@ -80,7 +92,12 @@ class Samples:
         if dtype == tf.string:
             return value
         with np.errstate(all="ignore"):
-            value = value.astype(dtype.as_numpy_dtype, copy=False)
+            given, value = value, value.astype(dtype.as_numpy_dtype, copy=False)
+        if (dtype.is_integer or dtype.is_bool) and not np.array_equal(given, value):
+            raise InputError(
+                f"{self.path} gives {given[given != value][0]:g} in sample {index} of {name!r}, "
+                f"which {dtype.name} cannot hold: give the values that the graph takes"
+            )
         if dtype.is_floating and not np.isfinite(value).all():
             raise InputError(
                 f"{self.path} holds NaN or infinity in sample {index} of {name!r}: "
@@ -89,7 +106,9 @@ class Samples:
         return value
 
 
-def _open(source: object, inputs: GraphInputs, options: ImageOptions) -> tuple[Where, Stream]:
+def _open(
+    source: object, inputs: GraphInputs, options: ImageOptions | None
+) -> tuple[Where, Stream]:
     if callable(source) and not isinstance(source, Iterable):
         source = source()
     if isinstance(source, str | os.PathLike):
@@ -102,7 +121,7 @@ def _open(source: object, inputs: GraphInputs, options: ImageOptions) -> tuple[W
     return where, iterable_stream(where, source, inputs)
 
 
-def _open_path(path: Path, inputs: GraphInputs, options: ImageOptions) -> Stream:
+def _open_path(path: Path, inputs: GraphInputs, options: ImageOptions | None) -> Stream:
     if not path.exists():
         raise InputError(f"{path} does not exist: give a .npz, .npy or TFRecord file, or a folder")
     if path.is_dir():

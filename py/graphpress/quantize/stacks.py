@@ -1,6 +1,7 @@
 """Calibration data as one array for each input, with the samples along the first axis."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from graphpress.errors import InputError
 from graphpress.graph.session import Feeds
-from graphpress.quantize.arrays import HeldArray, StoredArray, archive_arrays
+from graphpress.quantize.arrays import HeldArray, StoredArray, archive_arrays, filled
 from graphpress.quantize.inputs import GraphInputs, Stream, Where, fits, spelled
 
 Stack = StoredArray | HeldArray
@@ -20,13 +21,14 @@ class _Column(NamedTuple):
 
     length: int | None  # None: the same value for every call.
     values: Callable[[], Iterable[np.ndarray]]
+    filler: int = 0
 
 
 def stored_arrays(path: Path, inputs: GraphInputs) -> dict[str, StoredArray]:
     """The arrays of a .npz or .npy file, by input name."""
     if path.suffix.lower() != ".npz":
         return {inputs.sole(path): StoredArray(path)}
-    arrays = {inputs.named(key): array for key, array in archive_arrays(path).items()}
+    arrays = inputs.by_name(archive_arrays(path))
     inputs.check_names(path, list(arrays))
     return arrays
 
@@ -34,7 +36,7 @@ def stored_arrays(path: Path, inputs: GraphInputs) -> dict[str, StoredArray]:
 def held_arrays(where: str, source: object, inputs: GraphInputs) -> dict[str, HeldArray]:
     """A dict of arrays, or a lone array, by input name."""
     if isinstance(source, Mapping):
-        values = {inputs.named(key): value for key, value in source.items()}
+        values = inputs.by_name(source)
         inputs.check_names(where, list(values))
     else:
         values = {inputs.sole(where, "give a dict keyed by input name"): source}
@@ -44,15 +46,17 @@ def held_arrays(where: str, source: object, inputs: GraphInputs) -> dict[str, He
 def stack_stream(where: Where, stacks: Mapping[str, Stack], inputs: GraphInputs) -> Stream:
     columns = {name: _column(where, name, stack, inputs) for name, stack in stacks.items()}
     counts = {name: each.length for name, each in columns.items() if each.length is not None}
-    if len(set(counts.values())) > 1:
-        raise InputError(f"{where} must have as many samples for each input, but has {counts}")
+    fillers = {columns[name].filler for name in counts}
+    if len(set(counts.values())) > 1 or len(fillers) > 1:
+        sizes = {name: stacks[name].shape[0] for name in counts}
+        raise InputError(f"{where} must have as many samples for each input, but has {sizes}")
 
     def read(wanted: Iterable[bool]) -> Iterator[Feeds]:
         streams = [column.values() for column in columns.values()]
         for values in itertools.compress(zip(*streams, strict=False), wanted):
             yield dict(zip(columns, values, strict=True))
 
-    return Stream(list(columns), next(iter(counts.values()), 1), read)
+    return Stream(list(columns), next(iter(counts.values()), 1), read, filler=sum(fillers))
 
 
 def _column(where: Where, name: str, array: Stack, inputs: GraphInputs) -> _Column:
@@ -66,8 +70,12 @@ def _column(where: Where, name: str, array: Stack, inputs: GraphInputs) -> _Colu
         return _Column(array.shape[0], lambda: (rows[0, ...] for rows in array.batches(1)))
     if shape is None or (array.shape and shape and fits(array.shape[1:], shape[1:])):
         batch = (shape[0] if shape else None) or 1
-        if array.shape[0] >= batch or not array.shape[0]:
-            return _Column(array.shape[0] // batch, lambda: array.batches(batch))
+        if not 0 < array.shape[0] < batch or inputs.has_batches_of(batch):
+            return _Column(
+                math.ceil(array.shape[0] / batch),
+                lambda: (filled(rows, batch) for rows in array.batches(batch)),
+                -array.shape[0] % batch,
+            )
     raise InputError(
         f"{where} has shape {list(array.shape)} for {name!r}, which takes {spelled(shape)}: "
         "stack inputs of that shape along the first axis"
