@@ -111,7 +111,7 @@ def _weighted(
 def quantize(x: Any, quantization: Any = None) -> Quantized:
     """Rounds floats to codes. Without a quantization, finds the one that spans `x`."""
     if quantization is None:
-        quantization = raw.Int8FindQuantization(input=x)
+        quantization = _shaped(raw.Int8FindQuantization(input=x), [2])
     quantization = tf.convert_to_tensor(quantization, tf.float32)
     codes = raw.Int8Quantize(input=x, output_quantization=quantization, multiplier=1, offset=0)
     return Quantized(codes, quantization)

@@ -38,7 +38,7 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
     (type.IsConstant(i) ? constants : others).push_back(&tensor);
   }
   const DenormalsAsZero mode;
-  const std::unique_ptr<Layer> layer = type.make({node, constants, kernels});
+  const std::unique_ptr<Layer> layer = type.Make({node, constants, kernels});
   Tensor output;
   const Step step = layer->Prepare(others, output, threads);
   output.data = blocks.emplace_back(output.Bytes(), ElementBytes(output.type)).data();

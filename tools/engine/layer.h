@@ -54,6 +54,7 @@ class Layer {
 
   // Checks the inputs, of which there is at least one, and sets the output's type and shape. The
   // tensors stay where they are for the life of the step, but have data only while it runs.
+  // A layer that rounds gives floats instead, if the output's type is float already.
   virtual Step Prepare(const Inputs& inputs, Tensor& output, int threads) const = 0;
 
   // For inputs that Prepare took: whether each index of the output's first axis comes from just
@@ -69,14 +70,27 @@ struct LayerSource {
   const Kernels& kernels;
 };
 
+// What a layer does with codes. Inputs are counted as Prepare gets them.
+enum class CodeUse {
+  kNone,
+  kReshapes,  // They stay as they are.
+  kMoves,     // They keep their quantization.
+  kWidens,    // They become floats.
+  kRounds,    // Each operand is followed by its quantization, and the output's is last.
+  kWeighted,  // The same, but the output's is third.
+  kJoins,     // All operands, then their quantizations, then the output's.
+};
+
 struct LayerType {
   const char* op;
-  std::unique_ptr<Layer> (*make)(const LayerSource& source);
-  // Inputs [first_constant, first_constant + constant_count) are read once, by `make`. Prepare
+  std::unique_ptr<Layer> (*construct)(const LayerSource& source);
+  // Inputs [first_constant, first_constant + constant_count) are read once, by `Make`. Prepare
   // gets the others.
   int first_constant;
   int constant_count;
+  CodeUse codes;
 
+  std::unique_ptr<Layer> Make(const LayerSource& source) const;
   bool IsConstant(int input) const {
     return input >= first_constant && input < first_constant + constant_count;
   }

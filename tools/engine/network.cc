@@ -36,7 +36,7 @@ class Loader {
       }
     }
     network_.operations.push_back(
-        {node.name, node.op, type.make({node, constants, kernels_}), inputs, NewTensor(node.name)});
+        {node.name, node.op, type.Make({node, constants, kernels_}), inputs, NewTensor(node.name)});
   }
 
   void AddFetch(const std::string& name) {

@@ -6,12 +6,21 @@
 
 #include "tools/engine/arena.h"
 #include "tools/engine/denormals.h"
+#include "tools/engine/layers/sample_ranges.h"
 
 namespace graphpress {
 namespace {
 
 // Kernels overread codes, which is safe only in our own memory.
 bool NeedsCopy(const Tensor& tensor) { return tensor.type == DataType::kUint8; }
+
+void AddOutliers(const Tensor& slice, int index, int slices, Tensor& whole) {
+  for (const auto& [part, quantization] : slice.outliers.by_part) {
+    whole.outliers.by_part[index * slice.outliers.parts + part] = quantization;
+    whole.outliers.parts = slices * slice.outliers.parts;
+    whole.outliers.cause = slice.outliers.cause;
+  }
+}
 
 }  // namespace
 
@@ -145,12 +154,14 @@ void Schedule::Run(const Call& call) {
     if (!NeedsCopy(fetch)) fetch.data = or_arena(call.allocate(i, fetch));
   }
   for (size_t i = 0; call.observe && i < runs_.size(); ++i) runs_[i].nanoseconds = 0;
+  for (int id : windows_) tensors_[id].outliers.by_part.clear();
   for (int slice = 0; slice < slicing_->slices; ++slice) {
     for (int id : windows_) {
       const size_t offset = slicing_->is_sliced[id] ? slice * slice_tensors_[id].Bytes() : 0;
       slice_tensors_[id].data = tensors_[id].As<uint8_t>() + offset;
     }
     RunSteps(0, slicing_->operations, call);
+    for (int id : windows_) AddOutliers(slice_tensors_[id], slice, slicing_->slices, tensors_[id]);
   }
   RunSteps(slicing_->operations, steps_.size(), call);
   for (size_t i = 0; call.observe && i < runs_.size(); ++i) {
@@ -159,6 +170,7 @@ void Schedule::Run(const Call& call) {
   for (size_t i = 0; i < network_.fetches.size(); ++i) {
     const Tensor& fetch = tensors_[network_.fetches[i]];
     if (!NeedsCopy(fetch)) continue;
+    RefuseOutliers(fetch);
     std::copy_n(fetch.As<uint8_t>(), fetch.Bytes(), static_cast<uint8_t*>(call.allocate(i, fetch)));
   }
 }

@@ -1,5 +1,7 @@
 #include "tools/engine/tensor.h"
 
+#include <cmath>
+
 #include "tools/engine/error.h"
 
 namespace graphpress {
@@ -76,6 +78,20 @@ std::string ToString(const Shape& shape) {
   std::string text;
   for (int64_t size : shape) text += (text.empty() ? "" : ",") + std::to_string(size);
   return "[" + text + "]";
+}
+
+Quantization Quantization::Read(const Tensor& tensor) {
+  const float scale = tensor.As<float>()[0], zero_point = tensor.As<float>()[1];
+  Require(scale > 0 && std::isnormal(scale) && zero_point >= 0 && zero_point <= 255 &&
+              zero_point == std::floor(zero_point),
+          "a quantization is a positive scale and a whole zero point from 0 to 255, not [", scale,
+          ", ", zero_point, "]");
+  return {scale, static_cast<int32_t>(zero_point)};
+}
+
+Quantization Quantization::Spanning(float low, float high) {
+  const float scale = std::max(high / 255 - low / 255, kSmallestScale);
+  return {scale, static_cast<int32_t>(std::min(std::nearbyint(0 - low / scale), 255.0f))};
 }
 
 }  // namespace graphpress

@@ -2,6 +2,7 @@
 #define GRAPHPRESS_TOOLS_ENGINE_TENSOR_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -30,17 +31,46 @@ std::string ToString(const Shape& shape);
 // Throws if a block of this size could not be indexed, as happens on a 32-bit CPU.
 size_t Addressable(uint64_t bytes);
 
+struct Tensor;
+
+// Keeps products of scales clear of denormals, which some CPUs flush to zero.
+constexpr float kSmallestScale = 1e-18f;
+
+// real value = scale * (code - zero_point). In a graph it is a float32 tensor of these two.
+struct Quantization {
+  float scale = 0;
+  int32_t zero_point = 0;
+
+  // Throws unless the scale is positive and normal, and the zero point is a code.
+  static Quantization Read(const Tensor& tensor);
+  static Quantization Spanning(float low, float high);  // A finite range that holds zero.
+
+  bool operator==(const Quantization& other) const {
+    return scale == other.scale && zero_point == other.zero_point;
+  }
+};
+
+// The samples of a tensor of codes that have a quantization of their own in this call, because an
+// input left its calibrated range. A scale of NaN marks one that came from NaN or infinity.
+struct Outliers {
+  int64_t parts = 0;  // The tensor is this many equal runs of codes, usually one for each sample.
+  std::map<int64_t, Quantization> by_part;
+  std::string cause;  // Names the input and its range, for a layer that cannot take outliers.
+};
+
 // Dense and row-major. It does not own its data.
 struct Tensor {
   DataType type = DataType::kUint8;
   Shape shape;
   void* data = nullptr;
+  Outliers outliers = {};
 
   template <typename T>
   T* As() const {
     return static_cast<T*>(data);
   }
   int64_t Size() const { return ElementCount(shape); }
+  int64_t Samples() const { return shape.size() < 2 ? 1 : shape[0]; }
   size_t Bytes() const { return Addressable(Size() * ElementBytes(type)); }
 };
 

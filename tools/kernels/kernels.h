@@ -22,7 +22,8 @@ constexpr int kOverreadBytes = 64;
 constexpr int kStepBytes = 4;
 
 // Where results go. Each is clamped to [low, high]; a code is then rounded to nearest even.
-// For codes, `low` is a whole number, and both bounds lie in [0, 255].
+// For codes, `low` is a whole number, both bounds lie in [0, 255], and NaN becomes `high`. A float
+// that is NaN stays NaN.
 struct Output {
   void* data;
   bool is_float;
@@ -254,8 +255,10 @@ struct Kernels {
   void (*activate)(const ActivationTask& task);
   // ((a + b) + (c + d)) + offset
   void (*blend)(const Corners& corners, float offset, int count, const Output& output);
-  // The smallest range that holds zero and every finite input.
+  // The smallest range that holds zero and every input. If one is not finite, `high` is NaN.
   Range (*find_range)(const float* input, int count);
+  // Whether lows[i] <= input[i] <= highs[i] for every i, which NaN never is.
+  bool (*all_within)(const float* input, const float* lows, const float* highs, int count);
   // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
   int64_t (*run_at_peak)(int rounds);
   FloatKernels floats;

@@ -32,11 +32,6 @@ void ShapeOfFirstInput(TF_ShapeInferenceContext* context, TF_Status* status) {
     TF_ShapeInferenceContextSetOutput(context, 0, shape.get(), status);
 }
 
-void QuantizationShape(TF_ShapeInferenceContext* context, TF_Status* status) {
-  const ShapeHandle shape(TF_ShapeInferenceContextVectorFromSize(context, 2), TF_DeleteShapeHandle);
-  TF_ShapeInferenceContextSetOutput(context, 0, shape.get(), status);
-}
-
 void Define(const char* name, const Specs& inputs, const char* output, const Specs& attributes,
             ShapeFunction shape_function = kUnknownShape) {
   TF_OpDefinitionBuilder* builder = TF_NewOpDefinitionBuilder(name);
@@ -54,6 +49,8 @@ bool DefineOps() {
   const Specs input = {"input: uint8", "input_quantization: float"};
   const Specs rescaled_input = input + Specs{"output_quantization: float"};
   const Specs out_type = {"out_type: {uint8, float} = DT_UINT8"};
+  const Specs clips = {"clips: bool = false"};
+  const Specs bounds = {"input_lows: list(float) = []", "input_highs: list(float) = []"};
   const Specs activation = {"activation: {'NONE', 'RELU', 'RELU6'} = 'NONE'"};
   const Specs window = {"strides: list(int)", "padding: {'SAME', 'VALID', 'EXPLICIT'}",
                         "explicit_paddings: list(int) = []"};
@@ -69,35 +66,36 @@ bool DefineOps() {
   const Specs weights = {"filter: int8", "filter_scales: float", "bias: float",
                          "residual: residuals * uint8", "residual_quantization: residuals * float"};
   const Specs weighted_inputs = rescaled_input + weights;
-  const Specs weighted = Specs{"residuals: int >= 0"} + any_activation + out_type + curve;
+  const Specs weighted = Specs{"residuals: int >= 0"} + any_activation + out_type + curve + clips;
   Define("Int8Conv2D", weighted_inputs, result,
          filter_window + Specs{"groups: int = 1"} + weighted);
   Define("Int8DepthwiseConv2D", weighted_inputs, result, filter_window + weighted);
   Define("Int8MatMul", weighted_inputs, result, weighted);
   const Specs quantizations = {"input_quantization: float", "output_quantization: float"};
-  Define(
-      "Int8RowMatMul", Specs{"input: float"} + quantizations + weights, result,
-      weighted + Specs{"input_multipliers: list(float) = []", "input_offsets: list(float) = []"});
+  Define("Int8RowMatMul", Specs{"input: float"} + quantizations + weights, result,
+         weighted +
+             Specs{"input_multipliers: list(float) = []", "input_offsets: list(float) = []"} +
+             bounds);
   Define("Int8Embedding", {"ids: Tids", "table: int8", "row_scales: float"}, "output: float",
          {"Tids: {int32, int64}"});
 
   const Specs either_type = {"T: {uint8, float}"};
   Define("Int8Activation",
          Specs{"input: T"} + quantizations + Specs{"multiplier: float", "offset: float"}, result,
-         either_type + any_activation + out_type + curve, ShapeOfFirstInput);
+         either_type + any_activation + out_type + curve + clips + bounds, ShapeOfFirstInput);
   for (const char* name : {"Int8Add", "Int8Mul"}) {
     Define(name,
            {"a: uint8", "a_quantization: float", "b: uint8", "b_quantization: float",
             "output_quantization: float"},
-           result, activation + out_type);
+           result, activation + out_type + clips);
   }
   Define("Int8MaxPool", {"input: uint8"}, codes, pool_window);
-  Define("Int8AvgPool", rescaled_input, result, pool_window + out_type);
+  Define("Int8AvgPool", rescaled_input, result, pool_window + out_type + clips);
   Define("Int8Mean", rescaled_input, result,
-         Specs{"axes: list(int)", "keep_dims: bool = false"} + out_type);
+         Specs{"axes: list(int)", "keep_dims: bool = false"} + out_type + clips);
   Define("Int8Concat",
          {"inputs: N * uint8", "input_quantizations: N * float", "output_quantization: float"},
-         result, Specs{"N: int >= 1", "axis: int"} + out_type);
+         result, Specs{"N: int >= 1", "axis: int"} + out_type + clips);
   Define("Int8Pad", input, codes, {"paddings: list(int)"});
   Define("Int8Reshape", {"input: T", "shape: int32"}, "output: T",
          {"T: {uint8, float} = DT_UINT8", "kept_axes: int = 0"});
@@ -111,7 +109,7 @@ bool DefineOps() {
   const Specs sampling = {"size: list(int)", "relative: bool", "align_corners: bool",
                           "half_pixel_centers: bool"};
   define_move("Int8ResizeNearest", sampling);
-  Define("Int8ResizeBilinear", rescaled_input, result, sampling + out_type);
+  Define("Int8ResizeBilinear", rescaled_input, result, sampling + out_type + clips);
 
   const char* floats = "output: float";
   Define("Int8Arithmetic", {"a: float", "b: float"}, floats,
@@ -124,9 +122,10 @@ bool DefineOps() {
 
   Define("Int8Quantize",
          {"input: float", "output_quantization: float", "multiplier: float", "offset: float"},
-         codes, activation, ShapeOfFirstInput);
+         codes, activation + clips + bounds, ShapeOfFirstInput);
   Define("Int8Dequantize", input, "output: float", {}, ShapeOfFirstInput);
-  Define("Int8FindQuantization", {"input: float"}, "quantization: float", {}, QuantizationShape);
+  Define("Int8FindQuantization", {"input: float"}, "quantization: float",
+         {"per_sample: bool = false"});
 
   Define("Int8Region", {"inputs: input_types"}, "outputs: output_types",
          {"format_version: int", "graph: string", "input_names: list(string)",

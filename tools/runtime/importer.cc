@@ -120,6 +120,7 @@ class Copy : public Layer {
     output = {inputs[0]->type, inputs[0]->shape};
     return {[input = inputs[0], &output](const Workers&) {
       std::copy_n(input->As<char>(), output.Bytes(), output.As<char>());
+      output.outliers = input->outliers;
     }};
   }
 };

@@ -82,7 +82,7 @@ Value* Translation::Reuse(std::string_view op, const Node& attributes, const Val
     Require(!type.IsConstant(i) || from[i]->is_constant, "input ", i, " must be a constant");
     type.IsConstant(i) ? constants.push_back(&from[i]->tensor) : others.push_back(from[i]);
   }
-  return builder.Add(node, type.make({attributes, constants, kernels}), others);
+  return builder.Add(node, type.Make({attributes, constants, kernels}), others);
 }
 
 Value* Translation::Compute(const Tensor& result, const Values& from, Work work,

@@ -13,7 +13,6 @@ from graphpress.measure.machine import describe_machine
 from graphpress.measure.timing import median_milliseconds
 from graphpress.measure.trial import Trial
 from graphpress.output_files import write_file, write_files
-from graphpress.quantize.fidelity import compare_outputs
 
 Row = list[str]
 
@@ -37,15 +36,16 @@ def digits_trial(output_dir: Path | None) -> tuple[Trial, list[Row]]:
 
 
 def agreement_rows(trial: Trial) -> list[Row]:
-    errors, data = trial.summary.errors, "calibration data"
-    if not errors:
-        runners = (Runner(graph, trial.outputs) for graph in (trial.float_graph, trial.int8_graph))
-        errors, data = compare_outputs(next(runners), next(runners), trial.samples), "random inputs"
     rows = []
-    for name, error in errors.items():
+    for name, error in trial.summary.errors.items():
         if error.rows:
             rows.append(
-                [f"agreement of {name} on {data}", "", f"{error.same_top / error.rows:.1%}", ""]
+                [
+                    f"agreement of {name} on {trial.summary.samples}",
+                    "",
+                    f"{error.same_top / error.rows:.1%}",
+                    "",
+                ]
             )
         if error.elements:
             rows.append([f"signal-to-noise of {name}", "", f"{error.decibels:.1f} dB", ""])

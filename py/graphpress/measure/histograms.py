@@ -80,7 +80,9 @@ def measure_histograms(
     for feeds in samples():
         quantizations = run_quantizations(feeds)
         for histogram, values, edge in tensors(feeds):
-            histogram.widen(values, *quantizations[edge].tolist())
+            found = quantizations[edge].reshape(-1, 2)  # There may be one for each sample.
+            for part, pair in zip(np.array_split(values, len(found)), found, strict=True):
+                histogram.widen(part, *pair.tolist())
     for feeds in samples():
         for histogram, values, _ in tensors(feeds):
             histogram.count(values)

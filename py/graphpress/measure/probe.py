@@ -45,7 +45,8 @@ class Reading:
         held = np.asarray(fetched[self.edge])
         if not self.quantization:
             return held
-        scale, zero_point = fetched[self.quantization]
+        # There may be one for each sample.
+        scale, zero_point = fetched[self.quantization].T.reshape(2, -1, *[1] * (held.ndim - 1))
         return scale * (held - zero_point) / self.gains_for(held)
 
     def gains_for(self, values: np.ndarray) -> np.ndarray:
@@ -68,6 +69,10 @@ class Probe:
         self.inputs = [name for name in inputs if node_name(name) in graph.nodes]
         take_float_inputs(graph)
         unwrap_regions(graph)
+        for node in filter(is_int8, graph.nodes.values()):
+            # Outside a region an outlier would be an error. Here it shows what its range clips.
+            for name in ("input_lows", "input_highs"):
+                node.attr.pop(name, None)
         graph.prune([*outputs, *self.inputs])
         inline_partitionedcall(Edit(graph, list(self.inputs), list(outputs)))
         clear_annotations(graph, graph.nodes.values())

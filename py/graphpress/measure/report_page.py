@@ -128,8 +128,7 @@ def _outputs(summary: Summary) -> Iterator[Element]:
         tag("tr", _name_cell(name), tag("td", str(error))) for name, error in summary.errors.items()
     )
     yield _table([tag("th", "Output"), tag("th", "Error against float")], rows)
-    samples = _count(summary.sample_count, "calibration sample")
-    yield _note(f"On {samples}. Check accuracy on other data too.")
+    yield _note(f"On {summary.samples}.")
 
 
 def _layers(layers: Sequence[Layer], speed: Speed | str, sample_count: int) -> Iterator[Element]:

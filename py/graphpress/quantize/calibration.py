@@ -1,13 +1,14 @@
 """Runs the float graph on samples, one at a time, and keeps what it learns for any later plan."""
 
-from collections.abc import Collection, Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
-from graphpress.graph.session import Runner
+from graphpress.graph.session import Feeds, Runner
 from graphpress.quantize import ranges
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.moments import Moments, covariance_bytes
@@ -27,8 +28,6 @@ class _Watcher(Protocol):
 class Calibration:
     def __init__(self, graph: Graph, samples: Samples) -> None:
         self._graph, self._samples = graph, samples
-        self._runner: Runner | None = None
-        self._watched: Collection[str] = ()
         self.statistics: dict[str, ChannelStatistics] = {}  # By tensor.
         self.rows: dict[str, SomeRows] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.
@@ -41,6 +40,12 @@ class Calibration:
         for tensor in (*plan.code_tensors(), *plan.tensors_to_calibrate(), *inputs):
             if tensor not in self.statistics:
                 self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor))
+                watchers.append((tensor, self.statistics[tensor]))
+                if tensor in plan.layers and (rectified := plan.layers[tensor].rectified):
+                    watchers.append((rectified, self.statistics[tensor].depths))
+        for layer in plan.layers.values():  # Their bounds need these.
+            if layer.rounds_floats and (tensor := layer.inputs[0]) not in self.statistics:
+                self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor), False)
                 watchers.append((tensor, self.statistics[tensor]))
         for layer, tensor in zip(plan.weighted_layers(), inputs, strict=True):
             if layer.op in ("Int8MatMul", "Int8RowMatMul") and tensor not in self.rows:
@@ -69,15 +74,25 @@ class Calibration:
         bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}
         return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
 
-    def _watch(self, task: str, watchers: Sequence[tuple[str, _Watcher]]) -> None:
+    def widened(self, samples: Iterable[Feeds]) -> dict[str, ChannelStatistics]:
+        """A copy of the statistics that has seen further samples."""
+        statistics = copy.deepcopy(self.statistics)
+        self._watch("Widening", list(statistics.items()), samples)
+        return statistics
+
+    def _watch(
+        self,
+        task: str,
+        watchers: Sequence[tuple[str, _Watcher]],
+        samples: Iterable[Feeds] | None = None,
+    ) -> None:
         if not watchers:
             return
-        if self._runner is None or any(tensor not in self._watched for tensor, _ in watchers):
-            self._watched = set(self.statistics)
-            self._runner = Runner(
-                self._graph.to_graph_def(), list(self.statistics), optimized=False
-            )
-        for index, values in enumerate(self._runner.each(self._samples.with_progress(task))):
+        tensors = list(dict.fromkeys(tensor for tensor, _ in watchers))
+        # A new runner also starts a graph's state anew.
+        runner = Runner(self._graph.to_graph_def(), tensors, optimized=False)
+        samples = self._samples.with_progress(task) if samples is None else samples
+        for index, values in enumerate(runner.each(samples)):
             for tensor, watcher in watchers:
                 try:
                     watcher.add(values[tensor])

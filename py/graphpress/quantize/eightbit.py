@@ -1,20 +1,21 @@
 """--mode=eightbit: from a float graph to a complete plan, and from that to the 8-bit graph."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from graphpress.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
-from graphpress.graph.session import tensor_specs
-from graphpress.quantize import builtin_modes
+from graphpress.graph.session import Feeds, tensor_specs
+from graphpress.quantize import bounds, builtin_modes
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.calibration import Calibration
+from graphpress.quantize.coverage import Coverage
 from graphpress.quantize.equalization import equalize
 from graphpress.quantize.fusion import Candidates
 from graphpress.quantize.layers import Layer
-from graphpress.quantize.lowering import lower
+from graphpress.quantize.lowering import Crossings, lower
 from graphpress.quantize.options import Options
 from graphpress.quantize.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan_file import SavedPlan
@@ -22,9 +23,9 @@ from graphpress.quantize.planner import Choices, make_plan
 from graphpress.quantize.portable import spell_with_fake_quant
 from graphpress.quantize.regions import wrap_regions
 from graphpress.quantize.rounding import round_weights
-from graphpress.quantize.row_scaling import choose_row_scaling
-from graphpress.quantize.samples import Samples
-from graphpress.quantize.summary import Coverage
+from graphpress.quantize.row_scaling import choose_row_scaling, choose_sample_scaling, guess_scaling
+from graphpress.quantize.split import Split
+from graphpress.quantize.work import multiply_adds_by_node
 
 # What passing errors on leaves of the weights' noise, roughly.
 _WEIGHT_NOISE_SHARES = {"fast": 1.0, "normal": 0.4}
@@ -34,9 +35,10 @@ class Quantizer:
     """Of a graph in standard form. Further plans reuse what the first has measured and rounded."""
 
     def __init__(
-        self, graph: Graph, outputs: Sequence[str], options: Options, samples: Samples | None
+        self, graph: Graph, outputs: Sequence[str], options: Options, split: Split | None
     ) -> None:
         self.graph, self.options = graph, options
+        samples = split.calibration if split else None
         feeds = samples.first_specs() if samples else {}
         self._keep = [*outputs, *feeds]
         specs = tensor_specs(graph)
@@ -48,12 +50,25 @@ class Quantizer:
         self._saved = (
             SavedPlan.read(options.plan, self._candidates) if options.plan else SavedPlan()
         )
+        if self._saved.is_calibrated and not samples:
+            raise InputError(
+                f"{options.plan} holds no weights, and rounding them as well again needs samples: "
+                'give --calibration_data, or set "calibrated" to false to round them to nearest'
+            )
         self._calibration = Calibration(graph, samples) if samples else None
+        self._held_out = split.held_out if split else ()
         self._weight_share = _WEIGHT_NOISE_SHARES[options.effort]
-        self._rounded: dict[str, tuple[bytes, Weights]] = {}
+        self._rounded: dict[tuple[str, bytes, bytes], Weights] = {}
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
         self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
-        self._row_scalings = self._choose_row_scalings()
+        self._row_scalings: dict[str, RowScaling] = {}
+        self._per_row = self._choose_row_scalings()
+
+    @property
+    def input_range(self) -> tuple[float, float] | None:
+        """What the inputs are known to lie in, without samples."""
+        known = (self._saved.quantizations.get(node.name) for node in self.graph.placeholders())
+        return self.options.input_range or next((each.bounds for each in known if each), None)
 
     def _kept_by_hand(self) -> dict[str, str]:
         layers, pattern = self._candidates.layers, self.options.keep_float
@@ -73,39 +88,64 @@ class Quantizer:
         choices = replace(self._choices, **changes)  # type: ignore[arg-type]
         return make_plan(self._candidates, self._call_specs, self._keep, choices)
 
-    def _choose_row_scalings(self) -> dict[str, RowScaling]:
+    def _choose_row_scalings(self) -> list[str]:
+        """Finds one for each dense layer, and returns the layers that should use theirs."""
         plan, calibration = self._outline(judges_speed=False), self._calibration
         if calibration:
             calibration.survey(plan)
-        is_transformer = any(layer.op == "Int8LayerNorm" for layer in plan.layers.values())
-        scalings = {}
-        for layer in plan.weighted_layers():
-            tensor = layer.inputs[0]
-            if layer.op != "Int8MatMul" or plan.range_owner(tensor) in plan.quantizations:
-                continue
-            scaling, pays = RowScaling(), is_transformer and not self._choices.has_ranges
-            if calibration:
+        is_transformer = self._candidates.sensitive.has_norms or any(
+            layer.op == "Int8LayerNorm" for layer in plan.layers.values()
+        )
+        chosen = []
+        for name in self.fixed_ranges(plan):
+            layer, pays = plan.layers[name], False
+            if layer.op == "Int8MatMul" and calibration:
+                tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
-                scaling, pays = choose_row_scaling(layer, *seen, self._weight_share)
-                # Floats must be rounded anyway, and then a range for each row costs little more.
-                pays |= (
-                    is_transformer
-                    and tensor in plan.layers
-                    and plan.layers[tensor].gives_only_floats
+                self._row_scalings[name], pays = choose_row_scaling(
+                    layer, *seen, self._weight_share
                 )
-            if self._saved.per_row.get(layer.name, pays):
-                scalings[layer.name] = self._saved.row_scalings.get(layer.name, scaling)
-        return scalings
+                # Floats must be rounded anyway, and then a range for each row costs little more.
+                is_float = tensor not in plan.layers or plan.layers[tensor].gives_only_floats
+                pays |= is_transformer and is_float
+            elif layer.op == "Int8MatMul":  # One range for all rows would span several samples.
+                pays = not self._choices.has_ranges
+            if self._saved.per_row.get(name, pays):
+                chosen.append(name)
+        self._row_scalings |= self._saved.row_scalings
+        return chosen
 
-    def plan(self, floats: Mapping[str, str] = {}, judges_speed: bool = True) -> Plan:
-        """`floats` are further layers that stay float, and why."""
+    def fixed_ranges(self, plan: Plan) -> list[str]:
+        """The layers that could find their input's range at run time, and do not."""
+        return [
+            layer.name
+            for layer in plan.weighted_layers()
+            if not layer.reads_floats
+            and plan.range_owner(layer.inputs[0]) not in self._candidates.given
+        ]
+
+    def _row_scaling(self, layer: Layer) -> RowScaling:
+        if layer.name not in self._row_scalings:
+            if self._calibration:
+                seen = self._calibration.statistics[layer.inputs[0]]
+                scaling = choose_sample_scaling(layer, seen, self._weight_share)
+            else:
+                scaling = guess_scaling(self.graph, layer)
+            self._row_scalings[layer.name] = scaling
+        return self._row_scalings[layer.name]
+
+    def plan(self, floats: Mapping[str, str] = {}, ranged: Collection[str] = ()) -> Plan:
+        """`floats` are further layers that stay float, and why; `ranged` ones find their range."""
         options, calibration, saved = self.options, self._calibration, self._saved
         floats = {**floats, **self._choices.floats}
-        plan = self._outline(floats=floats, per_row=self._row_scalings, judges_speed=judges_speed)
-        plan.row_scalings = {name: self._row_scalings[name] for name in plan.row_scalings}
+        plan = self._outline(floats=floats, per_row={*self._per_row, *ranged})
+        plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
         unknown = plan.tensors_to_calibrate()
         if calibration:
             calibration.survey(plan)
+            plan.seen = calibration.statistics
+            if self._refuses_outliers:  # Not those on which it is measured, though.
+                plan.seen = calibration.widened(self._held_out)
             plan.gains = equalize(plan, calibration.statistics, self._weight_share, saved.gains)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
         else:
@@ -121,11 +161,8 @@ class Quantizer:
 
     def _weights(self, plan: Plan, layer: Layer) -> Weights:
         tensor = layer.inputs[0]
-        _, gains, centers = plan.row_scalings.get(
-            layer.name, RowScaling(gains=plan.gains_of(tensor))
-        )
-        key = gains.tobytes()
-        if layer.name not in self._rounded or self._rounded[layer.name][0] != key:
+        _, gains, centers = plan.scaling_of(layer)
+        if (key := (layer.name, gains.tobytes(), centers.tobytes())) not in self._rounded:
             seen = None
             if calibration := self._calibration:
                 groups, _, inputs, _ = layer.grouped_filter().shape
@@ -134,21 +171,33 @@ class Quantizer:
                     layer.name, means if len(means) == groups * inputs else None
                 )
             seeks_grid = plan.range_owner(tensor) in self._candidates.given
-            self._rounded[layer.name] = key, round_weights(layer, gains, centers, seen, seeks_grid)
-        return self._rounded[layer.name][1]
+            self._rounded[key] = round_weights(layer, gains, centers, seen, seeks_grid)
+        return self._rounded[key]
 
-    def apply(self, plan: Plan) -> tuple[Graph, Coverage]:
-        graph, options = self.graph.copy(), self.options
-        coverage = Coverage.of_plan(graph, plan)
-        lower(graph, plan, self._keep, options.strip_redundant_quantization)
-        coverage.note_result(graph, plan)
+    @property
+    def _refuses_outliers(self) -> bool:
+        """Only a region can give a sample ranges of its own."""
+        return self.options.portable or not self.options.regions
+
+    def _lower(self, plan: Plan) -> tuple[Graph, Crossings]:
+        margin = bounds.MARGIN_FOR_ERRORS if self._refuses_outliers else bounds.MARGIN
+        strips = self.options.strip_redundant_quantization
+        crossings = lower(graph := self.graph.copy(), plan, self._keep, strips, margin)
+        return graph, crossings
+
+    def apply(self, plan: Plan) -> Graph:
+        (graph, crossings), options = self._lower(plan), self.options
         if options.portable:
             spell_with_fake_quant(graph, self._keep)
         if options.input_range:
             builtin_modes.take_8_bit_inputs(graph, *options.input_range)
         if options.regions and not options.portable:
-            wrap_regions(graph, self._keep)
-        return graph, coverage
+            wrap_regions(graph, self._keep, crossings)
+        return graph
+
+    def coverage(self, plan: Plan, sample: Feeds | None) -> Coverage:
+        multiply_adds = multiply_adds_by_node(self.graph, self._call_specs, sample)
+        return Coverage.of(self._lower(plan)[0], plan, multiply_adds)
 
     def saved_plan(self, plan: Plan) -> str:
         return SavedPlan.text_of(plan, self._candidates)

@@ -17,6 +17,9 @@ from graphpress.quantize.plan import Plan
 from graphpress.quantize.statistics import ChannelStatistics
 
 _LARGEST_GAIN = 64
+_REACH = 0.6
+# Inputs may be in any units, and their bounds are checked at run time.
+LARGEST_INPUT_GAIN = 1e9
 # Larger codes are slower on AVX2, so gains must take away this much noise, relative to the signal.
 _LEAST_SAVING = 10 ** (-40 / 10)
 _Statistics = Mapping[str, ChannelStatistics]
@@ -37,9 +40,11 @@ def equalize(
         elif tensor in statistics and plan.range_owner(tensor) in statistics:
             low, high = statistics[plan.range_owner(tensor)].bounds(np.ones(1))
             is_capped = _activation_of(plan, tensor) == "RELU6"  # The cap applies after the gain.
-            limits[tensor] = room(statistics[tensor], low, min(high, 6) if is_capped else high)
+            largest = LARGEST_INPUT_GAIN if tensor in plan.entries else _LARGEST_GAIN
+            top = min(high, 6) if is_capped else high
+            limits[tensor] = room(statistics[tensor], low, top, largest)
             if readers[tensor]:
-                wishes[tensor] = _wish(
+                wishes[tensor] = wish(
                     readers[tensor], statistics[tensor], limits[tensor], high - low, weight_share
                 )
         elif _activation_of(plan, tensor) == "RELU6":
@@ -52,15 +57,19 @@ def _activation_of(plan: Plan, tensor: str) -> str:
     return source.activation if source else "NONE"
 
 
-def room(statistics: ChannelStatistics, low: float, high: float) -> np.ndarray:
+def room(
+    statistics: ChannelStatistics, low: float, high: float, largest: float = _LARGEST_GAIN
+) -> np.ndarray:
     """The gain that each channel can take within a range. Fewer samples leave a wider margin."""
-    used = np.maximum(statistics.high / (high or 1), statistics.low / (low or -1))
+    # A channel that seldom passes its Relu may yet go about as far above zero as it went below.
+    tops = np.maximum(statistics.high, _REACH * statistics.depths.values)
+    used = np.maximum(tops / (high or 1), statistics.low / (low or -1))
     margin = 1 + 3 / math.sqrt(statistics.samples)
     # A channel that was always zero says nothing of its size.
-    return np.where(used > 0, np.clip(1 / np.maximum(used * margin, 1e-9), 1, _LARGEST_GAIN), 1)
+    return np.where(used > 0, np.clip(1 / np.maximum(used * margin, 1e-30), 1, largest), 1)
 
 
-def _wish(
+def wish(
     readers: list[Layer],
     statistics: ChannelStatistics,
     limit: np.ndarray,
@@ -87,6 +96,8 @@ def best_gains(
         choices += (
             np.clip(balance / np.median(balance) * 2 ** (n / 2), 1, limit) for n in range(-1, 9)
         )
+        if limit.max() > _LARGEST_GAIN:
+            choices.append(limit)
     noises = np.array([noise(gains) for gains in choices])
     first = np.argmax(noises <= noises.min() + _LEAST_SAVING)
     return choices[first], noises[first]

@@ -14,8 +14,17 @@ from graphpress.graph.session import TensorSpec
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.formulas import find_formulas
 from graphpress.quantize.given_ranges import given_quantization
-from graphpress.quantize.layers import CLAMPS, KEEPS_CODES, MOVES, ONLY_FLOATS, Layer, Unsupported
+from graphpress.quantize.layers import (
+    CLAMPS,
+    KEEPS_CODES,
+    MOVES,
+    ONLY_FLOATS,
+    RECTIFIERS,
+    Layer,
+    Unsupported,
+)
 from graphpress.quantize.readers import read_layer
+from graphpress.quantize.sensitivity import Sensitive
 from graphpress.rewrite.affine import BATCH_NORMS
 
 IN_CONTROL_FLOW = "in a loop or a branch, where calibration cannot watch its input"
@@ -45,6 +54,7 @@ class Candidates:
         self.eligible = computed - guarded
         steps = find_formulas(graph, specs, self.eligible, self.outputs)
         inside = {name for step in steps.values() for name in step.nodes}
+        self.sensitive = sensitive = Sensitive(graph, specs, inside)
         order = graph.in_order()
         edges = (*outputs, *(edge for node in order for edge in node.input))
         with_side_outputs = {node_name(edge) for edge in edges if ":" in edge}
@@ -55,19 +65,32 @@ class Candidates:
                 self.reasons[node.name] = "the calibration data enters after it"
             elif node.op in BATCH_NORMS and node.name in with_side_outputs:
                 self.reasons[node.name] = "its statistics are read"
+            elif node.name in sensitive.layers and graph.constant(node.input[1]) is not None:
+                self.reasons[node.name] = sensitive.layers[node.name]
             elif node.name not in inside:
                 try:
                     steps[node.name] = read_layer(graph, specs, node)
                 except Unsupported as reason:
                     self.reasons[node.name] = str(reason)
+        self._keep_masks_in_float(steps)
         self._keep_streams_in_float([steps[n.name] for n in order if n.name in steps])
         for node in order:
             if node.name in self.eligible:
                 self._visit(node, steps.get(node.name))
 
+    def _keep_masks_in_float(self, steps: dict[str, Layer]) -> None:
+        for name, step in list(steps.items()):
+            if self.sensitive.masked.isdisjoint([name, *map(node_name, step.inputs)]):
+                continue
+            if step.op in _ELEMENTWISE or step.op in MOVES:
+                use_floats(step)
+            elif step.op not in ONLY_FLOATS:
+                del steps[name]
+                self.reasons |= dict.fromkeys(step.nodes, "its input holds a mask's huge values")
+
     def _keep_streams_in_float(self, steps: list[Layer]) -> None:
-        """The sums before a layer norm or a softmax hold outliers or masks: no range suits them."""
-        exact: set[str] = set()
+        """The sums before a norm, a softmax or a logarithm hold outliers, masks or tiny values."""
+        exact = set(self.sensitive.streams)
         for step in reversed(steps):
             passes = step.name in exact and (step.op in _ELEMENTWISE or step.op in MOVES)
             if passes or step.op in ("Int8LayerNorm", "Int8Softmax"):
@@ -180,6 +203,7 @@ def _take_activation(layer: Layer, step: Layer) -> bool:
             _take_affine(layer, step)
         layer.attributes |= step.attributes
         layer.curve_gains = step.curve_gains
+        layer.rectified = step.inputs[0] if step.activation in RECTIFIERS else None
     return "activation" in layer.attributes
 
 

@@ -16,6 +16,7 @@ MOVES = (
 KEEPS_CODES = ("Int8MaxPool", "Int8Pad", *MOVES)
 ONLY_FLOATS = ("Int8Arithmetic", "Int8BatchMatMul", "Int8Softmax", "Int8LayerNorm", "Int8Embedding")
 CLAMPS = ("NONE", "RELU", "RELU6")
+RECTIFIERS = ("RELU", "RELU6", "SWISH", "HARD_SWISH", "GELU", "GELU_TANH")
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Layer:
     affine: Affine | None = None  # Before an Int8Activation's activation,
     curve_gains: np.ndarray = field(default_factory=lambda: np.ones(1))  # and after any curve.
     reads_floats: bool = False  # Its inputs; a residual is always codes.
+    rectified: str | None = None  # The float tensor that it passes through a Relu or its like.
 
     @property
     def name(self) -> str:
@@ -55,6 +57,11 @@ class Layer:
     @property
     def keeps_codes(self) -> bool:
         return self.op in KEEPS_CODES and not self.reads_floats
+
+    @property
+    def rounds_floats(self) -> bool:
+        """Whether it reads floats, and can give codes."""
+        return self.reads_floats and not self.gives_only_floats
 
     @property
     def gives_only_floats(self) -> bool:

@@ -1,7 +1,7 @@
 """Applies a plan: writes its layers into the graph as 8-bit ops."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -9,8 +9,9 @@ import tensorflow as tf
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_node, set_attributes
 from graphpress.quantize.arithmetic import Quantization, quantize_table
+from graphpress.quantize.bounds import Span
 from graphpress.quantize.layers import CLAMPS, MOVES, ONLY_FLOATS, Layer
-from graphpress.quantize.plan import Entry, Plan
+from graphpress.quantize.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine
 
 _REAL_VALUES = Quantization(1.0, 0)
@@ -21,9 +22,24 @@ class _Codes(NamedTuple):
     quantization: str
 
 
-def lower(graph: Graph, plan: Plan, keep: Sequence[str], strip_redundant: bool = True) -> None:
-    """Without `strip_redundant`, each layer's result goes through float and back."""
-    lowering = _Lowering(graph, plan, strip_redundant)
+class Crossing(NamedTuple):
+    """What takes codes to floats and back, for those that leave a region."""
+
+    quantization: str
+    attributes: dict[str, Any]  # Of the Int8Quantize.
+
+
+Crossings = dict[str, Crossing]  # By the node that gives the codes.
+
+
+def lower(
+    graph: Graph, plan: Plan, keep: Sequence[str], strip_redundant: bool, margin: float
+) -> Crossings:
+    """Without `strip_redundant`, each layer's result goes through float and back.
+
+    `margin` is how far past its calibrated range an input may go before its sample is an outlier.
+    """
+    lowering = _Lowering(graph, plan, strip_redundant, margin)
     for layer in plan.layers.values():
         lowering.add(layer)
         if layer.name in plan.float_results:
@@ -32,11 +48,16 @@ def lower(graph: Graph, plan: Plan, keep: Sequence[str], strip_redundant: bool =
                 graph[layer.name], _output_shapes=[tf.TensorShape(plan.specs[layer.name].shape)]
             )
     graph.prune(keep)
+    return {
+        codes: Crossing(quantization, lowering.checks(tensor, Affine.identity(tensor)))
+        for tensor, (codes, quantization) in lowering.codes.items()
+    }
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, plan: Plan, strip_redundant: bool) -> None:
+    def __init__(self, graph: Graph, plan: Plan, strip_redundant: bool, margin: float) -> None:
         self.graph, self.plan, self.strip_redundant = graph, plan, strip_redundant
+        self.margin = margin
         self.codes: dict[str, _Codes] = {}
 
     def add(self, layer: Layer) -> None:
@@ -61,8 +82,13 @@ class _Lowering:
             fixed = None
         quantization = self._constant(name, "quantization", fixed or _REAL_VALUES)
         operands = [self._codes_of(tensor) for tensor in layer.code_operands]
-        if layer.reads_floats:
-            scaling = self.plan.row_scalings.get(name)
+        if fixed and name in self.plan.always_rounded:
+            attributes["clips"] = True
+        scaling = self.plan.row_scalings.get(name)
+        if scaling and layer.op != "Int8RowMatMul":
+            operands.insert(0, self._by_sample(layer, scaling, is_checked=bool(fixed)))
+        elif layer.reads_floats:
+            attributes |= self._input_bounds(layer) if fixed else {}
             unit = self._constant(name, "unit", (1, scaling.zero_point if scaling else 0))
             operands.insert(0, _Codes(self._floats_of(layer.inputs[0]), unit))
 
@@ -105,8 +131,52 @@ class _Lowering:
         else:
             self.graph.put(make_node(layer.op, name, inputs, out_type=tf.float32, **attributes))
 
-    def _weights(self, layer: Layer, gains: np.ndarray, attributes: dict) -> list[str]:
+    def _input_bounds(self, layer: Layer) -> dict[str, list]:
+        """For a layer that reads floats, and whose result must fit a calibrated range."""
+        tensor = layer.inputs[0]
+        affine = layer.affine or Affine.identity(tensor)
         if scaling := self.plan.row_scalings.get(layer.name):
+            affine = Affine(tensor, scaling.gains, -scaling.centers * scaling.gains)
+        if tensor not in self.plan.seen:
+            return {}
+        activation = layer.activation if layer.filter is None else "NONE"
+        return Span.of(self.plan.seen[tensor], affine).attributes(affine, self.margin, activation)
+
+    def _by_sample(self, layer: Layer, scaling: RowScaling, is_checked: bool) -> _Codes:
+        """A convolution's own codes of its input, with a range for each sample."""
+        name, source = layer.name, self._floats_of(layer.inputs[0])
+        factors = self._factors(name, scaling.gains, np.zeros(1))
+        gained = source
+        if (scaling.gains != 1).any():
+            unit, types = self._constant(name, "unit", _REAL_VALUES), {"T": tf.float32}
+            inputs = [source, unit, unit, *factors]
+            gained = self._node(
+                "Int8Activation", name, "_input", inputs, out_type=tf.float32, **types
+            )
+        quantization = self._find_quantization(name, gained)
+        bounds = self._input_bounds(layer) if is_checked else {}
+        codes = self._node(
+            "Int8Quantize", name, "_codes", [source, quantization, *factors], **bounds
+        )
+        return _Codes(codes, quantization)
+
+    def _find_quantization(self, tensor: str, floats: str) -> str:
+        return self._node("Int8FindQuantization", tensor, "_range", [floats], per_sample=True)
+
+    def checks(self, tensor: str, affine: Affine, activation: str = "NONE") -> dict[str, Any]:
+        """The attributes of an Int8Quantize that applies `affine` to get a tensor's codes."""
+        owner = self.plan.range_owner(tensor)
+        if owner in self.plan.given:
+            return {"clips": True}
+        if not (fixed := self.plan.quantization_of(owner)):
+            return {}
+        gains = Affine(tensor, self.plan.gains_of(tensor), np.zeros(1))
+        span = Span.of(self.plan.seen.get(tensor), gains).joined(fixed.bounds)
+        return span.attributes(affine, self.margin, activation)
+
+    def _weights(self, layer: Layer, gains: np.ndarray, attributes: dict) -> list[str]:
+        if layer.op == "Int8RowMatMul":
+            scaling = self.plan.row_scalings[layer.name]
             attributes["input_multipliers"] = scaling.gains.tolist()
             attributes["input_offsets"] = (-scaling.centers * scaling.gains).tolist()
         weights = self.plan.weights[layer.name]
@@ -164,7 +234,7 @@ class _Lowering:
             if fixed := self.plan.quantization_of(tensor):
                 quantization = self._constant(tensor, "range", fixed)
             else:
-                quantization = self._node("Int8FindQuantization", tensor, "_range", [tensor])
+                quantization = self._find_quantization(tensor, tensor)
             self.codes[tensor] = self._quantize(tensor, quantization)
         return self.codes[tensor]
 
@@ -173,9 +243,12 @@ class _Lowering:
         # Finding a range at run time needs the float tensor itself, so nothing is folded then.
         if self.plan.quantization_of(tensor):
             entry = self.plan.entries.get(tensor, entry)
-        factors = self._factors(tensor, entry.affine.scale * gains, entry.affine.shift * gains)
-        inputs = [entry.affine.source, quantization, *factors]
-        codes = self._node("Int8Quantize", tensor, "_quantize", inputs, activation=entry.activation)
+        affine = entry.affine.then(Affine(tensor, gains, np.zeros(1)))
+        inputs = [affine.source, quantization, *self._factors(tensor, affine.scale, affine.shift)]
+        attributes = self.checks(tensor, affine, entry.activation) | {
+            "activation": entry.activation
+        }
+        codes = self._node("Int8Quantize", tensor, "_quantize", inputs, **attributes)
         self._note_gains(tensor, codes)
         return _Codes(codes, quantization)
 

@@ -48,8 +48,12 @@ class Options:
         return DEFAULT_MAX_ERROR if self.max_error is None else self.max_error
 
     @property
+    def has_own_limit(self) -> bool:
+        return self.max_error not in (None, math.inf)
+
+    @property
     def has_budget(self) -> bool:
-        return self.max_error not in (None, math.inf) or self.max_accuracy_drop is not None
+        return self.has_own_limit or self.max_accuracy_drop is not None
 
     def __post_init__(self) -> None:
         for flag, words in (("mode", MODES), ("calibration", CALIBRATIONS), ("effort", EFFORTS)):

@@ -1,38 +1,29 @@
 """The whole job: check, simplify, plan, calibrate, lower, and measure the result."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.errors import InputError
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import is_int8, write_out_defaults
-from graphpress.graph.session import (
-    Feeds,
-    Runner,
-    clear_annotations,
-    clear_devices,
-    load_needed_ops,
-    tensor_specs,
-)
-from graphpress.quantize import budget, builtin_modes
+from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
+from graphpress.quantize.budget import Budget, Verdict
 from graphpress.quantize.eightbit import Quantizer
-from graphpress.quantize.fidelity import Model, compare_outputs
+from graphpress.quantize.mending import Mends, mend
 from graphpress.quantize.options import Options
 from graphpress.quantize.samples import Samples
+from graphpress.quantize.split import Split
+from graphpress.quantize.stock_modes import apply_mode
 from graphpress.quantize.summary import Summary
 from graphpress.rewrite.batch_norms import fold_batch_norms
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.folding import fold_filters
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.pipeline import simplify
 from graphpress.rewrite.standard_forms import has_nchw_layers, standardize
-
-_SAMPLES_WHEN_FAST = 64
-_SAMPLES_MEASURED_WHEN_FAST = 8
 
 
 @dataclass
@@ -48,10 +39,14 @@ class Job:
     """A float graph and the outputs that are wanted of it."""
 
     def __init__(
-        self, graph_def: GraphDef, outputs: Sequence[str], may_be_8_bit: bool = False
+        self,
+        graph_def: GraphDef,
+        outputs: Sequence[str],
+        may_be_8_bit: bool = False,
+        keys: Mapping[str, str] = {},
     ) -> None:
-        """A job of an 8-bit graph serves to measure it, and cannot be run."""
-        self.input_bytes = graph_def.ByteSize()
+        """A job of an 8-bit graph serves to measure it. `keys` are a signature's, by output."""
+        self.input_bytes, self._keys = graph_def.ByteSize(), keys
         self.graph = Graph(graph_def)
         self.outputs = self.graph.tensors(outputs, "--output_node_names")
         if not self.outputs:
@@ -73,24 +68,35 @@ class Job:
         return outcome.graph_def, outcome.summary
 
     def outcome(self, options: Options, samples: Samples | None) -> Outcome:
-        if not samples and (options.has_budget or options.calibration != "auto"):
-            flag = "a budget" if options.has_budget else "--calibration"
+        if not samples and (options.labels is not None or options.calibration != "auto"):
+            flag = "--calibration" if options.labels is None else "--max_accuracy_drop"
             raise InputError(f"{flag} needs samples: give --calibration_data")
         if options.mode == "eightbit":
             return self._to_8_bits(options, samples)
-        graph = self.graph.copy()
-        inline_partitionedcall(Edit(graph, [], self.outputs))
-        match options.mode:
-            case "weights":
-                builtin_modes.store_weights_in_8_bits(graph)
-            case "weights_rounded":
-                builtin_modes.round_weights(graph, options.bitdepth)
-            case "round":
-                builtin_modes.simulate_rounding(graph, options.bitdepth)
-            case "quantize":
-                builtin_modes.simulate_quantization(graph)
+        return self._with_stock_ops(options, samples)
+
+    def _with_stock_ops(self, options: Options, samples: Samples | None) -> Outcome:
+        inline_partitionedcall(Edit(source := self.graph.copy(), [], self.outputs))
+        if samples:
+            split = Split.of(samples, source, self.outputs[0], options)
+        else:
+            split = Split.generated(source, self.outputs, None)
+        budget = self._budget(self.graph, source, options, split)
+        verdicts: list[tuple[Graph, Verdict]] = []  # The first and the latest.
+
+        def holds(graph: Graph) -> bool:
+            if not budget:
+                return True
+            verdicts[1:] = [(graph, budget.verdict(graph))]
+            return verdicts[-1][1].holds()
+
+        graph, floats = apply_mode(source, self.outputs, options, holds, split.held_out)
         result = graph.to_graph_def()
-        summary = self._summarize(self.graph, result, options, samples)
+        summary = Summary(self.input_bytes, result.ByteSize(), floats=floats)
+        if budget:
+            if not verdicts or verdicts[-1][0] is not graph:
+                holds(graph)
+            _note_errors(summary, budget, verdicts[0][1], verdicts[-1][1])
         return Outcome(result, summary, self.graph, self.graph)
 
     def _to_8_bits(self, options: Options, samples: Samples | None) -> Outcome:
@@ -100,56 +106,44 @@ class Job:
         reference = source if has_nchw_layers(source) else self.graph
         if standardize(edit):
             fold_batch_norms(edit)
-        verdict, calibration = "", samples
-        if samples and options.has_budget:
-            expected = self._model(reference.copy(), feeds)
-            judge = budget.Judge(expected, samples, options, self.outputs[0])
-            calibration, samples = budget.split(samples)
-            quantizer = Quantizer(source, self.outputs, options, calibration)
-            plan, found = budget.meet_budget(
-                quantizer, judge, lambda g: self._model(Graph(g), feeds, options)
-            )
-            verdict = str(found)
-        else:
-            if samples and options.effort == "fast":
-                calibration = samples.spread(_SAMPLES_WHEN_FAST)
-                samples = calibration.spread(_SAMPLES_MEASURED_WHEN_FAST)
-            quantizer = Quantizer(source, self.outputs, options, calibration)
-            plan = quantizer.plan()
-        graph, coverage = quantizer.apply(plan)
-        result, saved_plan = graph.to_graph_def(), quantizer.saved_plan(plan)
+        split = Split.of(samples, source, self.outputs[0], options) if samples else None
+        quantizer = Quantizer(source, self.outputs, options, split)
+        split = split or Split.generated(source, self.outputs, quantizer.input_range)
+        budget = self._budget(reference, source, options, split)
+        plan, mends = quantizer.plan(), Mends()
+        graph = quantizer.apply(plan)
+        first = last = budget and budget.verdict(graph)
+        if budget and first and not first.holds() and (mended := mend(quantizer, budget, first)):
+            plan, mends = mended
+            last = budget.verdict(graph := quantizer.apply(plan))
+        result = graph.to_graph_def()
         load_needed_ops(result)
         for node in result.node:  # A reader then needs no op's definition.
             write_out_defaults(node)
-        del quantizer  # It holds a session and the statistics.
-        summary = self._summarize(reference, result, options, samples)
-        summary.coverage, summary.verdict = coverage, verdict
-        return Outcome(result, summary, reference, source, saved_plan)
+        coverage = quantizer.coverage(plan, next(iter(split.held_out), None))
+        summary = Summary(self.input_bytes, result.ByteSize(), coverage, **vars(mends))
+        if budget and first and last:
+            _note_errors(summary, budget, first, last)
+        return Outcome(result, summary, reference, source, quantizer.saved_plan(plan))
 
-    def _summarize(
-        self, reference: Graph, result: GraphDef, options: Options, samples: Samples | None
-    ) -> Summary:
-        """Runs the graph that is written against the one that was read."""
-        errors = {}
-        if samples:
-            expected = self._model(reference.copy(), samples.inputs)
-            actual = self._model(Graph(result), samples.inputs, options)
-            errors = compare_outputs(expected, actual, samples.with_progress("Measuring the error"))
-        return Summary(self.input_bytes, result.ByteSize(), None, errors, len(samples or ()))
-
-    def _model(self, graph: Graph, fed: Sequence[str], made_with: Options | None = None) -> Model:
-        """It takes float samples, even if the graph's inputs are 8-bit. The graph is changed."""
-        fold_filters(Edit(graph, list(fed), self.outputs))
-        fetches = [name for name in self.outputs if name in self.specs]
-        run = Runner(graph.to_graph_def(), fetches, optimized=False)
-        if made_with is None or (bounds := made_with.input_range) is None:
-            return run
-        floats = [n.name for n in self.graph.placeholders() if self.specs[n.name][0] == tf.float32]
-
-        def run_on_codes(feeds: Feeds) -> dict:
-            given = (name for name in floats if name in feeds)
-            return run(
-                {**feeds, **{n: builtin_modes.to_input_codes(feeds[n], *bounds) for n in given}}
+    def _budget(
+        self, reference: Graph, source: Graph, options: Options, split: Split
+    ) -> Budget | None:
+        if split.held_out:
+            return Budget(reference, source, self.outputs, self._keys, options, split)
+        if options.error_limit < math.inf:
+            raise InputError(
+                "the error cannot be checked, since the graph does not run on generated inputs: "
+                "give --calibration_data, or --max_error=inf to go without the check"
             )
+        return None
 
-        return run_on_codes
+
+def _note_errors(summary: Summary, budget: Budget, unmended: Verdict, verdict: Verdict) -> None:
+    """Refuses a result that is not within the budget."""
+    if not verdict.holds():
+        raise budget.refusal(unmended)
+    summary.errors = {budget.names[tensor]: error for tensor, error in verdict.errors.items()}
+    summary.samples, summary.has_real_samples = str(budget.split), budget.split.are_real
+    summary.unmended = str(unmended)
+    summary.verdict = str(verdict) if verdict.options.has_budget else ""

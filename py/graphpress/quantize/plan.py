@@ -1,6 +1,6 @@
 """All that is decided about a graph, as data. Lowering applies it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from graphpress.graph.session import TensorSpec
 from graphpress.quantize.arithmetic import Quantization
 from graphpress.quantize.layers import Layer
+from graphpress.quantize.statistics import ChannelStatistics
 from graphpress.rewrite.affine import Affine
 
 
@@ -21,7 +22,10 @@ class Entry:
 
 
 class RowScaling(NamedTuple):
-    """A layer rounds (input - centers) * gains, with a scale for each row that it finds itself."""
+    """A layer rounds (input - centers) * gains, with a scale for each row that it finds itself.
+
+    A convolution has a range for each sample instead, and uses only the gains.
+    """
 
     zero_point: int = 128
     gains: np.ndarray = np.ones(1)
@@ -47,12 +51,14 @@ class Plan:
     quantizations: dict[str, Quantization] = field(default_factory=dict)
     # Tensors that only feed a Concat take its quantization, so that they are rounded just once.
     shares_with: dict[str, str] = field(default_factory=dict)
+    given: Collection[str] = ()  # Tensors whose range comes with the graph, or with a flag.
     # Results that the graph itself rounds, with a FakeQuant node.
     always_rounded: set[str] = field(default_factory=set)
     # A tensor's codes stand for each of its channels times a gain, so that small ones keep digits.
     gains: dict[str, np.ndarray] = field(default_factory=dict)
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
+    seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
 
     def quantization_of(self, tensor: str) -> Quantization | None:
         return self.quantizations.get(tensor) or self.quantizations.get(
@@ -61,6 +67,10 @@ class Plan:
 
     def gains_of(self, tensor: str) -> np.ndarray:
         return self.gains.get(tensor, np.ones(1))
+
+    def scaling_of(self, layer: Layer) -> RowScaling:
+        """What a layer with weights rounds in the place of its input."""
+        return self.row_scalings.get(layer.name, RowScaling(gains=self.gains_of(layer.inputs[0])))
 
     def code_tensors(self) -> list[str]:
         return list(dict.fromkeys(t for layer in self.layers.values() for t in layer.code_operands))

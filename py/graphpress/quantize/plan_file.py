@@ -17,7 +17,7 @@ from graphpress.quantize.plan import Plan, RowScaling
 
 FORMAT_VERSION = 1
 _LAYER_KEYS = ("op", "precision", "reason", "ranges", "zero_point", "gains", "centers")
-_GAIN_BOUNDS = (1e-6, 1e6)
+_GAIN_BOUNDS = (1e-12, 1e12)
 _FLOAT_BOUNDS = (-1e38, 1e38)
 
 
@@ -30,6 +30,7 @@ class SavedPlan:
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)
     quantizations: dict[str, Quantization] = field(default_factory=dict)
     gains: dict[str, np.ndarray] = field(default_factory=dict)
+    is_calibrated: bool = False
 
     @staticmethod
     def text_of(plan: Plan, candidates: Candidates) -> str:
@@ -44,9 +45,8 @@ class SavedPlan:
             if tensor in plan.quantizations and tensor not in candidates.given:
                 entry["min"], entry["max"] = plan.quantizations[tensor].bounds
             entry["gains"] = _numbers(plan.gains_of(tensor))
-        text = json.dumps(
-            {"format_version": FORMAT_VERSION, "layers": layers, "tensors": tensors}, indent=1
-        )
+        header = {"format_version": FORMAT_VERSION, "calibrated": bool(plan.seen)}
+        text = json.dumps(header | {"layers": layers, "tensors": tensors}, indent=1)
         # A list of numbers takes one line. No string holds a line break, so none is touched.
         return re.sub(r"\[\n[^\]]*\]", lambda found: "".join(found[0].split()), text) + "\n"
 
@@ -64,7 +64,8 @@ class SavedPlan:
                 f"must have format_version {FORMAT_VERSION}: "
                 "save the plan again, or upgrade graphpress"
             )
-        top.allow(("format_version", "layers", "tensors"))
+        top.allow(("format_version", "calibrated", "layers", "tensors"))
+        saved.is_calibrated = top.word("calibrated", (False, True))
         for name, entry in top.children("layers", candidates.layers):
             saved._read_layer(candidates.layers[name], entry)
         for name, entry in top.children("tensors", candidates.specs):
@@ -85,15 +86,21 @@ class SavedPlan:
         if entry.word("precision", ("int8", "float")) == "float":
             self.floats[layer.name] = "the plan keeps it in float"
         if "ranges" in entry.values:
-            words = ("fixed", "per_row") if layer.op == "Int8MatMul" else ("fixed",)
-            self.per_row[layer.name] = entry.word("ranges", words) == "per_row"
-        if "zero_point" in entry.values and self.per_row.get(layer.name):
-            inputs = layer.grouped_filter().shape[2]
+            words = ("fixed",) if layer.filter is None else ("fixed", _run_time_word(layer))
+            self.per_row[layer.name] = entry.word("ranges", words) != "fixed"
+        if self.per_row.get(layer.name) and entry.values.keys() & {"zero_point", "gains"}:
+            groups, _, inputs, _ = layer.grouped_filter().shape
+            if layer.op != "Int8MatMul":
+                entry.allow(set(_LAYER_KEYS) - {"zero_point", "centers"})
             self.row_scalings[layer.name] = RowScaling(
-                int(entry.numbers("zero_point", None, (0, 255)).item()),
-                entry.numbers("gains", 1, _GAIN_BOUNDS, inputs).astype(np.float32),
-                entry.numbers("centers", 0, _FLOAT_BOUNDS, inputs).astype(np.float32),
+                int(entry.numbers("zero_point", 128, (0, 255)).item()),
+                entry.numbers("gains", 1, _GAIN_BOUNDS, groups * inputs).astype(np.float32),
+                entry.numbers("centers", 0, _FLOAT_BOUNDS, groups * inputs).astype(np.float32),
             )
+
+
+def _run_time_word(layer: Layer) -> str:
+    return "per_row" if layer.op == "Int8MatMul" else "per_sample"
 
 
 def _numbers(values: np.ndarray) -> list[float] | float:
@@ -107,6 +114,8 @@ def _describe(plan: Plan, layer: Layer) -> dict[str, Any]:
     if layer.name not in plan.layers:
         return entry | {"precision": "float", "reason": plan.reasons[layer.name]}
     if scaling := plan.row_scalings.get(layer.name):
+        if layer.op != "Int8MatMul":
+            return entry | {"ranges": _run_time_word(layer), "gains": _numbers(scaling.gains)}
         entry |= {"ranges": "per_row", "zero_point": scaling.zero_point}
         return entry | {"gains": _numbers(scaling.gains), "centers": _numbers(scaling.centers)}
     return entry | {"ranges": "fixed"} if layer.op == "Int8MatMul" else entry
@@ -133,9 +142,9 @@ class _Object:
         group.allow(names)
         return [(name, _Object(f"{self.place}: {name!r}", x)) for name, x in group.values.items()]
 
-    def word(self, key: str, words: tuple[str, ...]) -> str:
+    def word(self, key: str, words: tuple[Any, ...]) -> Any:
         if (value := self.values.get(key, words[0])) not in words:
-            raise self.error(f"has {key} {value!r}: use {' or '.join(words)}")
+            raise self.error(f"has {key} {value!r}: use {' or '.join(map(str, words)).lower()}")
         return value
 
     def numbers(

@@ -11,6 +11,7 @@ from graphpress.quantize.payoff import losing_layers
 from graphpress.quantize.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine, match_affine
 
+_OF_IMAGES = ("Int8MaxPool", "Int8AvgPool", "Int8ResizeBilinear")
 _CLAMPS = {"Relu": "RELU", "Relu6": "RELU6"}
 
 
@@ -18,7 +19,7 @@ _CLAMPS = {"Relu": "RELU", "Relu6": "RELU6"}
 class Choices:
     has_ranges: bool  # Without them, they will be found at run time.
     floats: Mapping[str, str] = field(default_factory=dict)  # Layers that stay float, and why.
-    per_row: Collection[str] = ()  # The matrix products that give each row a range.
+    per_row: Collection[str] = ()  # The layers that give each row or sample a range.
     judges_speed: bool = True
 
 
@@ -29,6 +30,8 @@ def make_plan(
     choices: Choices,
 ) -> Plan:
     planner = _Planner(candidates, call_specs, keep, choices)
+    if not choices.has_ranges:
+        planner.keep_samples_apart()
     planner.drop_layers_that_lead_nowhere()
     planner.choose_types()
     if choices.judges_speed:
@@ -50,12 +53,14 @@ class _Planner:
         self.plan = plan = Plan(dict(candidates.specs), call_specs)
         plan.layers = {name: copy_of(layer) for name, layer in candidates.layers.items()}
         plan.reasons, plan.quantizations = dict(candidates.reasons), dict(candidates.given)
+        plan.given = candidates.given.keys()
         plan.always_rounded, plan.chosen_floats = candidates.always_rounded, choices.floats
         for layer in list(plan.layers.values()):
             if layer.name in choices.floats:
                 self._drop(layer, choices.floats[layer.name])
             elif layer.name in choices.per_row:
-                layer.op, layer.reads_floats = "Int8RowMatMul", True
+                layer.op = "Int8RowMatMul" if layer.op == "Int8MatMul" else layer.op
+                layer.reads_floats = True
                 plan.row_scalings[layer.name] = RowScaling()
 
     def _drop(self, layer: Layer, reason: str) -> None:
@@ -71,6 +76,31 @@ class _Planner:
         ):
             use_floats(layer)
         return layer.reads_floats
+
+    def keep_samples_apart(self) -> None:
+        """A range found at run time is for one index of the first axis, which no layer may mix."""
+        has_fixed = set(self.plan.quantizations)
+        for layer in list(self.plan.layers.values()):
+            if has_fixed.issuperset(layer.code_operands):
+                has_fixed.update([layer.name] if layer.keeps_codes else ())
+            elif not self._works_on_floats(layer) and self._mixes_samples(layer):
+                self._drop(layer, "without calibration, its ranges would span several samples")
+
+    def _mixes_samples(self, layer: Layer) -> bool:
+        if layer.filter is not None or layer.op in _OF_IMAGES:
+            return False
+        shapes = [self.plan.specs[t].shape or () for t in (layer.name, *layer.code_operands)]
+        rank, attributes = len(shapes[-1]), layer.attributes
+        # As where time comes first, the batch may lie on a later axis.
+        if any(len(s) < 2 or (len(s) != 4 and s[0] and None in s[1:]) for s in shapes):
+            return True
+        if layer.op == "Int8Pad":
+            return any(attributes["paddings"][:2])
+        if layer.op in ("Int8Mean", "Int8Concat"):
+            return any(
+                axis % rank == 0 for axis in attributes.get("axes", [attributes.get("axis")])
+            )
+        return len(set(map(len, shapes))) > 1
 
     def drop_layers_that_lead_nowhere(self) -> None:
         """Before the first multiplying layer and after the last, rounding would gain nothing."""
@@ -96,9 +126,13 @@ class _Planner:
         """A move or an activation takes floats where codes would round something needlessly."""
         plan, layers = self.plan, self.plan.layers
         self._find_float_results()
+        as_codes: set[str] = set()
         for layer in reversed(layers.values()):
             if layer.op in MOVES and layer.name in plan.float_results:
                 use_floats(layer)
+            elif layer.op in ("Int8Add", "Int8Mul") and layer.name not in as_codes:
+                self._works_on_floats(layer)
+            as_codes.update(layer.code_operands)
             if layer.reads_floats:
                 plan.float_results.update(layer.inputs)
         for layer in layers.values():

@@ -20,6 +20,7 @@ from graphpress.rewrite.pieces import decode_in_pieces
 
 _Ranges = dict[str, tuple[str, str]]  # The least and the largest value, by Int8FindQuantization.
 _ARITHMETIC = {"ADD": "AddV2", "SUB": "Sub", "MUL": "Mul", "DIV": "RealDiv"}
+_LOWEST = np.finfo(np.float32).min
 _WINDOW = ("ksize", "strides", "padding")
 
 
@@ -29,8 +30,9 @@ def spell_with_fake_quant(graph: Graph, keep: Sequence[str]) -> None:
     for node in filter(is_int8, graph.in_order()):
         layer = _Layer(graph, node, ranges)
         if node.op == "Int8FindQuantization":
-            ranges[node.name] = layer.range_of(node.input[0], flat=True)
+            ranges[node.name] = layer.range_of(node.input[0], by_sample=True)
         else:
+            layer.check_bounds()
             layer.finish(_SPELLINGS[node.op](layer, *node.input))
             products += layer.products
     graph.prune(keep)
@@ -62,14 +64,42 @@ class _Layer(Builder):
                 x = self.op(op, x, self.floats(np.squeeze(factor)))
         return x
 
-    def range_of(self, x: str, flat: bool) -> tuple[str, str]:
-        """Of the whole tensor or of each row. It includes zero."""
-        x = self.op("Reshape", x, self.ints([-1])) if flat else x
-        axis, zero = self.ints(-1), self.floats(np.zeros(()))
+    def range_of(self, x: str, by_sample: bool) -> tuple[str, str]:
+        """Of each sample or of each row. It includes zero."""
+        axes, zero = self.ints(-1), self.floats(np.zeros(()))
+        if by_sample:
+            axes = self.op("Range", self.ints(1), self.op("Rank", x), self.ints(1), T=None)
         return (
-            self.op("Minimum", self.op("Min", x, axis, keep_dims=not flat), zero),
-            self.op("Maximum", self.op("Max", x, axis, keep_dims=not flat), zero),
+            self.op("Minimum", self.op("Min", x, axes, keep_dims=True), zero),
+            self.op("Maximum", self.op("Max", x, axes, keep_dims=True), zero),
         )
+
+    def check_bounds(self) -> None:
+        """Fake-quant ops would clip an outlier, so it is an error."""
+        lows, highs, x = self.numbers("input_lows"), self.numbers("input_highs"), self.node.input[0]
+        if not lows.size:
+            return
+        # A Relu, whose input has no lower bound, takes -inf too.
+        is_below = self.op("Less", x, self.floats(np.where(lows > _LOWEST, lows, -np.inf)))
+        is_within = self.op("LessEqual", x, self.floats(highs))
+        is_good = self.op("LogicalAnd", is_within, self.op("LogicalNot", is_below, T=None), T=None)
+        flat = self.op("Reshape", is_good, self.ints([-1]), T=tf.bool)
+        message = (
+            f"{x!r} holds NaN, or a value outside the range {lows.min():.4g} to {highs.max():.4g} "
+            "that it was calibrated for: check the input, or calibrate with samples like it"
+        )
+        text = self.graph.put_constant(f"{self.name}/message", message.encode(), tf.string)
+        check = self.op("Assert", self.op("All", flat, self.ints(0), T=None), text, T=[tf.string])
+        self.node.input[0] = self.op("Identity", x, f"^{check}")
+
+    def rounded_to_range(self, x: str, low: str, high: str) -> str:
+        """Fake-quant ops take no range for each sample."""
+        top, least = self.floats(np.array(255)), self.floats(np.array(SMALLEST_SCALE))
+        scale = self.op("Sub", self.op("RealDiv", high, top), self.op("RealDiv", low, top))
+        scale = self.op("Maximum", scale, least)
+        lowest = self.op("Round", self.op("RealDiv", low, scale))
+        steps = self.op("Maximum", self.op("Round", self.op("RealDiv", x, scale)), lowest)
+        return self.op("Mul", self.op("Minimum", steps, self.op("AddV2", lowest, top)), scale)
 
     def fake_quant(self, x: str, quantization: Quantization) -> str:
         bounds = (self.floats(np.array(bound)) for bound in quantization.bounds)
@@ -82,7 +112,7 @@ class _Layer(Builder):
         if attribute(self.node, "out_type") == tf.float32:
             return x
         if quantization in self._ranges:
-            return self.op("FakeQuantWithMinMaxVars", x, *self._ranges[quantization], T=None)
+            return self.rounded_to_range(x, *self._ranges[quantization])
         return self.fake_quant(x, Quantization(*self.value(quantization).tolist()))
 
     def weights(self, codes: np.ndarray, scales: np.ndarray) -> str:
@@ -157,7 +187,7 @@ def _row_matmul(add: _Layer, x: str, codes: np.ndarray, scales: np.ndarray) -> s
     x = add.affine(x, add.numbers("input_multipliers"), add.numbers("input_offsets"))
     unit = Quantization(*add.value(add.node.input[1]).tolist())
     scale = add.floats(np.array(SMALLEST_SCALE))
-    for extreme, code in zip(add.range_of(x, flat=False), unit.bounds, strict=True):
+    for extreme, code in zip(add.range_of(x, by_sample=False), unit.bounds, strict=True):
         if code:
             scale = add.op("Maximum", scale, add.op("RealDiv", extreme, add.floats(np.array(code))))
     rounded = add.op("Mul", add.fake_quant(add.op("RealDiv", x, scale), unit), scale)

@@ -13,14 +13,16 @@ from graphpress.errors import InputError
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import edge_to, is_int8, make_node, node_name
 from graphpress.graph.signatures import input_types, output_types
+from graphpress.quantize.lowering import Crossings
 
 FORMAT_VERSION = 1
 
 
-def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
+def wrap_regions(graph: Graph, keep: Sequence[str], crossings: Crossings) -> None:
     groups = _groups(graph, keep)
     if groups:
         graphpress.load_ops()
+    _cross_as_floats(graph, groups, crossings)
     readers = graph.readers()
     types = {
         node.name: tf.as_dtype(output_types(node, {})[0]) for group in groups for node in group
@@ -35,6 +37,31 @@ def wrap_regions(graph: Graph, keep: Sequence[str]) -> None:
         _wrap(graph, group, outputs, types)
     _drop_second_names(graph, keep, types.keys())
     graph.prune(keep)
+
+
+def _cross_as_floats(graph: Graph, groups: list[list[NodeDef]], crossings: Crossings) -> None:
+    """Codes cannot take an outlier's own range to another region, so they go as floats."""
+    homes = {node.name: group for group in groups for node in group}
+    floats: dict[str, str] = {}
+
+    def put(op: str, name: str, inputs: list[str], **attributes: object) -> NodeDef:
+        return graph[graph.put(make_node(op, graph.free_name(name), inputs, **attributes))]
+
+    for group in groups:
+        edges = dict.fromkeys(edge for node in group for edge in node.input)
+        for codes in (edge for edge in edges if edge in crossings and homes[edge] is not group):
+            quantization, attributes = crossings[codes]
+            if codes not in floats:
+                homes[codes].append(
+                    put("Int8Dequantize", f"{codes}_leaving", [codes, quantization])
+                )
+                floats[codes] = homes[codes][-1].name
+            factors = (graph.put_constant(f"{codes}_factor", [x], tf.float32) for x in (1, 0))
+            inputs = [floats[codes], quantization, *factors]
+            again = put("Int8Quantize", f"{codes}_entering", inputs, **attributes)
+            for node in group:
+                node.input[:] = [again.name if edge == codes else edge for edge in node.input]
+            group.insert(0, again)
 
 
 def _drop_second_names(graph: Graph, keep: Sequence[str], layers: Collection[str]) -> None:

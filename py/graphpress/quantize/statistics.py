@@ -10,23 +10,47 @@ class NotFinite(Exception):
     pass
 
 
-class ChannelStatistics:
+class Depths:
+    """How far below zero each channel went, before a Relu or its like."""
+
     def __init__(self, channels: int) -> None:
-        self.low, self.high = np.zeros((2, channels))  # Both include zero.
-        self._sums = np.zeros((2, channels))
-        self._rows = self.samples = 0
+        self.values = np.zeros(channels)
 
     def add(self, values: np.ndarray) -> None:
-        rows = values.reshape(-1, len(self.low))
-        self.low = np.minimum(self.low, rows.min(0, initial=0))
-        self.high = np.maximum(self.high, rows.max(0, initial=0))
-        if not np.isfinite(self.high - self.low).all():
-            raise NotFinite
+        least = values.reshape(-1, len(self.values)).min(0, initial=0)
+        self.values = np.maximum(self.values, np.where(np.isfinite(least), -least, 0))
+
+
+class ChannelStatistics:
+    def __init__(self, channels: int, must_be_finite: bool = True) -> None:
+        self.least, self.most = np.full(channels, np.inf), np.full(channels, -np.inf)
+        self.depths = Depths(channels)
+        self._sums = np.zeros((2, channels))
+        self._rows = self.samples = 0
+        self._must_be_finite = must_be_finite
+
+    def add(self, values: np.ndarray) -> None:
+        rows = values.reshape(-1, len(self.least))
+        least, most = rows.min(0, initial=np.inf), rows.max(0, initial=-np.inf)
+        if len(rows) and not (np.isfinite(least).all() and np.isfinite(most).all()):
+            if self._must_be_finite:
+                raise NotFinite
+            return self.add(np.where(np.isfinite(rows), rows, 0))
+        self.least, self.most = np.minimum(self.least, least), np.maximum(self.most, most)
         with np.errstate(over="ignore"):
             sums = np.einsum("rc->c", rows), np.einsum("rc,rc->c", rows, rows)
         self._sums += np.nan_to_num(sums)
         self._rows += len(rows)
         self.samples += 1
+
+    @property
+    def low(self) -> np.ndarray:
+        """With `high`, the range of each channel that also holds zero."""
+        return np.minimum(self.least, 0)
+
+    @property
+    def high(self) -> np.ndarray:
+        return np.maximum(self.most, 0)
 
     @property
     def mean(self) -> np.ndarray:

@@ -24,7 +24,7 @@ class Activation : public Layer {
       values->Check(input.shape);
       channels = std::max(channels, values->size());
     }
-    output = {format_.type(), input.shape};
+    output = {format_.TypeOf(output), input.shape};
     // Long rows are not repeated: the factors would push the data out of the first-level cache.
     const int64_t chunk = channels % 32 ? ChunkOfRows(channels) : RoundUp(256, channels);
     return {[=, &input, &output, factors = Factors(chunk)](const Workers& workers) mutable {

@@ -21,7 +21,7 @@ class Binary : public Layer {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kCodes, Role::kQuantization,
                          Role::kQuantization});
     const Broadcast broadcast(inputs[0]->shape, inputs[2]->shape);
-    output = {format_.type(), broadcast.shape()};
+    output = {format_.TypeOf(output), broadcast.shape()};
     return {[this, inputs, broadcast, &output](const Workers& workers) {
               Run(workers, inputs, broadcast, output);
             },

@@ -4,6 +4,7 @@
 
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/operands.h"
+#include "tools/engine/layers/ranges.h"
 
 namespace graphpress {
 namespace {
@@ -22,7 +23,7 @@ class Quantize : public Layer {
     const Shape& shape = inputs[0]->shape;
     multiplier_.Check(shape);
     offset_.Check(shape);
-    output = {format_.type(), shape};
+    output = {format_.TypeOf(output), shape};
     // The kernel takes a factor for each element, so they are written out for a whole chunk.
     const int64_t channels = std::max(multiplier_.size(), offset_.size());
     const int64_t chunk = ChunkOfRows(channels);
@@ -76,33 +77,47 @@ class Dequantize : public Layer {
   const Kernels& kernels_;
 };
 
-// Finds the quantization that spans a float tensor.
+Range FiniteRange(const float* values, int64_t count) {
+  Range range = {0, 0};
+  for (int64_t i = 0; i < count; ++i) {
+    if (!std::isfinite(values[i])) continue;
+    range = {std::min(range.low, values[i]), std::max(range.high, values[i])};
+  }
+  return range;
+}
+
+// Finds the quantization that spans a tensor's finite values, or with `per_sample` one for each
+// sample.
 class FindQuantization : public Layer {
  public:
-  explicit FindQuantization(const LayerSource& source) : kernels_(source.kernels) {}
+  explicit FindQuantization(const LayerSource& source)
+      : kernels_(source.kernels), per_sample_(source.node.BoolOr("per_sample", false)) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats});
-    output = {DataType::kFloat, {2}};
     const Tensor& input = *inputs[0];
-    Table<Range> ranges(DivideUp(input.Size(), kElementsPerTask));
-    return {[this, ranges, &input, &output](const Workers& workers) mutable {
-      ForEachRange(workers, input.Size(), 1, [&](int64_t i, int64_t end, uint8_t*) {
-        ranges[i / kElementsPerTask] = kernels_.find_range(input.As<float>() + i, end - i);
-      });
-      float low = 0, high = 0;
-      for (const Range& range : ranges) {
-        low = std::min(low, range.low);
-        high = std::max(high, range.high);
+    const int64_t samples = per_sample_ ? input.Samples() : 1;
+    output = {DataType::kFloat, per_sample_ ? Shape{samples, 2} : Shape{2}};
+    if (output.Size() == 0) return {};
+    const int64_t length = input.Size() / samples;
+    return {[this, samples, length, finder = RangeFinder(length), &input,
+             &output](const Workers& workers) mutable {
+      for (int64_t i = 0; i < samples; ++i) {
+        const float* values = input.As<float>() + i * length;
+        Range range = finder.Find(kernels_, workers, values);
+        if (std::isnan(range.high)) range = FiniteRange(values, length);
+        const Quantization found = Quantization::Spanning(range.low, range.high);
+        output.As<float>()[2 * i] = found.scale;
+        output.As<float>()[2 * i + 1] = found.zero_point;
       }
-      const float scale = std::max(high / 255 - low / 255, kSmallestScale);
-      output.As<float>()[0] = scale;
-      output.As<float>()[1] = std::min(std::nearbyint(0 - low / scale), 255.0f);
     }};
   }
 
+  bool KeepsImagesApart(const Inputs&) const override { return per_sample_; }
+
  private:
   const Kernels& kernels_;
+  bool per_sample_;
 };
 
 }  // namespace

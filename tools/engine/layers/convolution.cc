@@ -53,7 +53,7 @@ class Convolution : public Layer {
     const Shape& shape = inputs[0]->shape;
     Require(!shape.empty() && shape.back() == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", ToString(shape));
-    output = {constants_.format.type(), OutputShape(shape)};
+    output = {constants_.format.TypeOf(output), OutputShape(shape)};
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
     // Where each output pixel needs just its own input pixel, the whole batch is one long row.

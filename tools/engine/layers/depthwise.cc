@@ -166,7 +166,7 @@ class Depthwise : public Layer {
     const Window window = window_.Over(inputs[0]->shape);
     Require(window.channels == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", ToString(inputs[0]->shape));
-    output = {constants_.format.type(), window.OutputShape(outputs_)};
+    output = {constants_.format.TypeOf(output), window.OutputShape(outputs_)};
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
     const DepthwiseStep step(kernels_, filter_, window, outputs_, *inputs[0], std::move(epilogue),

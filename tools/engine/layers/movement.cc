@@ -31,7 +31,7 @@ class Concat : public Layer {
           {inputs[i], inputs[count + i], ElementCount({part.begin() + axis, part.end()})});
     }
     shape[axis] = joined;
-    output = {format_.type(), shape};
+    output = {format_.TypeOf(output), shape};
     const int64_t rows = ElementCount({shape.begin(), shape.begin() + axis});
     return {
         [this, parts, rows, quantization = inputs.back(), &output](const Workers& workers) mutable {

@@ -4,15 +4,6 @@
 
 namespace graphpress {
 
-Quantization Quantization::Read(const Tensor& tensor) {
-  const float scale = tensor.As<float>()[0], zero_point = tensor.As<float>()[1];
-  Require(scale > 0 && std::isnormal(scale) && zero_point >= 0 && zero_point <= 255 &&
-              zero_point == std::floor(zero_point),
-          "a quantization is a positive scale and a whole zero point from 0 to 255, not [", scale,
-          ", ", zero_point, "]");
-  return {scale, static_cast<int32_t>(zero_point)};
-}
-
 void CheckType(const Tensor& tensor, DataType type, const char* name) {
   Require(tensor.type == type, name, " must be ", TypeName(type), ", not ", TypeName(tensor.type));
 }
@@ -89,7 +80,7 @@ OutputFormat::OutputFormat(const Node& node, Activations allowed)
 Output OutputFormat::For(const Tensor& output, const Quantization& quantization) const {
   const float low = activation_.low / quantization.scale + quantization.zero_point;
   const float high = activation_.high / quantization.scale + quantization.zero_point;
-  if (type_ == DataType::kFloat) return {output.data, true, low, high};
+  if (output.type == DataType::kFloat) return {output.data, true, low, high};
   return {output.data, false, std::max(low, 0.0f), std::min(high, 255.0f)};
 }
 

@@ -11,22 +11,6 @@
 
 namespace graphpress {
 
-// Keeps products of scales clear of denormals, which some CPUs flush to zero.
-constexpr float kSmallestScale = 1e-18f;
-
-// real value = scale * (code - zero_point). In a graph it is a float32 tensor of these two.
-struct Quantization {
-  float scale = 0;
-  int32_t zero_point = 0;
-
-  // Throws unless the scale is positive and normal, and the zero point is a code.
-  static Quantization Read(const Tensor& tensor);
-
-  bool operator==(const Quantization& other) const {
-    return scale == other.scale && zero_point == other.zero_point;
-  }
-};
-
 enum class Role { kCodes, kQuantization, kFloats, kCodesOrFloats, kAny };
 
 // Throws unless the inputs have just these roles.
@@ -69,7 +53,10 @@ class OutputFormat {
  public:
   explicit OutputFormat(const Node& node, Activations allowed = Activations::kNone);
 
-  DataType type() const { return type_; }
+  // Floats, if Prepare was given an output that is float already.
+  DataType TypeOf(const Tensor& output) const {
+    return output.type == DataType::kFloat ? output.type : type_;
+  }
   Output For(const Tensor& output, const Quantization& quantization) const;
   Curve curve() const { return curve_; }
   const ChannelValues& slopes() const { return slopes_; }

@@ -49,7 +49,8 @@ class Pool : public Layer {
                             ? std::vector{Role::kCodes, Role::kQuantization, Role::kQuantization}
                             : std::vector{Role::kCodes});
     const Window window = window_.Over(inputs[0]->shape);
-    output = {averages_ ? format_.type() : DataType::kUint8, window.OutputShape(window.channels)};
+    output = {averages_ ? format_.TypeOf(output) : DataType::kUint8,
+              window.OutputShape(window.channels)};
     const int64_t taps = window.MostTapsInside();
     CheckSumFits(taps);
     const auto run = [this, inputs, window, &output](const Workers& workers) {
@@ -119,7 +120,7 @@ class Mean : public Layer {
     const Shape& shape = inputs[0]->shape;
     std::vector<bool> reduced(shape.size());
     for (int64_t axis : axes_) reduced[CheckAxis(axis, shape)] = true;
-    output = {format_.type(), {}};
+    output = {format_.TypeOf(output), {}};
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (!reduced[axis] || keeps_dims_) output.shape.push_back(reduced[axis] ? 1 : shape[axis]);
     }

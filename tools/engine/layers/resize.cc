@@ -39,7 +39,7 @@ class ResizeBilinear : public Layer {
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kQuantization});
     const Shape& shape = inputs[0]->shape;
-    output = {format_.type(), sampling_.OutputShape(shape)};
+    output = {format_.TypeOf(output), sampling_.OutputShape(shape)};
     if (output.Size() == 0) return {};
     const auto ys = sampling_.Neighbours(shape[1], output.shape[1]);
     const auto xs = sampling_.Neighbours(shape[2], output.shape[2]);

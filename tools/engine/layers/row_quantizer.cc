@@ -21,6 +21,10 @@ float RowQuantizer::operator()(const float* row, uint8_t zero_point, uint8_t* co
   kernels_.quantize(row, multipliers_.data(), offsets_.data(), length_,
                     {scratch, true, -INFINITY, INFINITY});
   const Range range = kernels_.find_range(scratch, length_);
+  if (std::isnan(range.high)) {  // The row's results are then NaN, whatever its codes.
+    std::fill_n(codes, length_, zero_point);
+    return NAN;
+  }
   const float scale = std::max({zero_point < 255 ? range.high / (255 - zero_point) : 0,
                                 zero_point > 0 ? -range.low / zero_point : 0, kSmallestScale});
   kernels_.quantize_evenly(scratch, 1 / scale, zero_point, length_, {codes, false, 0, 255});

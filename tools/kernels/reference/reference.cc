@@ -13,10 +13,11 @@ constexpr int kLanes = 8;
 using Four = float __attribute__((vector_size(16)));
 
 void Store(float value, const Output& output, ptrdiff_t index) {
-  value = value < output.high ? value : output.high;  // NaN becomes `high`.
+  const bool is_nan = std::isnan(value);
+  value = value < output.high ? value : output.high;
   value = value > output.low ? value : output.low;
   if (output.is_float) {
-    static_cast<float*>(output.data)[index] = value;
+    static_cast<float*>(output.data)[index] = is_nan ? NAN : value;
     return;
   }
   // Floats of this size have no fraction, so the sum rounds to nearest even.
@@ -146,10 +147,17 @@ void Blend(const Corners& corners, float offset, int count, const Output& output
 Range FindRange(const float* input, int count) {
   Range range = {0, 0};
   for (int i = 0; i < count; ++i) {
-    if (!std::isfinite(input[i])) continue;
+    if (!std::isfinite(input[i])) return {0, NAN};
     range = {std::min(range.low, input[i]), std::max(range.high, input[i])};
   }
   return range;
+}
+
+bool AllWithin(const float* input, const float* lows, const float* highs, int count) {
+  for (int i = 0; i < count; ++i) {
+    if (!(input[i] >= lows[i] && input[i] <= highs[i])) return false;
+  }
+  return true;
 }
 
 int64_t RunAtPeak(int rounds) {
@@ -169,29 +177,18 @@ int64_t RunAtPeak(int rounds) {
 }  // namespace
 
 const Kernels kReferenceKernels = {
-    "reference",
-    {1, kLanes, 1, 1},
-    4,
-    0,
-    {1, 0},
-    Gemm,
-    nullptr,
-    nullptr,
-    nullptr,
-    nullptr,
-    Depthwise,
-    MaxPool,
-    SumPool,
-    Rescale,
-    Add,
-    Multiply,
-    Quantize,
-    QuantizeEvenly,
-    Activate,
-    Blend,
-    FindRange,
-    RunAtPeak,
-    SimdFloats<Four>::Table(),
+    "reference", {1, kLanes, 1, 1},
+    4,           0,
+    {1, 0},      Gemm,
+    nullptr,     nullptr,
+    nullptr,     nullptr,
+    Depthwise,   MaxPool,
+    SumPool,     Rescale,
+    Add,         Multiply,
+    Quantize,    QuantizeEvenly,
+    Activate,    Blend,
+    FindRange,   AllWithin,
+    RunAtPeak,   SimdFloats<Four>::Table(),
 };
 
 }  // namespace graphpress

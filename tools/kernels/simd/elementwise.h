@@ -109,9 +109,10 @@ class SimdElementwise {
 
   static Range FindRange(const float* input, int count) {
     Float lows[4] = {}, highs[4] = {};  // Several, since each waits for its last result.
+    Int flaws = {};
     const auto include = [&](int i, Float values) {
-      values += values * 0.0f;              // Infinities become NaN,
-      lows[i] = Isa::Min(values, lows[i]);  // which these two pass over.
+      flaws |= Int(values - values);  // Zero, unless a value is not finite.
+      lows[i] = Isa::Min(values, lows[i]);
       highs[i] = Isa::Max(values, highs[i]);
     };
     int first = 0;
@@ -127,10 +128,35 @@ class SimdElementwise {
       if (low[lane] < range.low) range.low = low[lane];
       if (high[lane] > range.high) range.high = high[lane];
     }
-    return range;
+    return AnyBit(flaws) ? Range{0, __builtin_nanf("")} : range;
+  }
+
+  static bool AllWithin(const float* input, const float* lows, const float* highs, int count) {
+    Int inside = ~Int{};
+    const auto include = [&](int i) {
+      const Float values = Isa::LoadFloats(input + i);
+      inside &= Int((values >= Isa::LoadFloats(lows + i)) & (values <= Isa::LoadFloats(highs + i)));
+    };
+    int first = 0;
+    for (; first + kWidth <= count; first += kWidth) {
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) include(first + i * kLanes);
+    }
+    for (; first + kLanes <= count; first += kLanes) include(first);
+    for (; first < count; ++first) {
+      if (!(input[first] >= lows[first] && input[first] <= highs[first])) return false;
+    }
+    return !AnyBit(~inside);
   }
 
  private:
+  static GRAPHPRESS_INLINE bool AnyBit(Int vector) {
+    uint64_t words[kWidth / 8], any = 0;
+    memcpy(words, &vector, kWidth);
+    for (const uint64_t word : words) any |= word;
+    return any;
+  }
+
   // Writes results [first, end), of which values_at(i) gives the vector that starts at i.
   template <typename ValuesAt>
   static GRAPHPRESS_INLINE void Map(int first, int end, const Output& output, ValuesAt values_at) {

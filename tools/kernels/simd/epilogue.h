@@ -47,7 +47,8 @@ struct Writer {
 
   GRAPHPRESS_INLINE void WriteFloats(Float values, ptrdiff_t index, int count) const {
     const Float clamped = Isa::Max(Isa::Min(values, high), low);
-    WriteBytes<Isa>(static_cast<float*>(data) + index, Int(clamped), count * sizeof(float));
+    const Int or_nan = Int(clamped) | Int(values != values);
+    WriteBytes<Isa>(static_cast<float*>(data) + index, or_nan, count * sizeof(float));
   }
 
   // Writes the first `count` values of four vectors.

@@ -53,6 +53,7 @@ constexpr Kernels CommonKernels(const char* name) {
                      Elementwise::Activate,
                      Elementwise::Blend,
                      Elementwise::FindRange,
+                     Elementwise::AllWithin,
                      Isa::RunAtPeak,
                      SimdFloats<typename Isa::Float>::Table()};
   if constexpr (Isa::kRates.words > 0) {

@@ -1,0 +1,111 @@
+"""Mends the layers that break a budget: first with ranges found at run time, then in float."""
+
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from graphpress.quantize.blame import Blame, blame_layers
+from graphpress.quantize.budget import Budget, Verdict
+from graphpress.quantize.eightbit import Quantizer
+from graphpress.quantize.guard import fewest
+from graphpress.quantize.plan import Plan
+
+REASON = "the budget needs it"
+_RANKING_SAMPLES = 16
+# The search favours what suits the held-out samples by chance, so it aims 2 dB past the default.
+_AIM = 0.8
+_BLAMED_SHARE = 0.99  # Layers that make less than the rest of the error are innocent.
+
+
+@dataclass(frozen=True)
+class Mends:
+    ranged: Sequence[str] = ()  # These layers find their input's range at run time,
+    floats: Sequence[str] = ()  # and these stay float.
+
+
+def mend(quantizer: Quantizer, budget: Budget, unmended: Verdict) -> tuple[Plan, Mends] | None:
+    """None if no layer with weights can stay in 8 bits."""
+    with tqdm(desc="Mending", unit=" tries", leave=False, disable=None) as progress:
+        search = _Search(quantizer, budget, unmended, progress)
+        mends = search.run()
+    return None if mends is None else (search.plan(mends), mends)
+
+
+class _Search:
+    def __init__(
+        self, quantizer: Quantizer, budget: Budget, unmended: Verdict, progress: tqdm
+    ) -> None:
+        self._quantizer, self._budget, self._progress = quantizer, budget, progress
+        self._variances = unmended.variances()
+        self._verdicts = {(frozenset[str](), frozenset[str]()): unmended}
+        self._aims = (_AIM, 1.0) if quantizer.options.max_error is None else (1.0,)
+
+    def plan(self, mends: Mends) -> Plan:
+        return self._quantizer.plan(dict.fromkeys(mends.floats, REASON), mends.ranged)
+
+    def _verdict(self, ranged: Collection[str], floats: Collection[str]) -> Verdict:
+        if (key := (frozenset(ranged), frozenset(floats))) not in self._verdicts:
+            graph = self._quantizer.apply(self.plan(Mends([*ranged], [*floats])))
+            self._verdicts[key] = self._budget.verdict(graph, as_shipped=False)
+            self._progress.update()
+        return self._verdicts[key]
+
+    def _blames(self, plan: Plan) -> dict[str, Blame]:
+        samples = list(itertools.islice(self._budget.split.held_out, _RANKING_SAMPLES))
+        return blame_layers(self._quantizer.graph, plan, self._variances, samples)
+
+    def run(self) -> Mends | None:
+        whole = self.plan(Mends())
+        blames = self._blames(whole)
+        suspects = _most_of({x: blames[x].inputs for x in self._quantizer.fixed_ranges(whole)})
+        for aim in self._aims:
+            if self._verdict(suspects, ()).holds(aim):
+                return Mends(self._fewest_ranged(suspects, (), aim))
+        if self._verdict(suspects, ()).error < self._verdict((), ()).error:
+            blames = self._blames(whole := self.plan(Mends(suspects)))
+        else:
+            suspects = []
+        costs = {name: _cost(whole, name) for name in blames}
+        # A cheap layer goes first, but not for being cheap alone.
+        usual_cost = np.mean([*costs.values(), 1])
+        order = sorted(blames, key=lambda name: -blames[name].total / (costs[name] + usual_cost))
+        for aim in self._aims:
+            floats = fewest(order, lambda x, aim=aim: self._verdict(suspects, x).holds(aim))  # type: ignore[misc]
+            if floats is not None and self._has_weights(Mends(suspects, floats)):
+                rest = [name for name in suspects if name not in floats]
+                ranged = self._fewest_ranged(rest, floats, aim)
+                return Mends(ranged, floats)
+        return None
+
+    def _fewest_ranged(self, order: list[str], floats: Collection[str], aim: float) -> list[str]:
+        if self._verdict((), floats).holds(aim):
+            return []
+        return fewest(order, lambda some: self._verdict(some, floats).holds(aim)) or order
+
+    def _has_weights(self, mends: Mends) -> bool:
+        return any(layer.has_weights for layer in self.plan(mends).layers.values())
+
+
+def _most_of(errors: Mapping[str, float]) -> list[str]:
+    """The layers that make nearly all of the error, the worst first."""
+    order = sorted(errors, key=lambda name: -errors[name])
+    totals = np.cumsum([errors[name] for name in order])
+    return order[: np.searchsorted(totals, _BLAMED_SHARE * totals[-1]) + 1] if order else []
+
+
+def _cost(plan: Plan, name: str) -> float:
+    """What a layer gives up in float, in multiply-adds or their like."""
+
+    def size(tensor: str) -> int:
+        return math.prod(length or 1 for length in plan.call_specs[tensor].shape or ())
+
+    layer = plan.layers[name]
+    weights = layer.constants.get("table", layer.filter)
+    depth = 0 if layer.filter is None else math.prod(layer.grouped_filter().shape[1:3])
+    # Converting a value, or loading a float weight, takes about as long as 16 multiply-adds.
+    traffic = size(name) + size(layer.inputs[0]) + (0 if weights is None else weights.size)
+    return float(size(name) * depth + 16 * traffic)

@@ -1,0 +1,62 @@
+#include "tools/engine/layers/ranges.h"
+
+#include <atomic>
+#include <cfloat>
+#include <cmath>
+
+namespace graphpress {
+
+Range RangeFinder::Find(const Kernels& kernels, const Workers& workers, const float* values) {
+  ForEachRange(workers, count_, 1, [&](int64_t i, int64_t end, uint8_t*) {
+    ranges_[i / kElementsPerTask] = kernels.find_range(values + i, end - i);
+  });
+  Range whole = {0, 0};
+  for (const Range& range : ranges_) {
+    if (std::isnan(range.high)) return range;
+    whole = {std::min(whole.low, range.low), std::max(whole.high, range.high)};
+  }
+  return whole;
+}
+
+InputBounds::InputBounds(const LayerSource& source)
+    : kernels_(source.kernels),
+      input_name_(source.node.inputs.empty() ? "" : source.node.inputs[0]),
+      lows_(source.node, "input_lows", -FLT_MAX),
+      highs_(source.node, "input_highs", FLT_MAX) {
+  const int64_t channels = std::max(lows_.size(), highs_.size());
+  // Enough to repay a call, and few enough to stay in the first-level cache.
+  repeated_lows_.resize(RoundUp(768, channels % 8 && channels < 256 ? 8 * channels : channels));
+  repeated_highs_.resize(repeated_lows_.size());
+  for (size_t i = 0; i < repeated_lows_.size(); ++i) {
+    repeated_lows_[i] = lows_[i], repeated_highs_[i] = highs_[i];
+  }
+}
+
+void InputBounds::Check(const Shape& shape) const {
+  lows_.Check(shape);
+  highs_.Check(shape);
+}
+
+bool InputBounds::Hold(const Workers& workers, const float* values, int64_t count) const {
+  const int64_t chunk = repeated_lows_.size();
+  std::atomic<bool> hold = true;
+  ForEachRange(workers, DivideUp(count, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
+    for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
+      if (!kernels_.all_within(values + i, repeated_lows_.data(), repeated_highs_.data(),
+                               std::min(chunk, count - i))) {
+        return hold.store(false, std::memory_order_relaxed);
+      }
+    }
+  });
+  return hold;
+}
+
+std::string InputBounds::Violation(const float* values, int64_t count) const {
+  int64_t i = 0;
+  while (i + 1 < count && values[i] >= lows_[i] && values[i] <= highs_[i]) ++i;
+  if (!std::isfinite(values[i])) return OneLine("'", input_name_, "' holds NaN or infinity");
+  return OneLine("'", input_name_, "' holds ", values[i], ", outside the range ", lows_[i], " to ",
+                 highs_[i], " that it was calibrated for");
+}
+
+}  // namespace graphpress

@@ -1,0 +1,42 @@
+// Scans of float tensors: for their range, and for values outside the calibrated one.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_RANGES_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYERS_RANGES_H_
+
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+
+class RangeFinder {
+ public:
+  explicit RangeFinder(int64_t count) : count_(count), ranges_(DivideUp(count, kElementsPerTask)) {}
+
+  // As Kernels::find_range, with all threads.
+  Range Find(const Kernels& kernels, const Workers& workers, const float* values);
+
+ private:
+  int64_t count_;
+  Table<Range> ranges_;
+};
+
+// The attributes `input_lows` and `input_highs`. Without them, every finite value is within bounds.
+class InputBounds {
+ public:
+  explicit InputBounds(const LayerSource& source);
+
+  void Check(const Shape& shape) const;
+  // The values are whole rows of channels.
+  bool Hold(const Workers& workers, const float* values, int64_t count) const;
+  // Names the input, its first value that is out of bounds, and those bounds.
+  std::string Violation(const float* values, int64_t count) const;
+
+ private:
+  const Kernels& kernels_;
+  std::string input_name_;
+  ChannelValues lows_, highs_;
+  Table<float> repeated_lows_, repeated_highs_;  // For the kernel, which takes one for each value.
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_RANGES_H_
