@@ -300,6 +300,11 @@ def test_errors_are_ours_and_name_arguments(action, message):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
+def test_tags_are_not_ignored():
+    with pytest.raises(graphpress.InputError, match="leave out tags"):
+        graphpress.load(build(small_network), tags="train")
+
+
 def test_a_wrong_rewrite_is_a_verification_error():
     with pytest.raises(graphpress.VerificationError, match="verify=False"):
         graphpress.load(NETWORK).transform("rename_op(old_op_name=Relu, new_op_name=Tanh)")

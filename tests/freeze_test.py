@@ -163,7 +163,9 @@ def test_placeholders_stay_and_updates_are_reported(resource, flow, log):
         with tf.control_dependencies(
             [mean.assign(mean * v1.placeholder_with_default(1.0, [], "decay"))]
         ):
-            return tf.nn.dropout(x * mean, 1 - v1.placeholder_with_default(1.0, [], "keep_prob"))
+            return tf.nn.dropout(
+                x * variable(4), 1 - v1.placeholder_with_default(1.0, [], "keep_prob")
+            )
 
     expected = train(function, resource, flow)
     frozen = freeze(**FORMS[0])

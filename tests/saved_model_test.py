@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,8 @@ def declared(folder):
 
 def stored_ops(folder):
     saved = SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes())
-    return ops(saved.meta_graphs[0].graph_def)
+    graph_def = saved.meta_graphs[0].graph_def
+    return ops(graph_def) + Counter(n.op for f in graph_def.library.function for n in f.node_def)
 
 
 def succeed(*command):

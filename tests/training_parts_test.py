@@ -164,15 +164,22 @@ def test_dropout_goes_whatever_its_placeholder_means(spelling, name, is_keep):
 
 
 @pytest.mark.parametrize("spelling", DROPOUTS)
-def test_dropout_that_is_always_on_goes_with_a_notice(spelling, log):
-    result = optimize(build(lambda x, w: DROPOUTS[spelling](x, tf.constant(0.7)), SHAPE))
+def test_dropout_that_is_always_on_goes_from_a_training_graph(spelling, log):
+    def function(x, w):
+        tf.gradients(y := DROPOUTS[spelling](x, tf.constant(0.7)), x)
+        return y
+
+    result = optimize(build(function, SHAPE))
     np.testing.assert_array_equal(run(result, X), X)
     assert "always on" in log.text
     assert "Verified" in log.text
 
 
-def test_dropout_can_be_kept():
+def test_other_dropout_that_is_always_on_stays_unless_asked(log):
     graph_def = build(lambda x, w: tf.nn.dropout(x, 0.5), SHAPE)
+    assert not run(optimize(graph_def), X).all()
+    assert "kept dropout" in log.text
+    assert run(transform(graph_def, "strip_unused_nodes(keep_dropout=false)"), X).all()
     assert not run(transform(graph_def, "strip_unused_nodes(keep_dropout=true)"), X).all()
 
 

@@ -628,13 +628,25 @@ def test_a_tensorflow_1_model_keeps_its_keys_ports_and_values(freeze, use_resour
 def test_a_saved_model_follows_an_input_of_another_type():
     square = tf.function(lambda x: {"y": tf.square(x)}, input_signature=[tf.TensorSpec([2])])
     tf.saved_model.save(tf.Module(), "model", square)
-    Path("model/assets.extra").mkdir()
     graph_def, loaded, func, frozen, *_ = utility.parse_saved_model("model")
     for node in graph_def.node:
         set_attributes(node, **{"dtype" if node.op == "Placeholder" else "T": tf.int32})
-    utility.reconstruct_saved_model(graph_def, func, frozen, loaded, "model")
-    assert_array_equal(serve("model", x=tf.constant([2, 3]))["y"], [4, 9])
-    assert Path("model/assets.extra").is_dir()
+    utility.reconstruct_saved_model(graph_def, func, frozen, loaded, "new")
+    assert_array_equal(serve("new", x=tf.constant([2, 3]))["y"], [4, 9])
+
+
+def test_freezing_a_saved_model_leaves_its_state_a_variable():
+    module = tf.Module()
+    module.total, module.gain = tf.Variable(1.0), tf.Variable(2.0)
+    add = tf.function(
+        lambda x: {"y": module.total.assign_add(x) * module.gain},
+        input_signature=[tf.TensorSpec([])],
+    )
+    tf.saved_model.save(module, "model", add)
+    graph_def, loaded, func, frozen, *_ = utility.parse_saved_model("model", freeze=True)
+    utility.reconstruct_saved_model(graph_def, func, frozen, loaded, "new")
+    served = (again := tf.saved_model.load("new")).signatures["serving_default"]
+    assert [served(x=tf.constant(1.0))["y"] for _ in range(2)] == [4, 6], again
 
 
 def test_a_refused_saved_model_leaves_nothing_behind():

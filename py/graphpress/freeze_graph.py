@@ -11,6 +11,7 @@ from graphpress import formats
 from graphpress.errors import InputError
 from graphpress.freeze import freezing
 from graphpress.graph import files
+from graphpress.input_files import InputFiles
 from graphpress.output_files import check_writable
 
 __all__ = ["freeze_graph", "freeze_graph_with_def_protos"]
@@ -35,6 +36,9 @@ def freeze_graph(
     checkpoint_version: int = SaverDef.V2,
 ) -> GraphDef:
     """Freezes a model from its files. A missing file raises OSError, other bad input ValueError."""
+    files_read = input_graph, input_saver, input_meta_graph, input_checkpoint, input_saved_model_dir
+    target = Path(output_graph).expanduser() if output_graph else None
+    InputFiles().plus(*files_read).check_spared(target)
     graph_def = saver_def = meta_graph_def = None
     if input_graph and not input_saved_model_dir and formats.is_keras(Path(input_graph)):
         input_saved_model_dir = input_graph

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from graphpress import formats, manifest
@@ -36,7 +36,7 @@ def check_writable(path: Path) -> None:
         _check_not_read_only(path)
 
 
-def check_replaceable(folder: Path, entries: Collection[str] = ()) -> None:
+def check_replaceable(folder: Path) -> None:
     """A folder may be replaced only if it holds nothing but what graphpress wrote."""
     with _naming_failures(folder):
         _check_place(folder)
@@ -132,7 +132,7 @@ class _Draft:
 
 
 @contextlib.contextmanager
-def writing_folder(path: Path, entries: Collection[str] = ()) -> Iterator[Path]:
+def writing_folder(path: Path) -> Iterator[Path]:
     """Yields an empty folder, which takes the place of `path` once it is filled."""
     check_replaceable(path)
     target = real_path(path)

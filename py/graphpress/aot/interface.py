@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from graphpress.errors import InputError
+from graphpress.graph.carried_state import is_state
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library, with_bodies
 from graphpress.graph.nodes import (
@@ -78,6 +79,11 @@ def _refuse_foreign_nodes(graph: Graph, names: Sequence[str]) -> None:
             raise InputError(
                 f"node {node.name!r} is an 8-bit op, which XLA cannot compile: give the float "
                 "graph, or one from quantize_graph --portable"
+            )
+        if is_state(node):
+            raise InputError(
+                f"node {node.name!r} carries state between calls, which compiled code cannot: "
+                "make the state an input and an output of the model"
             )
         if node.op in VARIABLES:
             raise InputError(f"node {node.name!r} is a variable: run freeze_graph first")

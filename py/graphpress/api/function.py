@@ -1,5 +1,6 @@
 """A graph as a Python function, without the cost of Session.run."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -8,10 +9,21 @@ import numpy as np
 import tensorflow as tf
 
 from graphpress.api.boundary import public
+from graphpress.api.memory import Access, Memory
 from graphpress.errors import InputError
+from graphpress.graph import forks
+from graphpress.graph.carried_state import has_state, is_unfrozen
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import VARIABLES, make_node, port_name, port_of
-from graphpress.graph.session import TensorSpec, clear_annotations, import_graph, in_one_line
+from graphpress.graph.library import prune_library
+from graphpress.graph.nodes import make_node, port_name, port_of
+from graphpress.graph.session import (
+    TensorSpec,
+    clear_annotations,
+    clear_devices,
+    import_graph,
+    in_one_line,
+    thread_count,
+)
 from graphpress.graph.signatures import output_types
 from graphpress.measure.timing import fast_session, median_milliseconds, session_callable
 from graphpress.measure.trial import random_feeds
@@ -23,20 +35,42 @@ _BENCHMARK_ROUNDS = 5
 class Function:
     """Takes arrays by position or by name. Gives an array, or a dict if there are several outputs.
 
-    Any number of threads may call it at once. `inputs` and `outputs` describe its tensors, and
-    `graph` and `session` are TensorFlow's own.
+    Any number of threads may call it at once. If it carries state, they take turns. `inputs` and
+    `outputs` describe its tensors, and `graph` and `session` are TensorFlow's own.
     """
 
-    def __init__(self, graph: Graph, signature: Signature, use_xla: bool) -> None:
+    def __init__(
+        self, graph: Graph, signature: Signature, use_xla: bool, memory: Memory | None = None
+    ) -> None:
         """Not for callers: use `graphpress.load_graph` or `Model.function`."""
         feeds, fetches = list(signature.inputs.values()), _fetchable(graph, signature)
-        self.graph: tf.Graph = import_graph(graph.to_graph_def())
+        self._access, self._memory = Access(graph) if has_state(graph) else None, memory or Memory()
+        self.graph: tf.Graph = import_graph(graph_def := graph.to_graph_def())
         self.inputs, self.outputs = map(self._specs, (signature.inputs, fetches))
-        threads = tf.config.threading.get_intra_op_parallelism_threads()
-        self.session = fast_session(self.graph, threads, use_xla)
-        with in_one_line("TensorFlow cannot run the graph"):
-            self._run = session_callable(self.session, feeds, fetches.values())
         self._slots = [_Slot(name, spec) for name, spec in self.inputs.items()]
+        self._ends, self._compiled = (feeds, list(fetches.values())), forks.xla_node(graph_def)
+        self._threads = thread_count()
+        self._open(use_xla)
+
+    def _open(self, use_xla: bool = False) -> None:
+        """A forked process needs a session of its own, and does without XLA."""
+        forks.refuse_xla(self._compiled)
+        session = fast_session(self.graph, self._threads, use_xla and not forks.generation)
+        with in_one_line("TensorFlow cannot run the graph"):
+            run = session_callable(session, *self._ends)
+        if self._access:
+            run = functools.partial(self._memory.call, self._access, session, run)
+        self._session, self._run, self._generation = session, run, forks.generation
+
+    @property
+    def session(self) -> tf.compat.v1.Session:
+        if self._generation != forks.generation:
+            self._open()
+        return self._session
+
+    def reset_state(self) -> None:
+        """Sets the state that the model carries between calls back to what it was loaded with."""
+        self._memory.reset()
 
     def _specs(self, tensors: Mapping[str, str]) -> dict[str, tf.TensorSpec]:
         found = {key: self.graph.get_tensor_by_name(port_name(x)) for key, x in tensors.items()}
@@ -46,6 +80,8 @@ class Function:
         if named or len(arrays) != len(self._slots) or (arrays and type(arrays[0]) is dict):
             arrays = self._in_order(arrays, named)
         values = [slot.convert(array) for slot, array in zip(self._slots, arrays, strict=True)]
+        if self._generation != forks.generation:
+            self._open()
         try:
             results = self._run(*values)
         except (tf.errors.OpError, TypeError):
@@ -76,7 +112,8 @@ class Function:
             specs = {name: TensorSpec.of(spec) for name, spec in self.inputs.items()}
             named = dict(random_feeds(specs, np.random.default_rng(0), "give the inputs to time"))
         call = functools.partial(self, *arrays, **named)
-        return median_milliseconds({"": call}, _BENCHMARK_ROUNDS)[""]
+        with self._memory.unchanged() if self._access else contextlib.nullcontext():
+            return median_milliseconds({"": call}, _BENCHMARK_ROUNDS)[""]
 
     def __repr__(self) -> str:
         return f"<graphpress.Function {spelled(self.inputs)} -> {spelled(self.outputs)}>"
@@ -90,8 +127,10 @@ def _fetchable(graph: Graph, signature: Signature) -> dict[str, str]:
     """Leaves what the call needs. A session fetches no tensor twice, and none that it is fed."""
     graph.prune([*signature.inputs.values(), *signature.outputs.values()])
     clear_annotations(graph, graph.nodes.values())
+    clear_devices(graph)
+    prune_library(graph)
     for name in graph.ancestors(signature.outputs.values(), signature.inputs.values()):
-        if graph[name].op in VARIABLES:
+        if is_unfrozen(graph[name]):
             raise InputError(f"node {name!r} is a variable: call freeze(checkpoint) first")
     fetches: dict[str, str] = {}
     for key, tensor in signature.outputs.items():

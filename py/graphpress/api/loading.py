@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
 from graphpress.api.model import Model
+from graphpress.input_files import InputFiles
 from graphpress.models.reading import Choice, read_model, split_names
 
 
@@ -25,7 +26,7 @@ def load(
     `outputs` are tensors' names or a signature's keys. `signature` chooses the main one.
     """
     choice = Choice(split_names(inputs), split_names(outputs), signature, split_names(tags))
-    return Model(read_model(source, choice))
+    return Model(read_model(source, choice), InputFiles.of(source))
 
 
 def load_graph(

@@ -11,13 +11,18 @@ from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
 from graphpress.errors import InputError, nearest, refusing_malformed_nodes
 from graphpress.freeze import keras_files, sources
+from graphpress.freeze.assets import embed_assets
+from graphpress.freeze.cudnn import replace_cudnn
 from graphpress.freeze.state import Recipe, embed_table, fills_itself, is_table, restore
+from graphpress.freeze.updates import Call, find_state
 from graphpress.freeze.variables import replace_variables
+from graphpress.graph.carried_state import carry, is_unfrozen
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import FEEDABLE, VARIABLES, attribute, node_name
-from graphpress.graph.session import clear_saved_shapes
+from graphpress.graph.order import arrange
+from graphpress.graph.session import clear_devices, clear_saved_shapes, load_needed_ops
 from graphpress.rewrite.control_edges import drop_idle_control_edges
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_calls
@@ -33,6 +38,7 @@ class Request:
     allowed: Collection[str] = ()  # Empty allows every variable.
     denied: Collection[str] = ()
     inputs: Sequence[str] = ()  # They stay, even if no output needs them.
+    calls: Sequence[Call] = ()  # Those of the signatures. Otherwise the outputs make one.
     log_level: int = logging.INFO  # Of the line that says what was frozen.
 
 
@@ -40,7 +46,7 @@ def freeze_checkpoint(
     graph_def: GraphDef, saver: SaverDef | None, checkpoint: str, request: Request
 ) -> GraphDef:
     prefix, graph = sources.checkpoint_prefix(checkpoint), Graph(within_limits(graph_def))
-    if not any(node.op in VARIABLES or is_table(node) for node in graph.nodes.values()):
+    if not any(is_unfrozen(node) or is_table(node) for node in graph.nodes.values()):
         raise InputError("the graph has no variables: it is frozen already, so use it as it is")
     graph.require(request.initializers, "--initializer_nodes")
 
@@ -58,7 +64,13 @@ def freeze_checkpoint(
 
 
 def freeze_saved_model(path: Path, tags: Sequence[str], request: Request) -> GraphDef:
-    return freeze_meta_graph(*sources.read_saved_model(path, tags), request)
+    meta_graph, folder = sources.read_saved_model(path, tags)
+    inputs, outputs = sources.main_signature(meta_graph)
+    if not request.outputs:
+        request = replace(request, outputs=outputs, calls=[Call(outputs, may_learn=True)])
+        if lost := sources.signatures_besides(meta_graph, [*sources.signatures(meta_graph)][:1]):
+            _LOG.warning(f"A GraphDef lacks the signatures {lost}: a SavedModel keeps them")
+    return arrange(freeze_meta_graph(meta_graph, folder, request), inputs, request.outputs)
 
 
 def freeze_meta_graph(meta_graph: MetaGraphDef, folder: Path, request: Request) -> GraphDef:
@@ -67,7 +79,8 @@ def freeze_meta_graph(meta_graph: MetaGraphDef, folder: Path, request: Request) 
     return _freeze(
         graph,
         lambda needed: sources.from_saved_model(graph, meta_graph, folder, needed),
-        replace(request, outputs=request.outputs or sources.signature_outputs(meta_graph)),
+        request,
+        folder,
     )
 
 
@@ -78,11 +91,18 @@ def freeze_keras(path: Path, request: Request) -> GraphDef:
 def freeze_traced(traced: keras_files.Traced, request: Request) -> GraphDef:
     outputs = request.outputs or list(traced.outputs.values())
     request = replace(request, outputs=outputs, clear_devices=True, initializers=())
-    return _freeze(traced.graph, lambda _: traced.recipe, request)
+    frozen = _freeze(traced.graph, lambda _: traced.recipe, request)
+    return arrange(frozen, traced.inputs.values(), outputs)
 
 
 @refusing_malformed_nodes()
-def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Request) -> GraphDef:
+def _freeze(
+    graph: Graph,
+    recipe_for: Callable[[set[str]], Recipe],
+    request: Request,
+    folder: Path | None = None,
+) -> GraphDef:
+    """`folder` is that of a SavedModel."""
     outputs = graph.tensors(request.outputs, "--output_node_names")
     if not outputs:
         raise graph.missing_outputs("--output_node_names")
@@ -98,14 +118,14 @@ def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Req
     types = {
         node.name: attribute(node, "dtype")
         for node in nodes
-        if node.op in VARIABLES
-        and node.name not in denied
-        and (not allowed or node.name in allowed)
+        if is_unfrozen(node) and node.name not in denied and (not allowed or node.name in allowed)
     }
     devices = {name: node.device for name, node in graph.nodes.items() if name in needed}
     for node in graph.nodes.values():
         node.device = ""
         clear_saved_shapes(graph, node)
+    if request.clear_devices:
+        clear_devices(graph)
     tables = [
         node.name for node in nodes if is_table(node) and not fills_itself(graph, node, nodes)
     ]
@@ -116,21 +136,34 @@ def _freeze(graph: Graph, recipe_for: Callable[[set[str]], Recipe], request: Req
     edit.prune()
     for name, device in () if request.clear_devices else devices.items():
         graph[name].device = device
+    prune_library(graph)
+    load_needed_ops(graph.to_graph_def([]))
     inline_calls(graph)
-    if updates := replace_variables(graph, state.values, types):
+    replace_cudnn(graph)
+    inline_calls(graph)
+    # A variable that the user lists to be frozen is frozen.
+    candidates = {name: value for name, value in state.values.items() if name not in allowed}
+    calls = request.calls or [Call(outputs)]
+    carried = find_state(Edit(graph, inputs, outputs), candidates, state.tables, calls)
+    frozen = {name: value for name, value in state.values.items() if name not in carried}
+    if updates := replace_variables(graph, frozen, types):
         edit.note(
             "These updates now do nothing, so their variables keep their saved values", *updates
         )
-    for name, contents in state.tables.items():
-        embed_table(graph, name, *contents)
+    for name, (keys, values) in state.tables.items():
+        embed_table(graph, name, keys, values, once=name in carried)
+    for name in sorted(carried & state.values.keys()):
+        carry(graph, name, state.values[name])
+    if folder:
+        embed_assets(graph, folder)
     drop_idle_control_edges(graph)
     edit.prune()
     prune_library(graph)
     for node in graph.nodes.values():
         clear_saved_shapes(graph, node)
-    for node in (n for f in graph.functions.values() for n in f.node_def if request.clear_devices):
-        node.device = ""
-    _report(edit, len(state.values), len(state.tables), request.log_level)
+    _report(edit, len(frozen), len(state.tables), request.log_level)
+    if carried:
+        _LOG.log(request.log_level, f"These carry state between calls: {','.join(sorted(carried))}")
     return graph.to_graph_def()
 
 

@@ -1,7 +1,11 @@
 """Loads Keras files, and traces a Keras model into a graph with variables, and their values."""
 
+import contextlib
+import importlib.util
 import re
+import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +13,10 @@ import tensorflow as tf
 
 from graphpress.errors import InputError
 from graphpress.freeze.state import Recipe
+from graphpress.graph import forks
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_constant, make_node, tensor_name
+from graphpress.rewrite.cpu_forms import use_channels_last
 
 # Keras 2 saved these arguments, which Keras 3 refuses. At these values they meant nothing.
 _KERNEL = {"kernel_initializer": ..., "kernel_regularizer": ..., "kernel_constraint": ...}
@@ -33,27 +39,83 @@ def _forgiving(layer: type, obsolete: dict[str, object]) -> type:
     return type(layer.__name__, (layer,), {"from_config": classmethod(from_config)})
 
 
+def _packages() -> list[str]:
+    """Keras 3, and Keras 2 if it is installed. TF_USE_LEGACY_KERAS says which comes first."""
+    names = ["keras", *["tf_keras"] * bool(importlib.util.find_spec("tf_keras"))]
+    is_legacy = tf.keras.Model.__module__.startswith("tf_keras")
+    return names[::-1] if is_legacy else names
+
+
 def load(path: Path) -> Any:
-    _require_tensorflow_backend(str(path))
-    layers = {
-        name: _forgiving(getattr(tf.keras.layers, name), each) for name, each in _OBSOLETE.items()
-    }
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return tf.keras.models.load_model(path, custom_objects=layers, compile=False)
-    except Exception as error:  # Keras and h5py raise many kinds.
-        cause = " ".join(
-            re.split(r"\n\s*\n|Exception encountered: ", str(error).strip())[-1].split()
-        )
-        raise InputError(
-            f"Keras cannot load {path} ({cause[:200]}): load it in your own code, write it with "
-            "model.export(FOLDER), and freeze that"
-        ) from None
+    """A file that one Keras cannot read may have been written by the other."""
+    forks.require_eager_execution(str(path))
+    errors = []
+    for keras in map(importlib.import_module, _packages()):
+        _require_tensorflow_backend(keras, str(path))
+        obsolete = _OBSOLETE if keras.__name__ == "keras" else {}
+        layers = {name: _forgiving(getattr(keras.layers, name), x) for name, x in obsolete.items()}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return keras.models.load_model(str(path), custom_objects=layers, compile=False)
+        except Exception as error:  # Keras and h5py raise many kinds.
+            errors.append(str(error).strip())
+    cause = " ".join(re.split(r"\n\s*\n|Exception encountered: ", errors[0])[-1].split())
+    raise InputError(
+        f"Keras cannot load {path} ({cause[:200]}): load it in your own code, write it with "
+        "model.export(FOLDER), and freeze that"
+    )
 
 
-def _require_tensorflow_backend(origin: str) -> None:
-    if tf.keras.backend.backend() != "tensorflow":
+def keras_of(source: object) -> Any:
+    """The package that this is a model of."""
+    packages = filter(None, map(sys.modules.get, ("keras", "tf_keras")))
+    return next((keras for keras in packages if isinstance(source, keras.Model)), None)
+
+
+def export(model: Any, folder: str) -> None:
+    with _without_cudnn(model):
+        if _is_legacy(model):
+            tf.saved_model.save(model, folder)
+        else:
+            model.export(folder, verbose=False, input_signature=_fixed_signature(model))
+
+
+def _fixed_signature(model: Any) -> list[tf.TensorSpec] | None:
+    """Keras would leave the batch size open, which a stateful layer cannot take."""
+    shapes = list((model._build_shapes_dict or {}).values())
+    if (
+        _is_stateful(model)
+        and shapes
+        and all(type(x) is tuple and type(x[0]) is int for x in shapes)
+    ):
+        return [tf.TensorSpec(shape, model.input_dtype) for shape in shapes]
+    return None
+
+
+def _is_stateful(model: Any) -> bool:
+    return any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
+
+
+def _is_legacy(model: Any) -> bool:
+    return keras_of(model) is sys.modules.get("tf_keras")
+
+
+def _require_tensorflow_backend(keras: Any, origin: str) -> None:
+    if keras.backend.backend() != "tensorflow":
         raise InputError(f"{origin} needs Keras on TensorFlow: set KERAS_BACKEND=tensorflow")
+
+
+@contextlib.contextmanager
+def _without_cudnn(model: Any) -> Iterator[None]:
+    """Where there is a GPU, Keras would trace an LSTM or a GRU as an op that no CPU has."""
+    layers = [(x, x.use_cudnn) for x in model._flatten_layers() if hasattr(x, "use_cudnn")]
+    try:
+        for layer, _ in layers:
+            layer.use_cudnn = False
+        yield
+    finally:
+        for layer, setting in layers:
+            layer.use_cudnn = setting
 
 
 class Traced(NamedTuple):
@@ -72,48 +134,59 @@ def declares_its_inputs(model: Any) -> bool:
 
 def trace(model: Any, origin: str) -> Traced:
     """Inputs and outputs get the names of their layers."""
-    _require_tensorflow_backend(origin)
+    _require_tensorflow_backend(keras := keras_of(model), origin)
+    tree = tf.nest if _is_legacy(model) else keras.tree
     if not declares_its_inputs(model):
         raise InputError(f"{origin} does not say what inputs it takes: save a built model")
     inputs, outputs = model.inputs, model.outputs
-    structure = getattr(model, "_inputs_struct", inputs[0] if len(inputs) == 1 else inputs)
+    structure = _structure(model, "inputs")
 
     def forward(*tensors: tf.Tensor) -> list[tf.Tensor]:
         with tf.name_scope("model"):
-            arguments = tf.keras.tree.pack_sequence_as(structure, tensors)
-            return tf.keras.tree.flatten(model(arguments, training=False))
+            arguments = tree.pack_sequence_as(structure, tensors)
+            return tree.flatten(model(arguments, training=False))
 
     specs = (tf.TensorSpec(_input_shape(model, each), each.dtype) for each in inputs)
-    traced = tf.function(forward).get_concrete_function(*specs).graph
+    with _without_cudnn(model):
+        traced = tf.function(forward).get_concrete_function(*specs).graph
     graph, recipe = Graph(traced.as_graph_def()), Recipe(origin)
     _define_captures(graph, recipe, traced, model)
+    use_channels_last(graph, graph.nodes.values())  # Keras counts on a GPU, if there is one.
 
-    input_names = [each._keras_history.operation.name for each in inputs]
+    input_names = [each._keras_history[0].name for each in inputs]
     graph.rename(
         {tensor.op.name: name for tensor, name in zip(traced.inputs, input_names, strict=False)}
     )
     output_names = []
     for result, tensor in zip(outputs, traced.outputs, strict=True):
-        name = graph.free_name(result._keras_history.operation.name)
+        name = graph.free_name(result._keras_history[0].name)
         output_names.append(
             graph.put(make_node("Identity", name, [tensor_name(tensor.name)], T=tensor.dtype))
         )
-    results = getattr(model, "_outputs_struct", None)
-    return Traced(graph, recipe, _by_key(structure, input_names), _by_key(results, output_names))
+    sides = (structure, input_names), (_structure(model, "outputs"), output_names)
+    return Traced(graph, recipe, *(_by_key(tree, *side) for side in sides))
+
+
+def _structure(model: Any, side: str) -> Any:
+    """The inputs or the outputs, nested as the model was given them."""
+    flat = getattr(model, side)
+    name = f"_nested_{side}" if _is_legacy(model) else f"_{side}_struct"
+    return getattr(model, name, flat[0] if len(flat) == 1 else flat)
 
 
 def _input_shape(model: Any, tensor: Any) -> tuple[int | None, ...]:
     """A Sequential without an Input records the size of its first batch, but takes any."""
-    is_stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
-    if isinstance(model, tf.keras.Sequential) and tensor.shape and not is_stateful:
+    if isinstance(model, keras_of(model).Sequential) and tensor.shape and not _is_stateful(model):
         return (None, *tensor.shape[1:])
     return tuple(tensor.shape)
 
 
-def _by_key(structure: object, names: list[str]) -> dict[str, str]:
-    is_flat_dict = isinstance(structure, dict) and len(structure) == len(names)
-    keys = tf.keras.tree.flatten_with_path(structure) if is_flat_dict else ()
-    return dict(zip([path[0] for path, _ in keys] or names, names, strict=True))
+def _by_key(tree: Any, structure: Any, names: list[str]) -> dict[str, str]:
+    """Flattening sorts a dict by its keys. This gives its own order back."""
+    if isinstance(structure, dict) and len(structure) == len(names):
+        named = tree.pack_sequence_as(structure, names)
+        return {key: tree.flatten(named[key])[0] for key in structure}
+    return {name: name for name in names}
 
 
 def _define_captures(graph: Graph, recipe: Recipe, traced: Any, model: Any) -> None:

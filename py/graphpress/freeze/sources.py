@@ -11,10 +11,12 @@ from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
 from graphpress.errors import InputError, nearest
 from graphpress.freeze.state import Recipe, is_table
+from graphpress.freeze.traces import in_order, traces_of
+from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.files import read_message
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import within_limits
-from graphpress.graph.nodes import VARIABLES, attribute
+from graphpress.graph.nodes import attribute, tensor_name
 from graphpress.graph.session import in_one_line
 from graphpress.rewrite.control_edges import TABLE_INITIALIZERS
 
@@ -31,7 +33,7 @@ def checkpoint_prefix(path: str) -> str:
     if Path(path).is_dir():
         indexes = list(Path(path).glob("*.index"))
         only = str(indexes[0].with_suffix("")) if len(indexes) == 1 else ""
-        prefix = tf.train.latest_checkpoint(path) or only
+        prefix = _latest(Path(path), only)
     if (
         not Path(f"{prefix}.index").is_file()
         and not Path(prefix).is_file()
@@ -41,6 +43,24 @@ def checkpoint_prefix(path: str) -> str:
             f"the checkpoint {path} does not exist: give a prefix such as model.ckpt-1000"
         )
     return prefix
+
+
+def _latest(folder: Path, only: str) -> str:
+    """The file "checkpoint" has an absolute path, which in a copied folder is the original's."""
+    state = tf.train.get_checkpoint_state(str(folder))
+    named = Path(state.model_checkpoint_path).absolute() if state else Path()
+    for start in range(1, len(named.parts)):
+        prefix = folder.joinpath(*named.parts[start:])
+        if Path(f"{prefix}.index").is_file() or prefix.is_file():
+            return str(prefix)
+    if only or not state:
+        return only
+    if others := sorted(folder.glob("*.index")):
+        raise InputError(
+            f"{folder}/checkpoint names {named.name}, which that folder lacks: "
+            f"give a prefix such as {others[-1].with_suffix('')}"
+        )
+    return str(named)
 
 
 def _check_restorable(path: str) -> None:
@@ -69,7 +89,7 @@ def by_name(graph: Graph, prefix: str, needed: Collection[str], have_other_sourc
             raise InputError(
                 f"only a saver can restore the table {node.name!r}: use --input_meta_graph"
             )
-        if node.op not in VARIABLES:
+        if not is_unfrozen(node):
             continue
         key = next((k for k in (node.name, attribute(node, "shared_name")) if k in shapes), None)
         if key is None and re.search(r"/part_\d+$", node.name):
@@ -141,7 +161,7 @@ def from_saved_model(
         if prefix.with_suffix(".index").is_file():
             _check_restorable(str(prefix))
             recipe = from_saver(graph, meta_graph.saver_def, str(prefix))
-        elif any(graph[name].op in VARIABLES for name in needed):
+        elif any(is_unfrozen(graph[name]) for name in needed):
             raise InputError(f"{prefix}.index does not exist: copy the SavedModel's whole folder")
     init_ops = [each.name for each in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
     for key in ("saved_model_main_op", "legacy_init_op"):
@@ -157,6 +177,27 @@ def signatures(meta_graph: MetaGraphDef) -> dict[str, SignatureDef]:
     return {name: meta_graph.signature_def[name] for name in names if not name.startswith("__")}
 
 
-def signature_outputs(meta_graph: MetaGraphDef) -> list[str]:
-    main = next(iter(signatures(meta_graph).values()), SignatureDef())
-    return sorted(each.name for each in main.outputs.values())
+def signatures_besides(meta_graph: MetaGraphDef, names: Collection[str]) -> list[str]:
+    """Those that compute something else. Keras exports one function under two names."""
+
+    def identity(definition: SignatureDef) -> object:
+        inputs, outputs = ([*side.values()] for side in _tensors(definition))
+        traces = traces_of(meta_graph, inputs, outputs)
+        return traces[-1].function if traces else (sorted(inputs), sorted(outputs))
+
+    identities = {name: identity(each) for name, each in signatures(meta_graph).items()}
+    served = [identities[name] for name in names]
+    return [name for name, each in identities.items() if each not in served]
+
+
+def _tensors(definition: SignatureDef) -> list[dict[str, str]]:
+    return [
+        {key: tensor_name(side[key].name) for key in sorted(side) if side[key].name}
+        for side in (definition.inputs, definition.outputs)
+    ]
+
+
+def main_signature(meta_graph: MetaGraphDef) -> list[list[str]]:
+    """Its input tensors and its output tensors."""
+    name, main = next(iter(signatures(meta_graph).items()), ("", SignatureDef()))
+    return [list(side.values()) for side in in_order(meta_graph, name, *_tensors(main))]

@@ -4,9 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
+from graphpress.graph.carried_state import add_initializer, is_state, mark_as_state
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.limits import check_total
@@ -40,6 +42,8 @@ def table_op(table: NodeDef, verb: str) -> str:
 
 def fills_itself(graph: Graph, table: NodeDef, among: Collection[NodeDef]) -> bool:
     """As a frozen graph's table does, before each read."""
+    if is_state(table):
+        return True
     readers = [node for node in among if table.name in node.input]
     fills = {node.name for node in readers if node.op == table_op(table, "Import")}
     return bool(fills) and all(fills & graph.ancestors([node.name]) for node in readers)
@@ -104,8 +108,8 @@ def restore(
             return State(values, session.run(exports))
 
 
-def embed_table(graph: Graph, name: str, keys: np.ndarray, values: np.ndarray) -> None:
-    """Makes whatever reads a table fill it first. Filling it again changes nothing."""
+def embed_table(graph: Graph, name: str, keys: np.ndarray, values: np.ndarray, once: bool) -> None:
+    """Makes whatever reads a table fill it first. One that the model updates is filled `once`."""
     table = graph[name]
     types = attribute(table, "key_dtype"), attribute(table, "value_dtype")
     if table.op.startswith("HashTable"):  # Its order is a hash map's, and the file must repeat.
@@ -123,6 +127,13 @@ def embed_table(graph: Graph, name: str, keys: np.ndarray, values: np.ndarray) -
         Tin=types[0],
         Tout=types[1],
     )
-    graph.put(fill)
+    done = graph.put(fill)
+    if once:  # The keys pass through a variable's initializer, which runs in the first call only.
+        mark_as_state(table)
+        flag = graph.free_name(f"{name}/filled")
+        graph.put(make_node("VarHandleOp", flag, dtype=types[0], shape=tf.TensorShape(keys.shape)))
+        done, assignment = add_initializer(graph, flag, keys)
+        fill.input[1] = assignment.input[1]
+        assignment.input.append(f"^{fill.name}")
     for reader in readers:
-        reader.input.append(f"^{fill.name}")
+        reader.input.append(f"^{done}")

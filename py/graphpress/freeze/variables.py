@@ -18,6 +18,7 @@ from graphpress.graph.nodes import (
     control_inputs,
     data_inputs,
     edge_to,
+    is_compiled,
     make_constant,
     make_node,
     node_name,
@@ -25,10 +26,11 @@ from graphpress.graph.nodes import (
 )
 from graphpress.graph.signatures import REFERENCE, input_types, output_types
 from graphpress.rewrite.control_edges import disarm
+from graphpress.rewrite.cpu_forms import CALLS
 from graphpress.rewrite.functions import inline_calls
 
-_FORWARDS = ("Identity", "RefIdentity", "StopGradient", *control_flow.OPS)
-_UPDATE = re.compile("Assign|Scatter|Apply|CountUpTo|DisableCopyOnRead")
+FORWARDS = ("Identity", "RefIdentity", "StopGradient", *control_flow.OPS)
+UPDATE = re.compile("Assign|Scatter|Apply|CountUpTo|DisableCopyOnRead")
 _ARITHMETIC_UPDATES = {"AssignAdd": "AddV2", "AssignSub": "Sub"}
 _HANDLE_ANNOTATIONS = (
     "_read_only_resource_inputs",
@@ -73,7 +75,7 @@ class _Rewriter:
 
     def _rewrite(self, node: NodeDef, handles: dict[int, tf.DType]) -> None:
         graph, dtype = self.graph, next(iter(handles.values()))
-        if node.op in _FORWARDS:
+        if node.op in FORWARDS:
             node.op = node.op.removeprefix("Ref")
             set_attributes(node, T=dtype)
             ports = 2 if node.op == "Switch" else 1
@@ -92,7 +94,11 @@ class _Rewriter:
                 self._retype(
                     node, "Tout", self._specialize(node, branch, arguments), are_results=True
                 )
-        elif _UPDATE.search(node.op):
+        elif node.op in CALLS:  # One that needs XLA, and so was not inlined.
+            self._retype(node, "Tin", handles, are_results=False)
+            results = self._specialize(node, node.attr["f"].func, handles)
+            self._retype(node, "Tout", results, are_results=True)
+        elif UPDATE.search(node.op):
             self.updates.append(node.name)
             self._drop_update(node, dtype)
         else:
@@ -117,7 +123,8 @@ class _Rewriter:
         functions = self.graph.functions
         original = functions[target.name]
         body = Body.of(original, functions, target.attr)
-        inline_calls(body.graph)
+        if not is_compiled(caller):
+            inline_calls(body.graph)
         values = {body.arguments[index]: dtype for index, dtype in arguments.items()}
         updates: list[str] = []
         _Rewriter(body.graph, values, updates).run()

@@ -5,9 +5,10 @@ forever. So in a forked process each new session gets pools of its own. Eager ex
 compiler have no such setting, and what needs them is refused.
 """
 
-import contextlib
 import ctypes
+import itertools
 import os
+import weakref
 from pathlib import Path
 
 import tensorflow as tf
@@ -15,14 +16,17 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.eager import context
 
 from graphpress.errors import Error
+from graphpress.graph.nodes import is_compiled
 
+_SELF = Path("/proc/self")
 _PF_FORKNOEXEC = 0x40
 # TensorFlow sets this from TF_OVERRIDE_GLOBAL_THREADPOOL, but reads that only once, in the parent.
 _USE_GLOBAL_POOL = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
 _CURE = 'start the workers with multiprocessing\'s "spawn" method'
 
-generation = 0  # How many forks lie behind this process, as far as is known.
+generation = 0  # Counts the forks that lost TensorFlow's threads.
 _ran_eagerly = False  # In a process that this one was forked from.
+_sessions: weakref.WeakSet[tf.compat.v1.Session] = weakref.WeakSet()
 
 
 def new_session(graph: tf.Graph, config: tf.compat.v1.ConfigProto) -> tf.compat.v1.Session:
@@ -30,12 +34,8 @@ def new_session(graph: tf.Graph, config: tf.compat.v1.ConfigProto) -> tf.compat.
         _stop_sharing_pools()
         config.use_per_session_threads = True
         config.inter_op_parallelism_threads = 0
-    return tf.compat.v1.Session(graph=graph, config=config)
-
-
-def abandon(owner: object) -> None:
-    """Never frees a session from before the fork, which would wait for threads that are gone."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+    _sessions.add(session := tf.compat.v1.Session(graph=graph, config=config))
+    return session
 
 
 def require_eager_execution(what: str) -> None:
@@ -48,15 +48,17 @@ def require_eager_execution(what: str) -> None:
         _stop_sharing_pools()
 
 
-def refuse_xla(graph_def: GraphDef) -> None:
+def xla_node(graph_def: GraphDef) -> str | None:
+    """The name of a node that only XLA can run."""
+    bodies = (function.node_def for function in graph_def.library.function)
+    nodes = itertools.chain(graph_def.node, *bodies)
+    return next((x.name for x in nodes if is_compiled(x) or x.op == "XlaCallModule"), None)
+
+
+def refuse_xla(node: str | None) -> None:
     """XLA's threads may be gone, and nothing tells whether the parent had started them."""
-    if not generation:
-        return
-    for nodes in (graph_def.node, *(each.node_def for each in graph_def.library.function)):
-        for node in nodes:
-            is_compiled = "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b
-            if is_compiled or node.op == "XlaCallModule":
-                raise Error(f"node {node.name!r} needs XLA, which may hang after a fork: {_CURE}")
+    if generation and node:
+        raise Error(f"node {node!r} needs XLA, which may hang after a fork: {_CURE}")
 
 
 def _stop_sharing_pools() -> None:
@@ -67,27 +69,36 @@ def _stop_sharing_pools() -> None:
         raise Error(f"this TensorFlow cannot run in a forked process: {_CURE}") from None
 
 
+def _has_pools(process: Path) -> bool:
+    return any(name.read_bytes().startswith(b"tf_Compute") for name in process.glob("task/*/comm"))
+
+
+def _was_forked_from_tensorflow(process: Path = _SELF) -> bool:
+    """Whether TensorFlow runs in a process that this one is a copy of. True, if in doubt."""
+    try:
+        fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
+        if not int(fields[6]) & _PF_FORKNOEXEC:
+            return False
+        parent = Path("/proc", fields[1].decode())
+        is_orphan = not (parent / "exe").samefile(process / "exe")
+        return is_orphan or _has_pools(parent) or _was_forked_from_tensorflow(parent)
+    except OSError:
+        return True
+
+
 def _has_eager_context() -> bool:
     return bool(context.context_safe() and context.context_safe()._initialized)
 
 
 def _count_fork() -> None:
     global generation, _ran_eagerly
-    generation, _ran_eagerly = generation + 1, _has_eager_context()
+    _ran_eagerly = _has_eager_context()
+    if generation or _ran_eagerly or _sessions or _was_forked_from_tensorflow():
+        generation += 1
+    for session in _sessions:  # Freeing one could wait for threads that are gone.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
-def _count_earlier_fork() -> None:
-    """This module may be imported only in the child."""
-    global generation, _ran_eagerly
-    with contextlib.suppress(OSError):
-        if (
-            int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
-            & _PF_FORKNOEXEC
-        ):
-            generation = 1
-            threads = (each.read_bytes() for each in Path("/proc/self/task").glob("*/comm"))
-            _ran_eagerly = _has_eager_context() and not any(x.startswith(b"tf_") for x in threads)
-
-
-_count_earlier_fork()
 os.register_at_fork(after_in_child=_count_fork)
+if _SELF.exists() and _was_forked_from_tensorflow():  # Before this module was imported.
+    generation, _ran_eagerly = 1, _has_eager_context() and not _has_pools(_SELF)

@@ -1,6 +1,7 @@
 """Making NodeDefs, and reading their attributes."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +21,8 @@ FEEDABLE = (*PLACEHOLDERS, "PlaceholderWithDefault")
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 # An input's attribute for the name that a signature gives it. TensorFlow's functions use it so too.
 INPUT_KEY = "_user_specified_name"
+
+_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 
 
 def node_name(edge: str) -> str:
@@ -69,6 +72,16 @@ def set_inputs(node: NodeDef, edges: Iterable[str]) -> None:
 def is_stateful(node: NodeDef) -> bool:
     definition = op_def_registry.get(node.op)
     return definition is None or definition.is_stateful
+
+
+def is_compiled(call: NodeDef) -> bool:
+    return "_XlaMustCompile" in call.attr and call.attr["_XlaMustCompile"].b
+
+
+def is_for_training(node: NodeDef) -> bool:
+    """Whether it is an optimizer's step, or part of a gradient."""
+    is_step = node.op.removeprefix("Resource").removeprefix("Sparse").startswith("Apply")
+    return is_step or bool(_GRADIENT_SCOPE.search(node.name))
 
 
 def attribute(node: NodeDef, name: str) -> Any:

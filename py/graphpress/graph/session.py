@@ -16,6 +16,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.framework import op_def_registry
 
 import graphpress
+from graphpress.cpus import default_thread_count
 from graphpress.errors import InputError, refusing_malformed_nodes
 from graphpress.graph import forks
 from graphpress.graph.carried_state import is_state, stateful_ends
@@ -171,13 +172,18 @@ def _infer(
     return specs | dict(inputs)
 
 
+def thread_count() -> int:
+    return tf.config.threading.get_intra_op_parallelism_threads() or default_thread_count()
+
+
 def open_session(graph_def: GraphDef, optimized: bool = True) -> tf.compat.v1.Session:
     """On the CPU. For a single call, TensorFlow's optimizer costs more than it saves."""
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
+    config.intra_op_parallelism_threads = thread_count()
     if not optimized:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-    forks.refuse_xla(graph_def)
+    forks.refuse_xla(forks.xla_node(graph_def))
     return forks.new_session(import_graph(graph_def), config)
 
 

@@ -1,15 +1,20 @@
 """What a model holds, whatever it was read from."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress.errors import InputError
+from graphpress.freeze.assets import asset_name
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import FEEDABLE, edge_to, node_name
+from graphpress.graph.order import arrange, ports_in_order
 from graphpress.graph.signatures import op_definition, output_types
+from graphpress.models.objects import Objects
 from graphpress.models.signature import DEFAULT, Signature
 
 _BUNDLES = ("IdentityN", "PartitionedCall", "StatefulPartitionedCall")  # Each port is a result.
@@ -26,9 +31,9 @@ class Part:
 
     @staticmethod
     def of(graph_def: GraphDef, signatures: Mapping[str, Signature]) -> "Part":
-        inputs = (tensor for each in signatures.values() for tensor in each.inputs.values())
-        outputs = (tensor for each in signatures.values() for tensor in each.outputs.values())
-        return Part(graph_def, [*dict.fromkeys(inputs)], [*dict.fromkeys(outputs)], signatures)
+        inputs = dict.fromkeys(x for each in signatures.values() for x in each.inputs.values())
+        outputs = dict.fromkeys(x for each in signatures.values() for x in each.outputs.values())
+        return Part(graph_def, [*inputs], [*outputs], signatures)
 
     def graph(self) -> Graph:
         """To read. It shares its nodes with the GraphDef, so edit only a copy."""
@@ -41,7 +46,7 @@ class Part:
         for node in (graph[name] for name in graph.likely_outputs() if name not in guarded):
             is_known = op_definition(node, graph.functions) is not None
             count = len(output_types(node, graph.functions)) if is_known else 1
-            ports = range(count if node.op in _BUNDLES else min(count, 1))
+            ports = ports_in_order(node, count if node.op in _BUNDLES else min(count, 1))
             outputs += [edge_to(node.name, port) for port in ports]
         return outputs
 
@@ -70,7 +75,9 @@ class Part:
             if node.name in lost and node.op in FEEDABLE:
                 graph_def.node.add(op="Placeholder", name=node.name, attr=node.attr)
         signatures = {name: each.moved(place_of) for name, each in self.signatures.items()}
-        return Part(graph_def, inputs, outputs, signatures)
+        placeholders = [place_of(x.name) for x in self.graph_def.node if x.op in FEEDABLE]
+        ends = outputs or map(place_of, self.graph().likely_outputs())
+        return Part(arrange(graph_def, [*inputs, *placeholders], ends), inputs, outputs, signatures)
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,22 @@ class Contents:
     tags: Sequence[str] = ("serve",)
     folder: Path | None = None  # Of the SavedModel, if it has assets. They stay there.
     scratch: object = None  # Keeps a temporary folder alive.
+    objects: Objects | None = None  # Of a SavedModel from TensorFlow 2.
+    unread: Sequence[str] = ()  # Signatures that the source has besides.
 
     @property
     def main(self) -> Part:
         return self.parts[0]
+
+    def other_signatures(self) -> list[str]:
+        """Those that the main part's GraphDef does not serve."""
+        return [*(name for part in self.parts[1:] for name in part.signatures), *self.unread]
+
+    def check_self_contained(self) -> None:
+        """A GraphDef must not name a file in our temporary folder."""
+        for node in self.main.graph_def.node if self.scratch else ():
+            if self.folder and (name := asset_name(node, self.folder)):
+                raise InputError(
+                    f"node {node.name!r} needs the asset {os.fsdecode(name)}, which a GraphDef "
+                    "cannot hold: save the model as a SavedModel"
+                )

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -17,12 +18,17 @@ from tensorflow.python.eager import context
 from graphpress import formats
 from graphpress.errors import InputError, nearest
 from graphpress.freeze import freezing, keras_files, sources
+from graphpress.freeze.traces import Trace, in_order, traces_of
+from graphpress.freeze.updates import Call
+from graphpress.graph import forks
 from graphpress.graph.files import read_graph, read_message
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import tensor_name
+from graphpress.graph.order import arrange
 from graphpress.graph.session import in_one_line
 from graphpress.models.contents import Contents, Part
+from graphpress.models.objects import read_objects
 from graphpress.models.sharing import split_into_parts
 from graphpress.models.signature import DEFAULT, Signature
 from graphpress.scratch import Scratch, explaining_no_room
@@ -52,13 +58,16 @@ def read_model(source: object, choice: Choice) -> Contents:
 
 
 def _read(source: object, choice: Choice) -> Contents:
-    if isinstance(source, str | os.PathLike):
-        return _read_path(Path(source).expanduser(), choice)
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if set(choice.tags) != {"serve"} and not (path and formats.is_saved_model(path)):
+        raise InputError("only a SavedModel's folder has tags: leave out --saved_model_tags")
+    if path:
+        return _read_path(path, choice)
     if isinstance(source, tf.Graph):
         return _bare(source.as_graph_def(), choice)
     if isinstance(source, GraphDef):
         return _bare(copy.deepcopy(source), choice)
-    if isinstance(source, tf.keras.Model) and keras_files.declares_its_inputs(source):
+    if keras_files.keras_of(source) and keras_files.declares_its_inputs(source):
         return _read_keras(source, "the Keras model", choice)
     return _read_through_export(source, choice)
 
@@ -91,6 +100,7 @@ def _bare(graph_def: GraphDef, choice: Choice) -> Contents:
         raise InputError("only a SavedModel has signatures to choose from: leave out --signature")
     if not choice.only_to_describe:
         within_limits(graph_def)
+        arrange(graph_def, choice.inputs, choice.outputs)
     return Contents([Part(graph_def, choice.inputs, choice.outputs)])
 
 
@@ -103,12 +113,34 @@ def _read_keras(model: Any, origin: str, choice: Choice) -> Contents:
 
 def _read_saved_model(path: Path, choice: Choice) -> Contents:
     meta_graph, folder = sources.read_saved_model(path, choice.tags)
-    definitions = sources.signatures(meta_graph)
-    signatures = {name: Signature.of(each) for name, each in definitions.items()}
-    signatures = _chosen(signatures, str(folder), choice)
+    declared, traces = {}, {}
+    for name, definition in sources.signatures(meta_graph).items():
+        signature = Signature.of(definition)
+        inputs, outputs = in_order(meta_graph, name, signature.inputs, signature.outputs)
+        declared[name] = replace(signature, inputs=inputs, outputs=outputs)
+        traces[name] = traces_of(meta_graph, [*inputs.values()], [*outputs.values()])
+    signatures = _with_twins_joined(_chosen(declared, str(folder), choice), traces)
     frozen = freezing.freeze_meta_graph(meta_graph, folder.resolve(), _request(signatures))
     with_assets = folder.resolve() if any(folder.glob("assets*/*")) else None
-    return Contents(_parts(frozen, signatures, choice), choice.tags, with_assets)
+    contents = Contents(_parts(frozen, signatures, choice), choice.tags, with_assets)
+    if not all(each.definition for each in signatures.values()):
+        return contents  # The user chose other inputs or outputs.
+    objects = read_objects(meta_graph, {name: traces[name] for name in signatures})
+    unread = sources.signatures_besides(meta_graph, signatures)
+    return replace(contents, objects=objects, unread=unread)
+
+
+def _with_twins_joined(
+    signatures: Mapping[str, Signature], traces: Mapping[str, list[Trace]]
+) -> dict[str, Signature]:
+    """Signatures that wrap one function, as Keras's two do, get the tensors of the first."""
+    firsts: dict[str, Trace] = {}
+    places: dict[str, str] = {}
+    for trace in (each for name in signatures for each in traces.get(name, [])[1:]):
+        first = firsts.setdefault(trace.function, trace)
+        pairs = [*trace.inputs, *trace.outputs], [*first.inputs, *first.outputs]
+        places |= dict(zip(*pairs, strict=True))
+    return {name: each.moved(lambda x: places.get(x, x)) for name, each in signatures.items()}
 
 
 def _read_through_export(source: Any, choice: Choice) -> Contents:
@@ -117,22 +149,52 @@ def _read_through_export(source: Any, choice: Choice) -> Contents:
         with explaining_no_room():
             folder = cleanup.enter_context(Scratch())
             _export(source, str(folder))
+        if not choice.outputs and not choice.signature:
+            choice = replace(choice, outputs=_result_keys(source))
         contents = _read_saved_model(folder, choice)
         return replace(contents, scratch=cleanup.pop_all()) if contents.folder else contents
 
 
+def _result_keys(source: Any) -> list[str]:
+    """A SavedModel does not keep the order of the dict that a function returns."""
+    trace = source.get_concrete_function() if hasattr(source, "get_concrete_function") else source
+    results = getattr(trace, "structured_outputs", None)
+    is_flat = isinstance(results, dict) and all(isinstance(x, tf.Tensor) for x in results.values())
+    return list(results or ()) if is_flat else []
+
+
 def _export(source: Any, folder: str) -> None:
     cure = "give a path, a GraphDef, a Keras model that was called, or a tf.function's trace"
+    forks.require_eager_execution(f"this {type(source).__name__}")
     with in_one_line(f"cannot read a model from this {type(source).__name__} ({cure})"):
-        if isinstance(source, tf.keras.Model):
-            source.export(folder, verbose=False)
+        if keras_files.keras_of(source):
+            keras_files.export(source, folder)
         elif hasattr(source, "get_concrete_function") or hasattr(source, "structured_outputs"):
             is_traced = hasattr(source, "structured_outputs")
             function = source if is_traced else source.get_concrete_function()
             (owner := tf.Module()).held = list(function.variables)
             tf.saved_model.save(owner, folder, function)
         else:
-            tf.saved_model.save(source, folder)
+            tf.saved_model.save(source, folder, _signatures_of(source))
+
+
+def _signatures_of(module: Any) -> dict[str, Any] | None:
+    """TensorFlow gives a module a signature only if it has just one function that could be it."""
+    members = {name: inspect.getattr_static(module, name, None) for name in dir(module)}
+    functions = {
+        name: getattr(module, name)
+        for name, member in members.items()
+        if isinstance(member, tf.types.experimental.PolymorphicFunction)
+        and member.input_signature is not None
+        and (name == "__call__" or not name.startswith("_"))
+    }
+    if len(functions) < 2 or hasattr(module, "signatures"):
+        return None
+    return {
+        DEFAULT if name == "__call__" else name: function
+        for name, function in functions.items()
+        if function.get_concrete_function().outputs
+    }
 
 
 def _chosen(
@@ -167,7 +229,8 @@ def _keyed(names: Sequence[str], known: Mapping[str, str]) -> dict[str, str]:
 def _request(signatures: Mapping[str, Signature]) -> freezing.Request:
     inputs = [tensor for each in signatures.values() for tensor in each.inputs.values()]
     outputs = [tensor for each in signatures.values() for tensor in each.outputs.values()]
-    return freezing.Request(outputs, inputs=inputs, log_level=logging.DEBUG)
+    calls = [Call([*each.outputs.values()], not i) for i, each in enumerate(signatures.values())]
+    return freezing.Request(outputs, inputs=inputs, calls=calls, log_level=logging.DEBUG)
 
 
 def _parts(frozen: GraphDef, signatures: Mapping[str, Signature], choice: Choice) -> list[Part]:

@@ -1,6 +1,7 @@
 """Writes a model as a SavedModel without variables, which TensorFlow 1's loader and 2's read."""
 
 import functools
+import logging
 import shutil
 from pathlib import Path
 
@@ -10,39 +11,38 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from graphpress.errors import InputError
+from graphpress.freeze.assets import asset_name
+from graphpress.freeze.traces import ORDER_KEY
+from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import prune_library
-from graphpress.graph.nodes import VARIABLES, is_int8, make_node, port_name
+from graphpress.graph.nodes import is_int8, make_node, port_name
 from graphpress.graph.session import known_specs
+from graphpress.models import function_form
 from graphpress.models.contents import Contents, Part
 from graphpress.models.signature import Signature
-from graphpress.output_files import check_replaceable, writing_folder
+from graphpress.output_files import writing_folder
 
+_LOG = logging.getLogger("graphpress")
 _ASSET_FOLDERS = ("assets", "assets.extra")
-_ENTRIES = (
-    *("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb"),
-    *("variables", "debug", *_ASSET_FOLDERS),
-)
 # TensorFlow's error for an op that it lacks has no room for advice but the op's name.
 _REMINDER = "ImportGraphpressAndCallLoadOpsFirst"
-
-
-def check_saved_model_writable(path: Path) -> None:
-    check_replaceable(path, _ENTRIES)
 
 
 def write_saved_model(contents: Contents, path: Path) -> None:
     if contents.folder and not contents.folder.is_dir():
         raise InputError(f"{contents.folder} held the model's assets, and is gone: put it back")
     saved = SavedModel(saved_model_schema_version=1)
-    _fill(saved.meta_graphs.add(), contents)
+    _fill(meta_graph := saved.meta_graphs.add(), contents)
     try:
         data = saved.SerializeToString(deterministic=True)
     except EncodeError:
         raise InputError("the graph is over the 2 GB that protobuf can hold: split it") from None
-    with writing_folder(path, _ENTRIES) as folder:
+    with writing_folder(path) as folder:
         (folder / "saved_model.pb").write_bytes(data)
         (folder / "variables").mkdir()
+        if meta_graph.HasField("object_graph_def"):
+            function_form.write_empty_checkpoint(folder / "variables/variables")
         for name in _ASSET_FOLDERS:
             if contents.folder and (contents.folder / name).is_dir():
                 shutil.copytree(contents.folder / name, folder / name)
@@ -50,7 +50,7 @@ def write_saved_model(contents: Contents, path: Path) -> None:
 
 def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
     graph, signatures = _joined(contents)
-    for node in (node for node in graph.nodes.values() if node.op in VARIABLES):
+    for node in filter(is_unfrozen, graph.nodes.values()):
         raise InputError(f"node {node.name!r} is a variable: freeze the graph first")
     specs = known_specs(graph)
     for name, signature in signatures.items():
@@ -59,15 +59,36 @@ def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
                 f"node {tensor!r} gives no tensor of a known type, which a signature needs: "
                 "name the outputs, and load the library of any custom op"
             )
-        meta_graph.signature_def[name].CopyFrom(signature.to_definition(specs))
-    if contents.folder:
-        _bind_assets(graph, meta_graph, contents.folder / "assets")
-    if any(map(is_int8, graph.nodes.values())):
-        reminder = make_node(_REMINDER, graph.free_name("needs_graphpress"))
-        graph.nodes = {reminder.name: reminder} | graph.nodes
-    meta_graph.graph_def.CopyFrom(graph.to_graph_def())
+        for side, keys in (("inputs", signature.inputs), ("outputs", signature.outputs)):
+            order = meta_graph.collection_def[ORDER_KEY.format(side=side, signature=name)]
+            order.bytes_list.value.extend(key.encode() for key in keys)
     meta_graph.meta_info_def.tags[:] = contents.tags
     meta_graph.meta_info_def.tensorflow_version = tf.__version__
+    reminder = make_node(_REMINDER, graph.free_name("needs_graphpress"))
+    needs_reminder = any(map(is_int8, graph.nodes.values()))
+    if contents.folder:
+        _bind_assets(graph, meta_graph, contents.folder)
+    objects = contents.objects
+    lost = objects.lost + objects.kept if objects else []
+    if (
+        objects
+        and objects.kept
+        and not meta_graph.asset_file_def
+        and function_form.fits(graph, signatures, specs)
+    ):
+        function_form.fill(meta_graph, objects, graph, signatures, specs)
+        lost = objects.lost
+        if needs_reminder:  # The loader reads the last function first.
+            function = meta_graph.graph_def.library.function.add(node_def=[reminder])
+            function.signature.name = reminder.name
+    else:
+        for name, signature in signatures.items():
+            meta_graph.signature_def[name].CopyFrom(signature.to_definition(specs))
+        if needs_reminder:
+            graph.nodes = {reminder.name: reminder} | graph.nodes
+        meta_graph.graph_def.CopyFrom(graph.to_graph_def())
+    if lost:
+        _LOG.warning(f"The SavedModel lacks the functions {lost}: call its signatures instead")
 
 
 def _joined(contents: Contents) -> tuple[Graph, dict[str, Signature]]:
@@ -91,19 +112,15 @@ def _needed(part: Part) -> tuple[Graph, dict[str, Signature]]:
     return graph, dict(part.signatures)
 
 
-def _bind_assets(graph: Graph, meta_graph: MetaGraphDef, assets: Path) -> None:
+def _bind_assets(graph: Graph, meta_graph: MetaGraphDef, folder: Path) -> None:
     """Freezing made a constant of each asset's path. It must follow the folder when that moves.
 
     A loader gives the paths only to the main op, so that op keeps them in variables.
     """
-    prefix, assignments = bytes(assets) + b"/", []
+    assignments = []
     for node in list(graph.nodes.values()):
-        tensor = node.attr["value"].tensor if node.op == "Const" else None
-        if not tensor or tensor.tensor_shape.dim or not tensor.string_val:
+        if (filename := asset_name(node, folder)) is None:
             continue
-        if not tensor.string_val[0].startswith(prefix):
-            continue
-        filename = tensor.string_val[0].removeprefix(prefix)
         path = graph.put_constant(f"{node.name}/filename", filename, tf.string)
         name, text = graph.free_name(f"{node.name}/path"), {"dtype": tf.string}
         graph.put(

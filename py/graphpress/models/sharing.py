@@ -11,6 +11,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph import cost
+from graphpress.graph.carried_state import has_state, is_state
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import (
@@ -23,6 +24,7 @@ from graphpress.graph.nodes import (
     port_of,
     set_attributes,
 )
+from graphpress.graph.order import arrange
 from graphpress.models.contents import Part
 from graphpress.models.signature import Signature
 from graphpress.rewrite.control_edges import is_random
@@ -38,7 +40,8 @@ def split_into_parts(graph: Graph, signatures: Mapping[str, Signature]) -> list[
     for name, signature in signatures.items():
         inputs = set(signature.inputs.values())
         home = next((group for group in groups if inputs <= _inputs(group)), None)
-        if home is None:
+        # All of a part's outputs are fetched together, which must not reset its state.
+        if home is None or (not inputs and has_state(graph)):
             groups.append(home := {})
         home[name] = signature
     kept: list[_Group] = []
@@ -69,7 +72,9 @@ def _part(whole: Graph, group: _Group) -> Part:
     for key, tensor in next(iter(group.values())).inputs.items():
         if key != tensor:
             set_attributes(graph[tensor], **{INPUT_KEY: key})
-    return Part.of(graph.to_graph_def(), group)
+    part = Part.of(graph.to_graph_def(), group)
+    arrange(part.graph_def, part.inputs, part.outputs)
+    return part
 
 
 def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
@@ -80,7 +85,9 @@ def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
     ours, theirs = _Values(graph, host), _Values(graph, guest)
     tensors = {ours.of(tensor): tensor for tensor in reversed(ours.tensors)}
     twins = {x: tensors[theirs.of(x)] for x in theirs.tensors if theirs.of(x) in tensors}
-    shares_a_layer = any(graph[tensor].op in cost.OPS for tensor in twins)
+    # One run of both would update their state twice.
+    is_stateless = not any(is_state(graph[name]) for name in theirs.nodes)
+    shares_a_layer = is_stateless and any(graph[tensor].op in cost.OPS for tensor in twins)
     if not twins.keys() >= _inputs(guest) or not (
         shares_a_layer or twins.keys() >= set(_outputs(guest))
     ):

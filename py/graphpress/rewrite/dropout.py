@@ -64,7 +64,8 @@ def find_masks(graph: Graph, constants: Constants) -> dict[str, Mask]:
     return masks
 
 
-def remove_dropout(edit: Edit) -> None:
+def remove_dropout(edit: Edit, keep_active: bool = False) -> None:
+    """With `keep_active`, only dropout that drops nothing goes."""
     graph = edit.graph
     constants = Constants(graph, edit.fed)
     masks = find_masks(graph, constants)
@@ -78,6 +79,9 @@ def remove_dropout(edit: Edit) -> None:
                 source = _unscaled(graph, constants, scaled, share)
                 if source is None or node_name(scaled) in edit.fed:
                     source = scaled if share == 1 else None
+                if source is not None and keep_active and share != 1:
+                    edit.note("kept dropout that is always on (see keep_dropout)", node.name)
+                    break
                 if source is not None:
                     edges = [source, *control_inputs(node)]
                     graph.replace(make_node("Identity", node.name, edges, T=attribute(node, "T")))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphpress.graph.index import Graph, renamed
-from graphpress.graph.nodes import node_name, set_inputs
+from graphpress.graph.nodes import is_for_training, node_name, set_inputs
 
 _NAMES_SHOWN = 3
 
@@ -25,6 +25,12 @@ class Edit:
     first_names: dict[str, str] = field(default_factory=dict)  # Of renamed nodes.
     input_range: tuple[float, float] | None = None  # Of float inputs that became 8-bit.
     removed_active_dropout: bool = False
+    # Whether the graph came with an optimizer or gradients that the outputs do not need.
+    was_for_training: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        training = {name for name, node in self.graph.nodes.items() if is_for_training(node)}
+        self.was_for_training = bool(training and training - self.graph.ancestors(self.outputs))
 
     @property
     def fed(self) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue, NameAttrList
+from tensorflow.core.framework.attr_value_pb2 import NameAttrList
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
@@ -11,16 +11,22 @@ from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import Body, prune_library
 from graphpress.graph.limits import check_calls
-from graphpress.graph.nodes import attribute, control_inputs, data_inputs, make_node, set_inputs
+from graphpress.graph.nodes import (
+    attribute,
+    control_inputs,
+    data_inputs,
+    is_compiled,
+    make_node,
+    set_inputs,
+)
 from graphpress.graph.signatures import input_types, output_types
 from graphpress.rewrite.control_edges import has_effect
+from graphpress.rewrite.cpu_forms import CALLS, needs_xla, use_cpu_forms
 from graphpress.rewrite.edit import Edit
-
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def is_call(graph: Graph, node: NodeDef) -> bool:
-    return node.op in _CALLS or node.op in graph.functions
+    return node.op in CALLS or node.op in graph.functions
 
 
 def inline_partitionedcall(edit: Edit) -> None:
@@ -30,20 +36,26 @@ def inline_partitionedcall(edit: Edit) -> None:
 
 
 def inline_calls(graph: Graph, only: Collection[str] | None = None) -> None:
-    """Each call's node stays, under its name, and passes the results on. Inner calls go too."""
+    """Each call's node stays, under its name, and passes the results on. Inner calls go too.
+
+    A call that is marked for XLA stays, if TensorFlow's own kernels could not compute it.
+    """
     calls = [
         n for n in graph.nodes.values() if is_call(graph, n) and (only is None or n.name in only)
     ]
     check_calls(calls, graph.functions)
     guarded = guarded_nodes(graph) if calls else set()
-    stack = [(call, call.name in guarded) for call in reversed(calls)]
+    stack = [(call, call.name in guarded, False) for call in reversed(calls)]
     compiled = set()
     while stack:
-        call, is_guarded = stack.pop()
+        call, is_guarded, is_for_xla = stack.pop()
+        if is_compiled(call) and needs_xla(graph, call):
+            continue
         inner = _inline(graph, call, is_guarded)
-        if call.attr.get("_XlaMustCompile", AttrValue()).b:
+        if is_for_xla := is_for_xla or is_compiled(call):
             compiled.add(call.name)
-        stack += [(node, is_guarded) for node in inner if is_call(graph, node)]
+            use_cpu_forms(graph, inner, is_guarded)
+        stack += [(node, is_guarded, is_for_xla) for node in inner if is_call(graph, node)]
     # Keras compiles its grouped convolutions. Inlined, one would fuse with a BiasAdd, and not run.
     for node in graph.nodes.values() if compiled else ():
         is_bias = node.op == "BiasAdd" and attribute(node, "data_format") == "NHWC"
@@ -52,19 +64,18 @@ def inline_calls(graph: Graph, only: Collection[str] | None = None) -> None:
 
 
 def _inline(graph: Graph, call: NodeDef, is_guarded: bool) -> list[NodeDef]:
-    target = (
-        call.attr["f"].func if call.op in _CALLS else NameAttrList(name=call.op, attr=call.attr)
-    )
+    target = call.attr["f"].func if call.op in CALLS else NameAttrList(name=call.op, attr=call.attr)
     if target.name not in graph.functions:
         raise InputError(
             f"node {call.name!r} calls {target.name!r}, which the graph's library lacks: "
             "export the graph again with its functions"
         )
     body = Body.of(graph.functions[target.name], graph.functions, target.attr)
+    needed = body.graph.ancestors([*body.results, *body.arguments])
     effects = body.effects or [
         node.name
         for node in body.graph.nodes.values()
-        if node.name not in body.arguments and has_effect(body.graph, node, lambda op: False)
+        if node.name not in needed and has_effect(body.graph, node, lambda op: False)
     ]
     body.graph.prune([*body.results, *effects, *body.arguments])
     names = {name: graph.free_name(f"{call.name}/{name}") for name in body.graph.nodes}

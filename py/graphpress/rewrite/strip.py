@@ -32,7 +32,7 @@ def strip_unused_nodes(
     type_for_name: Sequence[str],
     shape_for_name: Sequence[Shape],
     pin: Sequence[str],
-    keep_dropout: bool,
+    keep_dropout: bool | None,
 ) -> None:
     if not len(name) == len(type_for_name) == len(shape_for_name):
         raise InputError("give one type_for_name and one shape_for_name for each name")
@@ -50,10 +50,15 @@ def strip_for_inference(
     edit: Edit,
     types: Mapping[str, tf.DType | None],
     shapes: Mapping[str, Shape | None],
-    keep_dropout: bool = False,
+    keep_dropout: bool | None = None,
 ) -> None:
-    """`types` and `shapes` describe the inputs that are not placeholders yet."""
+    """`types` and `shapes` describe the inputs that are not placeholders yet.
+
+    Dropout that is always on is meant, as for Monte Carlo sampling, unless the graph was made for
+    training. `keep_dropout` overrules that.
+    """
     graph = edit.graph
+    keep_active = keep_dropout is None and not edit.was_for_training
     cut_at_inputs(edit, types, shapes)
     _remove_reports(edit)
     pin_by_convention(edit)
@@ -61,7 +66,7 @@ def strip_for_inference(
         inline_calls(graph)
     resolve_branches(edit)
     if not keep_dropout:
-        remove_dropout(edit)
+        remove_dropout(edit, keep_active)
     _remove_reports(edit)
     prune_library(graph)
     for node in graph.placeholders() if edit.inputs else ():

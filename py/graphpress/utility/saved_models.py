@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,12 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from graphpress.api.boundary import public
 from graphpress.errors import InputError
 from graphpress.freeze.sources import read_saved_model
+from graphpress.freeze.updates import Call, find_state
 from graphpress.freeze.variables import replace_variables
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import make_constant, node_name, tensor_name
 from graphpress.graph.session import in_one_line, load_needed_ops
-from graphpress.models.saved_model import check_saved_model_writable
 from graphpress.models.signature import DEFAULT
 from graphpress.output_files import writing_folder
 from graphpress.rewrite.bypass import remove_nodes
@@ -35,7 +34,6 @@ from graphpress.utility.functions import (
 )
 
 _LOG = logging.getLogger("graphpress")
-_EXTRA_ASSETS = "assets.extra"
 
 
 def parse_saved_model(
@@ -91,7 +89,7 @@ def _load(path: Path) -> Any:
 
 
 def _freeze(graph: Graph, func: Function, captures: dict[str, tf.Tensor], loaded: Any) -> None:
-    """Tables and assets stay captured, so that they go along when the model is saved."""
+    """Tables, assets and carried state stay captured, so that they are saved with the model."""
     tensors = _reference_variables(graph, func)
     variables = {id(each.handle): each for each in func.variables}
     parts = tf.train.TrackableView(loaded).descendants() if captures else []
@@ -102,6 +100,14 @@ def _freeze(graph: Graph, func: Function, captures: dict[str, tf.Tensor], loaded
         elif outer.dtype not in (tf.resource, tf.variant) and id(outer) not in assets:
             graph.replace(make_constant(name, outer.numpy(), outer.dtype))
     values = {name: each.numpy() for name, each in tensors.items()}
+    inputs, outputs = (
+        [tensor_name(x.name) for x in side] for side in (arguments_of(func), func.outputs)
+    )
+    captured = {name: value for name, value in values.items() if name in captures}
+    for name in find_state(
+        Edit(graph, inputs, outputs), captured, (), [Call(outputs, may_learn=True)]
+    ):
+        del values[name]
     types = {name: each.dtype for name, each in tensors.items()}
     if updates := replace_variables(graph, values, types):
         _LOG.warning(f"These updates of frozen variables now do nothing: {', '.join(updates)}")
@@ -127,8 +133,7 @@ def reconstruct_saved_model(
     function = construct_function_from_graph_def(func, graph_def, frozen_func)
     with public():
         (path := Path(path)).parent.mkdir(parents=True, exist_ok=True)
-    check_saved_model_writable(path)
-    with writing_folder(path, [entry.name for entry in path.glob("*")]) as folder:
+    with writing_folder(path) as folder:
         try:
             with in_one_line("TensorFlow cannot save the model"):
                 tf.saved_model.save(trackable, str(folder), {DEFAULT: function})
@@ -137,5 +142,3 @@ def reconstruct_saved_model(
                 "trackable does not hold every variable and table that the graph reads: "
                 "give the model that parse_saved_model returned"
             ) from error
-        if (path / _EXTRA_ASSETS).is_dir():
-            shutil.copytree(path / _EXTRA_ASSETS, folder / _EXTRA_ASSETS)
