@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from graphpress.graph.index import Graph
 from support import (
     Weights,
     assert_same,
@@ -90,6 +91,36 @@ def test_small_channels_keep_their_precision(name, axis):
 
 
 @BOTH
+def test_rows_and_columns_can_both_be_uneven(name):
+    scales = np.logspace(-3, 0, 64)[:, None] * np.logspace(0, -3, 48)
+    values = W(64, 48) * scales
+    assert 35 < decibels(values / scales, stored(values, name)[0] / scales) < 60
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda x, w: x @ w(256, 32), (1, 256)),
+        (lambda x, w: tf.matmul(x, w(32, 256), transpose_b=True), (1, 256)),
+        (lambda x, w: w.conv(x, 32, padding="VALID"), (1, 3, 3, 32)),
+        (lambda x, w: tf.nn.depthwise_conv2d(x, w(9, 9, 16, 2), [1] * 4, "VALID"), (1, 9, 9, 16)),
+    ],
+)
+def test_a_channels_errors_cancel_on_a_level_input(name, layer, shape):
+    graph_def, level = build(layer, shape), np.ones(shape, np.float32)
+    assert 55 < decibels(run(graph_def, level), run(transform(graph_def, name), level)) < 90
+
+
+@BOTH
+def test_biases_are_left_alone(name):
+    graph_def = build(
+        lambda x, w: tf.nn.bias_add(x, w(2048)) + (x @ tf.eye(2048) + w(2048)), (1, 2048)
+    )
+    assert_same(graph_def, transform(graph_def, name), inputs(1, 2048))
+
+
+@BOTH
 def test_one_repeated_value_stays_small(name):
     assert (
         transform(build(lambda x, w: tf.constant(0.5, shape=[9999, 9999])), name).ByteSize() < 999
@@ -167,6 +198,10 @@ def test_quantize_nodes_uses_the_built_in_ops_and_points_to_the_fast_way(log):
     assert "quantize_graph" in log.text
     assert "Error against the original" in log.text
     assert "MatMul" in ops(transform(CLASSIC, "quantize_nodes(ignore_op=MatMul)"))
+
+
+def test_quantize_nodes_leaves_nothing_that_would_pass_for_an_output():
+    assert Graph(transform(CLASSIC, "quantize_nodes")).likely_outputs() == ["output"]
 
 
 def test_quantize_nodes_takes_a_graph_without_its_default_attributes():

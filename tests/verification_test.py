@@ -15,7 +15,6 @@ from support import (
     assert_refused,
     assert_same,
     build,
-    decibels,
     inputs,
     load,
     outputs_of,
@@ -137,8 +136,9 @@ def test_each_step_gives_its_sizes_and_the_users_data_gives_the_error(tmp_path):
     sizes = f"{len(load('out.pb').node)} nodes, {len(written):,} bytes, "
     sizes += f"{len(gzip.compress(written, 6)):,} gzipped"
     assert step.startswith(f"Applying round_weights: {sizes}")
-    error = decibels(run(NETWORK, data), run(load("out.pb"), data))
-    assert f"on 3 samples of data.npz: output: signal-to-noise {error:.1f} dB" in verdict
+    largest = np.abs(run(NETWORK, data) - run(load("out.pb"), data)).max()
+    printed = re.search(r"on 3 samples of data.npz: output: .*largest error ([\d.]+)", verdict)
+    assert float(printed[1]) == pytest.approx(largest, rel=0.01)
 
 
 def test_a_large_graphs_gzipped_size_is_close(log):

@@ -19,6 +19,7 @@ def TransformGraph(
     transforms: Sequence[str],
     *,
     verify: bool = True,
+    max_error: float | None = None,
 ) -> GraphDef:
     """Returns a transformed copy, as transform_graph does. Bad input raises ValueError."""
     inputs, outputs, transforms = (
@@ -27,5 +28,5 @@ def TransformGraph(
     inputs, outputs = (",".join(names).split(",") for names in (inputs, outputs))
     steps = parse(" ".join(transforms))
     graph = Graph(within_limits(input_graph_def))
-    edit = run_steps(graph, inputs, outputs, steps, Checking(verify))
+    edit = run_steps(graph, inputs, outputs, steps, Checking(verify, max_error=max_error))
     return edit.graph.to_graph_def()

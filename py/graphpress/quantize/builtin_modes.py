@@ -1,15 +1,18 @@
-"""The modes whose result needs only TensorFlow's own ops, and the 8-bit input option."""
+"""The modes that simulate rounding with TensorFlow's own ops, and the 8-bit input option."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
+from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, make_constant, make_node, node_name
+from graphpress.graph.nodes import attribute, make_node, node_name
+from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.weights import roundable_constants
+from graphpress.rewrite.rounding import Rounding, Roundings
 
 _SIMULATED_OPS = ("Conv2D", "BiasAdd", "MatMul")
 
@@ -27,30 +30,6 @@ def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
     return (low + width * (buckets + 0.5)).astype(
         arr.dtype if arr.dtype.kind == "f" else np.float64
     )
-
-
-def round_weights(graph: Graph, bitdepth: int) -> None:
-    for node, values in roundable_constants(Edit(graph, [], []), 1):
-        rounded = quantize_array(values, 2**bitdepth)
-        graph.put(make_constant(node.name, rounded, tf.float32, node.input))
-
-
-def store_weights_in_8_bits(graph: Graph) -> None:
-    for node, values in roundable_constants(Edit(graph, [], []), 1):
-        low, high = float(values.min()), float(values.max())
-        codes = np.rint((values.astype(np.float64) - low) * 255 / (high - low or 1)).astype(
-            np.uint8
-        )
-        parts = (
-            ("quint8_const", codes, tf.quint8),
-            ("min", low, tf.float32),
-            ("max", high, tf.float32),
-        )
-        inputs = [
-            graph.put_constant(f"{node.name}_{role}", value, dtype, node.input)
-            for role, value, dtype in parts
-        ]
-        graph.put(make_node("Dequantize", node.name, inputs, T=tf.quint8, mode="MIN_COMBINED"))
 
 
 class _Builder:
@@ -73,19 +52,22 @@ class _Builder:
         return self.op("Min", flat, axis), self.op("Max", flat, axis)
 
 
-def _after_each_layer(graph: Graph, mode: str, finish: Callable[[_Builder], str]) -> None:
-    """Puts the nodes that `finish` adds behind each simulated layer, under the layer's name."""
-    for node in list(graph.nodes.values()):
-        if node.op in _SIMULATED_OPS and attribute(node, "T") == tf.float32:
-            name = node.name
-            node.name = graph.free_name(f"{name}_original")
-            result = finish(_Builder(graph, f"{name}_{mode}", graph.put(node)))
-            last = graph.nodes.pop(result)
-            last.name = name
-            graph.put(last)
+def _simulated_layers(graph: Graph, spared: Collection[str]) -> list[NodeDef]:
+    layers = (node for node in graph.nodes.values() if node.op in _SIMULATED_OPS)
+    return [n for n in layers if attribute(n, "T") == tf.float32 and n.name not in spared]
 
 
-def simulate_rounding(graph: Graph, bitdepth: int) -> None:
+def _add_after(graph: Graph, node: NodeDef, mode: str, finish: Callable[[_Builder], str]) -> None:
+    """Puts the nodes that `finish` adds behind a layer, under the layer's name."""
+    name = node.name
+    node.name = graph.free_name(f"{name}_original")
+    result = finish(_Builder(graph, f"{name}_{mode}", graph.put(node)))
+    last = graph.nodes.pop(result)
+    last.name = name
+    graph.put(last)
+
+
+def simulate_rounding(edit: Edit, bitdepth: int, spared: Collection[str]) -> Roundings:
     """Rounds each layer's result to 2^bitdepth even steps across its range."""
 
     def finish(add: _Builder) -> str:
@@ -94,11 +76,16 @@ def simulate_rounding(graph: Graph, bitdepth: int) -> None:
         steps = add.op("Round", add.op("DivNoNan", add.op("Sub", add.tensor, low), step))
         return add.op("AddV2", add.op("Mul", steps, step), low)
 
-    _after_each_layer(graph, "round", finish)
+    layers = _simulated_layers(edit.graph, spared)
+    roundings = {node.name: [Rounding(node.name, 2**bitdepth)] for node in layers}
+    for node in layers:
+        _add_after(edit.graph, node, "round", finish)
+    return roundings
 
 
-def simulate_quantization(graph: Graph) -> None:
+def simulate_quantization(edit: Edit, spared: Collection[str]) -> Roundings:
     """Takes each layer's inputs and result to 8 bits and back."""
+    graph = edit.graph
 
     def round_trip(add: _Builder) -> str:
         options = {"T": tf.quint8, "mode": "MIN_FIRST"}
@@ -111,7 +98,28 @@ def simulate_quantization(graph: Graph) -> None:
             layer.input[index] = round_trip(_Builder(graph, f"{add.scope}_in", layer.input[index]))
         return round_trip(add)
 
-    _after_each_layer(graph, "quantize", finish)
+    layers = _simulated_layers(graph, spared)
+    roundings = {n.name: [*map(Rounding, (n.name, *n.input[:2]))] for n in layers}
+    for node in layers:
+        _add_after(graph, node, "quantize", finish)
+    _fold_filters(edit)
+    return roundings
+
+
+def _fold_filters(edit: Edit) -> None:
+    """oneDNN is over 100 times slower on a filter that is not a Const."""
+    graph = edit.graph
+    constants, guarded = Constants(graph, edit.fed, dequantize=True), guarded_nodes(graph)
+    layers = [
+        n for n in graph.nodes.values() if n.op == "Conv2D" and attribute(n, "T") == tf.float32
+    ]
+    layers = [node for node in layers if graph[node.input[1]].op == "Dequantize"]
+    constants.compute(node.input[1] for node in layers)
+    with edit.dropping_orphans():
+        for node in layers:
+            if (values := constants.get(node.input[1])) is not None:
+                waits = [f"^{node_name(node.input[0])}"] if node.name in guarded else []
+                node.input[1] = graph.put_constant(node.input[1], values, tf.float32, waits)
 
 
 def take_8_bit_inputs(graph: Graph, low: float, high: float) -> None:

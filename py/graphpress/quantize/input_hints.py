@@ -117,6 +117,8 @@ class InputHints:
         node = self._graph[tensor]
         while node.op in ("Identity", "Cast", "Dequantize", "Mul"):
             node = self._graph[node.input[0]]
+        if node.op == "Reshape" and (sizes := self._constants.get(node.input[1])) is not None:
+            return sizes.tolist() if self._constants.has(tensor) and (sizes > 0).all() else []
         if node.op != "Const" or not constant_size(node):
             return []
         return [each.size for each in attribute(node, "value").tensor_shape.dim]

@@ -113,6 +113,8 @@ def _picture(height: int, width: int, channels: int, random: np.random.Generator
         if rows.size and columns.size:
             box = picture[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
             box[down[rows, None] ** 2 + across[columns] ** 2 < 1] = colour()
+    for axis in (0, 1):  # A lens softens edges.
+        picture = (np.roll(picture, 1, axis) + 2 * picture + np.roll(picture, -1, axis)) / 4
     frequencies = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
     frequencies[0, 0] = np.inf
     spectrum = np.fft.rfft2(random.normal(size=(height, width))) / frequencies

@@ -12,6 +12,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import Shape, attribute
 from graphpress.graph.session import Feeds, TensorSpec
 from graphpress.quantize import lifelike
+from graphpress.quantize.fidelity import is_float
 from graphpress.quantize.input_hints import InputHints
 from graphpress.quantize.trial_run import TrialRun, obstacle
 from graphpress.rewrite.functions import inline_calls, is_call
@@ -83,10 +84,6 @@ def first_that_run(
     if not partly_finite:
         raise NoInputs(failures[0] if failures else "they would be too large")
     return partly_finite[:1]
-
-
-def is_float(value: np.ndarray) -> bool:
-    return value.dtype.kind in "fc" or value.dtype.name == "bfloat16"
 
 
 def finite(value: np.ndarray) -> np.ndarray:

@@ -1,11 +1,18 @@
 """Applies the modes whose result needs only TensorFlow's own ops."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds
 from graphpress.quantize import builtin_modes
 from graphpress.quantize.options import Options
+from graphpress.quantize.sparing import RANKING_SAMPLES, predicted_errors, spare_fewest
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.rounding import Roundings
+from graphpress.rewrite.weights import quantize_weights, round_weights
+
+_SMALLEST_STORED = 100  # Below that, the nodes that decode a constant outweigh what it saves.
 
 
 def apply_mode(
@@ -15,15 +22,31 @@ def apply_mode(
     holds: Callable[[Graph], bool],
     feeds: Iterable[Feeds],
 ) -> tuple[Graph, list[str]]:
-    """The result, and the nodes left in float so that it `holds`. `graph` stays as it is."""
-    graph = graph.copy()
+    """The result, and the nodes left in float so that it `holds`. `graph` stays as it is.
+
+    If nothing helps, the result is the one that spares no node.
+    """
+    samples = list(itertools.islice(feeds, RANKING_SAMPLES))
+
+    def applied(spared: Collection[str]) -> tuple[Graph, Roundings]:
+        edit = Edit(graph.copy(), list(samples[0]) if samples else [], list(outputs))
+        roundings = _apply(edit, options, spared)
+        return edit.graph, roundings
+
+    result, roundings = applied(())
+    if holds(result):
+        return result, []
+    errors = predicted_errors(graph, outputs, roundings, samples)
+    spared = spare_fewest(errors, lambda names: holds(applied(names)[0]))
+    return (applied(spared)[0], spared) if spared else (result, [])
+
+
+def _apply(edit: Edit, options: Options, spared: Collection[str]) -> Roundings:
     match options.mode:
         case "weights":
-            builtin_modes.store_weights_in_8_bits(graph)
+            return quantize_weights(edit, _SMALLEST_STORED, spared, "MIN_COMBINED")
         case "weights_rounded":
-            builtin_modes.round_weights(graph, options.bitdepth)
+            return round_weights(edit, 2**options.bitdepth, spared)
         case "round":
-            builtin_modes.simulate_rounding(graph, options.bitdepth)
-        case "quantize":
-            builtin_modes.simulate_quantization(graph)
-    return graph, []
+            return builtin_modes.simulate_rounding(edit, options.bitdepth, spared)
+    return builtin_modes.simulate_quantization(edit, spared)

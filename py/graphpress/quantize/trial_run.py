@@ -1,6 +1,7 @@
 """Runs a graph of unknown health a few times: without side effects, repeatably, and not forever."""
 
 import copy
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -8,11 +9,11 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.util import _pywrap_util_port
 
+from graphpress.graph.carried_state import has_state, is_unfrozen
 from graphpress.graph.index import Graph
 from graphpress.graph.library import callees, with_bodies
 from graphpress.graph.nodes import (
     FEEDABLE,
-    VARIABLES,
     attribute,
     constant_size,
     constant_value,
@@ -40,6 +41,7 @@ _HARMLESS = (
     *("HashTable", "MutableHashTable", "MutableDenseHashTable", "LookupTable"),
     *("TensorArray", "Stack", "Assert", "CheckNumerics", "Print"),
 )
+_VARIABLE_OP = re.compile("Var|^Resource|^Rng|^Stateful")  # Those of carried state.
 # Larger constants are fed, which spares the several copies that TensorFlow makes of a graph.
 _LARGEST_EMBEDDED = 2**12
 
@@ -47,14 +49,19 @@ _LARGEST_EMBEDDED = 2**12
 def obstacle(graph: Graph, outputs: Sequence[str], fed: Collection[str]) -> str | None:
     """Why a graph must not or cannot be run, if that shows from its nodes."""
     needed = graph.ancestors(outputs, fed)
-    for node in with_bodies((n for n in graph.nodes.values() if n.name in needed), graph.functions):
+    return node_obstacle(graph, *(node for node in graph.nodes.values() if node.name in needed))
+
+
+def node_obstacle(graph: Graph, *nodes: NodeDef) -> str | None:
+    for node in with_bodies(nodes, graph.functions):
         if is_int8(node) or callees(node, graph.functions):
             continue
         if not op_definition(node, graph.functions):
             return f"this TensorFlow lacks the op {node.op} of {node.name!r}"
-        if node.op in VARIABLES:
+        if is_unfrozen(node):
             return f"{node.name!r} is a variable, so the graph is not frozen"
-        if is_stateful(node) and not is_random(node.op) and not node.op.startswith(_HARMLESS):
+        is_harmless = node.op.startswith(_HARMLESS) or _VARIABLE_OP.search(node.op)
+        if is_stateful(node) and not is_random(node.op) and not is_harmless:
             return f"{node.name!r} ({node.op}) reaches outside the graph"
     return None
 
@@ -74,7 +81,7 @@ class TrialRun:
                 self._weight_nodes.append(node)
                 graph.put(make_node("Placeholder", node.name, dtype=attribute(node, "dtype")))
 
-        self._graph_def = graph.to_graph_def()
+        self._graph_def, self._has_state = graph.to_graph_def(), has_state(graph)
         clear_annotations(graph, self._graph_def.node)
         bodies = (n for function in self._graph_def.library.function for n in function.node_def)
         self._random_nodes = [n for n in (*self._graph_def.node, *bodies) if is_random(n.op)]
@@ -91,7 +98,8 @@ class TrialRun:
     def __call__(self, feeds: Feeds, seconds: float) -> dict[str, np.ndarray]:
         options = tf.compat.v1.RunOptions(timeout_in_ms=int(seconds * 1000))
         with silenced_stderr(), in_one_line("it does not run"):  # Print nodes would chatter.
-            if self._session is None or self._random_nodes:  # A new one starts the numbers again.
+            # A new session starts the random numbers and the state again.
+            if self._session is None or self._random_nodes or self._has_state:
                 self._session = open_session(self._graph_def, optimized=False)
                 self._weights = {port_name(n.name): constant_value(n) for n in self._weight_nodes}
             values = self._weights | {port_name(k): v for k, v in feeds.items() if k in self._fed}

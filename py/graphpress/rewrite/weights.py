@@ -1,12 +1,16 @@
 """Stores weights in 8 bits, or rounds them to compress well, where that keeps their meaning."""
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
+from graphpress.graph.library import Body
 from graphpress.graph.nodes import (
     attribute,
     constant_size,
@@ -18,80 +22,154 @@ from graphpress.graph.nodes import (
     make_node,
     node_name,
 )
+from graphpress.graph.signatures import op_definition
 from graphpress.rewrite.affine import BATCH_NORMS
+from graphpress.rewrite.channel_scales import Scaling, even_out, shared_scale, stored_scale
 from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.nearest_levels import LAYERS, nearest_levels, output_axes
+from graphpress.rewrite.pieces import decode_in_pieces
+from graphpress.rewrite.rounding import Rounding, Roundings
 
 # Attention masks hold -1e4 or less, beside values that one step of that range would swallow.
 SMALLEST_MASK = 1e4
-_SMALLEST_ROUNDED = 16
+_SMALLEST_ROUNDED, _FEW_LEVELS = 16, 16
 _STEEP_NEAR_ZERO = ("Rsqrt", "Sqrt", "Log", "Reciprocal")
 _NEAR_COPIES = ("Identity", "Cast", "Reshape", "Switch", "Enter", "Add", "AddV2")
 
 
-def roundable_constants(edit: Edit, minimum_size: int) -> Iterator[tuple[NodeDef, np.ndarray]]:
-    fed = edit.fed
+class _Weights(NamedTuple):
+    node: NodeDef
+    evened: np.ndarray  # Times the scales, it gives the node's values.
+    scales: list[np.ndarray]
+    output_axes: tuple[int, ...]  # Of the layer that reads it, if there is one.
+
+    def levels(self, first: float, step: float, count: int) -> np.ndarray:
+        positions = (self.evened.astype(np.float64) - first) / step
+        return np.clip(nearest_levels(positions, self.scales, self.output_axes), 0, count - 1)
+
+
+def round_weights(edit: Edit, num_steps: int, spared: Collection[str] = ()) -> Roundings:
+    rewrite = functools.partial(_round, count=num_steps)
+    return _everywhere(edit, rewrite, _SMALLEST_ROUNDED, spared, shared_scale)
+
+
+def quantize_weights(
+    edit: Edit, minimum_size: int, spared: Collection[str] = (), mode: str = "MIN_FIRST"
+) -> Roundings:
+    """Both modes give the same values. quantize_nodes reads MIN_FIRST, and XLA MIN_COMBINED."""
+
+    def rewrite(graph: Graph, weights: _Weights) -> Rounding:
+        return _store_in_8_bits(graph, weights, mode if graph is edit.graph else "MIN_COMBINED")
+
+    return _everywhere(edit, rewrite, minimum_size, spared, stored_scale)
+
+
+def _everywhere(
+    edit: Edit,
+    rewrite: Callable[[Graph, _Weights], Rounding],
+    minimum_size: int,
+    spared: Collection[str],
+    scaling: Scaling,
+) -> Roundings:
+    """A constant in a function's body is called FUNCTION/NODE."""
+
+    def rewrite_in(part: Edit, prefix: str) -> Roundings:
+        kept = {name.removeprefix(prefix) for name in spared if name.startswith(prefix)}
+        weights = _weights(part, minimum_size, kept, scaling)
+        return {prefix + each.node.name: [rewrite(part.graph, each)] for each in weights}
+
+    roundings, functions = rewrite_in(edit, ""), edit.graph.functions
+    for name, function in functions.items():
+        sizes = (constant_size(node) for node in function.node_def if node.op == "Const")
+        is_known = all(op_definition(node, functions) for node in function.node_def)
+        if max(sizes, default=0) >= minimum_size and is_known and not function.signature.attr:
+            body = Body.of(function, functions, {})
+            if found := rewrite_in(Edit(body.graph, [], body.results, edit.notes), f"{name}/"):
+                body.store_in(function)
+                roundings |= found
+    return roundings
+
+
+def _round(graph: Graph, weights: _Weights, count: int) -> Rounding:
+    node, evened, scales, _ = weights
+    low, high = float(evened.min()), float(evened.max())
+    span = high - low or 1.0
+    # Zero is one of the levels, so that pruned weights stay pruned.
+    step = span / max(count - 1, 1)
+    first = round(low / step) * step if low <= 0 <= high else low
+    grids = [np.where(evened == 0, 0, first + step * weights.levels(first, step, count))]
+    if count <= _FEW_LEVELS and evened.all():  # Centres of equal buckets waste no level.
+        first, step = low + span / count / 2, span / count
+        grids.append(first + step * weights.levels(first, step, count))
+    best = min(grids, key=lambda grid: np.square(grid - evened).sum())
+    rounded = functools.reduce(np.multiply, scales, best)
+    graph.replace(make_constant(node.name, rounded, tf.float32, node.input))
+    return Rounding(node.name, count, (low, high), scales, is_weight=True)
+
+
+def _store_in_8_bits(graph: Graph, weights: _Weights, mode: str) -> Rounding:
+    node, evened, scales, _ = weights
+    name, waits = f"{node.name}_quantized", node.input
+    low, high = min(float(evened.min()), 0), max(float(evened.max()), 0)
+    # With a short mantissa, each multiple of the step is exact in float32, and so is zero.
+    mantissa, exponent = math.frexp(max((high - low) / 255, 1e-37))
+    step = math.ldexp(math.ceil(mantissa * 2**15), exponent - 15)
+    zero = round(-low / step)
+    bounds = [
+        graph.put_constant(f"{name}_{role}", (code - zero) * step, tf.float32, waits)
+        for role, code in (("min", 0), ("max", 255))
+    ]
+
+    def add(op: str, *inputs: str, **attributes: object) -> str:
+        return graph.put(make_node(op, graph.free_name(name), inputs, **attributes))
+
+    def dequantize(codes: np.ndarray) -> str:
+        stored = graph.put_constant(f"{name}_const", codes, tf.quint8, waits)
+        return add("Dequantize", stored, *bounds, T=tf.quint8, mode=mode)
+
+    codes = weights.levels(-zero * step, step, 256).astype(np.uint8)
+    tensor = decode_in_pieces(graph, name, codes, dequantize, waits)
+    for scale in scales:
+        factor = graph.put_constant(f"{name}_scale", scale, tf.float32, waits)
+        tensor = add("Mul", tensor, factor, T=tf.float32)
+    last = graph.nodes.pop(tensor)
+    last.name = node.name
+    graph.replace(last)
+    return Rounding(node.name, 256, (low, high), scales, is_weight=True)
+
+
+def _weights(
+    edit: Edit, minimum_size: int, spared: Collection[str], scaling: Scaling
+) -> Iterator[_Weights]:
+    fed, delicate, readers = edit.fed, _delicate_constants(edit.graph), edit.graph.readers()
     for node in list(edit.graph.nodes.values()):
         if node.op != "Const" or attribute(node, "dtype") != tf.float32 or node.name in fed:
             continue
         size = constant_size(node)
         is_stored_short = size > _SMALLEST_ROUNDED and node.attr["value"].ByteSize() < size
-        if size < max(minimum_size, 1) or is_stored_short:  # Such as one repeated value.
+        if size < max(minimum_size, 1) or is_stored_short or node.name in spared:
             continue
         values = constant_value(node)
-        if np.abs(values).max() < SMALLEST_MASK:
-            yield node, values
-        else:
+        if not np.abs(values).max() < SMALLEST_MASK:
             edit.note("left in float, holding NaN, infinity or a mask's huge values", node.name)
-
-
-def small_channel_share(values: np.ndarray, axis: int, ratio: float) -> float:
-    """The share of the channels that are `ratio` times smaller than the largest."""
-    peaks = np.abs(values).max(_other_axes(values, axis), initial=0)
-    live = peaks[peaks > 1e-6 * peaks.max(initial=0)]  # Training leaves some channels dead.
-    return float(np.mean(live < peaks.max() / ratio)) if live.size else 0
-
-
-def _uneven_axis(values: np.ndarray) -> int | None:
-    """That along which one range for all would cost some channels over two bits."""
-    axes = [values.ndim - 1, values.ndim - 2, 0] if values.ndim > 1 else []
-    # Where a channel has few values, all of them are often small by chance.
-    ratios = {
-        a: 4 if values.size >= 8 * values.shape[a] else 16
-        for a in axes
-        if values.size >= 4 * values.shape[a]
-    }
-    shares = {axis: small_channel_share(values, axis, ratio) for axis, ratio in ratios.items()}
-    return max((a for a in shares if shares[a] > 0.05), key=shares.__getitem__, default=None)
-
-
-def _other_axes(values: np.ndarray, axis: int | None) -> tuple[int, ...]:
-    return tuple(each for each in range(values.ndim) if each != axis)
-
-
-def _is_swamped(values: np.ndarray, axis: int | None) -> bool:
-    """Whether outliers stretch the range so far that much of the rest would round to zero."""
-    sizes = np.abs(values)
-    peaks = sizes.max(_other_axes(values, axis), keepdims=True)
-    # Each element of a vector stands for a whole channel, so fewer of them may be lost.
-    fraction, share = (20, 0.25) if values.size == max(values.shape, default=1) else (256, 0.5)
-    small = np.count_nonzero((sizes < peaks / fraction) & (sizes > peaks * 1e-20))
-    return bool(small > share * np.count_nonzero(values))
-
-
-def _weights(edit: Edit, minimum_size: int) -> Iterator[tuple[NodeDef, np.ndarray, int | None]]:
-    """Each with the axis, if any, that needs a range for each channel."""
-    delicate = _delicate_constants(edit.graph)
-    for node, values in roundable_constants(edit, minimum_size):
-        if node.name in delicate:
-            edit.note("left in float, being statistics or divisors", node.name)
+        elif node.name in delicate:
+            edit.note("left in float, being biases, statistics, scales or divisors", node.name)
         elif values.min() == values.max():
             edit.graph.replace(make_compact_constant(node.name, values, tf.float32, node.input))
-        elif _is_swamped(values, axis := _uneven_axis(values)):
+        elif _is_swamped((evened := even_out(values, scaling))[0]):
             edit.note("left in float, since a few large values would swamp the rest", node.name)
         else:
-            if axis is not None:
-                edit.note("given a range for each channel", node.name)
-            yield node, values, axis
+            yield _Weights(node, *evened, output_axes(node.name, readers))
+
+
+def _is_swamped(values: np.ndarray) -> bool:
+    """Whether outliers stretch the range so far that much of the rest would round to zero."""
+    sizes = np.abs(values)
+    peak = sizes.max()
+    # Each element of a vector stands for a whole channel, so fewer of them may be lost.
+    fraction, share = (20, 0.25) if values.size == max(values.shape, default=1) else (256, 0.5)
+    small = np.count_nonzero((sizes < peak / fraction) & (sizes > peak * 1e-20))
+    return bool(small > share * np.count_nonzero(values))
 
 
 def _delicate_constants(graph: Graph) -> set[str]:
@@ -102,6 +180,10 @@ def _delicate_constants(graph: Graph) -> set[str]:
             stack += data_inputs(node)[1:]
         elif node.op in _STEEP_NEAR_ZERO:
             stack += node.input[:1]
+        elif node.op in ("BiasAdd", "Add", "AddV2"):
+            stack += _biases(graph, node)
+        elif node.op == "Mul" and _is_decoded(graph, node):
+            stack += node.input[1:2]
     found: set[str] = set()
     while stack:
         if (name := node_name(stack.pop())) not in found:
@@ -110,47 +192,27 @@ def _delicate_constants(graph: Graph) -> set[str]:
     return found
 
 
-def _bounds(values: np.ndarray, axis: int | None) -> tuple[np.ndarray, np.ndarray]:
-    others = _other_axes(values, axis)
-    low, high = values.min(others, keepdims=True), values.max(others, keepdims=True)
-    return low.astype(np.float64), high.astype(np.float64)
+def _is_decoded(graph: Graph, node: NodeDef) -> bool:
+    """Whether a node gives weights that are stored in 8 bits already."""
+    while node.op in ("Mul", "Reshape", "ConcatV2"):
+        node = graph[node.input[0]]
+    return node.op in ("Dequantize", "Cast") and graph[node.input[0]].op == "Const"
 
 
-def round_weights(edit: Edit, num_steps: int) -> None:
-    for node, values, axis in _weights(edit, _SMALLEST_ROUNDED):
-        low, high = _bounds(values, axis)
-        if axis is not None:  # Channels share a few grids, so that they still compress.
-            largest = np.abs(values).max()
-            peaks = np.maximum(np.maximum(-low, high), largest * 2.0**-100)
-            high = largest / 2.0 ** np.floor(np.log2(largest / peaks))
-            low = -high
-        step = (high - low) / max(num_steps - 1, 1)
-        # Zero is one of the levels, so that pruned weights stay pruned.
-        low = np.where((low <= 0) & (high >= 0), np.rint(low / step) * step, low)
-        levels = np.clip(np.rint((values - low) / step), 0, num_steps - 1)
-        rounded = np.where(values == 0, 0, low + levels * step)
-        edit.graph.replace(make_constant(node.name, rounded, tf.float32, node.input))
-
-
-def quantize_weights(edit: Edit, minimum_size: int) -> None:
-    graph = edit.graph
-    for node, values, axis in _weights(edit, minimum_size):
-        low, high = _bounds(values, axis)
-        low, high = np.minimum(low, 0), np.maximum(high, 0)
-        # With a short mantissa, each multiple of the step is exact in float32, and so is zero.
-        mantissa, exponent = np.frexp(np.maximum((high - low) / 255, 1e-37))
-        step = np.ldexp(np.ceil(mantissa * 2**15), exponent - 15)
-        zero = np.rint(-low / step)
-        codes = np.clip(np.rint(values / step) + zero, 0, 255).astype(np.uint8)
-        shape = () if axis is None else (-1,)
-        parts = (
-            ("const", codes, tf.quint8),
-            ("min", (-zero * step).reshape(shape), tf.float32),
-            ("max", ((255 - zero) * step).reshape(shape), tf.float32),
+def _biases(graph: Graph, node: NodeDef) -> list[str]:
+    """They are a tiny part of a file, and their error shifts a whole channel."""
+    operands = [graph[edge] for edge in node.input[:2]]
+    if node.op != "BiasAdd" and not any(each.op in LAYERS for each in operands):
+        return []
+    found = []
+    for each in operands:
+        while each.op in ("Identity", "Switch", "Enter"):
+            each = graph[each.input[0]]
+        sizes = (
+            [dim.size for dim in each.attr["value"].tensor.tensor_shape.dim]
+            if each.op == "Const"
+            else []
         )
-        inputs = [
-            graph.put_constant(f"{node.name}_quantized_{role}", value, dtype, node.input)
-            for role, value, dtype in parts
-        ]
-        mode = {"mode": "MIN_FIRST"} if axis is None else {"mode": "MIN_COMBINED", "axis": axis}
-        graph.replace(make_node("Dequantize", node.name, inputs, T=tf.quint8, **mode))
+        if sizes and math.prod(sizes) == max(sizes):
+            found.append(each.name)
+    return found

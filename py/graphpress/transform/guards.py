@@ -1,18 +1,30 @@
 """TensorFlow's own transforms, kept away from the nodes that they get wrong."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import tensorflow as tf
 
 from graphpress.errors import InputError
-from graphpress.graph.nodes import attribute, control_inputs, is_int8, node_name, set_inputs
+from graphpress.graph.nodes import (
+    attribute,
+    constant_value,
+    control_inputs,
+    is_int8,
+    node_name,
+    set_inputs,
+)
+from graphpress.graph.session import clear_devices
 from graphpress.graph.signatures import op_definition
 from graphpress.rewrite.control_edges import TABLE_INITIALIZERS
 from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.rounding import Rounding, Roundings
+from graphpress.scratch import scratch_folder
 from graphpress.transform.native import run_native
 
 _LAST_VERSION_WITH_TENSOR_ARRAY_V2 = 25
+_LOGGED_RANGE = re.compile(r";([^;\s]+)__print__;__requant_min_max:.*")
 
 
 def add_default_attributes(edit: Edit) -> None:
@@ -64,14 +76,17 @@ def backport_tensor_array_v3(edit: Edit) -> None:
 
 
 def freeze_requantization_ranges(
-    edit: Edit, min_max_log_file: str, min_percentile: float, max_percentile: float
-) -> None:
+    edit: Edit,
+    min_max_log_file: str,
+    min_percentile: float,
+    max_percentile: float,
+    spared: Collection[str] = (),
+) -> Roundings:
     path = Path(min_max_log_file).expanduser()
     if not path.is_file():
         raise InputError(f"min_max_log_file={path} does not exist: give the log of a run")
-    logged = set(
-        re.findall(r";([^;\s]+)__print__;__requant_min_max:", path.read_text(errors="replace"))
-    )
+    entries = list(_LOGGED_RANGE.finditer(path.read_text(errors="replace")))
+    logged = {match[1] for match in entries}
     ranges = [node.name for node in edit.graph.nodes.values() if node.op == "RequantizationRange"]
     if logged.isdisjoint(ranges):
         raise InputError(
@@ -80,8 +95,26 @@ def freeze_requantization_ranges(
         )
     if missing := [name for name in ranges if name not in logged]:
         edit.note("not frozen, not being in the log", *missing)
-    arguments = {"min_percentile": min_percentile, "max_percentile": max_percentile}
-    run_native(edit, "freeze_requantization_ranges", {"min_max_log_file": str(path), **arguments})
+    if not (frozen := [name for name in ranges if name in logged and name not in spared]):
+        return {}
+    with scratch_folder() as folder:
+        lines = (match[0] for match in entries if match[1] not in spared)
+        (log := folder / "ranges").write_text("\n".join(lines))
+        percentiles = {"min_percentile": min_percentile, "max_percentile": max_percentile}
+        run_native(
+            edit, "freeze_requantization_ranges", {"min_max_log_file": str(log), **percentiles}
+        )
+    roundings = {}
+    for name in frozen:
+        ends = (edit.graph[f"{name}/frozen_{end}"] for end in ("min", "max"))
+        low, high = (float(constant_value(node)) for node in ends)
+        roundings[name] = [Rounding(edge, bounds=(low, high)) for edge in (name, f"{name}:1")]
+    return roundings
+
+
+def remove_device(edit: Edit) -> None:
+    """The original leaves those in function bodies."""
+    clear_devices(edit.graph)
 
 
 def sparsify_gather(edit: Edit, input_checkpoint: str | None, group_init_node: str) -> None:

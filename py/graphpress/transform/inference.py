@@ -16,7 +16,8 @@ from graphpress.rewrite.functions import inline_calls
 from graphpress.rewrite.names import merge_duplicate_nodes
 from graphpress.rewrite.pins import pin_by_request
 from graphpress.rewrite.strip import strip_for_inference
-from graphpress.transform.runner import Action, Checking, run_actions
+from graphpress.transform.actions import Action
+from graphpress.transform.runner import Checking, run_actions
 
 
 def optimize(

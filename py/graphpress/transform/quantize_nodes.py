@@ -8,6 +8,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
 from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph
 from graphpress.graph.nodes import (
     Shape,
     attribute,
@@ -18,10 +19,13 @@ from graphpress.graph.nodes import (
     write_out_defaults,
 )
 from graphpress.graph.session import known_specs
+from graphpress.graph.signatures import input_types
 from graphpress.rewrite.affine import BATCH_NORMS, match_affine
+from graphpress.rewrite.channel_scales import small_channel_share
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.weights import SMALLEST_MASK, small_channel_share
+from graphpress.rewrite.rounding import Rounding, Roundings
+from graphpress.rewrite.weights import SMALLEST_MASK
 from graphpress.transform.native import run_native
 
 _MIXING = ("Conv2D", "MatMul")
@@ -41,7 +45,8 @@ def quantize_nodes(
     fallback_min: float | None,
     fallback_max: float | None,
     ignore_op: Collection[str],
-) -> None:
+    spared: Collection[str] = (),
+) -> Roundings:
     ranges = {"input": (input_min, input_max), "fallback": (fallback_min, fallback_max)}
     arguments: dict[str, float] = {}
     for kind, (low, high) in ranges.items():
@@ -53,13 +58,33 @@ def quantize_nodes(
         edit.input_range = input_min, input_max
     edit.note("these built-in ops are slow; quantize_graph, or quantize_int8 here, is the fast way")
     before = set(edit.graph.nodes)
-    visible = _Screen(edit, ignore_op).visible()
+    visible = _Screen(edit, ignore_op).visible().difference(spared)
+    fallback = (
+        None if fallback_min is None or fallback_max is None else (fallback_min, fallback_max)
+    )
+    converted = (n for n in edit.graph.nodes.values() if n.name in visible and n.op in _CONVERTED)
+    roundings = {node.name: _roundings(edit.graph, node, fallback) for node in converted}
     for node in map(edit.graph.__getitem__, visible):  # The original knows no defaults.
         write_out_defaults(node)
+    readers = edit.graph.readers()
+    ends = [name for name in before if name not in readers]
     run_native(edit, "quantize_nodes", arguments, before - visible)
+    # The original leaves nodes that nothing reads, which would pass for outputs.
+    edit.graph.prune([*edit.named, *(name for name in ends if name in edit.graph.nodes)])
     for node in edit.graph.nodes.values():
         if node.op == "QuantizeV2" and node.name not in before:
             set_attributes(node, ensure_minimum_range=1e-9)  # The default swallows small values.
+    return roundings
+
+
+def _roundings(graph: Graph, node: NodeDef, fallback: tuple[float, float] | None) -> list[Rounding]:
+    types = input_types(node, graph.functions)
+    operands = (edge for edge, t in zip(node.input, types, strict=False) if t == tf.float32)
+    is_requantized = node.op in (*_MIXING, "BiasAdd", "Add", "Mul")
+    return [
+        *map(Rounding, operands),
+        Rounding(node.name, bounds=fallback if is_requantized else None),
+    ]
 
 
 class _Screen:
@@ -82,6 +107,8 @@ class _Screen:
             elif node.name in fed or node.op in self.ignored_ops:
                 continue
             elif node.op in _CONVERTED and attribute(node, "T") == tf.float32:
+                if self.constants.has(node.name):  # Such as the scaling of stored weights.
+                    continue
                 if reason := self._obstacle(node):
                     self.edit.note(f"left in float, {reason}", node.name)
                 else:

@@ -1,37 +1,40 @@
 """Runs a pipeline, reports on each step, and refuses a result that is wrong."""
 
-import copy
-import functools
-import importlib
+import contextlib
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphpress.errors import InputError, VerificationError, refusing_malformed_nodes
-from graphpress.graph.index import Graph, drop_lost_colocations, renamed
+from graphpress.errors import InputError, VerificationError
+from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import node_name
+from graphpress.quantize.fidelity import decibels_of
+from graphpress.quantize.options import Options
 from graphpress.rewrite.edit import Edit
+from graphpress.transform.actions import Action
 from graphpress.transform.grammar import Step
-from graphpress.transform.native import run_native
+from graphpress.transform.mending import LossCheck
 from graphpress.transform.sizes import describe_size
-from graphpress.transform.verification import Comparison, Unchecked, Verifier
+from graphpress.transform.verification import Comparison, Data, Unchecked, Verifier
 
 _LOG = logging.getLogger("graphpress")
 
 
 @dataclass(frozen=True)
-class Action:
-    name: str
-    apply: Callable[[Edit], None]
-    lossy: bool = False
-    ignore_errors: bool = False
-
-
-@dataclass(frozen=True)
 class Checking:
     enabled: bool = True
-    data: Path | None = None  # In place of seeded inputs.
+    data: Path | None = None  # In place of made-up inputs.
+    max_error: float | None = None  # Of a lossy pipeline. None is the default.
+
+    def __post_init__(self) -> None:
+        if self.limit < math.inf and self.max_error is not None and not self.enabled:
+            raise InputError("--max_error has no use with --verify=false: leave one out")
+
+    @property
+    def limit(self) -> float:
+        return Options(max_error=self.max_error).error_limit
 
 
 def run_steps(
@@ -52,17 +55,8 @@ def run_steps(
     if not outputs:
         outputs = graph.likely_outputs() or list(graph.nodes)
         _LOG.warning(f"No --outputs: keeping the {len(outputs)} nodes that nothing reads")
-    return run_actions(graph, inputs, outputs, list(map(_action, steps)), checking)
-
-
-def _action(step: Step) -> Action:
-    name, module = step.transform.name, step.transform.module
-    if module:
-        function = getattr(importlib.import_module(f"graphpress.{module}"), name)
-        apply = functools.partial(function, **step.arguments)
-    else:
-        apply = functools.partial(run_native, name=name, arguments=step.arguments)
-    return Action(name, apply, step.transform.lossy, step.ignore_errors)
+    actions = [Action.of(step, checking.max_error) for step in steps]
+    return run_actions(graph, inputs, outputs, actions, checking)
 
 
 def run_actions(
@@ -72,72 +66,149 @@ def run_actions(
     actions: Sequence[Action],
     checking: Checking,
 ) -> Edit:
-    def start() -> Edit:
-        return Edit(original.copy(), inputs, outputs)
-
-    def check(edit: Edit, done: Sequence[Action], data: Path | None) -> str:
-        verifier = Verifier(original, outputs, data)
-        exact = not any(action.lossy for action in done)
-        try:
-            comparison = verifier.compare(edit, exact)
-        except Unchecked as reason:
-            return f"Not checked: {reason}"
-        if comparison.fault and comparison.probe:
-            edit = start()
-            for action in done:
-                edit = _apply(action, edit)
-                if action is done[-1] or verifier.shows_fault(edit, comparison.probe, exact):
-                    raise VerificationError(
-                        f"{action.name} {comparison.fault}, so nothing was written: leave that "
-                        "step out, or pass --verify=false if the change is meant"
-                    )
-        return _verdict(comparison, exact, data)
-
-    edit = start()
+    pipeline = _Pipeline(original, inputs, outputs, actions)
+    edit = pipeline.replayed(0)
     _report("Read the graph", edit)
-    first_lossy = next((i for i, action in enumerate(actions) if action.lossy), None)
+    has_loss = False
     for index, action in enumerate(actions):
-        if checking.enabled and index and index == first_lossy:
+        if checking.enabled and index and index == pipeline.lossless_steps:
             # Afterwards, a fault would pass for rounding. The user's data suits only the result.
-            check(edit, actions[:index], None)
-        edit = _apply(action, edit)
+            pipeline.verify(edit, None)
+        edit, roundings = action.apply(edit)
+        has_loss |= bool(roundings)
         _report(f"Applying {action.name}", edit)
-    verdict = "Not checked: verification is off"
-    if checking.enabled:
-        verdict = check(edit, actions, checking.data)
+    data = Data(checking.data) if checking.data else None
+    if not checking.enabled:
+        verdict = "Not checked: verification is off"
+    elif pipeline.lossless_steps == len(actions):
+        verdict = pipeline.verify(edit, data)
+    else:
+        edit, verdict = pipeline.hold(edit, checking, data, has_loss)
     is_clean = verdict.startswith("Verified") or not checking.enabled
     _LOG.log(logging.INFO if is_clean else logging.WARNING, verdict)
     return edit
 
 
-def _apply(action: Action, edit: Edit) -> Edit:
-    attempt = edit
-    if action.ignore_errors:
-        attempt = copy.deepcopy(edit, {id(edit.graph): edit.graph.copy()})
-    try:
-        with refusing_malformed_nodes():
-            action.apply(attempt)
-    except InputError as error:
-        if not action.ignore_errors:
-            raise InputError(f"{action.name}: {error}") from error
-        edit.note(f"skipped, ignoring the error: {error}")
+@dataclass(frozen=True)
+class _Pipeline:
+    original: Graph
+    inputs: list[str]
+    outputs: list[str]
+    actions: Sequence[Action]
+
+    @property
+    def lossless_steps(self) -> int:
+        """How many come before the first lossy one."""
+        return next((i for i, each in enumerate(self.actions) if each.lossy), len(self.actions))
+
+    def replayed(self, steps: int) -> Edit:
+        edit = Edit(self.original.copy(), self.inputs, self.outputs)
+        for action in self.actions[:steps]:
+            edit, _ = action.apply(edit)
         return edit
-    drop_lost_colocations(attempt.graph.nodes.values())
-    return attempt
+
+    def verify(self, edit: Edit, data: Data | None) -> str:
+        """Of the lossless steps."""
+        verifier = Verifier(self.original, self.outputs, data)
+        try:
+            comparison = verifier.compare(edit, exact=True)
+        except Unchecked as reason:
+            return f"Not checked: {reason}"
+        if comparison.fault and comparison.probe:
+            edit, done = self.replayed(0), self.actions[: self.lossless_steps]
+            for action in done:
+                edit, _ = action.apply(edit)
+                if action is done[-1] or verifier.shows_fault(edit, comparison.probe):
+                    raise _guilty(action, comparison.fault)
+        on = f"{comparison.samples} samples of {data.path}" if data else "seeded inputs"
+        if comparison.unstable:
+            names = ", ".join(map(repr, sorted(comparison.unstable)))
+            return f"Not checked: on {on}, rounding alone changes {names} in the original"
+        size = comparison.largest
+        return f"Verified on {on}: outputs differ by {size:.1g} of their largest value"
+
+    def hold(
+        self, edit: Edit, checking: Checking, data: Data | None, has_loss: bool
+    ) -> tuple[Edit, str]:
+        """The result of all the steps, mended if it must be, and what to say of its error."""
+        rest, limit = self.actions[self.lossless_steps :], checking.limit
+        if not data and all(each.mends_itself for each in rest if each.lossy):
+            # It has judged itself, on better samples. What is left to find is a later step's fault.
+            limit = 2 * limit if len(rest) > 1 else math.inf
+        data = data or next((each.calibration for each in rest if each.calibration), None)
+        check = LossCheck(
+            self.original, self.outputs, data, judges_scores=checking.max_error is None
+        )
+        try:
+            comparison = check.compare(edit)
+        except Unchecked as reason:
+            if limit == math.inf or not has_loss:
+                return edit, f"Not checked: {reason}"
+            raise VerificationError(
+                f"the error cannot be measured, since {reason}; nothing was written: give a "
+                "frozen graph and --verify_data, or --max_error=inf to go without the check"
+            ) from None
+        if comparison.fault or (unmended := check.error(comparison)) > limit:
+            start, samples = self.replayed(self.lossless_steps), comparison.first_feeds
+            mended = None if comparison.fault else check.mend(start, rest, samples, limit)
+            if mended is None:
+                raise self._refusal(start, check, comparison, limit)
+            edit, spared = mended
+            for index in sorted({index for index, _ in spared}):
+                names = ", ".join(repr(name) for place, name in spared if place == index)
+                edit.note(f"{rest[index].name} spares {names}")
+            _report(f"Mending from {decibels_of(unmended):.1f} dB to {_floor(limit)}", edit)
+            comparison = check.compare(edit)
+        return (
+            edit,
+            f"Error against the original, {_basis(check, comparison)}: {_errors(comparison)}",
+        )
+
+    def _refusal(
+        self, edit: Edit, check: LossCheck, comparison: Comparison, limit: float
+    ) -> VerificationError:
+        """Names the first step after which the result is as wrong."""
+        *earlier, culprit = self.actions[self.lossless_steps :]
+        for action in earlier:
+            edit, _ = action.apply(edit)
+            with contextlib.suppress(Unchecked, InputError):  # The data may suit only the result.
+                found = check.compare(edit)
+                if found.fault if comparison.fault else check.error(found) > limit:
+                    culprit = action
+                    break
+        if comparison.fault:
+            return _guilty(culprit, comparison.fault)
+        cures = "leave that step out, " + "give --verify_data, " * (check.data is None)
+        return VerificationError(
+            f"{culprit.name} misses {_floor(limit)} {_basis(check, comparison)} "
+            f"({_errors(comparison)}), and leaving some nodes in float does not help, so nothing "
+            f"was written: {cures}or raise --max_error (inf turns it off)"
+        )
+
+
+def _guilty(action: Action, fault: str) -> VerificationError:
+    return VerificationError(
+        f"{action.name} {fault}, so nothing was written: leave that step out, or pass "
+        "--verify=false if the change is meant"
+    )
+
+
+def _floor(limit: float) -> str:
+    return f"--max_error={limit:g} ({decibels_of(limit):.1f} dB)"
+
+
+def _basis(check: LossCheck, comparison: Comparison) -> str:
+    if check.data:
+        return f"on {comparison.samples} samples of {check.data.path}"
+    part = f", around what cannot run ({check.obstacle})" if check.obstacle else ""
+    return f"on {comparison.samples} generated inputs{part}"
+
+
+def _errors(comparison: Comparison) -> str:
+    return "; ".join(f"{name}: {error}" for name, error in comparison.errors.items())
 
 
 def _report(heading: str, edit: Edit) -> None:
     notes = edit.take_notes()
     if _LOG.isEnabledFor(level := logging.WARNING if notes else logging.INFO):
         _LOG.log(level, "; ".join([f"{heading}: {describe_size(edit.graph)}", *notes]))
-
-
-def _verdict(comparison: Comparison, exact: bool, data: Path | None) -> str:
-    on = f"{comparison.samples} samples of {data}" if data else "seeded inputs"
-    if not exact:
-        errors = "; ".join(f"{name}: {error}" for name, error in comparison.errors.items())
-        return f"Error against the original, on {on}: {errors}"
-    if comparison.unstable:
-        names = ", ".join(map(repr, sorted(comparison.unstable)))
-        return f"Not checked: on {on}, rounding alone changes {names} in the original"
-    return f"Verified on {on}: outputs differ by {comparison.largest:.1g} of their largest value"

@@ -127,8 +127,8 @@ _TRANSFORMS = (
         "transform.int8",
         (
             Argument("calibration_data", NAME),
-            Argument("image_mean", NUMBERS, "0"),
-            Argument("image_scale", NUMBERS, "1"),
+            Argument("image_mean", NUMBERS),
+            Argument("image_scale", NUMBERS),
             Argument("image_bgr", BOOLEAN, "false"),
         ),
         lossy=True,
@@ -167,7 +167,7 @@ _TRANSFORMS = (
         "Removes control edges, except those that a loop, a branch or a table needs.",
         "rewrite.control_edges",
     ),
-    Transform("remove_device", "Clears every node's device.", None),
+    Transform("remove_device", "Clears every node's device, in functions too.", _GUARDED),
     Transform(
         "remove_nodes",
         "Removes nodes of these ops, except inputs and outputs. Readers get their first input.",
@@ -223,7 +223,7 @@ _TRANSFORMS = (
             Argument("type_for_name", TYPE, repeated=True),
             Argument("shape_for_name", SHAPE, repeated=True),
             _names("pin"),
-            Argument("keep_dropout", BOOLEAN, "false"),
+            Argument("keep_dropout", BOOLEAN),
         ),
     ),
 )

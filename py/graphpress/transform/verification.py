@@ -1,12 +1,11 @@
 """Compares a transformed graph with its original, by running both."""
 
-import itertools
+import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from graphpress.errors import InputError
@@ -16,8 +15,18 @@ from graphpress.graph.nodes import FEEDABLE, attribute
 from graphpress.graph.session import Feeds, TensorSpec, known_specs
 from graphpress.quantize.builtin_modes import to_input_codes
 from graphpress.quantize.fidelity import OutputError
-from graphpress.quantize.probes import finite, nudged, seeded_feeds
+from graphpress.quantize.images import ImageOptions
+from graphpress.quantize.probes import (
+    RUN_SECONDS,
+    NoInputs,
+    Results,
+    first_that_run,
+    lifelike_feeds,
+    nudged,
+    seeded_feeds,
+)
 from graphpress.quantize.samples import Samples
+from graphpress.quantize.sparing import RANKING_SAMPLES
 from graphpress.quantize.trial_run import TrialRun, obstacle
 from graphpress.rewrite.dropout import remove_dropout
 from graphpress.rewrite.edit import Edit
@@ -25,13 +34,21 @@ from graphpress.transform.distance import describe_change, distance
 
 # Of an output's largest value. Folding changes how sums round, and nothing more.
 _TOLERANCE, _TOLERANCE_16_BITS = 1e-3, 3e-2
-_FIRST_RUN_SECONDS, _GRACE_SECONDS = 60, 10
-
-Results = Mapping[str, np.ndarray]
+_GRACE_SECONDS = 10
+_GENERATED_SAMPLES = 8
 
 
 class Unchecked(Exception):
     """Its message says why the graphs cannot be compared."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """The user's samples."""
+
+    path: Path
+    images: ImageOptions | None = None
+    most: int = sys.maxsize  # Of those that a comparison runs.
 
 
 @dataclass
@@ -51,10 +68,11 @@ class Comparison:
     errors: dict[str, OutputError] = field(default_factory=dict)
     unstable: set[str] = field(default_factory=set)
     samples: int = 0
+    first_feeds: list[Feeds] = field(default_factory=list)
 
 
 class Verifier:
-    def __init__(self, original: Graph, outputs: list[str], data: Path | None) -> None:
+    def __init__(self, original: Graph, outputs: list[str], data: Data | None) -> None:
         self._original, self._outputs, self._data = original, outputs, data
         nodes = with_bodies(original.nodes.values(), original.functions)
         types = {value.type for node in nodes for value in node.attr.values()}
@@ -82,7 +100,7 @@ class Verifier:
             raise Unchecked(str(error)) from None
         comparison = Comparison()
         result = None
-        for probe in self._probes(edit, original, specs):
+        for probe in self._probes(edit, original, specs, exact):
             result = result or _Result(edit, probe)
             comparison.probe, comparison.samples = probe, comparison.samples + 1
             try:
@@ -91,20 +109,23 @@ class Verifier:
                 comparison.fault = f"breaks the graph ({error})"
                 break
             for name, expected in probe.expected.items():
-                comparison.errors.setdefault(name, OutputError()).add(expected, actual[name])
+                total = comparison.errors.setdefault(name, OutputError(self._data is not None))
+                total.add(expected, actual[name])
+            if comparison.samples <= RANKING_SAMPLES:
+                comparison.first_feeds.append(probe.feeds)
             if exact:
                 self._judge(comparison, original, probe, actual)
             if comparison.fault:
                 break
         return comparison
 
-    def shows_fault(self, edit: Edit, probe: Probe, exact: bool) -> bool:
+    def shows_fault(self, edit: Edit, probe: Probe) -> bool:
         try:
             actual = _Result(edit, probe)(probe)
         except InputError:
             return True
         distances = (distance(value, actual[name]) for name, value in probe.expected.items())
-        return exact and max(distances, default=0) > self._tolerance
+        return max(distances, default=0) > self._tolerance
 
     def _reference(self, edit: Edit) -> Graph:
         if not edit.removed_active_dropout:
@@ -136,30 +157,33 @@ class Verifier:
         return specs
 
     def _probes(
-        self, edit: Edit, original: TrialRun, specs: dict[str, TensorSpec]
+        self, edit: Edit, original: TrialRun, specs: dict[str, TensorSpec], exact: bool
     ) -> Iterator[Probe]:
-        guesses = (
-            {**feeds, **edit.pins}
-            for feeds in seeded_feeds(self._original, specs, edit.input_range)
-        )
+        guesses = seeded_feeds(self._original, specs, edit.input_range)
         if self._data is None:
-            probe = _first_that_runs(original, guesses)
+            series = (
+                (iter([feeds]) for feeds in guesses)
+                if exact
+                else lifelike_feeds(self._original, specs, edit.input_range, _GENERATED_SAMPLES)
+            )
+            probes = _first_that_run(original, series, edit.pins)
             original.release()
-            yield probe
+            yield from probes
             return
         # The user's data is for the result, and need not cover what only the original reads.
-        rest = next(guesses, edit.pins)
+        rest = {**next(guesses, {}), **edit.pins}
         # TensorFlow's quantize_nodes can make the inputs 8-bit, but the data stays float.
         graph, outputs = (
             (self._original, self._outputs) if edit.input_range else (edit.graph, edit.outputs)
         )
-        for feeds in Samples(self._data, graph, outputs):
+        samples = Samples(self._data.path, graph, outputs, self._data.images)
+        for feeds in samples.spread(self._data.most):
             given = {renamed(name, edit.first_names): value for name, value in feeds.items()}
             try:
                 yield _run(original, {**rest, **given})
             except InputError as error:
                 raise InputError(
-                    f"{self._data} does not suit the original graph: {error}"
+                    f"{self._data.path} does not suit the original graph: {error}"
                 ) from None
 
     def _judge(
@@ -169,7 +193,7 @@ class Verifier:
         off = {name: size for name, size in distances.items() if size > self._tolerance}
         if off:
             # An argmax or a threshold can turn rounding into a large change, in the original too.
-            shaken = original(nudged(probe.feeds), _FIRST_RUN_SECONDS)
+            shaken = original(nudged(probe.feeds), RUN_SECONDS)
             for name, size in off.items():
                 if 10 * distance(probe.expected[name], shaken[name]) >= size:
                     comparison.unstable.add(name)
@@ -214,26 +238,22 @@ def _needed_inputs(edit: Edit) -> list[str]:
 
 def _run(original: TrialRun, feeds: Feeds) -> Probe:
     start = time.monotonic()
-    expected = original(feeds, _FIRST_RUN_SECONDS)
+    expected = original(feeds, RUN_SECONDS)
     return Probe(feeds, expected, time.monotonic() - start)
 
 
-def _first_that_runs(original: TrialRun, guesses: Iterable[Feeds]) -> Probe:
-    """Best is one on which every output has values, and all of them are finite."""
-    probes, failures = [], []
-    for feeds in guesses:
-        try:
-            probes.append(probe := _run(original, feeds))
-        except InputError as error:
-            failures.append(str(error))
-            if "Timed out" in failures[-1]:
-                break
-            continue
-        if all(value.size and finite(value).all() for value in probe.expected.values()):
-            return probe
-    for probe in probes:
-        if any(finite(value).any() for value in probe.expected.values()):
-            return probe
-    otherwise = "it gives no finite output" if probes else "they would be too large"
-    reason = next(itertools.chain(failures, [otherwise]))
-    raise Unchecked(f"the original cannot be fed made-up inputs ({reason})")
+def _first_that_run(
+    original: TrialRun, guesses: Iterator[Iterator[Feeds]], pins: Feeds
+) -> list[Probe]:
+    seconds = []
+
+    def run(feeds: Feeds) -> Results:
+        probe = _run(original, {**feeds, **pins})
+        seconds.append(probe.seconds)
+        return probe.expected
+
+    try:
+        found = first_that_run(run, guesses)
+    except NoInputs as reason:
+        raise Unchecked(f"the original cannot be fed made-up inputs ({reason})") from None
+    return [Probe({**feeds, **pins}, results, max(seconds)) for feeds, results in found]

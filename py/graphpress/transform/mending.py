@@ -1,0 +1,103 @@
+"""Holds a lossy pipeline to --max_error, by leaving in float the nodes that cost the most."""
+
+import contextlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.nodes import node_name
+from graphpress.graph.session import Feeds, known_specs
+from graphpress.quantize.fidelity import worst_error
+from graphpress.quantize.judged import scores_behind
+from graphpress.quantize.sparing import predicted_errors, spare_fewest
+from graphpress.rewrite.edit import Edit
+from graphpress.transform.actions import Action, copied
+from graphpress.transform.runnable_part import runnable_part
+from graphpress.transform.verification import Comparison, Data, Unchecked, Verifier
+
+Spared = tuple[int, str]  # The index of an action, and a node.
+
+
+class LossCheck:
+    """Measures as much of a pipeline's result as can be run."""
+
+    def __init__(
+        self, original: Graph, outputs: list[str], data: Data | None, judges_scores: bool
+    ) -> None:
+        """With `judges_scores`, an output that is picked, as by an argmax, is judged by those."""
+        self._original, self._outputs, self._judges_scores = original, outputs, judges_scores
+        self._judged = outputs
+        self.data = data
+        self.obstacle = ""  # Why only a part is measured.
+
+    def error(self, comparison: Comparison) -> float:
+        judged = (error for name, error in comparison.errors.items() if name in self._judged)
+        return math.inf if comparison.fault else worst_error(judged)
+
+    def compare(self, edit: Edit) -> Comparison:
+        """Raises Unchecked."""
+        if not self.obstacle:
+            try:
+                return self._compare(self._original, self._outputs, edit)
+            except Unchecked as reason:
+                self.obstacle, self.data = str(reason), None
+
+        def first(name: str) -> str:
+            return renamed(name, edit.first_names)
+
+        inputs = [*map(first, edit.inputs)]
+        original = runnable_part(Edit(self._original, inputs, self._outputs, pins=edit.pins))
+        part = runnable_part(edit)
+        part = replace(part, outputs=[x for x in part.outputs if first(x) in original.outputs])
+        needed = part.graph.ancestors(part.outputs, part.inputs)
+        fed = (node.name for node in part.graph.placeholders() if node.name in needed)
+        if part.outputs and all(first(name) in original.graph.nodes for name in fed):
+            with contextlib.suppress(Unchecked):
+                return self._compare(original.graph, [*map(first, part.outputs)], part)
+        raise Unchecked(self.obstacle)
+
+    def _compare(self, original: Graph, outputs: list[str], edit: Edit) -> Comparison:
+        specs = known_specs(original) if self._judges_scores else {}
+        self._judged = []
+        for name in outputs:
+            scores = scores_behind(original, specs, name) if name in specs else []
+            are_kept = scores and len(_present(edit, scores)) == len(scores)
+            self._judged += scores if are_kept else [name]
+        inner = [name for name in dict.fromkeys(self._judged) if name not in outputs]
+        edit = replace(edit, outputs=[*edit.outputs, *_present(edit, inner).values()])
+        return Verifier(original, [*outputs, *inner], self.data).compare(edit, exact=False)
+
+    def mend(
+        self, start: Edit, actions: Sequence[Action], samples: Sequence[Feeds], limit: float
+    ) -> tuple[Edit, list[Spared]] | None:
+        """The result of the actions that spares the fewest nodes, or None if nothing helps."""
+        errors: dict[Spared, float] = {}
+        edit = copied(start)
+        for index, action in enumerate(actions):
+            before = copied(edit) if action.lossy else edit
+            edit, roundings = action.apply(edit)
+            if roundings:
+                before = runnable_part(before) if self.obstacle else before
+                names = _present(before, samples[0])
+                feeds = [{now: each[first] for first, now in names.items()} for each in samples]
+                ends = list(_present(before, self._judged).values())
+                found = predicted_errors(before.graph, ends, roundings, feeds)
+                errors |= {(index, name): error for name, error in found.items()}
+
+        def sparing(spared: Collection[Spared]) -> Edit:
+            edit = copied(start)
+            for index, action in enumerate(actions):
+                edit, _ = action.apply(edit, {name for place, name in spared if place == index})
+            edit.notes.clear()
+            return edit
+
+        spared = spare_fewest(errors, lambda some: self.error(self.compare(sparing(some))) <= limit)
+        return (sparing(spared), spared) if spared else None
+
+
+def _present(edit: Edit, first_names: Collection[str]) -> dict[str, str]:
+    """What each of the original's tensors is called now, if the graph still has it."""
+    names = {first: name for name, first in edit.first_names.items()}
+    tensors = {first: renamed(first, names) for first in first_names}
+    return {first: now for first, now in tensors.items() if node_name(now) in edit.graph.nodes}
