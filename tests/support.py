@@ -22,6 +22,7 @@ from networks import Weights, build, control_flow, small_network, v1  # noqa: F4
 
 ROOT = Path(__file__).absolute().parent.parent
 FIXTURES = ROOT / "tests/fixtures"
+WITH_WEIGHTS = {"Int8Conv2D", "Int8DepthwiseConv2D", "Int8MatMul", "Int8RowMatMul", "Int8Embedding"}
 
 
 def network_with_float_tail(x, w):
@@ -105,21 +106,37 @@ def run(graph_def, feeds, output="output"):
 
 
 def check_forms(graph_def, data=DATA, least_decibels=25, **options):
-    """Both forms give the same bytes, near to float. Returns them, and the summary.
+    """Layers became 8-bit, unmended, and both forms give the same bytes, near to float.
 
-    The portable form differs only where a value rounds the other way.
+    Returns them, and the summary. The portable form differs only where a value rounds the other way.
     """
+    options = {"max_error": np.inf} | options
     wrapped, summary = quantize(graph_def, data, **options)
     layers, _ = quantize(graph_def, data, regions=False, **options)
     portable, _ = quantize(graph_def, data, portable=True, **options)
+    assert ops(wrapped)["Int8Region"] and ops(layers).keys() & WITH_WEIGHTS, "nothing is 8-bit"
     assert not any(op.startswith("Int8") for op in ops(portable))
     feeds = DATA if data is None else data
     for output in outputs_of(graph_def):
         result = run(wrapped, feeds, output)
-        np.testing.assert_array_equal(result, run(layers, feeds, output))
         assert (fidelity := decibels(run(graph_def, feeds, output), result)) > least_decibels
-        assert decibels(result, run(portable, feeds, output)) > min(fidelity + 8, 60)
+        # Only a region gives an outlier ranges of its own, and any sample that is held out may be one.
+        seen = feeds if data is None else calibrating(feeds)
+        result = run(wrapped, seen, output)
+        np.testing.assert_array_equal(result, run(layers, seen, output))
+        assert decibels(result, run(portable, seen, output)) > min(fidelity + 8, 60)
     return wrapped, layers, summary
+
+
+def held_out(data):
+    """The samples on which the error is measured: every fifth, counted from the last."""
+    return data[::-5][::-1]
+
+
+def calibrating(data):
+    if isinstance(data, dict):
+        return {name: calibrating(values) for name, values in data.items()}
+    return np.delete(data, np.s_[::-5], 0) if len(data) > 1 else data
 
 
 def transform(graph_def, transforms, inputs=("input",), outputs=None, verify=False):
@@ -143,6 +160,12 @@ def decibels(expected, actual):
     assert expected.shape == actual.shape
     noise = np.square(np.float64(actual) - expected).sum()
     return 10 * np.log10(np.square(np.float64(expected)).sum() / noise) if noise else np.inf
+
+
+def spread_decibels(expected, actual, all_expected=None):
+    """As the tools print it: against the variance."""
+    variance = np.var(expected if all_expected is None else all_expected, dtype=np.float64)
+    return 10 * np.log10(variance / np.square(np.float64(actual) - expected).mean())
 
 
 def ops(graph_def):

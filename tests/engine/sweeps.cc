@@ -252,6 +252,13 @@ void AddAnyFloats(Case& layer, const Shape& shape, float huge) {
   });
 }
 
+// Few samples lie within random bounds, so the rest take the path of outliers.
+void MaybeSetBounds(Case& layer, int64_t channels) {
+  if (Between(0, 2)) return;
+  layer.SetFloats(OneOf({"input_lows", "input_highs"}), OneOf<int64_t>({1, channels}), 20);
+  layer.SetBool("clips", !Between(0, 3));
+}
+
 Case Quantize() {
   Case layer("Int8Quantize");
   const Shape shape = AnyShape();
@@ -260,6 +267,24 @@ Case Quantize() {
   layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 2);
   layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 1);
   layer.SetActivation();
+  MaybeSetBounds(layer, shape.back());
+  return layer;
+}
+
+// Each image has a quantization of its own.
+Case ConvolutionBySample() {
+  Case layer("Int8Conv2D");
+  const int images = Between(1, 3), inputs = NearAnEdge(20), outputs = NearAnEdge(40);
+  layer.Set("groups", 1);
+  SetPlainWindow(layer, Between(1, 2));
+  layer.AddCodes({images, Between(3, 9), Between(3, 9), inputs});
+  layer.AddInput<float>(DataType::kFloat, {images, 2}, [index = 0]() mutable {
+    return index++ % 2 ? Between(0, 255) : Between(1, 50) / 1000.f;
+  });
+  layer.AddQuantization(0.03);
+  layer.AddFilter({3, 3, inputs, outputs}, outputs, 9 * inputs);
+  layer.SetOutputType();
+  layer.MaybeAddResidual();
   return layer;
 }
 
@@ -276,6 +301,13 @@ Case FindQuantization() {
   return layer;
 }
 
+Case FindQuantizationBySample() {
+  Case layer("Int8FindQuantization");
+  AddAnyFloats(layer, AnyShape(), OneOf({9.f, 3e38f}));
+  layer.SetBool("per_sample", true);
+  return layer;
+}
+
 Case Activation() {
   Case layer("Int8Activation");
   const Shape shape = AnyShape();
@@ -286,6 +318,7 @@ Case Activation() {
   layer.AddFloats({OneOf<int64_t>({1, shape.back()})}, 1);
   layer.SetAnyActivation(shape.back());
   layer.SetOutputType();
+  MaybeSetBounds(layer, shape.back());
   return layer;
 }
 
@@ -380,15 +413,32 @@ Case Move() {
 }  // namespace
 
 const std::vector<Sweep>& Sweeps() {
-  static const std::vector<Sweep> sweeps = {
-      {Convolution, 500}, {Convolution3x3, 150},   {WinogradLimits, 60},
-      {RunLimits, 600},   {Depthwise, 400},        {SquareDepthwise, 200},
-      {MatMul, 500},      {Binary, 300},           {Pool, 300},
-      {Mean, 100},        {Concat, 100},           {Quantize, 200},
-      {Dequantize, 50},   {FindQuantization, 100}, {RowMatMul, 200},
-      {Activation, 300},  {FloatArithmetic, 100},  {BatchMatMul, 100},
-      {Softmax, 100},     {LayerNorm, 100},        {Embedding, 50},
-      {Resampling, 200},  {WeightRunLimits, 400},  {Move, 100}};
+  static const std::vector<Sweep> sweeps = {{Convolution, 500},
+                                            {Convolution3x3, 150},
+                                            {WinogradLimits, 60},
+                                            {RunLimits, 600},
+                                            {Depthwise, 400},
+                                            {SquareDepthwise, 200},
+                                            {MatMul, 500},
+                                            {Binary, 300},
+                                            {Pool, 300},
+                                            {Mean, 100},
+                                            {Concat, 100},
+                                            {Quantize, 200},
+                                            {Dequantize, 50},
+                                            {FindQuantization, 100},
+                                            {RowMatMul, 200},
+                                            {Activation, 300},
+                                            {FloatArithmetic, 100},
+                                            {BatchMatMul, 100},
+                                            {Softmax, 100},
+                                            {LayerNorm, 100},
+                                            {Embedding, 50},
+                                            {Resampling, 200},
+                                            {WeightRunLimits, 400},
+                                            {Move, 100},
+                                            {ConvolutionBySample, 60},
+                                            {FindQuantizationBySample, 50}};
   return sweeps;
 }
 

@@ -112,7 +112,10 @@ Network Network::FromLayer(const Node& node, const std::vector<Tensor>& inputs,
   Node layer = node;
   layer.inputs.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string& name = layer.inputs.emplace_back(node.name + ":" + std::to_string(i));
+    // Errors name the first input. The others need names that differ, even if they are one tensor.
+    const bool is_named = i == 0 && !node.inputs.empty() && node.inputs[0] != node.name;
+    const std::string& name =
+        layer.inputs.emplace_back(is_named ? node.inputs[0] : node.name + ":" + std::to_string(i));
     FindLayerType(node.op).IsConstant(i) ? loader.AddConstant(name, inputs[i])
                                          : loader.AddFeed(name);
   }

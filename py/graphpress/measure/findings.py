@@ -1,7 +1,6 @@
 """The measurements behind the report."""
 
 import itertools
-import os
 import statistics
 import time
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tqdm import tqdm
 
+from graphpress.cpus import default_thread_count
 from graphpress.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import node_name
@@ -53,8 +53,7 @@ class Layer:
 def measure_speed(job: Job, result: GraphDef, samples: Samples | None) -> Speed | str:
     """Of the job's graph against `result`, or else why that cannot be measured."""
     # TensorFlow sized its pool at the process's first session, so no other count would hold.
-    wanted = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
-    threads = (wanted.isdecimal() and int(wanted)) or len(os.sched_getaffinity(0))
+    threads = default_thread_count()
     outputs = [name for name in job.outputs if name in job.specs]
     try:
         feeds = timing_samples(job, samples)[0]

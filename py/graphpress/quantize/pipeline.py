@@ -1,5 +1,6 @@
 """The whole job: check, simplify, plan, calibrate, lower, and measure the result."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -120,7 +121,7 @@ class Job:
         load_needed_ops(result)
         for node in result.node:  # A reader then needs no op's definition.
             write_out_defaults(node)
-        coverage = quantizer.coverage(plan, next(iter(split.held_out), None))
+        coverage = quantizer.coverage(plan, next(iter(split.held_out)) if budget else None)
         summary = Summary(self.input_bytes, result.ByteSize(), coverage, **vars(mends))
         if budget and first and last:
             _note_errors(summary, budget, first, last)
@@ -129,8 +130,10 @@ class Job:
     def _budget(
         self, reference: Graph, source: Graph, options: Options, split: Split
     ) -> Budget | None:
-        if split.held_out:
-            return Budget(reference, source, self.outputs, self._keys, options, split)
+        # Generated inputs may still fail one of the graph's own assertions.
+        with contextlib.suppress(*() if split.are_real else (InputError,)):
+            if split.held_out:
+                return Budget(reference, source, self.outputs, self._keys, options, split)
         if options.error_limit < math.inf:
             raise InputError(
                 "the error cannot be checked, since the graph does not run on generated inputs: "

@@ -7,10 +7,10 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.errors import InputError
 from graphpress.graph import cost
-from graphpress.graph.control_flow import ENTER, EXIT
+from graphpress.graph.control_flow import ENTER, EXIT, MERGE, SWITCH
 from graphpress.graph.index import Graph
 from graphpress.graph.library import Body, callees, with_bodies
-from graphpress.graph.nodes import attribute, data_inputs, set_attributes
+from graphpress.graph.nodes import attribute, data_inputs, make_node, set_attributes
 from graphpress.graph.session import Feeds, Runner, TensorSpec, known_specs
 
 _LOOPS = ("While", "StatelessWhile")
@@ -24,12 +24,12 @@ def multiply_adds_by_node(graph: Graph, specs: _Specs, feeds: Feeds | None) -> d
         for node in graph.nodes.values()
         if any(inner.op in cost.OPS for inner in with_bodies([node], graph.functions))
     }
-    counters = {
-        name: counter for name, counter in _counters(graph, specs).items() if name in counts
-    }
-    if counters and feeds is not None:
-        (needed := graph.copy()).prune([*counters.values(), *feeds])
-        trips = Runner(needed.to_graph_def(), [*counters.values()], optimized=False)(feeds)
+    if feeds is None or not any(node.op in (*_LOOPS, *ENTER) for node in graph.nodes.values()):
+        return counts
+    counters = {n: x for n, x in _counters(graph := graph.copy(), specs).items() if n in counts}
+    if counters:
+        graph.prune([*counters.values(), *feeds])
+        trips = Runner(graph.to_graph_def(), [*counters.values()], optimized=False)(feeds)
         counts |= {name: counts[name] * max(int(trips[x]), 1) for name, x in counters.items()}
     return counts
 
@@ -56,7 +56,7 @@ def _in_body(graph: Graph, caller: NodeDef, function: str, specs: _Specs) -> int
 
 
 def _counters(graph: Graph, specs: _Specs) -> dict[str, str]:
-    """For each loop or node in one, the tensor that ends as the number of its trips."""
+    """For each loop or node in one, the tensor that ends as the number of its trips. Adds nodes."""
 
     def is_counter(tensor: str) -> bool:
         return tensor in specs and specs[tensor].dtype.is_integer and not specs[tensor].shape
@@ -72,21 +72,25 @@ def _counters(graph: Graph, specs: _Specs) -> dict[str, str]:
     for stack in frames.values():  # Of TensorFlow 1's loops, the outer ones first.
         if stack[0].name in inner:
             continue
-        frame, inside, exits = attribute(stack[0], "frame_name"), set(), []
+        frame, inside, switches = attribute(stack[0], "frame_name"), set(), []
         while stack:
             if (node := stack.pop()).name in inside:
                 continue
             inside.add(node.name)
-            if node.op in EXIT and _frame_of(graph, node) == frame:
-                exits.append(node.name)
-            else:
+            if node.op in SWITCH and _frame_of(graph, node) == frame:
+                switches.append(node.name)
+            if node.op not in EXIT or _frame_of(graph, graph[node.input[0]]) != frame:
                 stack += readers[node.name]
         inner |= inside
-        counters |= dict.fromkeys(inside, min(filter(is_counter, exits), default=""))
-    return {name: counter for name, counter in counters.items() if counter}
+        if switch := min(filter(is_counter, switches), default=None):
+            # Its own Exit is gone, if nothing read it.
+            exit = make_node("Exit", graph.free_name(switch), [switch], T=specs[switch].dtype)
+            counters |= dict.fromkeys(inside, graph.put(exit))
+    return counters
 
 
-def _frame_of(graph: Graph, exit: NodeDef) -> str | None:
-    merge = graph[graph[exit.input[0]].input[0]]
-    enters = (graph[edge] for edge in merge.input if graph[edge].op in ENTER)
+def _frame_of(graph: Graph, switch: NodeDef) -> str | None:
+    """Of the loop whose variable it is."""
+    merge = graph[switch.input[0]]
+    enters = (graph[x] for x in merge.input if merge.op in MERGE and graph[x].op in ENTER)
     return next((attribute(enter, "frame_name") for enter in enters), None)
