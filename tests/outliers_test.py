@@ -125,7 +125,7 @@ def test_an_outlier_is_an_error_where_a_layer_would_mix_it_with_other_samples():
     graph_def = build(mixing_samples)
     int8 = quantize(graph_def, DATA)[0]
     assert decibels(run(graph_def, DATA[:1] * 9), run(int8, DATA[:1] * 9)) > 30
-    with pytest.raises(tf.errors.InvalidArgumentError, match="'input' holds .* outside the range"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"'input' holds .* outside the range"):
         run(int8, DATA * 9)
 
 

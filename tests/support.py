@@ -108,7 +108,7 @@ def run(graph_def, feeds, output="output"):
 def check_forms(graph_def, data=DATA, least_decibels=25, **options):
     """Layers became 8-bit, unmended, and both forms give the same bytes, near to float.
 
-    Returns them, and the summary. The portable form differs only where a value rounds the other way.
+    Returns them and the summary. The portable form differs only where a value rounds otherwise.
     """
     options = {"max_error": np.inf} | options
     wrapped, summary = quantize(graph_def, data, **options)
@@ -120,7 +120,7 @@ def check_forms(graph_def, data=DATA, least_decibels=25, **options):
     for output in outputs_of(graph_def):
         result = run(wrapped, feeds, output)
         assert (fidelity := decibels(run(graph_def, feeds, output), result)) > least_decibels
-        # Only a region gives an outlier ranges of its own, and any sample that is held out may be one.
+        # Only a region gives an outlier its own ranges, and a sample that is held out may be one.
         seen = feeds if data is None else calibrating(feeds)
         result = run(wrapped, seen, output)
         np.testing.assert_array_equal(result, run(layers, seen, output))

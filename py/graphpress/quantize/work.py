@@ -26,7 +26,8 @@ def multiply_adds_by_node(graph: Graph, specs: _Specs, feeds: Feeds | None) -> d
     }
     if feeds is None or not any(node.op in (*_LOOPS, *ENTER) for node in graph.nodes.values()):
         return counts
-    counters = {n: x for n, x in _counters(graph := graph.copy(), specs).items() if n in counts}
+    graph = graph.copy()
+    counters = {n: x for n, x in _counters(graph, specs).items() if n in counts}
     if counters:
         graph.prune([*counters.values(), *feeds])
         trips = Runner(graph.to_graph_def(), [*counters.values()], optimized=False)(feeds)
