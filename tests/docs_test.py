@@ -23,9 +23,11 @@ from support import (
 def test_the_readme_goes_from_keras_to_a_callable_in_five_lines():
     code = examples("README.md")
     assert len([line for line in code.splitlines() if line]) == 5
+    (model := small_keras_model()).save("model.keras")
+    np.save("samples.npy", DATA)
     exec(code, names := {})
     assert ops(names["fast"].graph_def)["Int8Region"] == 1
-    assert decibels(np.asarray(names["model"](names["samples"][:1])), names["logits"]) > 30
+    assert decibels(np.asarray(model(DATA[:1])), names["logits"]) > 30
 
 
 def test_the_python_page():

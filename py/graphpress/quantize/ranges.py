@@ -11,6 +11,8 @@ _SHARES = np.linspace(1, 0.05, 96)
 _CLIPPED_SHARE = 1e-5
 _GOOD_ENOUGH_DECIBELS = 36
 _NEAR_ENOUGH = 1.1
+# A peak has neighbours that are clipped too, and all of that error falls on one sample.
+_WEIGHT_OF_CLIPPING = 16
 _MOST_ERROR_OF_DIVERGENCE = 4  # Times the least.
 
 
@@ -43,7 +45,25 @@ def least_clipping(histogram: Histogram) -> _Range:
         np.square(histogram.centers) @ histogram.counts / 10 ** (_GOOD_ENOUGH_DECIBELS / 10)
     )
     first = np.argmax(errors <= max(errors[-1] * _NEAR_ENOUGH, negligible))
-    return lows[first], highs[first]
+    if first:
+        return lows[first], highs[first]
+    below, above = (_headroom(histogram, peaks) for peaks in histogram.peaks)
+    return histogram.low - below, histogram.high + above
+
+
+def _headroom(histogram: Histogram, peaks: np.ndarray) -> float:
+    """How far a range should pass the largest value, for samples that calibration has not seen.
+
+    Peaks are taken to have an exponential tail, so that as many new samples would lose a squared
+    error of 2 * tail^2 * exp(-headroom / tail). That is traded against coarser steps.
+    """
+    tail = float((peaks[1:] - peaks[0]).mean()) if len(peaks) > 1 else 0.0
+    if not tail:
+        return 0.0
+    headrooms = np.linspace(0, 8 * tail, 33)
+    clipping = _WEIGHT_OF_CLIPPING * 2 * tail**2 * np.exp(-headrooms / tail)
+    steps = (histogram.high - histogram.low + headrooms) / 255
+    return float(headrooms[np.argmin(clipping + histogram.counts.sum() * steps**2 / 12)])
 
 
 def percentile(histogram: Histogram) -> _Range:

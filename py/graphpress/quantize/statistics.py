@@ -4,6 +4,7 @@ import numpy as np
 
 _KEPT_ROWS = 512
 _BINS = 2048
+_KEPT_PEAKS = 9
 
 
 class NotFinite(Exception):
@@ -88,9 +89,13 @@ class Histogram:
         self.counts = np.zeros(_BINS)
         self._width = max((high - low) / _BINS, 1e-30)
         self._factors = (gains / self._width).astype(np.float32)
+        # The greatest of the samples' own extremes, below and above zero, as sizes in rising order.
+        self.peaks = np.zeros((2, 0))
 
     def add(self, values: np.ndarray) -> None:
         places = values * self._factors
+        ends = [[-places.min(initial=0) * self._width], [places.max(initial=0) * self._width]]
+        self.peaks = np.sort(np.hstack([self.peaks, ends]))[:, -_KEPT_PEAKS:]
         places -= np.float32(self.low / self._width)
         bins = np.clip(places, 0, _BINS - 1).astype(np.intp)
         self.counts += np.bincount(bins.ravel(), minlength=_BINS)
