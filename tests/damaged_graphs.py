@@ -72,7 +72,10 @@ def doubling_calls(depth, innermost):
 
 
 def region(name, body):
-    return make_node("Int8Region", name, ["input"], graph=body.SerializeToString())
+    ends = {"input_names": ["input"], "output_names": ["culprit"]}
+    ends |= {"input_types": [FLOAT], "output_types": [FLOAT]}
+    graph = body.SerializeToString()
+    return make_node("Int8Region", name, ["input"], graph=graph, format_version=1, **ends)
 
 
 def nested(depth):
@@ -102,7 +105,10 @@ def declaring_too_much():
         "many constants": (graph_of(*summed(many)), total),
         "strings": (graph_of(repeated("culprit", [10**7], "a" * 10**4, tf.string)), total),
         "in a function": (calling(function("f", huge)), elements),
-        "in a region": (graph_of(region("region", graph_of(huge))), elements),
+        "in a region": (
+            graph_of(region("region", v1.GraphDef(node=[placeholder("input", [1]), huge]))),
+            elements,
+        ),
         "in a region twice": (
             graph_of(region("region", graph_of(region("culprit", graph_of(huge))))),
             "'culprit' is a region in a region",

@@ -33,6 +33,7 @@ from support import (
     inputs,
     python,
     quantize,
+    run,
     save,
     shell,
     tool,
@@ -43,6 +44,7 @@ from support import (
 MEMORY, CPU_SECONDS = 3 * 2**30, 300
 MODES = ("eightbit", "weights", "weights_rounded", "round", "quantize")
 ELEMENTS = "'culprit' .* limit of 2,000,000,000 elements"
+REFUSED_THOUGH_RUNNABLE = "is 8-bit already|values, too many for its shape"
 ONE = np.ones((2, 1), np.float32)
 
 QUANTIZE = "quantize_graph --input={} --output=out.pb --output_node_names=output"
@@ -135,10 +137,12 @@ def declared_sizes():
     tf.train.Checkpoint().write("checkpoint")
     freeze = "freeze_graph --output_node_names=output --output_graph=out.pb"
     from_graph = f"{freeze} --input_graph={{}} --input_checkpoint=checkpoint"
-    for graph_def, pattern in graphs.declaring_too_much().values():
+    for name, (graph_def, pattern) in graphs.declaring_too_much().items():
         assert_all_refuse(graph_def, pattern, (*READING, from_graph), REWRITES + UTILITIES)
-        for line in DESCRIBING:
-            assert "\n" not in command(line.format("in.pb"))
+        if name == "nesting":
+            assert_commands_refuse(DESCRIBING, "in.pb", pattern)
+        else:
+            assert not any(command(line.format("in.pb")) for line in DESCRIBING)
         save_model(graph_def)
         from_model = f"{freeze} --input_saved_model_dir={{}}"
         assert_commands_refuse((*READING, *DESCRIBING, from_model), "model", pattern)
@@ -254,8 +258,16 @@ def test_benchmark_model_refuses_the_same_graphs():
     cases = {name: graph_def for name, (graph_def, _) in graphs.declaring_too_much().items()}
     cases |= {f"grown {i}": graphs.computing(make) for i, make in enumerate(graphs.GROWING)}
     cases["many nodes"] = v1.GraphDef.FromString(b"\n\0" * 1_000_001)
+    too_large = ["constant", "in a function", "in a region", "negative size", "overflow"]
+    too_large += ["overflow of none", *(name for name in cases if "grown" in name)]
     words = {
-        "strings": "past 2 GiB",
+        **dict.fromkeys(too_large, "'culprit': shape"),
+        **dict.fromkeys(["constant of 8 GB", "many constants", "strings"], "past 2 GiB"),
+        "in a region twice": "'culprit': a region cannot hold another",
+        "placeholder": "over 2000000000 elements",
+        "negative input": "values below -1",
+        "cut short": "Cannot parse tensor",
+        "nesting": "Invalid GraphDef",
         "surplus": "lists 9999 values",
         "outputs": "over 1000000 inputs or outputs",
         "recursion": "recursive",
@@ -268,7 +280,7 @@ def test_benchmark_model_refuses_the_same_graphs():
         save(graph_def, "in.pb")
         caps = f"ulimit -d {MEMORY >> 10} -t 20; export TF_NUM_INTRAOP_THREADS=2"
         result = shell(f"{caps} TF_NUM_INTEROP_THREADS=2; benchmark_model --graph=in.pb")
-        assert_refused(result, "'culprit': shape" if "grown" in name else words.get(name, ""))
+        assert_refused(result, words[name])
 
 
 IMAGES = inputs(2, 4, 4, 3)
@@ -285,11 +297,15 @@ def branches(x, w):
     return tf.cond(tf.reduce_sum(y) > 0, lambda: y * 2, lambda: -y)
 
 
+def call(graph_def):
+    return graphpress.load(graph_def)(IMAGES)
+
+
 USES = (
     *REWRITES[:3],
     *UTILITIES,
     lambda graph_def: graphpress.load(graph_def).quantize(IMAGES),
-    lambda graph_def: graphpress.load(graph_def)(IMAGES),
+    call,
     lambda graph_def: graphpress.load(graph_def).summarize(structure=True),
     lambda graph_def: graphpress.load(graph_def).save("saved"),
     draw,
@@ -308,14 +324,31 @@ def refusals_of(graph_def):
     return refusals
 
 
+def tensorflow_runs(graph_def):
+    try:
+        run(graph_def, IMAGES)
+    except (ValueError, tf.errors.OpError):
+        return False
+    return True
+
+
 def random_damage():
     warnings.simplefilter("ignore")
     shape = (None, *IMAGES.shape[1:])
     originals = [build(layers, shape), *(build(branches, shape, flow=flow) for flow in (1, 2))]
     originals += [quantize(originals[0], IMAGES, regions=each)[0] for each in (True, False)]
-    assert not refusals_of(originals[0])
-    refused = [refusals_of(graphs.damaged(originals[seed % 5], seed)) for seed in range(60)]
-    assert sum(map(bool, refused)) > 30
+    assert not any(map(refusals_of, originals[:3]))
+    runnable = 0
+    for seed in range(60):
+        refusals = refusals_of(graph_def := graphs.damaged(originals[seed % 5], seed))
+        if tensorflow_runs(graph_def):
+            runnable += 1
+            assert all(re.search(REFUSED_THOUGH_RUNNABLE, each) for each in refusals), seed
+        else:
+            assert_functions_refuse([call], graph_def, ": ")
+            # A fault of ours would also end as this catch-all, so it must stay the exception.
+            assert sum("seems to have a malformed node" in each for each in refusals) <= 2, seed
+    assert 5 <= runnable <= 30
 
 
 def damage_that_once_crashed():
@@ -341,7 +374,7 @@ def damage_that_once_crashed():
     assert not refusals_of(graph_def)
 
 
-def test_a_damaged_graph_works_or_is_refused():
+def test_a_damaged_graph_is_refused_only_if_tensorflow_cannot_run_it():
     run_capped(random_damage, damage_that_once_crashed)
 
 

@@ -56,12 +56,12 @@ def _whole_model() -> Path | None:
 def _warn_of_unused_flags() -> None:
     warn_unused(FLAGS, ["restore_op_name", "filename_tensor_name"], "here, as in the original tool")
     if path := _whole_model():
-        names = ["input_meta_graph", "input_checkpoint", "input_saver"]
+        names = ["input_meta_graph", "input_checkpoint", "input_saver", "initializer_nodes"]
         names += ["input_graph"] if FLAGS.input_saved_model_dir else []
         warn_unused(FLAGS, names, f"beside {path}, which has its own graph and weights")
     elif FLAGS.input_meta_graph:
         warn_unused(FLAGS, ["input_graph"], "beside --input_meta_graph")
-    if FLAGS.input_saver:
+    if FLAGS.input_saver and not path:
         warn_unused(FLAGS, ["initializer_nodes"], "beside --input_saver")
     if not FLAGS.input_saved_model_dir and not (path and formats.is_saved_model(path)):
         warn_unused(FLAGS, ["saved_model_tags"], "without a SavedModel")
@@ -83,7 +83,7 @@ def _freeze_with_signatures() -> None:
     model_flags.check_target(FLAGS, target := required_path(FLAGS, "output_graph"), _inputs())
     if path := _whole_model():
         need = "does not go with --signature or --output_format: leave out one"
-        refuse_unused(FLAGS, ["clear_devices", "initializer_nodes"], need)
+        refuse_unused(FLAGS, ["clear_devices"], need)
     source = path or _freeze_as_the_original(output_graph=None)
     model_flags.read(FLAGS, source, (), FLAGS.output_node_names).save(target, FLAGS.output_format)
 
