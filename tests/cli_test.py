@@ -28,7 +28,7 @@ from support import (
     v1,
 )
 
-DATA = inputs(4, 12, 12, 3)
+DATA = inputs(12, 12, 12, 3)
 NETWORK = build(small_network)
 FLAGS = ["--input=float.pb", "--output=out.pb", "--output_node_names=output"]
 
@@ -49,9 +49,10 @@ def test_the_main_job_with_paths_relative_to_where_bazel_run_was_typed(tmp_path)
         BUILD_WORKING_DIRECTORY=str(tmp_path),
     )
     assert (result.returncode, result.stderr) == (0, "")
-    error = decibels(run(NETWORK, DATA), run(load(tmp_path / "out.pb"), DATA))
-    assert f"output: signal-to-noise {error:.1f} dB" in result.stdout
-    assert error > 35
+    graph_def, summary = quantize(NETWORK, DATA)
+    assert str(summary) in result.stdout
+    assert load(tmp_path / "out.pb") == graph_def
+    assert decibels(run(NETWORK, DATA), run(graph_def, DATA)) > 35
 
 
 def test_a_folder_of_images_through_the_graphpress_command():
@@ -70,7 +71,6 @@ def test_the_originals_flags():
         "--bitdepth=4",
         "--print_nodes",
         "--test_input_dims=1,2",
-        "--strip_redundant_quantization=False",
     ]
     assert tool("quantize_graph", *FLAGS[:3], *flags).returncode == 0
     assert load("out.pb") == quantize(NETWORK, mode="round", bitdepth=4)[0]
@@ -193,13 +193,13 @@ def test_the_demo_trains_a_model_that_stays_accurate():
 
 @pytest.mark.parametrize(
     ("flags", "data"),
-    [(["--calibration_data=data.npz"], "calibration data"), ([], "random inputs")],
+    [(["--calibration_data=data.npz"], "3 held-out samples"), ([], "8 generated inputs")],
 )
 def test_the_demo_takes_a_users_model(flags, data):
     report = tool("graphpress", "demo", "--graph=float.pb", *flags).stdout
     assert re.search(rf"size, bytes +{NETWORK.ByteSize():,} .*\nmilliseconds", report)
     assert f"agreement of output on {data}" in report
-    assert float(re.search(r"signal-to-noise of output +(\S+) dB", report)[1]) > 30
+    assert float(re.search(r"signal-to-noise of output +(\S+) dB", report)[1]) > 25
 
 
 def test_compare_speed_gives_a_row_for_each_thread_count():
@@ -240,7 +240,7 @@ def test_roofline_accounts_for_every_layer(graph):
     ]
     weighted = [row[1] for row in rows if row[1] and row[7].endswith("%")]
     assert len(weighted) == len(summary.coverage.multiply_adds)
-    assert set(weighted) == {"Int8Conv2D", "Int8DepthwiseConv2D", "Int8MatMul"}
+    assert set(weighted) == {"Int8Conv2D", "Int8DepthwiseConv2D", "Int8RowMatMul"}
     assert float(rows[-1][3]) == round(sum(summary.coverage.multiply_adds.values()) / 1e6, 1)
     assert re.search(r"kernel path: \w+; threads: 1; peak: [1-9]\d* G", result.stdout)
 

@@ -154,12 +154,8 @@ Pool* process_pool = [] {
   return new (storage) Pool;
 }();
 
-// Read once, at load, since ops ask on every call. Android sets no quotas, and hides the files.
-#ifdef __ANDROID__
-constexpr int cpu_quota = kNoCpuQuota;
-#else
+// Read once, at load, since ops ask on every call.
 const int cpu_quota = CpuQuota("/proc/self");
-#endif
 
 }  // namespace
 

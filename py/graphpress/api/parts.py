@@ -97,11 +97,8 @@ def check_all_used(options: Options, has_samples: bool) -> None:
         )
     if not has_samples and options.effort != Options.effort:
         raise InputError("--effort needs samples: give --calibration_data")
-    if not options.regions and (options.portable or options.mode != "eightbit"):
-        raise InputError("--regions=false needs --mode=eightbit, without --portable")
-    if not options.strip_redundant_quantization and options.mode != "eightbit":
-        # The original took it in every mode.
-        _LOG.warning("strip_redundant_quantization has no effect outside the mode eightbit")
+    if not options.regions and options.portable:
+        raise InputError("--regions=false has no use with --portable: leave out one")
 
 
 def job_of(part: Part, may_be_8_bit: bool = False) -> Job:
@@ -112,7 +109,11 @@ def job_of(part: Part, may_be_8_bit: bool = False) -> Job:
         if computed := [tensor for tensor in inputs if graph[tensor].op not in FEEDABLE]:
             cut_at_inputs(Edit(graph, computed, ends), {}, {})
             graph_def = graph.to_graph_def()
-    return Job(graph_def, outputs, may_be_8_bit)
+    keys: dict[str, str] = {}
+    for signature in part.signatures.values():
+        for key, tensor in signature.outputs.items():
+            keys.setdefault(tensor, key)
+    return Job(graph_def, outputs, may_be_8_bit, keys)
 
 
 def _quantize_without_samples(part: Part, options: Options) -> Part:
@@ -120,9 +121,12 @@ def _quantize_without_samples(part: Part, options: Options) -> Part:
     if options.has_budget or options.plan or options.keep_float:
         _LOG.warning(f"{subject}, which your choice of layers says nothing of: they stay float")
         return part
-    if options.mode == "eightbit":
-        _LOG.warning(
-            f"{subject}: their ranges are found at run time, and their error is unmeasured"
+    try:
+        graph_def, summary = job_of(part).run(
+            replace(options, calibration="auto", input_range=None)
         )
-    plain = replace(options, calibration="auto", input_range=None)
-    return part.rewritten(job_of(part).run(plain)[0])
+    except InputError as error:
+        _LOG.warning(f"{subject}, and stay float: {error}")
+        return part
+    _LOG.warning(f"{subject}, so they were quantized without samples:\n{summary}")
+    return part.rewritten(graph_def)
