@@ -15,6 +15,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from graphpress.api import parts
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
+from graphpress.api.memory import Memory
 from graphpress.describe import summary
 from graphpress.errors import InputError, nearest
 from graphpress.formats import KERAS_SUFFIXES
@@ -51,6 +52,7 @@ class Model:
     def __init__(self, contents: Contents, files: InputFiles | None = None) -> None:
         """Not for callers: use `graphpress.load`."""
         self._contents, self._files = contents, files or InputFiles()
+        self._memory = Memory()
 
     @property
     def graph_def(self) -> GraphDef:
@@ -113,10 +115,12 @@ class Model:
         *,
         verify: bool = True,
         verify_data: PathLike | None = None,
+        max_error: float | None = None,
     ) -> "Model":
         """Runs a pipeline such as "strip_unused_nodes fold_constants", as transform_graph does."""
         steps = grammar.parse(transforms if isinstance(transforms, str) else " ".join(transforms))
-        contents = parts.transform(self._contents, steps, _checking(verify, verify_data))
+        checking = replace(_checking(verify, verify_data), max_error=max_error)
+        contents = parts.transform(self._contents, steps, checking)
         return Model(contents, parts.files_of_steps(self._files, steps).plus(verify_data))
 
     @public()
@@ -176,7 +180,11 @@ class Model:
     def function(self, signature: str | None = None, *, use_xla: bool = False) -> Function:
         """A fast callable of a signature, or else of the main one."""
         graph_def, chosen = self._signature(signature)
-        return Function(Graph(graph_def), chosen, use_xla)
+        return Function(Graph(graph_def), chosen, use_xla, self._memory)
+
+    def reset_state(self) -> None:
+        """Sets the state that the model carries between calls back to what it was loaded with."""
+        self._memory.reset()
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         """Calls the main signature's `Function`, which the first call makes."""
@@ -196,10 +204,11 @@ class Model:
             case "saved_model":
                 write_saved_model(self._contents, target)
             case "graph_def" | "text" as form:
+                self._contents.check_self_contained()
                 write_graph(self._contents.main.graph_def, target, as_text=form == "text")
                 if self._contents.main.signatures:  # The file has no place for its keys.
                     _LOG.info(f"In {target}, feed {self.inputs} and fetch {self.outputs}")
-                if lost := [name for part in self._contents.parts[1:] for name in part.signatures]:
+                if lost := self._contents.other_signatures():
                     _LOG.warning(f"{target} lacks the signatures {lost}: a SavedModel keeps them")
             case _:
                 raise InputError(

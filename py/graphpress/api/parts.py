@@ -55,7 +55,7 @@ def transform(contents: Contents, steps: Sequence[Step], checking: Checking) -> 
 
     general = [step for step in steps if not any(map(step.arguments.get, _OF_ONE_GRAPH))]
     main = apply(contents.main, steps, checking)
-    others = (apply(part, general, Checking(checking.enabled)) for part in contents.parts[1:])
+    others = (apply(part, general, replace(checking, data=None)) for part in contents.parts[1:])
     return replace(contents, parts=[main, *others])
 
 

@@ -21,6 +21,13 @@ flags.DEFINE_string("outputs", "", "The tensors that are fetched, with commas.",
 flags.DEFINE_string("transforms", "", 'Such as: name name(key=value, key="a,b").', FLAGS)
 flags.DEFINE_bool("output_as_text", False, "Write the text form.", FLAGS)
 flags.DEFINE_bool("list_transforms", False, "Show every transform and its arguments.", FLAGS)
+flags.DEFINE_float(
+    "max_error",
+    None,
+    "The largest error of a lossy pipeline's output, over its spread; nodes stay float until it "
+    "holds. Default 0.125 (18 dB); inf is no limit.",
+    FLAGS,
+)
 verify_flags.define(FLAGS)
 
 
@@ -42,7 +49,12 @@ def _main() -> None:
     )
     checking = verify_flags.read(FLAGS)
     model = model_flags.read(FLAGS, source, FLAGS.inputs, FLAGS.outputs)
-    model = model.transform(FLAGS.transforms, verify=checking.enabled, verify_data=checking.data)
+    model = model.transform(
+        FLAGS.transforms,
+        verify=checking.enabled,
+        verify_data=checking.data,
+        max_error=FLAGS.max_error,
+    )
     model.save(target, "text" if FLAGS.output_as_text else FLAGS.output_format)
 
 
