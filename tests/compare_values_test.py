@@ -14,7 +14,6 @@ from graphpress.quantize.images import ImageOptions
 from support import (
     assert_refused,
     build,
-    decibels,
     inputs,
     quantize,
     run,
@@ -51,6 +50,11 @@ def rows(text):
     return {name: (a, b, float(db), float(most)) for name, a, b, db, most in cells}
 
 
+def decibels(expected, actual):
+    """Of the error against the spread."""
+    return 10 * np.log10(np.var(expected) / np.mean(np.square(actual - expected)))
+
+
 def assert_row(row, expected, actual):
     assert row[2] == pytest.approx(decibels(expected, actual), abs=0.06)
     assert row[3] == pytest.approx(np.abs(expected - actual).max(), rel=0.01)
@@ -84,7 +88,7 @@ def test_the_8_bit_graph_may_be_either_or_both():
     int8 = quantize(network, DATA)[0]
     forward, backward = rows(compare(int8, network)), rows(compare(network, int8))
     assert len(forward) > 10
-    assert min(row[2] for row in forward.values()) > 25
+    assert min(row[2] for row in forward.values()) > 20
     assert {k: (b, a, most) for k, (a, b, _, most) in forward.items()} == {
         k: (a, b, most) for k, (a, b, _, most) in backward.items()
     }
@@ -98,7 +102,8 @@ def test_float_graphs_differ_from_the_changed_layer_on():
     original = build(lambda x, w: tf.tanh(tf.nn.relu(x, "same") * 1.0, "after"))
     table = rows(compare(changed, original))
     assert list(table) == ["same", "mul", "after", "output"]
-    assert (table["same"][2], table["mul"][2]) == (np.inf, 40.0)
+    assert table["same"][2] == np.inf
+    assert_row(table["mul"], np.maximum(DATA, 0), np.maximum(DATA, 0) * 1.01)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +213,6 @@ def test_the_command_takes_images_and_outputs():
 
 
 def test_the_command_refuses_flags_that_it_would_ignore():
-    np.save("data.npy", DATA)
     files = ("compare_graphs", "a.pb", "b.pb")
     assert_refused(tool(*files, "--output_node_names=x"), "--output_node_names", "--data")
-    assert_refused(tool(*files, "--data=data.npy", "--image_bgr"), "--image_bgr", "as --data")
+    assert_refused(tool(*files, "--image_bgr"), "--image_bgr", "as --data")

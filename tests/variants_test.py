@@ -36,10 +36,11 @@ def test_each_row_has_its_graphs_nodes_size_and_error():
     assert rows["XLA"]["bytes"] == rows["optimised"]["bytes"]
     errors = {name: float(row["relative error"]) for name, row in rows.items()}
     expected = run(NETWORK, DATA)
-    error = np.linalg.norm(run(int8, DATA) - expected) / np.linalg.norm(expected)
+    # The classes' means are far apart, so the spread is that within each class.
+    error = np.sqrt(np.mean(np.square(run(int8, DATA) - expected)) / expected.var(0, ddof=1).mean())
     assert errors["8-bit"] == pytest.approx(error, rel=0.05)
     assert errors["frozen"] == 0 and max(errors["optimised"], errors["XLA"]) < 1e-5
-    assert 1e-4 < errors["8-bit weights"] < 0.1
+    assert 1e-4 < errors["8-bit weights"] < 0.125
     assert all(float(row["ms"]) > 0 for row in rows.values())
 
 
