@@ -26,7 +26,7 @@ flags.DEFINE_float(
     None,
     "The largest error of a lossy pipeline's output, over its spread; nodes stay float until it "
     "holds. Default 0.125 (18 dB); inf is no limit.",
-    FLAGS,
+    flag_values=FLAGS,
 )
 verify_flags.define(FLAGS)
 
