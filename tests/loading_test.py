@@ -86,11 +86,59 @@ except Exception as error:
     assert "ImportGraphpressAndCallLoadOpsFirst" in python(script)
 
 
+class Filter(tf.Module):
+    def __init__(self):
+        self.weights, self.last = tf.Variable(Weights()(64, 64)), tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 64])])
+    def __call__(self, x):
+        return x @ self.weights + self.last.assign_add(1.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 64])])
+    def serve(self, x):
+        return {"best": tf.reduce_max(self(x), 1)}
+
+    @tf.function(input_signature=[])
+    def reset(self):
+        self.last.assign(0.0)
+
+
+def test_functions_without_a_signature_are_kept():
+    tf.saved_model.save(source := Filter(), "float", source.serve)
+    graphpress.load("float").optimize().save("optimized")
+    (model := graphpress.load("optimized")).quantize(x := COLUMNS[1]).save("small")
+    assert model.signatures == list(tf.saved_model.load("small").signatures) == ["serving_default"]
+    results = []
+    for each in (source, tf.saved_model.load("small")):
+        each(x), each.reset()
+        results.append(np.array([each(x)[:, 0], each.serve(x)["best"], each(x)[:, 1]]))
+    assert 25 < decibels(*results) < 90
+
+
+def test_a_keras_2_export_can_still_be_called_and_is_stored_once():
+    script = """
+import os, numpy as np, tensorflow as tf, tf_keras, graphpress
+from tf_keras.layers import BatchNormalization, Dense, Dropout
+source = tf_keras.Sequential([Dense(256, input_shape=[256]), BatchNormalization(), Dropout(0.5)])
+source.save("float")
+x = np.random.default_rng(0).normal(size=(16, 256)).astype("f")
+graphpress.load("float").quantize(x).save("small")
+print(np.allclose(tf.saved_model.load("small")(x), source(x), atol=0.2))
+print(os.path.getsize("small/saved_model.pb") < 1.5 * 256 * 256)
+"""
+    assert python(script).split() == ["True", "True"]
+
+
 def test_what_a_file_cannot_keep_is_named(log):
     module, spec = tf.Module(), [tf.TensorSpec([2])]
+    module.step = tf.Variable([1.0, 1.0])
     module.encode, module.decode, module.extra = (
         tf.function(function, input_signature=spec)
-        for function in (lambda x: x + 1, lambda x: x - 1, lambda x: x * 2)
+        for function in (
+            lambda x: x + module.step,
+            lambda x: x - 1,
+            lambda x: module.step.assign(x),
+        )
     )
     served = {"serving_default": module.encode, "same": module.encode, "decode": module.decode}
     tf.saved_model.save(module, "model", served)

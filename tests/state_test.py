@@ -51,7 +51,8 @@ def test_keras_state_outlives_every_step(make, stream, form, log):
         source.export("float", verbose=False, input_signature=[tf.TensorSpec(stream.shape[1:])])
     model = graphpress.load("float" if form == "export" else source)
     expected = outputs_of(source, stream)
-    optimized = model.optimize().transform("fold_constants merge_duplicate_nodes obfuscate_names")
+    steps = "remove_control_dependencies fold_constants merge_duplicate_nodes obfuscate_names"
+    optimized = model.optimize().transform(steps)
     assert "Not checked" not in log.text
     for each in (model, optimized):
         assert decibels(expected, outputs_of(each, stream)) > 90

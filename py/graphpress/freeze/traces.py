@@ -27,19 +27,22 @@ class Trace(NamedTuple):
 def traces_of(meta_graph: MetaGraphDef, inputs: list[str], outputs: list[str]) -> list[Trace]:
     """The wrapper behind a signature's tensors, then the function that it wraps, if known."""
     known = meta_graph.object_graph_def.concrete_functions
-    calls = [node for node in meta_graph.graph_def.node if node.name in map(node_name, outputs)]
-    if len(calls) != 1 or _callee(calls[0]) not in known:
+    nodes = {node.name: node for node in meta_graph.graph_def.node}
+    calls = [nodes[name] for name in set(map(node_name, outputs)) if name in nodes]
+    if len(calls) == 1 and calls[0].op == "Const" and calls[0].input:  # The call gives nothing.
+        calls, outputs = [nodes.get(node_name(calls[0].input[0]), calls[0])], []
+    if len(calls) != 1 or callee(calls[0]) not in known:
         return []
     arguments = [x for x in map(tensor_name, data_inputs(calls[0])) if x in inputs]
-    traces = [Trace(_callee(calls[0]), arguments, sorted(set(outputs), key=port_of))]
+    traces = [Trace(callee(calls[0]), arguments, sorted(set(outputs), key=port_of))]
 
     functions = {each.signature.name: each for each in meta_graph.graph_def.library.function}
     wrapper = functions[traces[0].function]
-    inner = [node for node in wrapper.node_def if _callee(node)]
+    inner = [node for node in wrapper.node_def if callee(node)]
     is_plain = all(
         node.op in ("Identity", "NoOp") for node in wrapper.node_def if node not in inner
     )
-    if len(inner) != 1 or _callee(inner[0]) not in known or not is_plain:
+    if len(inner) != 1 or callee(inner[0]) not in known or not is_plain:
         return traces
     tensors = dict(
         zip((each.name for each in wrapper.signature.input_arg), arguments, strict=False)
@@ -54,11 +57,11 @@ def traces_of(meta_graph: MetaGraphDef, inputs: list[str], outputs: list[str]) -
             results[int(edge.rpartition(":")[2])] = tensor
     arguments = [tensors[edge] for edge in inner[0].input if edge in tensors]
     if len(arguments) == len(inputs) and len(results) == len(inner[0].attr["Tout"].list.type):
-        traces.append(Trace(_callee(inner[0]), arguments, [results[x] for x in sorted(results)]))
+        traces.append(Trace(callee(inner[0]), arguments, [results[x] for x in sorted(results)]))
     return traces
 
 
-def _callee(node: NodeDef) -> str:
+def callee(node: NodeDef) -> str:
     return node.attr["f"].func.name if node.op.endswith("PartitionedCall") else ""
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.freeze.variables import FORWARDS, UPDATE
@@ -26,7 +27,7 @@ from graphpress.graph.nodes import (
     make_node,
     node_name,
 )
-from graphpress.graph.signatures import REFERENCE, input_types
+from graphpress.graph.signatures import REFERENCE, Functions, input_types
 from graphpress.rewrite.branches import resolve_branches
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
@@ -74,6 +75,12 @@ def find_state(
     while late := {u.node.name for u in updates if u.target in state & reached} - reached:
         reached |= _sources(graph, late)
     return state & reached
+
+
+def updated_arguments(function: FunctionDef, functions: Functions) -> set[int]:
+    body = Body.of(function, functions, {})
+    updates = _updates(body.graph, {name: name for name in body.arguments})
+    return {body.arguments.index(name) for name, _ in updates}
 
 
 def _updates(graph: Graph, origins: Mapping[str, str]) -> Iterator[_Update]:

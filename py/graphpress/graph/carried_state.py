@@ -87,12 +87,15 @@ def initializers(graph: Graph) -> Iterator[Initializer]:
                 yield Initializer(check.input[0], check.name, merge.name)
 
 
-def stateful_ends(graph: Graph) -> list[str]:
-    """The nodes to run so that a call makes all of its updates, whatever else is fetched."""
-    if not has_state(graph):
-        return []
+def after_state(graph: Graph) -> set[str]:
+    """The state's nodes, and all that read them or wait for them, however indirectly."""
     reached: set[str] = set()
-    for node in graph.in_order():
+    for node in graph.in_order() if has_state(graph) else ():
         if is_state(node) or any(node_name(edge) in reached for edge in node.input):
             reached.add(node.name)
-    return sorted(reached.difference(graph.readers()))
+    return reached
+
+
+def stateful_ends(graph: Graph) -> list[str]:
+    """The nodes to run so that a call makes all of its updates, whatever else is fetched."""
+    return sorted(after_state(graph).difference(graph.readers()))

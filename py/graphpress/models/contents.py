@@ -14,6 +14,7 @@ from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import FEEDABLE, edge_to, node_name
 from graphpress.graph.order import arrange, ports_in_order
 from graphpress.graph.signatures import op_definition, output_types
+from graphpress.models.methods import is_method
 from graphpress.models.objects import Objects
 from graphpress.models.signature import DEFAULT, Signature
 
@@ -95,9 +96,13 @@ class Contents:
     def main(self) -> Part:
         return self.parts[0]
 
+    def signatures(self) -> list[str]:
+        return [name for part in self.parts for name in part.declared() if not is_method(name)]
+
     def other_signatures(self) -> list[str]:
         """Those that the main part's GraphDef does not serve."""
-        return [*(name for part in self.parts[1:] for name in part.signatures), *self.unread]
+        names = (name for part in self.parts[1:] for name in part.signatures)
+        return [*(name for name in names if not is_method(name)), *self.unread]
 
     def check_self_contained(self) -> None:
         """A GraphDef must not name a file in our temporary folder."""

@@ -16,11 +16,13 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, SignatureDef
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from graphpress.freeze.traces import Trace
+from graphpress.graph.carried_state import has_state
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import Body
 from graphpress.graph.nodes import edge_to, is_stateful, make_node, node_name
 from graphpress.graph.session import TensorSpec, in_one_line, open_session
 from graphpress.graph.signatures import op_definition
+from graphpress.models.methods import is_method
 from graphpress.models.objects import Objects
 from graphpress.models.signature import Signature
 
@@ -65,11 +67,15 @@ def fill(
             results = [edge_to(_CALL, callee.outputs.index(tensor)) for tensor in caller.outputs]
             top.functions[function_name] = _function(wrapper, caller, specs, results)
             callee = caller
+        if is_method(name):
+            continue
         _, inputs, outputs = objects.traces[name][0]
         for tensor in inputs:
             top.put(_placeholder(tensor, specs[now[tensor]]))
         top.put(_call(node_name(outputs[0]), callee, inputs, specs))
         meta_graph.signature_def[name].CopyFrom(signature.definition)
+    for name in top.functions.keys() - graph.functions.keys() if has_state(graph) else ():
+        _always_run(top.functions[name])
     meta_graph.graph_def.CopyFrom(top.to_graph_def())
     meta_graph.object_graph_def.CopyFrom(objects.graph)
 
@@ -120,16 +126,25 @@ def _function(graph: Graph, trace: Trace, specs: _Specs, results: Sequence[str])
     function.signature.is_stateful = any(map(is_stateful, graph.nodes.values()))
     names = {tensor: graph.free_name(f"argument_{i}") for i, tensor in enumerate(trace.inputs)}
     graph.rename(names)
-    for index, tensor in enumerate(trace.inputs):
+    for tensor in trace.inputs:
         dtype, shape = specs[tensor]
         function.signature.input_arg.add(name=names[tensor], type=dtype.as_datatype_enum)
-        shapes = function.arg_attr[index].attr["_output_shapes"].list.shape
+        shapes = function.attr["_input_shapes"].list.shape
         shapes.append(tf.TensorShape(shape).as_proto())
     for index, tensor in enumerate(trace.outputs):
         dtype = specs[tensor].dtype
         function.signature.output_arg.add(name=f"result_{index}", type=dtype.as_datatype_enum)
     Body(graph, [*names.values()], [renamed(x, names) for x in results], []).store_in(function)
     return function
+
+
+def _always_run(function: FunctionDef) -> None:
+    """Its state must be updated even in a call whose results nothing reads."""
+    nodes = {node.name for node in function.node_def}
+    ends = nodes.intersection([_CALL, *map(node_name, function.ret.values())])
+    for index, name in enumerate(sorted(ends)):
+        function.signature.control_output.append(f"effect_{index}")
+        function.control_ret[f"effect_{index}"] = name
 
 
 def write_empty_checkpoint(prefix: Path) -> None:

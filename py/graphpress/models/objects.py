@@ -1,6 +1,6 @@
 """The functions that `tf.saved_model.load` gives a model, such as `serve` and `__call__`.
 
-Each one that a signature wraps is kept. It is written as a call of the rewritten graph.
+Each is written as a call of the rewritten graph.
 """
 
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_object_graph_pb2 import SavedObject, SavedObjectGraph
 
 from graphpress.freeze.traces import Trace
+from graphpress.models.methods import public_traces
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def read_objects(meta_graph: MetaGraphDef, traces: Mapping[str, list[Trace]]) ->
         graph.nodes.append(node)
         return graph.nodes[-1]
 
-    root, kept, lost = add(None, "", _user_object("_generic_user_object")), [], []
+    root = add(None, "", _user_object("_generic_user_object"))
     for child in source.nodes[0].children:
         name, node = child.local_name, source.nodes[child.node_id]
         if name == "signatures":
@@ -47,13 +48,10 @@ def read_objects(meta_graph: MetaGraphDef, traces: Mapping[str, list[Trace]]) ->
         elif names := [x for x in node.function.concrete_functions if x in known]:
             function = add(root, name, SavedObject(function=node.function)).function
             function.concrete_functions[:] = names
-            kept.append(name)
         elif node.bare_concrete_function.concrete_function_name in known:
             add(root, name, SavedObject(bare_concrete_function=node.bare_concrete_function))
-            kept.append(name)
-        elif node.function.concrete_functions or node.HasField("bare_concrete_function"):
-            lost += [name] if name == "__call__" or not name.startswith("_") else []
-    return Objects(graph, traces, kept, lost)
+    kept, wanted = ({name for name, _ in public_traces(each)} for each in (graph, source))
+    return Objects(graph, traces, sorted(kept), sorted(wanted - kept))
 
 
 def _user_object(identifier: str) -> SavedObject:

@@ -16,7 +16,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.python.eager import context
 
 from graphpress import formats
-from graphpress.errors import InputError, nearest
+from graphpress.errors import InputError, nearest, refusing_malformed_nodes
 from graphpress.freeze import freezing, keras_files, sources
 from graphpress.freeze.traces import Trace, in_order, traces_of
 from graphpress.freeze.updates import Call
@@ -26,7 +26,8 @@ from graphpress.graph.index import Graph
 from graphpress.graph.limits import within_limits
 from graphpress.graph.nodes import tensor_name
 from graphpress.graph.order import arrange
-from graphpress.graph.session import in_one_line
+from graphpress.graph.session import in_one_line, load_needed_ops
+from graphpress.models import methods
 from graphpress.models.contents import Contents, Part
 from graphpress.models.objects import read_objects
 from graphpress.models.sharing import split_into_parts
@@ -113,13 +114,17 @@ def _read_keras(model: Any, origin: str, choice: Choice) -> Contents:
 
 def _read_saved_model(path: Path, choice: Choice) -> Contents:
     meta_graph, folder = sources.read_saved_model(path, choice.tags)
-    declared, traces = {}, {}
-    for name, definition in sources.signatures(meta_graph).items():
-        signature = Signature.of(definition)
-        inputs, outputs = in_order(meta_graph, name, signature.inputs, signature.outputs)
-        declared[name] = replace(signature, inputs=inputs, outputs=outputs)
-        traces[name] = traces_of(meta_graph, [*inputs.values()], [*outputs.values()])
-    signatures = _with_twins_joined(_chosen(declared, str(folder), choice), traces)
+    load_needed_ops(meta_graph.graph_def)
+    declared, traces = _declared(meta_graph)
+    signatures = _chosen(declared, str(folder), choice)
+    if choice.all_signatures and all(each.definition for each in signatures.values()):
+        with refusing_malformed_nodes():
+            methods.add_signatures(
+                meta_graph, {x.function for each in traces.values() for x in each}
+            )
+        declared, traces = _declared(meta_graph)
+        signatures |= {name: each for name, each in declared.items() if methods.is_method(name)}
+    signatures = _with_twins_joined(signatures, traces)
     frozen = freezing.freeze_meta_graph(meta_graph, folder.resolve(), _request(signatures))
     with_assets = folder.resolve() if any(folder.glob("assets*/*")) else None
     contents = Contents(_parts(frozen, signatures, choice), choice.tags, with_assets)
@@ -128,6 +133,16 @@ def _read_saved_model(path: Path, choice: Choice) -> Contents:
     objects = read_objects(meta_graph, {name: traces[name] for name in signatures})
     unread = sources.signatures_besides(meta_graph, signatures)
     return replace(contents, objects=objects, unread=unread)
+
+
+def _declared(meta_graph: MetaGraphDef) -> tuple[dict[str, Signature], dict[str, list[Trace]]]:
+    signatures, traces = {}, {}
+    for name, definition in sources.signatures(meta_graph).items():
+        signature = Signature.of(definition)
+        inputs, outputs = in_order(meta_graph, name, signature.inputs, signature.outputs)
+        signatures[name] = replace(signature, inputs=inputs, outputs=outputs)
+        traces[name] = traces_of(meta_graph, [*inputs.values()], [*outputs.values()])
+    return signatures, traces
 
 
 def _with_twins_joined(
@@ -188,7 +203,7 @@ def _signatures_of(module: Any) -> dict[str, Any] | None:
         and member.input_signature is not None
         and (name == "__call__" or not name.startswith("_"))
     }
-    if len(functions) < 2 or hasattr(module, "signatures"):
+    if len(functions) < 2 or getattr(module, "signatures", None):
         return None
     return {
         DEFAULT if name == "__call__" else name: function

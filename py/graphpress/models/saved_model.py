@@ -20,6 +20,7 @@ from graphpress.graph.nodes import is_int8, make_node, port_name
 from graphpress.graph.session import known_specs
 from graphpress.models import function_form
 from graphpress.models.contents import Contents, Part
+from graphpress.models.methods import is_method
 from graphpress.models.signature import Signature
 from graphpress.output_files import writing_folder
 
@@ -53,12 +54,14 @@ def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
     for node in filter(is_unfrozen, graph.nodes.values()):
         raise InputError(f"node {node.name!r} is a variable: freeze the graph first")
     specs = known_specs(graph)
-    for name, signature in signatures.items():
+    for signature in signatures.values():
         for tensor in {*signature.inputs.values(), *signature.outputs.values()} - specs.keys():
             raise InputError(
                 f"node {tensor!r} gives no tensor of a known type, which a signature needs: "
                 "name the outputs, and load the library of any custom op"
             )
+    served = {name: each for name, each in signatures.items() if not is_method(name)}
+    for name, signature in served.items():
         for side, keys in (("inputs", signature.inputs), ("outputs", signature.outputs)):
             order = meta_graph.collection_def[ORDER_KEY.format(side=side, signature=name)]
             order.bytes_list.value.extend(key.encode() for key in keys)
@@ -82,7 +85,7 @@ def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
             function = meta_graph.graph_def.library.function.add(node_def=[reminder])
             function.signature.name = reminder.name
     else:
-        for name, signature in signatures.items():
+        for name, signature in served.items():
             meta_graph.signature_def[name].CopyFrom(signature.to_definition(specs))
         if needs_reminder:
             graph.nodes = {reminder.name: reminder} | graph.nodes

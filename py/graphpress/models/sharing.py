@@ -26,6 +26,7 @@ from graphpress.graph.nodes import (
 )
 from graphpress.graph.order import arrange
 from graphpress.models.contents import Part
+from graphpress.models.methods import is_method
 from graphpress.models.signature import Signature
 from graphpress.rewrite.control_edges import is_random
 from graphpress.rewrite.edit import Edit
@@ -41,7 +42,7 @@ def split_into_parts(graph: Graph, signatures: Mapping[str, Signature]) -> list[
         inputs = set(signature.inputs.values())
         home = next((group for group in groups if inputs <= _inputs(group)), None)
         # All of a part's outputs are fetched together, which must not reset its state.
-        if home is None or (not inputs and has_state(graph)):
+        if home is None or (not inputs and (has_state(graph) or is_method(name))):
             groups.append(home := {})
         home[name] = signature
     kept: list[_Group] = []
@@ -86,8 +87,9 @@ def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
     tensors = {ours.of(tensor): tensor for tensor in reversed(ours.tensors)}
     twins = {x: tensors[theirs.of(x)] for x in theirs.tensors if theirs.of(x) in tensors}
     # One run of both would update their state twice.
-    is_stateless = not any(is_state(graph[name]) for name in theirs.nodes)
-    shares_a_layer = is_stateless and any(graph[tensor].op in cost.OPS for tensor in twins)
+    may_add_outputs = not any(is_state(graph[name]) for name in theirs.nodes)
+    may_add_outputs &= not all(map(is_method, guest))  # They would show in the main GraphDef.
+    shares_a_layer = may_add_outputs and any(graph[tensor].op in cost.OPS for tensor in twins)
     if not twins.keys() >= _inputs(guest) or not (
         shares_a_layer or twins.keys() >= set(_outputs(guest))
     ):

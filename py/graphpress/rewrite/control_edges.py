@@ -8,6 +8,7 @@ from collections.abc import Callable
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.graph.carried_state import after_state
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.library import callees, with_bodies
@@ -78,13 +79,13 @@ def disarm(graph: Graph, node: NodeDef) -> None:
 
 def remove_control_dependencies(edit: Edit) -> None:
     graph = edit.graph
-    guarded = guarded_nodes(graph)
+    needed = guarded_nodes(graph) | after_state(graph)
     for node in graph.nodes.values():
         waits = [
             edge
             for edge in control_inputs(node)
-            if edge[1:] in guarded or graph[edge].op.startswith(TABLE_INITIALIZERS)
+            if edge[1:] in needed or graph[edge].op.startswith(TABLE_INITIALIZERS)
         ]
         node.input[:] = data_inputs(node) + waits
         if waits:
-            edit.note("kept the edges that a loop, a branch or a table needs", node.name)
+            edit.note("kept the edges that a loop, a branch, a table or state needs", node.name)
