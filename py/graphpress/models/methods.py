@@ -15,7 +15,9 @@ from tensorflow.python.saved_model.nested_structure_coder import decode_proto
 
 from graphpress.freeze.traces import callee
 from graphpress.freeze.updates import updated_arguments
+from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import data_inputs, make_constant, make_node
+from graphpress.graph.signatures import op_definition
 
 _PREFIX = "~"  # It sorts after the model's own signatures.
 _OF_KERAS_2 = "call_and_return_all_conditional_losses"  # Only Keras's own loader calls it.
@@ -37,8 +39,8 @@ def public_traces(objects: SavedObjectGraph) -> Iterator[tuple[str, str]]:
 def add_signatures(meta_graph: MetaGraphDef, served: set[str]) -> None:
     """`served` are the concrete functions that have one.
 
-    A function is left out if it needs a variable that no signature reads, or updates one that no
-    signature updates, as training does.
+    A function is left out if it needs an op that is not loaded or a variable that no signature
+    reads, or if it updates one that no signature updates, as training does.
     """
     traces = meta_graph.object_graph_def.concrete_functions
     functions = {each.signature.name: each for each in meta_graph.graph_def.library.function}
@@ -61,6 +63,9 @@ def add_signatures(meta_graph: MetaGraphDef, served: set[str]) -> None:
     for index, (trace, name) in enumerate(wanted.items()):
         bound = traces[trace].bound_inputs
         if is_keras_2 and _trains(traces[trace].canonicalized_input_signature):
+            continue
+        nodes = with_bodies(functions[trace].node_def, functions)
+        if not all(op_definition(node, functions) for node in nodes):
             continue
         if captures.keys() >= set(bound) and updated_by(trace) <= updated:
             edges = [captures[each] for each in bound]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 from google.protobuf.message import EncodeError
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
@@ -67,31 +68,31 @@ def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
             order.bytes_list.value.extend(key.encode() for key in keys)
     meta_graph.meta_info_def.tags[:] = contents.tags
     meta_graph.meta_info_def.tensorflow_version = tf.__version__
-    reminder = make_node(_REMINDER, graph.free_name("needs_graphpress"))
-    needs_reminder = any(map(is_int8, graph.nodes.values()))
     if contents.folder:
         _bind_assets(graph, meta_graph, contents.folder)
     objects = contents.objects
-    lost = objects.lost + objects.kept if objects else []
-    if (
-        objects
-        and objects.kept
-        and not meta_graph.asset_file_def
-        and function_form.fits(graph, signatures, specs)
-    ):
+    has_functions = objects and objects.kept and not meta_graph.asset_file_def
+    if objects and has_functions and function_form.fits(graph, signatures, specs):
         function_form.fill(meta_graph, objects, graph, signatures, specs)
         lost = objects.lost
-        if needs_reminder:  # The loader reads the last function first.
-            function = meta_graph.graph_def.library.function.add(node_def=[reminder])
-            function.signature.name = reminder.name
     else:
         for name, signature in served.items():
             meta_graph.signature_def[name].CopyFrom(signature.to_definition(specs))
-        if needs_reminder:
-            graph.nodes = {reminder.name: reminder} | graph.nodes
         meta_graph.graph_def.CopyFrom(graph.to_graph_def())
+        lost = objects.kept + objects.lost if objects else []
     if lost:
         _LOG.warning(f"The SavedModel lacks the functions {lost}: call its signatures instead")
+    if any(map(is_int8, graph.nodes.values())):
+        _add_reminder(meta_graph, make_node(_REMINDER, graph.free_name("needs_graphpress")))
+
+
+def _add_reminder(meta_graph: MetaGraphDef, reminder: NodeDef) -> None:
+    """Where the loader meets it first: in the last function, or else as the first node."""
+    if meta_graph.HasField("object_graph_def"):
+        function = meta_graph.graph_def.library.function.add(node_def=[reminder])
+        function.signature.name = reminder.name
+    else:
+        meta_graph.graph_def.node.insert(0, reminder)
 
 
 def _joined(contents: Contents) -> tuple[Graph, dict[str, Signature]]:

@@ -83,12 +83,12 @@ def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
 
     Inputs that are only alike in shape may hold other data, which the host's samples would not fit.
     """
-    ours, theirs = _Values(graph, host), _Values(graph, guest)
+    is_hidden = all(map(is_method, guest))  # Then its inputs have no keys, only positions.
+    ours, theirs = _Values(graph, host, is_hidden), _Values(graph, guest, is_hidden)
     tensors = {ours.of(tensor): tensor for tensor in reversed(ours.tensors)}
     twins = {x: tensors[theirs.of(x)] for x in theirs.tensors if theirs.of(x) in tensors}
-    # One run of both would update their state twice.
-    may_add_outputs = not any(is_state(graph[name]) for name in theirs.nodes)
-    may_add_outputs &= not all(map(is_method, guest))  # They would show in the main GraphDef.
+    # Other outputs would show in the main GraphDef, or update the state twice in one run.
+    may_add_outputs = not is_hidden and not any(is_state(graph[name]) for name in theirs.nodes)
     shares_a_layer = may_add_outputs and any(graph[tensor].op in cost.OPS for tensor in twins)
     if not twins.keys() >= _inputs(guest) or not (
         shares_a_layer or twins.keys() >= set(_outputs(guest))
@@ -103,10 +103,11 @@ def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
 class _Values:
     """Digests that are equal where two groups' tensors have equal values, given equal inputs."""
 
-    def __init__(self, graph: Graph, group: _Group) -> None:
+    def __init__(self, graph: Graph, group: _Group, by_position: bool) -> None:
         self.graph = graph
         inputs = next(iter(group.values())).inputs
-        keys = {node_name(x): key * (len(inputs) > 1) for key, x in inputs.items()}
+        labels = map(str, range(len(inputs))) if by_position or len(inputs) == 1 else inputs
+        keys = dict(zip(map(node_name, inputs.values()), labels, strict=True))
         needed = graph.ancestors([*inputs.values(), *_outputs(group)])
         self.nodes: dict[str, bytes] = {}
         self._passed_on: dict[str, bytes] = {}
