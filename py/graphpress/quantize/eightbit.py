@@ -106,7 +106,7 @@ class Quantizer:
                     layer, *seen, self._weight_share
                 )
                 # Floats must be rounded anyway, and then a range for each row costs little more.
-                is_float = tensor not in plan.layers or plan.layers[tensor].gives_only_floats
+                is_float = _comes_from_floats(plan, tensor)
                 pays |= is_transformer and is_float
             elif layer.op == "Int8MatMul":  # One range for all rows would span several samples.
                 pays = not self._choices.has_ranges
@@ -201,3 +201,11 @@ class Quantizer:
 
     def saved_plan(self, plan: Plan) -> str:
         return SavedPlan.text_of(plan, self._candidates)
+
+
+def _comes_from_floats(plan: Plan, tensor: str) -> bool:
+    """Or from a gate's product, whose range is as wide as those of both factors together."""
+    layer = plan.layers.get(tensor)
+    while layer and layer.keeps_codes:
+        layer = plan.layers.get(layer.inputs[0])
+    return layer is None or layer.op == "Int8Mul" or (layer.reads_floats and layer.filter is None)

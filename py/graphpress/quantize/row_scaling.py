@@ -16,9 +16,10 @@ _LEAST_SAVING = 10 ** (-42 / 10)
 _ZERO_POINTS = np.array([0, 2, 4, 6, 8, 12, *range(16, 241, 8), 248, 252, 255])
 _LARGEST_GAIN = 8
 # With fewer rows, the statistics of single channels are mostly chance.
-_LEAST_ROWS_TO_SMOOTH = 32
+_LEAST_ROWS_TO_SMOOTH = 16
 # Columns in different units are told from chance by a tenth of the noise, even in few rows.
 _LEAST_ROWS_TO_STANDARDIZE, _STANDARDIZING_GAIN = 4, 10
+_MASSIVE_ENERGY = 100  # Times the median row's.
 _GAIN_BOUNDS = (1e-12, 1e12)
 _UNUSUAL_STRENGTH = 16  # Times the median, or over it.
 _NOT_NEGATIVE = ("Relu", "Relu6", "Sigmoid", "Softmax", "Softplus", "Abs", "Square")
@@ -31,7 +32,15 @@ def choose_row_scaling(
     """Also returns whether a fixed range would lose too much."""
     if not rows.any():
         return RowScaling(), False
-    model = NoiseModel(layer, statistics.variance, weight_share)
+    model, mean = NoiseModel(layer, statistics.variance, weight_share), statistics.mean
+    # A language model's first token is so large that every other row's error would seem small.
+    energies = np.square(rows - np.median(rows, 0), dtype=np.float64) @ model.strengths
+    is_typical = energies <= _MASSIVE_ENERGY * np.median(
+        energies[energies > 0] if energies.any() else 0
+    )
+    if has_massive_rows := energies[~is_typical].sum() > energies[is_typical].sum():
+        rows = rows[is_typical]
+        model, mean = NoiseModel(layer, rows.var(0), weight_share), rows.mean(0)
     balance = model.balance()
     balance = np.clip(balance / np.median(balance), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
     smooths = len(rows) >= _LEAST_ROWS_TO_SMOOTH and len(statistics.mean) == len(balance)
@@ -42,16 +51,16 @@ def choose_row_scaling(
         noise = model.noise(gains, squared_step) / (model.signal or 1)
         return noise, RowScaling(zero_point, gains.astype(np.float32), centers.astype(np.float32))
 
-    all_centers = [np.zeros(1), statistics.mean][: 1 + smooths]
+    all_centers = [np.zeros(1), mean][: 1 + smooths]
     found = itertools.starmap(tried, itertools.product(all_gains, all_centers))
     noise, scaling = min(found, key=lambda pair: pair[0])
     if len(rows) >= _LEAST_ROWS_TO_STANDARDIZE and len(statistics.mean) == len(balance):
-        standardized = tried(_standardizing_gains(model, statistics), statistics.mean)
+        standardized = tried(_standardizing_gains(model, statistics), mean)
         if standardized[0] * _STANDARDIZING_GAIN < noise:
             noise, scaling = standardized
     low, high = statistics.bounds(np.ones(1))
     _, fixed_noise = best_gains([model], room(statistics, low, high), high - low)
-    return scaling, fixed_noise - noise > max(noise, _LEAST_SAVING)
+    return scaling, has_massive_rows or fixed_noise - noise > max(noise, _LEAST_SAVING)
 
 
 def _standardizing_gains(model: NoiseModel, statistics: ChannelStatistics) -> np.ndarray:
