@@ -123,6 +123,13 @@ def test_the_options_apply_to_pixels_in_arrays(form):
     np.testing.assert_array_equal(values, PIXELS / 128 - 1)
 
 
+def test_pillows_images_are_read_like_files():
+    images = [*map(Image.fromarray, PIXELS)]
+    np.testing.assert_array_equal(fed(images, scale=(0.5,)), PIXELS / 2)
+    with pytest.raises(InputError, match="does not show what range"):
+        fed(images)
+
+
 def test_the_options_are_refused_where_they_would_be_wrong_or_idle():
     with pytest.raises(InputError, match="scaled already"):
         fed(PIXELS / 255, scale=(1 / 255,))

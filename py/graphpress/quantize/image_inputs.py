@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.errors import InputError
 from graphpress.graph.nodes import FEEDABLE, attribute, data_inputs, node_name
 from graphpress.graph.session import Runner
-from graphpress.quantize.images import ImageOptions, read_image
+from graphpress.quantize.images import ImageOptions, ImageSource, read_image
 from graphpress.quantize.inputs import GraphInputs, Where
 from graphpress.rewrite.functions import inline_calls
 
@@ -48,7 +47,7 @@ class ImageInput:
 
     def reader(
         self, where: Where, options: ImageOptions | None
-    ) -> Callable[[Path | bytes], np.ndarray]:
+    ) -> Callable[[ImageSource], np.ndarray]:
         """Makes an image into one call's value. `options` is None if the user can give none."""
         assert self.layout
         axis, channels = self.layout
@@ -58,7 +57,7 @@ class ImageInput:
         batch = [size or 1 for size in self._shape[: -3 if axis else -2]]
         keeps_16_bits = self._dtype == tf.uint16 or chosen.is_for_16_bits
 
-        def read(file: Path | bytes) -> np.ndarray:
+        def read(file: ImageSource) -> np.ndarray:
             image = read_image(file, height, width, channels, chosen, keeps_16_bits)
             image = np.moveaxis(image, -1, axis) if axis else image[..., 0]
             return np.broadcast_to(image, (*batch, *image.shape))

@@ -19,6 +19,8 @@ _NOT_IMAGES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 _TENSORFLOW_FORMATS = {"BMP", "GIF", "JPEG", "MPO", "PNG", "WEBP"}  # MPO is a camera's JPEG.
 _BANDS_TAG = 277  # TIFF's SamplesPerPixel.
 
+ImageSource = Path | bytes | Image.Image
+
 
 @dataclass(frozen=True)
 class ImageOptions:
@@ -104,7 +106,7 @@ def read_encoded_image(path: Path) -> bytes:
 
 
 def read_image(
-    source: Path | bytes,
+    source: ImageSource,
     height: int | None,
     width: int | None,
     channels: int,
@@ -142,7 +144,10 @@ def read_image(
 
 
 @contextlib.contextmanager
-def _opened(source: Path | bytes) -> Iterator[Image.Image]:
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
+    if isinstance(source, Image.Image):
+        yield source
+        return
     try:
         with (
             warnings.catch_warnings(action="ignore"),  # About metadata, which we do not use.
@@ -157,5 +162,5 @@ def _opened(source: Path | bytes) -> Iterator[Image.Image]:
         ) from None
 
 
-def _name_of(source: Path | bytes) -> str:
+def _name_of(source: ImageSource) -> str:
     return str(source) if isinstance(source, Path) else "the data"

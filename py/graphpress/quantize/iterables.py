@@ -1,14 +1,18 @@
 """Calibration data from a tf.data dataset or any other Python iterable."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from graphpress.errors import InputError
 from graphpress.graph.session import in_one_line
 from graphpress.quantize.batching import Batcher, Item
+from graphpress.quantize.image_inputs import ImageInput
+from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.inputs import GraphInputs, Stream
 from graphpress.quantize.spool import Spool
 
@@ -17,14 +21,30 @@ MOST_ITEMS = 100_000
 MOST_BYTES = 4 * 2**30
 
 
-def iterable_stream(where: str, source: Any, inputs: GraphInputs) -> Stream:
+def iterable_stream(
+    where: str, source: Any, inputs: GraphInputs, options: ImageOptions | None
+) -> Stream:
     batcher, spool = Batcher(inputs), Spool()
-    for feeds in batcher.calls(_items(where, source, inputs)):
+    image_readers: dict[str, Callable[[Image.Image], np.ndarray]] = {}
+
+    def to_array(place: str, name: str, value: object) -> np.ndarray:
+        """Pillow's images are read like those of a folder."""
+        if not isinstance(value, Image.Image):
+            return inputs.to_array(place, name, value)
+        if name not in image_readers:
+            if not (image_input := ImageInput(inputs, name)).layout:
+                raise InputError(f"{place} is an image, which {name!r} does not take: give arrays")
+            image_readers[name] = image_input.reader(where, options)
+        return image_readers[name](value)
+
+    for feeds in batcher.calls(_items(where, source, inputs, to_array)):
         spool.append(feeds)
-    return Stream(batcher.names, spool.count, spool.read, filler=batcher.filler)
+    return Stream(batcher.names, spool.count, spool.read, bool(image_readers), batcher.filler)
 
 
-def _items(where: str, source: Any, inputs: GraphInputs) -> Iterator[Item]:
+def _items(
+    where: str, source: Any, inputs: GraphInputs, to_array: Callable[[str, str, object], np.ndarray]
+) -> Iterator[Item]:
     elements = _elements(where, source)
     try:
         length = len(source)
@@ -37,7 +57,7 @@ def _items(where: str, source: Any, inputs: GraphInputs) -> Iterator[Item]:
         values = _by_name(place, element, inputs)
         if not values.keys() <= inputs.specs.keys():
             inputs.check_names(place, list(values))
-        item = {name: inputs.to_array(place, name, value) for name, value in values.items()}
+        item = {name: to_array(place, name, value) for name, value in values.items()}
         size += sum(
             sum(map(len, array.flat)) if array.dtype.hasobject else array.nbytes
             for array in item.values()

@@ -118,7 +118,7 @@ def _open(
         where = "the calibration data"
         return where, stack_stream(where, held_arrays(where, source, inputs), inputs)
     where = f"the calibration {'dataset' if isinstance(source, tf.data.Dataset) else 'data'}"
-    return where, iterable_stream(where, source, inputs)
+    return where, iterable_stream(where, source, inputs, options)
 
 
 def _open_path(path: Path, inputs: GraphInputs, options: ImageOptions | None) -> Stream:
