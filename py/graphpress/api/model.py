@@ -62,7 +62,7 @@ class Model:
     @property
     def signatures(self) -> list[str]:
         """The main one is first."""
-        return [name for part in self._contents.parts for name in part.declared()]
+        return self._contents.signatures()
 
     @property
     def inputs(self) -> dict[str, str]:
