@@ -119,7 +119,7 @@ def test_help_is_short_has_an_example_and_needs_no_tensorflow(name):
         ("--regions=maybe", ["--regions", "maybe"]),
         ("--quantized_input_max=6", ["needs --quantized_input"]),
         ("--image_scale=0.5", ["--image_scale", "--calibration_data"]),
-        ("--saved_model_tags=train", ["--saved_model_tags", "float.pb"]),
+        ("--saved_model_tags=train", ["--saved_model_tags"]),
         ("--output=./float.pb", ["destroy the input", "float.pb"]),
         ("stray.pb", ["'stray.pb' is not a flag"]),
     ],

@@ -283,7 +283,10 @@ def test_a_full_disk_harms_no_output_of_the_api():
 def test_a_full_temporary_folder_is_named():
     model = graphpress.load(NETWORK, outputs="output")
     (module := tf.Module()).weights = tf.Variable(DATA)
-    for work in (lambda: model.transform("remove_device"), lambda: graphpress.load(module)):
+    for work in (
+        lambda: model.transform("remove_attribute(attribute_name=_class)"),
+        lambda: graphpress.load(module),
+    ):
         with changing_nothing(), pytest.raises(InputError, match="set TMPDIR"), full_disk():
             work()
 

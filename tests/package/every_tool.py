@@ -59,7 +59,7 @@ tool("freeze_graph --input_graph=model.keras --output_graph=frozen.pb")
 tool("optimize_for_inference --input=frozen.pb --output=float.pb --output_names=logits")
 tool(
     "transform_graph --in_graph=float.pb --out_graph=float.pbtxt --output_as_text "
-    "--transforms=remove_device",
+    "--transforms=remove_attribute(attribute_name=_class)",
     "Verified",
 )
 tool(f"{quantize} --input=float.pbtxt --output=int8.pb --output_node_names=logits")

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from graphpress import formats
-from graphpress.cli.command import refuse_unused
 from graphpress.errors import InputError
 from graphpress.input_files import InputFiles
 from graphpress.output_files import check_replaceable, check_writable
@@ -42,8 +40,6 @@ def read_contents(
     """`required` is the outputs' flag, if a model without a signature needs that."""
     from graphpress.models.reading import Choice, read_model, split_names
 
-    if isinstance(source, Path) and source.exists() and not formats.is_saved_model(source):
-        refuse_unused(values, ["saved_model_tags"], f"is for a SavedModel, and {source} is none")
     ends, tags = (split_names(inputs), split_names(outputs)), split_names(values.saved_model_tags)
     signature = values.signature or None
     choice = Choice(*ends, signature, tags, writes_saved_model(values), only_to_describe)
