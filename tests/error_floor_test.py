@@ -102,6 +102,16 @@ def test_where_nothing_helps_the_guilty_step_is_named(transforms, guilty):
     checked(HEALTHY, transforms, max_error=np.inf)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_stock_8_bit_ops_make_no_answer_of_nan_or_infinity(value):
+    graph_def = build(lambda x, w: w.conv(tf.nn.relu(w.conv(x, 8)), 8))
+    spoilt = inputs(1, 12, 12, 3)
+    spoilt[0, 5, 5, 1] = value
+    for result in (checked(graph_def, "quantize_nodes"), quantize(graph_def, mode="quantize")[0]):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="the range of input"):
+            run(result, spoilt)
+
+
 def test_a_limit_that_cannot_apply_is_refused():
     with pytest.raises(ValueError, match="--max_error must be"):
         checked(HEALTHY, "round_weights", max_error=-1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from graphpress.graph.engine import Model
 from support import (
     build,
     decibels,
@@ -20,6 +21,8 @@ from support import (
 
 SHAPE = (1, 6, 6, 64)
 X = inputs(*SHAPE)
+GAINS = np.float32(np.geomspace(1, 100, 64))
+UNEVEN = build(lambda x, w: tf.nn.conv2d(x, w(3, 3, 64, 64) * GAINS, 1, "SAME"), SHAPE)
 SHRINK = {
     "portable": lambda graph_def, x: quantize(graph_def, x, portable=True)[0],
     "weights": lambda graph_def, x: quantize(graph_def, x, mode="weights")[0],
@@ -74,15 +77,19 @@ def test_a_matrix_of_over_10_mib_is_decoded_only_once():
 
 
 def test_the_other_tools_take_weights_in_pieces():
-    gains = np.float32(np.geomspace(1, 100, 64))
-    graph_def = build(lambda x, w: tf.nn.conv2d(x, w(3, 3, 64, 64) * gains, 1, "SAME"), SHAPE)
-    small = transform(graph_def, "quantize_weights")
+    small = transform(UNEVEN, "quantize_weights")
     assert ops(small)["Dequantize"] > 1
     again = "fold_constants fold_batch_norms quantize_weights(minimum_size=1) round_weights"
     np.testing.assert_array_equal(run(transform(small, again), X), run(small, X))
     assert transform(small, again).ByteSize() <= small.ByteSize()
     assert ops(transform(small, "quantize_nodes"))["QuantizedConv2D"] == 1
     assert quantize(small, X)[1].coverage.share_text == "100.0%"
+
+
+def test_the_engine_alone_runs_weights_in_pieces():
+    small = transform(UNEVEN, "quantize_weights")
+    (result,) = Model(small)(X)
+    assert decibels(run(small, X), result) > 80
 
 
 def test_a_portable_depthwise_layer_with_unequal_strides_runs_without_onednn():

@@ -1,6 +1,6 @@
 """The modes that simulate rounding with TensorFlow's own ops, and the 8-bit input option."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -98,12 +98,27 @@ def simulate_quantization(edit: Edit, spared: Collection[str]) -> Roundings:
             layer.input[index] = round_trip(_Builder(graph, f"{add.scope}_in", layer.input[index]))
         return round_trip(add)
 
-    layers = _simulated_layers(graph, spared)
+    before, layers = set(graph.nodes), _simulated_layers(graph, spared)
     roundings = {n.name: [*map(Rounding, (n.name, *n.input[:2]))] for n in layers}
     for node in layers:
         _add_after(graph, node, "quantize", finish)
     _fold_filters(edit)
+    check_ranges(
+        edit, [n for n in graph.nodes.values() if n.op == "QuantizeV2" and n.name not in before]
+    )
     return roundings
+
+
+def check_ranges(edit: Edit, quantizers: Iterable[NodeDef]) -> None:
+    """Makes each QuantizeV2 fail on NaN or infinity, from which it would make ordinary codes."""
+    graph, constants = edit.graph, Constants(edit.graph, edit.fed, dequantize=True)
+    for node in quantizers:
+        for index in (index for index in (1, 2) if not constants.has(node.input[index])):
+            name, message = graph.free_name(f"{node.name}_check"), f"the range of {node.input[0]}"
+            check = make_node(
+                "CheckNumerics", name, [node.input[index]], T=tf.float32, message=message
+            )
+            node.input[index] = graph.put(check)
 
 
 def _fold_filters(edit: Edit) -> None:

@@ -26,15 +26,25 @@ from graphpress.rewrite.rounding import Rounding, Roundings
 T = TypeVar("T")
 
 RANKING_SAMPLES = 8
+# The search favours what suits its samples by chance, so it aims 3 dB past the default limit.
+_AIM = 0.7
 # TensorFlow raises all of these for an op whose gradient it lacks, cannot build or cannot run.
 _NO_GRADIENT = (LookupError, ValueError, TypeError, AttributeError, NotImplementedError)
 
 
-def spare_fewest(errors: Mapping[T, float], holds: Callable[[Sequence[T]], bool]) -> list[T] | None:
-    """None if the error `holds` only where nothing is left of the rewrite, or not even then."""
+def spare_fewest(
+    errors: Mapping[T, float], holds: Callable[[Sequence[T], float], bool], has_margin: bool
+) -> list[T] | None:
+    """`holds` takes the nodes to spare, and the share of the limit that the error may reach.
+
+    Gives None if it holds only where nothing is left of the rewrite, or not even then.
+    """
     order = sorted(errors, key=lambda each: -errors[each])
-    spared = fewest(order, holds) if order else None
-    return spared if spared and len(spared) < len(order) else None
+    for aim in (_AIM, 1.0) if has_margin else (1.0,):
+        spared = fewest(order, lambda some: holds(some, aim)) if order else None  # noqa: B023
+        if spared and len(spared) < len(order):
+            return spared
+    return None
 
 
 def predicted_errors(

@@ -37,7 +37,7 @@ def apply_mode(
     if holds(result):
         return result, []
     errors = predicted_errors(graph, outputs, roundings, samples)
-    spared = spare_fewest(errors, lambda names: holds(applied(names)[0]))
+    spared = spare_fewest(errors, lambda names, _: holds(applied(names)[0]), False)
     return (applied(spared)[0], spared) if spared else (result, [])
 
 

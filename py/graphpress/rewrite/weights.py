@@ -34,6 +34,7 @@ from graphpress.rewrite.rounding import Rounding, Roundings
 SMALLEST_MASK = 1e4
 _SMALLEST_ROUNDED, _FEW_LEVELS = 16, 16
 _STEEP_NEAR_ZERO = ("Rsqrt", "Sqrt", "Log", "Reciprocal")
+_ARITHMETIC = ("BiasAdd", "Add", "AddV2", "Sub", "Mul")
 _NEAR_COPIES = ("Identity", "Cast", "Reshape", "Switch", "Enter", "Add", "AddV2")
 
 
@@ -174,14 +175,12 @@ def _is_swamped(values: np.ndarray) -> bool:
 
 def _delicate_constants(graph: Graph) -> set[str]:
     """Those in which a small error changes a result by a large factor."""
-    stack: list[str] = []
+    stack = list(_channel_vectors(graph))
     for node in graph.nodes.values():
         if node.op in (*BATCH_NORMS, "RealDiv", "Div", "Dequantize") or is_int8(node):
             stack += data_inputs(node)[1:]
         elif node.op in _STEEP_NEAR_ZERO:
             stack += node.input[:1]
-        elif node.op in ("BiasAdd", "Add", "AddV2"):
-            stack += _biases(graph, node)
         elif node.op == "Mul" and _is_decoded(graph, node):
             stack += node.input[1:2]
     found: set[str] = set()
@@ -199,20 +198,15 @@ def _is_decoded(graph: Graph, node: NodeDef) -> bool:
     return node.op in ("Dequantize", "Cast") and graph[node.input[0]].op == "Const"
 
 
-def _biases(graph: Graph, node: NodeDef) -> list[str]:
-    """They are a tiny part of a file, and their error shifts a whole channel."""
-    operands = [graph[edge] for edge in node.input[:2]]
-    if node.op != "BiasAdd" and not any(each.op in LAYERS for each in operands):
-        return []
-    found = []
-    for each in operands:
-        while each.op in ("Identity", "Switch", "Enter"):
-            each = graph[each.input[0]]
-        sizes = (
-            [dim.size for dim in each.attr["value"].tensor.tensor_shape.dim]
-            if each.op == "Const"
-            else []
-        )
-        if sizes and math.prod(sizes) == max(sizes):
-            found.append(each.name)
-    return found
+def _channel_vectors(graph: Graph) -> Iterator[str]:
+    """Biases and gains are a tiny part of a network, and their error shifts a whole channel."""
+    if not any(node.op in LAYERS for node in graph.nodes.values()):
+        return
+    for node in graph.nodes.values():
+        for operand in map(graph.__getitem__, node.input[:2] if node.op in _ARITHMETIC else ()):
+            while operand.op in ("Identity", "Reshape", "ExpandDims", "Switch", "Enter"):
+                operand = graph[operand.input[0]]
+            if operand.op == "Const":
+                sizes = (dim.size for dim in attribute(operand, "value").tensor_shape.dim)
+                if constant_size(operand) in sizes:
+                    yield operand.name

@@ -23,10 +23,10 @@ class LossCheck:
     """Measures as much of a pipeline's result as can be run."""
 
     def __init__(
-        self, original: Graph, outputs: list[str], data: Data | None, judges_scores: bool
+        self, original: Graph, outputs: list[str], data: Data | None, is_default: bool
     ) -> None:
-        """With `judges_scores`, an output that is picked, as by an argmax, is judged by those."""
-        self._original, self._outputs, self._judges_scores = original, outputs, judges_scores
+        """By default, an output that is picked, as by an argmax, is judged by its scores."""
+        self._original, self._outputs, self._is_default = original, outputs, is_default
         self._judged = outputs
         self.data = data
         self.obstacle = ""  # Why only a part is measured.
@@ -58,7 +58,7 @@ class LossCheck:
         raise Unchecked(self.obstacle)
 
     def _compare(self, original: Graph, outputs: list[str], edit: Edit) -> Comparison:
-        specs = known_specs(original) if self._judges_scores else {}
+        specs = known_specs(original) if self._is_default else {}
         self._judged = []
         for name in outputs:
             scores = scores_behind(original, specs, name) if name in specs else []
@@ -92,7 +92,10 @@ class LossCheck:
             edit.notes.clear()
             return edit
 
-        spared = spare_fewest(errors, lambda some: self.error(self.compare(sparing(some))) <= limit)
+        def holds(spared: Collection[Spared], share: float) -> bool:
+            return self.error(self.compare(sparing(spared))) <= share * limit
+
+        spared = spare_fewest(errors, holds, has_margin=self._is_default)
         return (sparing(spared), spared) if spared else None
 
 

@@ -20,6 +20,7 @@ from graphpress.graph.nodes import (
 )
 from graphpress.graph.session import known_specs
 from graphpress.graph.signatures import input_types
+from graphpress.quantize.builtin_modes import check_ranges
 from graphpress.rewrite.affine import BATCH_NORMS, match_affine
 from graphpress.rewrite.channel_scales import small_channel_share
 from graphpress.rewrite.constants import Constants
@@ -71,9 +72,10 @@ def quantize_nodes(
     run_native(edit, "quantize_nodes", arguments, before - visible)
     # The original leaves nodes that nothing reads, which would pass for outputs.
     edit.graph.prune([*edit.named, *(name for name in ends if name in edit.graph.nodes)])
-    for node in edit.graph.nodes.values():
-        if node.op == "QuantizeV2" and node.name not in before:
-            set_attributes(node, ensure_minimum_range=1e-9)  # The default swallows small values.
+    added = [n for n in edit.graph.nodes.values() if n.op == "QuantizeV2" and n.name not in before]
+    for node in added:
+        set_attributes(node, ensure_minimum_range=1e-9)  # The default swallows small values.
+    check_ranges(edit, added)
     return roundings
 
 

@@ -136,9 +136,7 @@ class _Pipeline:
             # It has judged itself, on better samples. What is left to find is a later step's fault.
             limit = 2 * limit if len(rest) > 1 else math.inf
         data = data or next((each.calibration for each in rest if each.calibration), None)
-        check = LossCheck(
-            self.original, self.outputs, data, judges_scores=checking.max_error is None
-        )
+        check = LossCheck(self.original, self.outputs, data, is_default=checking.max_error is None)
         try:
             comparison = check.compare(edit)
         except Unchecked as reason:
@@ -148,9 +146,9 @@ class _Pipeline:
                 f"the error cannot be measured, since {reason}; nothing was written: give a "
                 "frozen graph and --verify_data, or --max_error=inf to go without the check"
             ) from None
-        if comparison.fault or (unmended := check.error(comparison)) > limit:
+        if (unmended := check.error(comparison)) > limit or comparison.fault:
             start, samples = self.replayed(self.lossless_steps), comparison.first_feeds
-            mended = None if comparison.fault else check.mend(start, rest, samples, limit)
+            mended = check.mend(start, rest, samples, limit) if limit < math.inf else None
             if mended is None:
                 raise self._refusal(start, check, comparison, limit)
             edit, spared = mended

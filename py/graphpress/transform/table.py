@@ -151,7 +151,7 @@ _TRANSFORMS = (
     ),
     Transform(
         "quantize_weights",
-        "Stores each float constant of minimum_size elements or more in 8 bits, with a Dequantize.",
+        "Stores float constants of minimum_size elements or more in 8 bits, with a Dequantize.",
         "rewrite.weights",
         (Argument("minimum_size", whole_number(0), "1024"),),
         lossy=True,
@@ -191,7 +191,7 @@ _TRANSFORMS = (
     ),
     Transform(
         "round_weights",
-        "Rounds each float constant of over 15 elements to evenly spaced levels, so that the file "
+        "Rounds float constants of over 15 elements to evenly spaced levels, so that the file "
         "compresses well.",
         "rewrite.weights",
         (Argument("num_steps", whole_number(1), "256"),),

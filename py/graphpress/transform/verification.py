@@ -103,6 +103,8 @@ class Verifier:
         for probe in self._probes(edit, original, specs, exact):
             result = result or _Result(edit, probe)
             comparison.probe, comparison.samples = probe, comparison.samples + 1
+            if comparison.samples <= RANKING_SAMPLES:
+                comparison.first_feeds.append(probe.feeds)
             try:
                 actual = result(probe)
             except InputError as error:
@@ -111,8 +113,6 @@ class Verifier:
             for name, expected in probe.expected.items():
                 total = comparison.errors.setdefault(name, OutputError(self._data is not None))
                 total.add(expected, actual[name])
-            if comparison.samples <= RANKING_SAMPLES:
-                comparison.first_feeds.append(probe.feeds)
             if exact:
                 self._judge(comparison, original, probe, actual)
             if comparison.fault:
