@@ -168,7 +168,7 @@ def test_ops_that_tensorflow_lacks_pass_through(log):
     result = transform(graph_def, recipe, verify=True)
     assert {"NoSuchOp", "QuantizedConv2D"} <= set(ops(result))
     assert "FusedBatchNormV3" not in ops(result)
-    assert "Not checked: this TensorFlow lacks the op NoSuchOp" in log.text
+    assert "around what cannot run (this TensorFlow lacks the op NoSuchOp" in log.text
 
 
 def test_our_8_bit_graphs_can_be_transformed():
@@ -395,8 +395,8 @@ def test_insert_logging(capfd):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("kill -SEGV $$", r"remove_device: TensorFlow's code crashed \(SIGSEGV\)"),
-        ("exec sleep 60", "remove_device: TensorFlow's code hung"),
+        ("kill -SEGV $$", r"set_device: TensorFlow's code crashed \(SIGSEGV\)"),
+        ("exec sleep 60", "set_device: TensorFlow's code hung"),
         ("echo 'E0000 00:00 1 a.cc:1] no good' >&2; exit 1", "code refused: no good;"),
     ],
 )
@@ -407,7 +407,7 @@ def test_a_crash_or_hang_in_the_binary_is_an_error(script, message, monkeypatch,
     monkeypatch.setattr(native.native_files, "find", lambda name: stand_in)
     monkeypatch.setattr(native, "time_limit", lambda graph_def: 1 if "sleep" in script else 60)
     with pytest.raises(ValueError, match=message):
-        transform(build(lambda x, w: x), "remove_device")
+        transform(build(lambda x, w: x), "set_device")
 
 
 def test_a_malformed_node_is_an_error_that_names_the_step():

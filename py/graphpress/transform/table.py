@@ -164,7 +164,8 @@ _TRANSFORMS = (
     ),
     Transform(
         "remove_control_dependencies",
-        "Removes control edges, except those that a loop, a branch or a table needs.",
+        "Removes control edges, except those that a loop, a branch, a table or carried "
+        "state needs.",
         "rewrite.control_edges",
     ),
     Transform("remove_device", "Clears every node's device, in functions too.", _GUARDED),
