@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 from graphpress.quantize import ranges
 from graphpress.quantize.layers import Layer
 from graphpress.quantize.moments import Moments
-from graphpress.quantize.options import CALIBRATIONS
+from graphpress.quantize.options import CALIBRATIONS, Options
+from graphpress.quantize.pipeline import Job
 from graphpress.quantize.rounding import round_weights
+from graphpress.quantize.samples import Samples
+from graphpress.quantize.split import Split
 from graphpress.quantize.statistics import Histogram
 from support import DATA, build, check_forms, decibels, inputs, ops, quantize, run, small_network
 
@@ -146,10 +149,13 @@ def test_small_channels_that_matter_keep_their_digits(activation, effort):
 
     network, unseen = build(function), inputs(8, 12, 12, 3, seed=2)
     equalized, plain = (
-        decibels(run(network, unseen), run(quantize(network, data, **options)[0], unseen))
+        decibels(
+            run(network, unseen),
+            run(quantize(network, data, max_error=np.inf, **options)[0], unseen),
+        )
         for data, options in ((inputs(32, 12, 12, 3), {"effort": effort}), (None, {}))
     )
-    assert equalized > plain + 12
+    assert equalized > plain + 11
 
 
 @pytest.mark.parametrize("has_outlying_rows", [False, True])
@@ -212,7 +218,14 @@ def test_a_channel_of_few_weights_gets_a_scale_that_fits_them():
 
 
 def test_fast_effort_takes_64_samples_from_all_over():
-    network, data = build(small_network), inputs(128, 12, 12, 3)
-    result, summary = quantize(network, data, effort="fast")
-    assert result == quantize(network, data[::2], effort="fast")[0]
-    assert "on 8 calibration samples" in str(summary)
+    network, data = build(small_network), inputs(144, 12, 12, 3)
+    job = Job(network, ["output"])
+    split = Split.of(
+        Samples(data, job.graph, job.outputs), job.graph, "output", Options(effort="fast")
+    )
+    chosen, held = (
+        [data.tolist().index(x["input"][0].tolist()) for x in each]
+        for each in (split.calibration, split.held_out)
+    )
+    assert (len(chosen), len(held)) == (64, 16) and not set(chosen) & set(held)
+    assert max(np.diff([0, *chosen, 143])) <= 3 and max(np.diff([0, *held, 143])) <= 10

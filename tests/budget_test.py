@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from graphpress.errors import InputError
-from graphpress.quantize.budget import REASON
+from graphpress.quantize.mending import REASON
 from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.samples import Samples
@@ -17,6 +17,7 @@ from support import (
     assert_refused,
     build,
     decibels,
+    held_out,
     inputs,
     load,
     quantize,
@@ -24,12 +25,13 @@ from support import (
     save,
     small_network,
     small_transformer,
+    spread_decibels,
     token_ids,
     tool,
 )
 
 DATA = inputs(60, 12, 12, 3)
-HELD_OUT = DATA[2::3]
+HELD_OUT = held_out(DATA)
 
 
 def with_a_weak_layer(x, w):
@@ -50,7 +52,7 @@ NETWORK = build(with_a_weak_layer)
 
 
 def error(result, data=HELD_OUT):
-    return 10 ** (-decibels(run(NETWORK, data), run(result, data)) / 20)
+    return 10 ** (-spread_decibels(run(NETWORK, data), run(result, data)) / 20)
 
 
 def outcome(graph_def=NETWORK, data=DATA, **options):
@@ -60,18 +62,21 @@ def outcome(graph_def=NETWORK, data=DATA, **options):
 
 
 def test_a_budget_returns_only_the_layer_that_breaks_it():
-    assert error(quantize(NETWORK, DATA)[0]) > 0.1
+    assert error(quantize(NETWORK, DATA, max_error=np.inf)[0]) > 0.1
     result, summary = quantize(NETWORK, DATA, max_error=0.06)
     assert list(summary.coverage.floats[REASON]) == ["weak"]
     assert error(result) <= 0.06
-    assert f"Within the budget: relative error {error(result):.3g}" in str(summary)
-    assert "on 20 held-out samples" in str(summary)
+    assert summary.errors["output"].relative == pytest.approx(error(result), rel=0.05)
+    assert f"Within the budget: relative error {summary.errors['output'].relative:.3g}" in str(
+        summary
+    )
+    assert "on 12 held-out samples" in str(summary)
 
 
-def test_a_budget_that_holds_changes_nothing_and_is_judged_on_other_samples():
+def test_a_budget_that_holds_changes_nothing():
     result, summary = quantize(NETWORK, DATA, max_error=10)
     assert REASON not in summary.coverage.floats
-    assert result == quantize(NETWORK, np.delete(DATA, np.s_[2::3], 0))[0]
+    assert result == quantize(NETWORK, DATA, max_error=np.inf)[0]
 
 
 def test_a_budget_of_accuracy():
@@ -79,10 +84,12 @@ def test_a_budget_of_accuracy():
     np.save("labels.npy", labels)
 
     def drop(result):
-        return 100 * np.mean(run(result, HELD_OUT).argmax(1) != labels[2::3])
+        return 100 * np.mean(run(result, DATA[2::3]).argmax(1) != labels[2::3])
 
     assert drop(quantize(NETWORK, DATA, max_error=10)[0]) > 0
-    result, summary = quantize(NETWORK, DATA, max_accuracy_drop=0, labels=Path("labels.npy"))
+    result, summary = quantize(
+        NETWORK, DATA, max_error=np.inf, max_accuracy_drop=0, labels=Path("labels.npy")
+    )
     assert drop(result) == 0
     assert "accuracy drop 0.00 points" in str(summary)
 
@@ -92,7 +99,7 @@ def test_a_budget_of_accuracy():
     [
         (DATA, {"max_error": 1e-6}, "cannot be met .* raise --max_error"),
         (DATA[:2], {"max_error": 0.1}, "at least 3"),
-        (None, {"max_error": 0.1}, "needs samples: give --calibration_data"),
+        (None, {"max_error": 1e-6}, "on 8 generated inputs.* give --calibration_data"),
         (None, {"calibration": "kl"}, "--calibration needs samples"),
         (DATA, {"max_error": float("nan")}, "--max_error must be a number"),
         (DATA, {"max_accuracy_drop": 1}, "give both"),
@@ -137,6 +144,9 @@ def test_a_saved_plan_gives_the_same_graph_again(graph_def, data):
     Path("plan.json").write_text(first.plan)
     again = outcome(graph_def, data, plan=Path("plan.json"))
     assert again.graph_def == first.graph_def and again.plan == first.plan
+    with pytest.raises(InputError, match=r"plan.json holds no weights.* give --calibration_data"):
+        outcome(graph_def, None, plan=Path("plan.json"))
+    Path("plan.json").write_text(first.plan.replace('"calibrated": true', '"calibrated": false'))
     without_data = outcome(graph_def, None, plan=Path("plan.json"))
     assert not without_data.summary.coverage.ranges_at_run_time
     exact = run(graph_def, data)
@@ -150,7 +160,7 @@ def test_an_edited_plan_is_obeyed(encoding):
     plan["layers"]["weak"]["precision"] = "float"
     plan["tensors"] = {"input": {"min": -1, "max": 1}}
     Path("plan.json").write_text(json.dumps(plan, indent=2), encoding, newline="\r\n")
-    edited = outcome(plan=Path("plan.json"))
+    edited = outcome(plan=Path("plan.json"), max_error=np.inf)
     assert list(edited.summary.coverage.floats["the plan keeps it in float"]) == ["weak"]
     assert (
         decibels(run(edited.graph_def, DATA.clip(-1.1, 1.1)), run(edited.graph_def, DATA)) == np.inf
@@ -166,7 +176,7 @@ def test_an_edited_plan_is_obeyed(encoding):
         ({"layer": {}}, "'layer', which is unknown .* 'layers'"),
         ({"layers": {"waek": {}}}, "nearest are .*weak"),
         ({"layers": {"weak": {"precision": "int4"}}}, "use int8 or float"),
-        ({"layers": {"weak": {"ranges": "per_row"}}}, "use fixed"),
+        ({"layers": {"weak": {"ranges": "per_row"}}}, "use fixed or per_sample"),
         ({"tensors": {"input": {"min": 1, "max": 0}}}, "min below its max"),
         ({"tensors": {"input": {"min": 0}}}, "needs as max a number"),
         ({"tensors": {"input": {"gains": [1, 2]}}}, "or a list of 3"),
@@ -204,7 +214,8 @@ def test_the_command_saves_a_budget_s_plan_and_applies_it():
         "the budget needs it: Conv2D 'weak'"
         in tool("quantize_graph", *budget, "--max_error=0.06").stdout
     )
-    assert tool("quantize_graph", *flags, "--output=b.pb", "--plan=plan.json").returncode == 0
+    again = ["--output=b.pb", "--plan=plan.json", "--calibration_data=data.npy"]
+    assert tool("quantize_graph", *flags, *again).returncode == 0
     assert error(load("b.pb")) < 0.06
     assert_refused(
         tool("quantize_graph", *flags, "--output=c.pb", "--plan=absent.json"), "absent.json"

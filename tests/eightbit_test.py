@@ -12,12 +12,14 @@ from support import (
     build,
     check_forms,
     decibels,
+    held_out,
     inputs,
     ops,
     quantize,
     run,
     session,
     small_network,
+    spread_decibels,
     transform,
     v1,
 )
@@ -41,7 +43,8 @@ def test_a_network_becomes_one_region():
         "Int8Concat": 1,
         "Int8Mean": 1,
         "Int8Reshape": 1,
-        "Int8MatMul": 1,
+        "Int8Activation": 1,
+        "Int8RowMatMul": 1,
     }
     multiply_adds = 144 * 27 * 16 + 36 * (9 * 32 + 32 * 16 + 16 * 8 + 9 * 16 * 8) + 240
     assert f"Multiply-adds in 8 bits: 100.0% of {multiply_adds:,}\nStayed float: nothing" in str(
@@ -53,18 +56,20 @@ def test_a_network_becomes_one_region():
 
 def test_the_summary_reports_the_true_error_and_size():
     result, summary = quantize(NETWORK, DATA)
-    expected, actual = run(NETWORK, DATA), run(result, DATA)
+    expected, actual = run(NETWORK, held_out(DATA)), run(result, held_out(DATA))
     error = summary.errors["output"]
-    assert error.decibels == pytest.approx(decibels(expected, actual), abs=0.01)
+    assert error.decibels == pytest.approx(
+        spread_decibels(expected, actual, run(NETWORK, DATA)), abs=0.01
+    )
     assert error.largest == pytest.approx(np.abs(expected - actual).max(), rel=1e-3)
-    assert (error.same_top, error.rows) == (np.sum(expected.argmax(1) == actual.argmax(1)), 8)
+    assert (error.same_top, error.rows) == (np.sum(expected.argmax(1) == actual.argmax(1)), 2)
     assert f"{NETWORK.ByteSize():,} -> {len(result.SerializeToString()):,} bytes" in str(summary)
 
 
 def test_without_data_ranges_are_found_at_run_time():
     wrapped, _, summary = check_forms(NETWORK, None, 35)
     assert "With --calibration_data the graph would be faster" in str(summary)
-    assert "not measured" in str(summary)
+    assert "on 8 generated inputs" in str(summary)
     assert decibels(run(NETWORK, DATA * 100), run(wrapped, DATA * 100)) > 30
 
 
@@ -80,7 +85,7 @@ def test_a_fallback_range_replaces_ranges_at_run_time():
 
 def test_redundant_quantization_can_be_kept():
     kept, _ = quantize(NETWORK, DATA, strip_redundant_quantization=False, regions=False)
-    assert ops(kept)["Int8Quantize"] == 14
+    assert ops(kept)["Int8Quantize"] == 12
     np.testing.assert_array_equal(run(kept, DATA), run(quantize(NETWORK, DATA)[0], DATA))
 
 
@@ -90,7 +95,8 @@ def test_quantized_input():
     codes = tf.quantization.quantize(DATA, -2, 2, tf.quint8, "MIN_FIRST").output.numpy()
     error = decibels(run(NETWORK, DATA), run(result, codes))
     assert error > 35
-    assert summary.errors["output"].decibels == pytest.approx(error, abs=0.01)
+    largest = np.abs(held_out(run(NETWORK, DATA) - run(result, codes))).max()
+    assert summary.errors["output"].largest == pytest.approx(largest, rel=1e-3)
 
 
 @pytest.mark.parametrize(("low", "high"), [(-1, 0.5), (0.5, 2), (0, 6)])
@@ -114,7 +120,7 @@ def test_what_stays_float_is_named_with_its_reason_and_share():
     text = str(check_forms(build(function))[2])
     assert "Multiply-adds in 8 bits: 42.8% of 4,032" in text
     assert "no 8-bit kernel: Sin 'wave'" in text
-    assert "its input is float: BatchMatMulV2 'gram', Reshape 'Reshape' (57.1% of" in text
+    assert "its input is float: BatchMatMulV2 'gram' (57.1% of" in text
 
 
 def around_a_float_op(x, w):
@@ -149,7 +155,7 @@ def test_regions_are_convex_and_leave_control_flow_alone(function, control_flow_
         v1.enable_control_flow_v2()
     wrapped, _, summary = check_forms(graph_def)
     assert ops(wrapped)["Int8Region"] == 2
-    assert ("in loops or branches" in str(summary)) == (function is not around_a_float_op)
+    assert ("in a loop or a branch" in str(summary)) == (function is not around_a_float_op)
 
 
 def test_an_output_needs_no_input_that_it_did_not_need():

@@ -13,8 +13,8 @@ SCORES, NOISE = RANDOM.normal(size=(2, 200, 50))
 MASK = RANDOM.random(SCORES.shape) < 0.7
 
 
-def error_of(expected, actual, **options):
-    error = OutputError(**options)
+def error_of(expected, actual):
+    error = OutputError()
     for pair in zip(np.float64(expected), np.float64(actual), strict=True):
         error.add(*(row[None] for row in pair))
     return error
@@ -36,7 +36,14 @@ def error_of(expected, actual, **options):
 )
 def test_no_mask_or_mean_changes_the_measure(disguise):
     error = error_of(disguise(SCORES), disguise(SCORES + 0.1 * NOISE))
+    error.add_blank(disguise(0 * SCORES))
     assert error.decibels == pytest.approx(20, abs=0.3)
+
+
+def test_means_that_the_layers_compute_are_part_of_the_spread():
+    error = error_of(SCORES + 100 * SCORES[0], SCORES + 100 * SCORES[0] + NOISE)
+    error.add_blank(0 * SCORES)
+    assert error.decibels == pytest.approx(40, abs=1.5)
 
 
 def test_a_lost_mask_or_a_new_nan_is_an_error():
@@ -62,7 +69,7 @@ def test_a_lone_number_is_measured_against_its_size_until_others_show_a_spread()
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=6), st.integers(0, 99))
 def test_the_spread_is_the_variance_whatever_the_shapes(lengths, seed):
-    random, error = np.random.default_rng(seed), OutputError(has_real_inputs=False)
+    random, error = np.random.default_rng(seed), OutputError()
     outputs = [random.normal(3, 2, (2, length)) for length in lengths]
     for output in outputs:
         error.add(output, output)

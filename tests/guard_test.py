@@ -165,10 +165,11 @@ def with_a_weak_layer(x, w, finish=lambda x: x):
     [
         lambda x: x,
         lambda x: x + 1000,
+        lambda x: x + np.linspace(0, 1e4, 10, dtype="f"),
         lambda x: x + np.float32([0, -1e9] * 5),
         lambda x: tf.raw_ops.NextAfter(x1=x, x2=x) + tf.raw_ops.TruncateMod(x=x, y=1e9),
     ],
-    ids=["plain", "large mean", "mask", "no gradient"],
+    ids=["plain", "large mean", "offsets", "mask", "no gradient"],
 )
 def test_by_default_just_the_guilty_layer_is_mended_in_few_tries(finish, monkeypatch):
     tries, verdict = [], budget.Budget.verdict
@@ -179,7 +180,7 @@ def test_by_default_just_the_guilty_layer_is_mended_in_few_tries(finish, monkeyp
     result, summary = quantize(graph_def, inputs(20, 12, 12, 3))
     assert (summary.ranged, summary.floats) == ([], ["weak"]) and len(tries) <= 8
     assert "Mended, from relative error" in str(summary) and "  float: 'weak'" in str(summary)
-    assert spread_decibels(*(run(x, unseen)[..., ::2] for x in (graph_def, result))) > 20
+    assert spread_decibels(*(run(x, unseen)[..., 2] for x in (graph_def, result))) > 20
 
 
 def test_ranges_at_run_time_come_before_float():

@@ -13,6 +13,7 @@ from support import (
     build,
     decibels,
     inputs,
+    ops,
     quantize,
     run,
     small_network,
@@ -63,15 +64,23 @@ def test_an_image_that_a_valid_filter_overhangs_is_empty_or_refused_as_in_float(
         run(int8, inputs(1, 1, 1, 3))
 
 
-def test_special_pixels_saturate_and_leave_the_other_images_alone():
-    graph_def = build(lambda x, w: w.conv(tf.nn.relu(w.conv(x, 16)), 8), ANY_SIZE)
-    int8 = quantize(graph_def, inputs(4, 8, 8, 3))[0]
-    special, large = inputs(2, 8, 8, 3), inputs(2, 8, 8, 3)
-    special[0, 3, 3], large[0, 3, 3] = [NAN, INF, -INF], [1e9, 1e9, -1e9]
-    result = in_both_runtimes(int8, special)
-    np.testing.assert_array_equal(result, run(int8, large))
-    np.testing.assert_array_equal(result[1:], run(int8, special[1:]))
-    assert np.isfinite(result).all()
+def test_special_pixels_give_nan_and_leave_the_other_images_alone(graphs):
+    special = inputs(2, 1, 1, 3)
+    special[0] = [NAN, INF, -INF]
+    if "Int8Region" not in ops(graphs[1]):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="holds NaN or infinity"):
+            run(graphs[1], special)
+        return
+    result = in_both_runtimes(graphs[1], special)
+    assert np.isnan(result[0]).all()
+    np.testing.assert_array_equal(result[1:], run(graphs[1], special[1:]))
+
+
+def test_nan_passes_through_an_activation_of_floats():
+    x, unit = np.float32([NAN, INF, -INF, 0] * 10), [1, 0]
+    for activation, expected in (("RELU6", [NAN, 6, 0, 0]), ("SIGMOID", [NAN, 1, 0, 0.5])):
+        y = raw.int8_activation(x, unit, unit, [1], [0], activation=activation, out_type=tf.float32)
+        np.testing.assert_allclose(y, expected * 10, atol=1e-6)
 
 
 @pytest.mark.parametrize("length", [3, 40])
@@ -86,13 +95,14 @@ def test_the_float_layers_of_a_region_spread_nan_along_a_row(length):
     np.testing.assert_array_equal(raw.int8_arithmetic(x, x, "SUB"), np.where(x == 1, 0, NAN))
 
 
-def test_a_row_that_is_scaled_alone_saturates_at_its_finite_range():
+def test_a_row_that_is_scaled_alone_gives_nan_if_it_is_not_finite():
     def product(*row):
         weights, ones = np.eye(4, dtype=np.int8), np.ones(4, np.float32)
         arguments = np.float32([row]), [1, 128], [1, 0], weights, ones, 0 * ones, [], []
         return raw.int8_row_mat_mul(*arguments, out_type=tf.float32).numpy()[0]
 
-    np.testing.assert_array_equal(product(NAN, INF, -INF, 127), [127, 127, -128, 127])
+    assert all(np.isnan(product(special, 0, 0, 127)).all() for special in (NAN, INF, -INF))
+    np.testing.assert_array_equal(product(1, 2, -128, 127), [1, 2, -128, 127])
 
 
 def test_denormal_floats_count_as_zero():

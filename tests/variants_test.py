@@ -23,7 +23,7 @@ def test_each_row_has_its_graphs_nodes_size_and_error():
     save(NETWORK, "float.pb"), np.save("data.npy", DATA)
     rows, text = table("--graph=float.pb", "--calibration_data=data.npy")
     assert list(rows) == ["frozen", "optimised", "XLA", "8-bit weights", "8-bit"]
-    assert "8 calibration samples" in text
+    assert "2 held-out samples" in text
     int8, _ = quantize(NETWORK, DATA)
     for name, graph_def in {
         "frozen": extract_sub_graph(NETWORK, ["output"]),

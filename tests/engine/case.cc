@@ -58,12 +58,24 @@ std::string Case::GraphOfRegion() const {
     names.push_back(IsData(i) ? graph.Input(tensor.type, tensor.shape)
                               : graph.Constant(tensor.type, tensor.shape, bytes));
   }
-  return graph.GraphOfRegion({graph.Add(node.op, names, attributes_)});
+  std::string result = graph.Add(node.op, names, attributes_);
+  // Floats may become outliers, which cannot leave a region as codes.
+  if (inputs_[0].tensor.type == DataType::kFloat && Run(kReferenceKernels, 1).find("uint8") == 0) {
+    const std::string unit(BytesOf(std::vector<float>{1, 0}));
+    result = graph.Add("Int8Dequantize", {result, graph.Constant(DataType::kFloat, {2}, unit)});
+  }
+  return graph.GraphOfRegion({result});
+}
+
+bool Case::IsQuantization(size_t input) const {
+  const Tensor& tensor = inputs_[input].tensor;
+  const bool is_by_sample =
+      input == 1 && inputs_[0].tensor.type == DataType::kUint8 && tensor.type == DataType::kFloat;
+  return tensor.shape == Shape{2} || is_by_sample;
 }
 
 bool Case::IsData(size_t input) const {
-  return !FindLayerType(Node(node_).op).IsConstant(input) &&
-         inputs_[input].tensor.shape != Shape{2};
+  return !FindLayerType(Node(node_).op).IsConstant(input) && !IsQuantization(input);
 }
 
 void Case::EmptyTheBatch() {

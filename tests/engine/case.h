@@ -130,6 +130,7 @@ class Case {
     std::string bytes;
   };
 
+  bool IsQuantization(size_t input) const;
   bool IsData(size_t input) const;  // Not weights or a quantization.
   void Add(const char* name, const std::string& attribute, const std::string& text) {
     node_ += attribute, attributes_ += attribute;

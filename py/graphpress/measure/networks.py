@@ -17,6 +17,7 @@ class Model(NamedTuple):
 
     graph_def: GraphDef
     calibration: np.ndarray
+    is_trained: bool = False
 
 
 def _freeze(model: Any) -> GraphDef:
@@ -70,4 +71,4 @@ def digit_classifier() -> tuple[Model, np.ndarray, np.ndarray]:
     loss = tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(tf.keras.optimizers.Adam(rate), loss, jit_compile=False)
     model.fit(images[train], labels[train], batch_size=32, epochs=3, verbose=0)
-    return Model(_freeze(model), images[train][:100]), images[test], labels[test]
+    return Model(_freeze(model), images[train][:100], is_trained=True), images[test], labels[test]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -60,16 +61,18 @@ class Trial:
     summary: Summary
 
     @staticmethod
-    def of_job(job: Job, samples: Samples | None) -> "Trial":
+    def of_job(job: Job, samples: Samples | None, max_error: float | None = None) -> "Trial":
         """Without samples, ranges are found at run time, and the inputs are random."""
         kept = timing_samples(job, samples)
-        int8_graph, summary = job.run(Options(), samples)
+        int8_graph, summary = job.run(Options(max_error=max_error), samples)
         return Trial(job.graph.to_graph_def(), int8_graph, job.outputs, kept, summary)
 
     @staticmethod
     def of_model(model: Model) -> "Trial":
+        # With random weights, mending would only change what is timed.
+        max_error = None if model.is_trained else math.inf
         job = Job(model.graph_def, [OUTPUT])
-        return Trial.of_job(job, Samples(model.calibration, job.graph, job.outputs))
+        return Trial.of_job(job, Samples(model.calibration, job.graph, job.outputs), max_error)
 
     def calls(self, threads: int) -> dict[str, Call]:
         graphpress.load_ops()

@@ -1,7 +1,7 @@
 """compare_variants: each form of one model, timed in turns and compared with the frozen one."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from tabulate import tabulate
@@ -17,6 +17,7 @@ from graphpress.quantize.fidelity import OutputError, compare_outputs
 from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.samples import Samples
+from graphpress.quantize.split import Split
 from graphpress.transform.inference import optimize
 from graphpress.transform.runner import Checking
 
@@ -49,17 +50,20 @@ def compare_variants(job: Job, samples: Samples | None, threads: int, rounds: in
     first = (some := timing_samples(job, samples))[0]
     edit = optimize(job.graph, list(first), job.outputs, [1], (), False, Checking(False))
     optimised = edit.graph.to_graph_def()
-    graphs = {
-        "frozen": job.graph.to_graph_def(),
-        "optimised": optimised,
-        "XLA": optimised,
-        "8-bit weights": Job(optimised, job.outputs).run(Options(mode="weights"))[0],
-        "8-bit": job.run(Options(), samples)[0],
+    graphs: dict[str, Callable[[], GraphDef]] = {
+        "frozen": job.graph.to_graph_def,
+        "optimised": lambda: optimised,
+        "XLA": lambda: optimised,
+        "8-bit weights": lambda: Job(optimised, job.outputs).run(Options("weights"), samples)[0],
+        "8-bit": lambda: job.run(Options(), samples)[0],
     }
+    split = Split(None, some, "random input")
+    if samples:
+        split = Split.of(samples, job.graph, job.outputs[0], Options())
     variants, notes = dict[str, _Variant](), []
-    for name, graph_def in graphs.items():
+    for name, make in graphs.items():
         try:
-            variant = _Variant(graph_def, first, job, threads, use_xla=name == "XLA")
+            variant = _Variant(make(), first, job, threads, use_xla=name == "XLA")
             for _ in range(_CALLS_BEFORE_XLA_COMPILES):
                 variant(first)
             variants[name] = variant
@@ -72,16 +76,13 @@ def compare_variants(job: Job, samples: Samples | None, threads: int, rounds: in
         (
             *(name, f"{variant.nodes:,}", f"{variant.size:,}"),
             *(f"{times[name]:.3f}", f"{times['frozen'] / times[name]:.2f}"),
-            *_error_cells(
-                [*compare_outputs(variants["frozen"], variant, samples or some).values()]
-            ),
+            *_error_cells([*compare_outputs(variants["frozen"], variant, split.held_out).values()]),
         )
         for name, variant in variants.items()
     ]
     alignment = ("left", *["right"] * (len(_HEADERS) - 1))
     table = tabulate(rows, _HEADERS, "github", colalign=alignment, disable_numparse=True)
-    data = f"{len(samples)} calibration samples" if samples else f"{len(some)} random inputs"
-    method = f"The error is the worst output's, on {data}."
+    method = f"The error is the worst output's, on {split}."
     return "\n".join([table, "", *notes, method, f"{describe_machine()}; threads: {threads}"])
 
 

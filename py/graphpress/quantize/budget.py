@@ -83,8 +83,7 @@ class Budget:
             for node in reference.placeholders()
             if options.input_range and attribute(node, "dtype") == tf.float32
         ]
-        samples = self.split.held_out, split.others
-        self._judge = Judge(self._runner(reference, False), *samples, split.are_real)
+        self._judge = Judge(self._runner(reference, False), split.held_out, split.others)
         if split.labels is not None:  # Unsuitable labels are refused before the work.
             self._float_accuracy = self._accuracy(self._judge.expected())
 

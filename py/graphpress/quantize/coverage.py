@@ -56,7 +56,7 @@ class Coverage:
                 continue
             elements = _elements(node, plan.call_specs)
             times[name] = multiply_adds.get(name, 0) + _ELEMENT_COST * elements
-            sizes[name] = _constant_bytes(lowered, node)
+            sizes[name] = 0 if node.op in _FREE else _constant_bytes(lowered, node)
         all_time = sum((dict(multiply_adds) | times).values()) or 1
         all_bytes = sum(
             n.ByteSize() for n in with_bodies(lowered.nodes.values(), lowered.functions)

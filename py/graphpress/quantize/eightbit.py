@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from graphpress.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
@@ -16,6 +18,7 @@ from graphpress.quantize.equalization import equalize
 from graphpress.quantize.fusion import Candidates
 from graphpress.quantize.layers import Layer
 from graphpress.quantize.lowering import Crossings, lower
+from graphpress.quantize.moments import Moments
 from graphpress.quantize.options import Options
 from graphpress.quantize.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan_file import SavedPlan
@@ -62,6 +65,8 @@ class Quantizer:
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
         self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
         self._row_scalings: dict[str, RowScaling] = {}
+        # Rounding that suits a few massive rows ruins the rest, so it gets only the others' mean.
+        self._typical_means: dict[str, np.ndarray] = {}
         self._per_row = self._choose_row_scalings()
 
     @property
@@ -102,9 +107,10 @@ class Quantizer:
             if layer.op == "Int8MatMul" and calibration:
                 tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
-                self._row_scalings[name], pays = choose_row_scaling(
-                    layer, *seen, self._weight_share
-                )
+                choice = choose_row_scaling(layer, *seen, self._weight_share)
+                self._row_scalings[name], pays = choice.scaling, choice.pays
+                if choice.typical_mean is not None:
+                    self._typical_means[name] = choice.typical_mean
                 # Floats must be rounded anyway, and then a range for each row costs little more.
                 is_float = _comes_from_floats(plan, tensor)
                 pays |= is_transformer and is_float
@@ -163,8 +169,8 @@ class Quantizer:
         tensor = layer.inputs[0]
         _, gains, centers = plan.scaling_of(layer)
         if (key := (layer.name, gains.tobytes(), centers.tobytes())) not in self._rounded:
-            seen = None
-            if calibration := self._calibration:
+            seen: Moments | np.ndarray | None = self._typical_means.get(layer.name)
+            if seen is None and (calibration := self._calibration):
                 groups, _, inputs, _ = layer.grouped_filter().shape
                 means = calibration.statistics[tensor].mean
                 seen = calibration.moments.get(

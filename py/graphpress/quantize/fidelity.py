@@ -36,8 +36,6 @@ class _Totals:
 class OutputError:
     """Totals for one output, over all samples."""
 
-    # Made-up inputs do not show how much real outputs vary around each channel's mean.
-    has_real_inputs: bool = True
     largest: float = 0.0
     samples: int = 0
     elements: int = 0  # Of numbers.
@@ -81,6 +79,13 @@ class OutputError:
         if is_float(expected := np.asarray(expected)):
             self._add_to_spread(_real(expected))
 
+    def add_blank(self, expected: np.ndarray) -> None:
+        """The float result for inputs of zeros, after all others. It shows any constant offsets."""
+        if is_float(expected := np.asarray(expected)):
+            masked, values = is_masked(_real(expected)), _real(expected)
+            for totals, wanted in zip(self._groups, (~masked, masked), strict=True):
+                totals.spread.note_blank(values, wanted & np.isfinite(values))
+
     def _add_to_spread(self, expected: np.ndarray) -> list[tuple[_Totals, np.ndarray]]:
         masked = is_masked(expected)
         groups = [(t, w) for t, w in zip(self._groups, (~masked, masked), strict=True) if w.any()]
@@ -91,12 +96,12 @@ class OutputError:
     @property
     def variance(self) -> float:
         """The square of the spread, without any masked values."""
-        return self._groups[0].spread.variance(self.has_real_inputs)
+        return self._groups[0].spread.variance()
 
     def _over_spread(self, mean_noise: Callable[[_Totals], float]) -> float:
         ratios = [0.0]
         for totals in (each for each in self._groups if each.noise):
-            variance = totals.spread.variance(self.has_real_inputs)
+            variance = totals.spread.variance()
             ratios.append(mean_noise(totals) / variance if variance else math.inf)
         return math.sqrt(max(ratios))
 

@@ -5,6 +5,9 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+
+from graphpress.errors import InputError
 from graphpress.graph.session import Feeds
 from graphpress.quantize.fidelity import Model, OutputError
 from graphpress.quantize.spool import Spool
@@ -25,15 +28,14 @@ class Judge:
         reference: Model,
         samples: Iterable[Feeds],
         others: Iterable[Feeds] = (),
-        has_real_inputs: bool = True,
     ) -> None:
-        self.samples, self._has_real_inputs = samples, has_real_inputs
+        self._samples = samples
         self._expected = Spool()
         for feeds in samples:
             self._expected.append(reference(feeds))
-        self.count = self._expected.count
         for feeds in others:
             self._expected.append(reference(feeds))
+        self._blanks = blank_results(reference, next(iter(samples)))
 
     def expected(self) -> Iterator[Feeds]:
         """The reference's results, those for `samples` first."""
@@ -41,14 +43,29 @@ class Judge:
 
     def errors(self, model: Model) -> dict[str, OutputError]:
         errors: dict[str, OutputError] = {}
-        for expected, actual in itertools.zip_longest(self.expected(), map(model, self.samples)):
+        for expected, actual in itertools.zip_longest(self.expected(), map(model, self._samples)):
             for name, value in expected.items():
-                error = errors.setdefault(name, OutputError(self._has_real_inputs))
+                error = errors.setdefault(name, OutputError())
                 if actual is None:
                     error.add_expected(value)
                 else:
                     error.add(value, actual[name])
+        for name, value in self._blanks.items():
+            errors[name].add_blank(value)
         return errors
+
+
+def blank_results(model: Callable[[Feeds], Feeds], sample: Feeds) -> Feeds:
+    """For zeros in the place of a sample's tensors. Nothing, if the model refuses those."""
+    is_data = {name: x.ndim > 1 and x.dtype.kind in "fiu" for name, x in sample.items()}
+    try:
+        return (
+            model({n: np.zeros_like(x) if is_data[n] else x for n, x in sample.items()})
+            if any(is_data.values())
+            else {}
+        )
+    except InputError:
+        return {}
 
 
 def fewest(order: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T] | None:

@@ -1,5 +1,7 @@
 """Predicts the noise that rounding adds to a weighted layer's output."""
 
+import copy
+
 import numpy as np
 
 from graphpress.quantize.layers import Layer
@@ -19,7 +21,16 @@ class NoiseModel:
         self._weight_share = weight_share
         # How strongly each input channel reaches the output.
         self.strengths = np.einsum("gtio,gtio->gi", filter, filter).ravel().astype(np.float64)
-        self.signal = float(self.strengths @ self._variance.ravel())
+
+    @property
+    def signal(self) -> float:
+        return float(self.strengths @ self._variance.ravel())
+
+    def given(self, variance: np.ndarray) -> "NoiseModel":
+        """The same layer, with other inputs."""
+        other = copy.copy(self)
+        other._variance = np.float64(variance).reshape(self._variance.shape)
+        return other
 
     def noise(self, gains: np.ndarray, squared_step: float) -> float:
         """If the input's channels are multiplied by `gains`, and then rounded to such steps."""

@@ -85,11 +85,11 @@ class Job:
         budget = self._budget(self.graph, source, options, split)
         verdicts: list[tuple[Graph, Verdict]] = []  # The first and the latest.
 
-        def holds(graph: Graph) -> bool:
+        def holds(graph: Graph, share_of_limit: float = 1.0) -> bool:
             if not budget:
                 return True
             verdicts[1:] = [(graph, budget.verdict(graph))]
-            return verdicts[-1][1].holds()
+            return verdicts[-1][1].holds(share_of_limit)
 
         graph, floats = apply_mode(source, self.outputs, options, holds, split.held_out)
         result = graph.to_graph_def()

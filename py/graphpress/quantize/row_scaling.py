@@ -1,6 +1,7 @@
 """Decides which layers give each row or sample of their input a range of its own, and how."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,8 @@ from graphpress.quantize.statistics import ChannelStatistics
 _LEAST_SAVING = 10 ** (-42 / 10)
 _ZERO_POINTS = np.array([0, 2, 4, 6, 8, 12, *range(16, 241, 8), 248, 252, 255])
 _LARGEST_GAIN = 8
-# With fewer rows, the statistics of single channels are mostly chance.
-_LEAST_ROWS_TO_SMOOTH = 16
-# Columns in different units are told from chance by a tenth of the noise, even in few rows.
-_LEAST_ROWS_TO_STANDARDIZE, _STANDARDIZING_GAIN = 4, 10
+_LEAST_ROWS_TO_FIT, _ENOUGH_ROWS = 6, 256
+_STANDARDIZING_GAIN = 4  # Its gains have no bound, so they must take away most of the noise.
 _MASSIVE_ENERGY = 100  # Times the median row's.
 _GAIN_BOUNDS = (1e-12, 1e12)
 _UNUSUAL_STRENGTH = 16  # Times the median, or over it.
@@ -26,46 +25,85 @@ _NOT_NEGATIVE = ("Relu", "Relu6", "Sigmoid", "Softmax", "Softplus", "Abs", "Squa
 _KEEP_SIGNS = ("Identity", "Reshape", "Squeeze", "ExpandDims", "MaxPool", "AvgPool", "Mean", "Max")
 
 
+class RowChoice(NamedTuple):
+    scaling: RowScaling
+    pays: bool  # Whether a fixed range would lose too much.
+    typical_mean: np.ndarray | None = None  # Of the other rows, if a few are massive.
+
+
+class _Rows(NamedTuple):
+    values: np.ndarray
+    model: NoiseModel
+    mean: np.ndarray
+    ranges: np.ndarray
+
+    @staticmethod
+    def of(values: np.ndarray, model: NoiseModel) -> "_Rows":
+        return _Rows(values, model.given(values.var(0)), values.mean(0), np.ptp(values, 0))
+
+    def fit(self, power: float | None, is_centered: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Gains and centers. Without a power of the balance, each column gets the same range."""
+        if power is None:
+            return _standardizing_gains(self.model, self.ranges), self.mean
+        balance = self.model.balance()
+        balance = np.clip(balance / np.median(balance), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
+        return balance**power if power else np.ones(1), self.mean if is_centered else np.zeros(1)
+
+    def tried(self, gains: np.ndarray, centers: np.ndarray) -> tuple[float, RowScaling]:
+        zero_point, squared_step = _best_zero_point((self.values - centers) * gains)
+        scaling = RowScaling(zero_point, gains.astype(np.float32), centers.astype(np.float32))
+        return self.model.noise(gains, squared_step), scaling
+
+
 def choose_row_scaling(
-    layer: Layer, statistics: ChannelStatistics, rows: np.ndarray, weight_share: float
-) -> tuple[RowScaling, bool]:
-    """Also returns whether a fixed range would lose too much."""
-    if not rows.any():
-        return RowScaling(), False
-    model, mean = NoiseModel(layer, statistics.variance, weight_share), statistics.mean
-    # A language model's first token is so large that every other row's error would seem small.
-    energies = np.square(rows - np.median(rows, 0), dtype=np.float64) @ model.strengths
-    is_typical = energies <= _MASSIVE_ENERGY * np.median(
-        energies[energies > 0] if energies.any() else 0
-    )
-    if has_massive_rows := energies[~is_typical].sum() > energies[is_typical].sum():
-        rows = rows[is_typical]
-        model, mean = NoiseModel(layer, rows.var(0), weight_share), rows.mean(0)
-    balance = model.balance()
-    balance = np.clip(balance / np.median(balance), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
-    smooths = len(rows) >= _LEAST_ROWS_TO_SMOOTH and len(statistics.mean) == len(balance)
-    all_gains = [np.ones(1), *(balance**power for power in (0.5, 1, 1.5) if smooths)]
-
-    def tried(gains: np.ndarray, centers: np.ndarray) -> tuple[float, RowScaling]:
-        zero_point, squared_step = _best_zero_point((rows - centers) * gains)
-        noise = model.noise(gains, squared_step) / (model.signal or 1)
-        return noise, RowScaling(zero_point, gains.astype(np.float32), centers.astype(np.float32))
-
-    all_centers = [np.zeros(1), mean][: 1 + smooths]
-    found = itertools.starmap(tried, itertools.product(all_gains, all_centers))
-    noise, scaling = min(found, key=lambda pair: pair[0])
-    if len(rows) >= _LEAST_ROWS_TO_STANDARDIZE and len(statistics.mean) == len(balance):
-        standardized = tried(_standardizing_gains(model, statistics), mean)
-        if standardized[0] * _STANDARDIZING_GAIN < noise:
-            noise, scaling = standardized
+    layer: Layer, statistics: ChannelStatistics, values: np.ndarray, weight_share: float
+) -> RowChoice:
+    """`values` are some of the input's rows."""
+    if not values.any():
+        return RowChoice(RowScaling(), False)
+    model = NoiseModel(layer, statistics.variance, weight_share)
+    typical = _without_massive_rows(values, model)
+    has_channels = len(statistics.mean) == values.shape[1]
+    rows = _Rows(values, model, statistics.mean, statistics.most - statistics.least)
+    if len(typical) < len(values) or not has_channels:
+        rows = _Rows.of(typical, model)
+    noise, scaling = rows.tried(*rows.fit(*_best_way(rows)))
+    if len(typical) < len(values):
+        return RowChoice(scaling, True, rows.mean)
     low, high = statistics.bounds(np.ones(1))
     _, fixed_noise = best_gains([model], room(statistics, low, high), high - low)
-    return scaling, has_massive_rows or fixed_noise - noise > max(noise, _LEAST_SAVING)
+    noise /= model.signal or 1
+    return RowChoice(scaling, fixed_noise - noise > max(noise, _LEAST_SAVING))
 
 
-def _standardizing_gains(model: NoiseModel, statistics: ChannelStatistics) -> np.ndarray:
-    """They give each column the same range. One that hardly varied is judged by its weights."""
-    ranges, strengths = statistics.most - statistics.least, np.sqrt(model.strengths)
+def _without_massive_rows(values: np.ndarray, model: NoiseModel) -> np.ndarray:
+    """A language model's first token is so large that any error in the other rows seems small."""
+    energies = np.square(values - np.median(values, 0), dtype=np.float64) @ model.strengths
+    if len(values) < _LEAST_ROWS_TO_FIT or not energies.any():
+        return values
+    is_typical = energies <= _MASSIVE_ENERGY * np.median(energies[energies > 0])
+    return values[is_typical] if energies[~is_typical].sum() > energies.sum() / 2 else values
+
+
+def _best_way(rows: _Rows) -> tuple[float | None, bool]:
+    """The arguments of `fit`. Among few rows, each half is judged by what suits the other."""
+    if len(rows.values) < _LEAST_ROWS_TO_FIT:
+        return 0, False
+    folds = [(rows, rows)]
+    if len(rows.values) < _ENOUGH_ROWS:
+        first, second = (_Rows.of(rows.values[start::2], rows.model) for start in (0, 1))
+        folds = [(first, second), (second, first)]
+    ways: list[tuple[float | None, bool]] = [*itertools.product((0, 0.5, 1, 1.5), (False, True))]
+    noises = [sum(test.tried(*seen.fit(*way))[0] for seen, test in folds) for way in ways]
+    standardized = sum(test.tried(*seen.fit(None, True))[0] for seen, test in folds)
+    if standardized * _STANDARDIZING_GAIN < min(noises):
+        return None, True
+    return ways[np.argmin(noises)]
+
+
+def _standardizing_gains(model: NoiseModel, ranges: np.ndarray) -> np.ndarray:
+    """A column that hardly varied is judged by its weights."""
+    strengths = np.sqrt(model.strengths)
     effects = ranges * strengths
     if not effects.any():
         return np.ones(1)

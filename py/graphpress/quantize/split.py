@@ -29,13 +29,16 @@ class Split:
     inputs: Sequence[str] = ()  # The tensors that the user's samples feed.
     others: Iterable[Feeds] = ()  # A few more, if those held out are too few to show a spread.
     labels: np.ndarray | None = None  # A row for each one held out.
+    given: int = 0  # How many samples the user gave, which shows that all were read.
 
     @property
     def are_real(self) -> bool:
         return bool(self.inputs)
 
     def __str__(self) -> str:
-        return f"{len(self.held_out)} {self.kind}{'s' * (len(self.held_out) != 1)}"
+        count = len(self.held_out)
+        whole = f" of the {self.given} given" if self.given > count else ""
+        return f"{count} {self.kind}{'s' * (count != 1)}{whole}"
 
     @staticmethod
     def generated(
@@ -64,7 +67,7 @@ class Split:
         calibration = samples.subset((~is_held_out).item)
         if options.effort == "fast":
             calibration = calibration.spread(_MOST_WHEN_FAST)
-        split = Split(calibration, held_out, "held-out sample", samples.inputs)
+        split = Split(calibration, held_out, "held-out sample", samples.inputs, given=len(samples))
         split.others = calibration.spread(max(_ENOUGH_FOR_A_SPREAD - len(held_out), 0))
         if options.labels is not None:
             run = Runner(graph.to_graph_def(), [output], optimized=False)

@@ -5,8 +5,6 @@ import numpy as np
 # Values that are this far from zero, and so many times as far as all others, are a mask.
 _LEAST_MASK, _MASK_GAP = 100, 20
 _SURE_MASK = -1e8
-# Channels' means are mere offsets if they hold so many times the variance that the values add.
-_OFFSET_VARIANCE = 30
 _FLOAT_RESOLUTION = 1e-6
 
 
@@ -26,6 +24,7 @@ class Spread:
 
     def __init__(self) -> None:
         self._counts, self._means, self._squares = np.zeros((3, 0))
+        self._has_offsets = False
 
     def add(self, values: np.ndarray, wanted: np.ndarray) -> None:
         if not wanted.any():
@@ -51,15 +50,23 @@ class Spread:
         mean = self._counts @ self._means / count
         return count, mean, self._squares.sum() + self._counts @ np.square(self._means - mean)
 
-    def variance(self, discounts_offsets: bool) -> float:
-        """Around the mean. Of a constant, its square."""
+    def note_blank(self, values: np.ndarray, wanted: np.ndarray) -> None:
+        """Of an input of zeros. Means that it gives too are offsets, and no work of the layers."""
+        if values.ndim > 1 and values.shape[-1] == len(self._counts) and wanted.any():
+            _, mean, _ = self._pooled()
+            pattern = np.broadcast_to(self._means - mean, values.shape)[wanted]
+            change = (values - self._means)[wanted]
+            self._has_offsets = np.square(change).sum() < np.square(pattern).sum() / 100
+
+    def variance(self) -> float:
+        """Around the mean, or around each channel's offset. Of a constant, its square."""
         if not len(self._counts):
             return 0.0
         count, mean, squares = self._pooled()
         variance = squares / count
         floor = _FLOAT_RESOLUTION**2 * (mean**2 + variance)
-        if degrees := np.maximum(self._counts - 1, 0).sum():
+        if self._has_offsets and (degrees := np.maximum(self._counts - 1, 0).sum()):
             within_channels = self._squares.sum() / degrees
-            if discounts_offsets and floor < within_channels < variance / _OFFSET_VARIANCE:
+            if floor < within_channels < variance:
                 return within_channels
         return variance if variance > floor else mean**2

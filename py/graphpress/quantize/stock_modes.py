@@ -19,11 +19,12 @@ def apply_mode(
     graph: Graph,
     outputs: Sequence[str],
     options: Options,
-    holds: Callable[[Graph], bool],
+    holds: Callable[[Graph, float], bool],
     feeds: Iterable[Feeds],
 ) -> tuple[Graph, list[str]]:
     """The result, and the nodes left in float so that it `holds`. `graph` stays as it is.
 
+    `holds` also takes the share of the limit that the error may reach.
     If nothing helps, the result is the one that spares no node.
     """
     samples = list(itertools.islice(feeds, RANKING_SAMPLES))
@@ -34,10 +35,12 @@ def apply_mode(
         return edit.graph, roundings
 
     result, roundings = applied(())
-    if holds(result):
+    if holds(result, 1.0):
         return result, []
     errors = predicted_errors(graph, outputs, roundings, samples)
-    spared = spare_fewest(errors, lambda names, _: holds(applied(names)[0]), False)
+    spared = spare_fewest(
+        errors, lambda names, share: holds(applied(names)[0], share), options.max_error is None
+    )
     return (applied(spared)[0], spared) if spared else (result, [])
 
 

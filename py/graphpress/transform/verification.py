@@ -15,6 +15,7 @@ from graphpress.graph.nodes import FEEDABLE, attribute
 from graphpress.graph.session import Feeds, TensorSpec, known_specs
 from graphpress.quantize.builtin_modes import to_input_codes
 from graphpress.quantize.fidelity import OutputError
+from graphpress.quantize.guard import blank_results
 from graphpress.quantize.images import ImageOptions
 from graphpress.quantize.probes import (
     RUN_SECONDS,
@@ -111,12 +112,15 @@ class Verifier:
                 comparison.fault = f"breaks the graph ({error})"
                 break
             for name, expected in probe.expected.items():
-                total = comparison.errors.setdefault(name, OutputError(self._data is not None))
-                total.add(expected, actual[name])
+                comparison.errors.setdefault(name, OutputError()).add(expected, actual[name])
             if exact:
                 self._judge(comparison, original, probe, actual)
             if comparison.fault:
                 break
+        if not exact and not comparison.fault and comparison.first_feeds:
+            blanks = blank_results(lambda x: original(x, RUN_SECONDS), comparison.first_feeds[0])
+            for name, value in blanks.items():
+                comparison.errors[name].add_blank(value)
         return comparison
 
     def shows_fault(self, edit: Edit, probe: Probe) -> bool:
@@ -167,7 +171,8 @@ class Verifier:
                 else lifelike_feeds(self._original, specs, edit.input_range, _GENERATED_SAMPLES)
             )
             probes = _first_that_run(original, series, edit.pins)
-            original.release()
+            if exact:
+                original.release()
             yield from probes
             return
         # The user's data is for the result, and need not cover what only the original reads.
