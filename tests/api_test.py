@@ -281,7 +281,7 @@ def test_an_inner_tensor_can_be_an_input_or_an_output():
         (lambda m: graphpress.load(NETWORK, outputs="outptu")(DATA), "^outputs names 'outptu'"),
         (lambda m: m.function("classify"), "no signature 'classify'.*'serving_default'"),
         (lambda m: m.quantize(mode="fourbit"), "^mode=fourbit"),
-        (lambda m: m.quantize(max_error=0.1), "give calibration_data"),
+        (lambda m: m.quantize(calibration="kl"), "give calibration_data"),
         (lambda m: m.quantize(DATA[:, :5]), "shape"),
         (lambda m: m.transform("fold_constant"), "fold_constants"),
         (lambda m: m.save("absent/out.pb"), "create its folder"),
