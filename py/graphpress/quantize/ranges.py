@@ -12,7 +12,7 @@ _CLIPPED_SHARE = 1e-5
 _GOOD_ENOUGH_DECIBELS = 36
 _NEAR_ENOUGH = 1.1
 # A peak has neighbours that are clipped too, and all of that error falls on one sample.
-_WEIGHT_OF_CLIPPING = 16
+_WEIGHT_OF_CLIPPING = 4
 _MOST_ERROR_OF_DIVERGENCE = 4  # Times the least.
 
 
@@ -57,7 +57,8 @@ def _headroom(histogram: Histogram, peaks: np.ndarray) -> float:
     Peaks are taken to have an exponential tail, so that as many new samples would lose a squared
     error of 2 * tail^2 * exp(-headroom / tail). That is traded against coarser steps.
     """
-    tail = float((peaks[1:] - peaks[0]).mean()) if len(peaks) > 1 else 0.0
+    # Real tails thin out, so the excess beyond the peaks is about half of that among them.
+    tail = float((peaks[1:] - peaks[0]).mean()) / 2 if len(peaks) > 1 else 0.0
     if not tail:
         return 0.0
     headrooms = np.linspace(0, 8 * tail, 33)
