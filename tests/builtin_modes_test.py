@@ -46,12 +46,8 @@ def test_weights_gives_a_quarter_of_the_size():
 
 def test_bitdepth_sets_the_number_of_levels():
     graph_def = build(lambda x, w: (w.conv(x, 8), tf.constant(w(500))))
-    assert (
-        len(
-            np.unique(run(quantize(graph_def, mode="round", bitdepth=3, max_error=np.inf)[0], DATA))
-        )
-        == 8
-    )
+    simulated, _ = quantize(graph_def, mode="round", bitdepth=3, max_error=np.inf)
+    assert [len(np.unique(sample)) for sample in run(simulated, DATA)] == [8] * len(DATA)
     rounded, _ = quantize(graph_def, mode="weights_rounded", bitdepth=2, max_error=np.inf)
     assert len(np.unique(run(rounded, {}, "output_1"))) == 4
 

@@ -10,6 +10,7 @@ from graphpress.errors import InputError
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, make_node, node_name
+from graphpress.quantize.node_builder import NodeBuilder
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.rounding import Rounding, Roundings
@@ -32,51 +33,54 @@ def quantize_array(arr: np.ndarray, num_buckets: int) -> np.ndarray:
     )
 
 
-class _Builder:
-    """Adds float nodes that work on one tensor."""
-
-    def __init__(self, graph: Graph, scope: str, tensor: str) -> None:
-        self.graph, self.scope, self.tensor = graph, scope, tensor
-
-    def op(self, op: str, *inputs: str, **attributes: object) -> str:
-        name = self.graph.free_name(f"{self.scope}_{op.lower()}")
-        return self.graph.put(make_node(op, name, inputs, **({"T": tf.float32} | attributes)))
-
-    def constant(self, value: object, dtype: tf.DType = tf.float32) -> str:
-        waits = [f"^{node_name(self.tensor)}"]
-        return self.graph.put_constant(f"{self.scope}_const", value, dtype, waits)
-
-    def range(self) -> tuple[str, str]:
-        flat = self.op("Reshape", self.tensor, self.constant([-1], tf.int32))
-        axis = self.constant(0, tf.int32)
-        return self.op("Min", flat, axis), self.op("Max", flat, axis)
-
-
 def _simulated_layers(graph: Graph, spared: Collection[str]) -> list[NodeDef]:
     layers = (node for node in graph.nodes.values() if node.op in _SIMULATED_OPS)
     return [n for n in layers if attribute(n, "T") == tf.float32 and n.name not in spared]
 
 
-def _add_after(graph: Graph, node: NodeDef, mode: str, finish: Callable[[_Builder], str]) -> None:
+def _add_after(
+    graph: Graph, node: NodeDef, mode: str, finish: Callable[[NodeBuilder, str], str]
+) -> None:
     """Puts the nodes that `finish` adds behind a layer, under the layer's name."""
     name = node.name
     node.name = graph.free_name(f"{name}_original")
-    result = finish(_Builder(graph, f"{name}_{mode}", graph.put(node)))
+    result = finish(NodeBuilder(graph, f"{name}_{mode}", graph.put(node)), name)
     last = graph.nodes.pop(result)
     last.name = name
     graph.put(last)
 
 
-def simulate_rounding(edit: Edit, bitdepth: int, spared: Collection[str]) -> Roundings:
-    """Rounds each layer's result to 2^bitdepth even steps across its range."""
+def _sample_axes(edit: Edit, layers: list[NodeDef]) -> dict[str, tuple[int | None, ...]]:
+    """The axis that counts the samples, if any, in each layer's two inputs and in its result."""
+    constants = Constants(edit.graph, edit.fed, dequantize=True)
+    axes: dict[str, tuple[int | None, ...]] = {}
+    for node in layers:
+        left, right = (not constants.has(edge) for edge in node.input[:2])
+        if node.op != "MatMul":
+            axes[node.name] = (0, None, 0)
+        else:
+            rows = int(attribute(node, "transpose_a")) if left else None
+            columns = int(not attribute(node, "transpose_b")) if right else None
+            axes[node.name] = (rows, columns, int(right and not left))
+    return axes
 
-    def finish(add: _Builder) -> str:
-        low, high = add.range()
+
+def _sample_ranges(add: NodeBuilder, axis: int | None) -> tuple[str, str]:
+    """Only a matrix has its samples on another axis than the first."""
+    return add.range(add.constant(0, tf.int32) if axis else add.axes_from(1))
+
+
+def simulate_rounding(edit: Edit, bitdepth: int, spared: Collection[str]) -> Roundings:
+    """Rounds each layer's result to 2^bitdepth even steps across each sample's range."""
+    layers = _simulated_layers(edit.graph, spared)
+    axes = _sample_axes(edit, layers)
+
+    def finish(add: NodeBuilder, name: str) -> str:
+        low, high = _sample_ranges(add, axes[name][2])
         step = add.op("RealDiv", add.op("Sub", high, low), add.constant(2**bitdepth - 1))
         steps = add.op("Round", add.op("DivNoNan", add.op("Sub", add.tensor, low), step))
         return add.op("AddV2", add.op("Mul", steps, step), low)
 
-    layers = _simulated_layers(edit.graph, spared)
     roundings = {node.name: [Rounding(node.name, 2**bitdepth)] for node in layers}
     for node in layers:
         _add_after(edit.graph, node, "round", finish)
@@ -84,21 +88,18 @@ def simulate_rounding(edit: Edit, bitdepth: int, spared: Collection[str]) -> Rou
 
 
 def simulate_quantization(edit: Edit, spared: Collection[str]) -> Roundings:
-    """Takes each layer's inputs and result to 8 bits and back."""
+    """Takes each layer's inputs and result to 8 bits and back, each sample in its own range."""
     graph = edit.graph
+    before, layers = set(graph.nodes), _simulated_layers(graph, spared)
+    axes = _sample_axes(edit, layers)
 
-    def round_trip(add: _Builder) -> str:
-        options = {"T": tf.quint8, "mode": "MIN_FIRST"}
-        codes = add.op("QuantizeV2", add.tensor, *add.range(), ensure_minimum_range=1e-6, **options)
-        return add.op("Dequantize", codes, f"{codes}:1", f"{codes}:2", **options)
-
-    def finish(add: _Builder) -> str:
+    def finish(add: NodeBuilder, name: str) -> str:
         layer = graph[add.tensor]
         for index in range(2):
-            layer.input[index] = round_trip(_Builder(graph, f"{add.scope}_in", layer.input[index]))
-        return round_trip(add)
+            operand = NodeBuilder(graph, f"{add.scope}_in", layer.input[index])
+            layer.input[index] = _round_trip(operand, axes[name][index])
+        return _round_trip(add, axes[name][2])
 
-    before, layers = set(graph.nodes), _simulated_layers(graph, spared)
     roundings = {n.name: [*map(Rounding, (n.name, *n.input[:2]))] for n in layers}
     for node in layers:
         _add_after(graph, node, "quantize", finish)
@@ -107,6 +108,20 @@ def simulate_quantization(edit: Edit, spared: Collection[str]) -> Roundings:
         edit, [n for n in graph.nodes.values() if n.op == "QuantizeV2" and n.name not in before]
     )
     return roundings
+
+
+def _round_trip(add: NodeBuilder, sample_axis: int | None) -> str:
+    if sample_axis is None:
+        options, axes = {"T": tf.quint8, "mode": "MIN_FIRST"}, add.axes_from(0)
+        bounds = (add.op(op, add.tensor, axes) for op in ("Min", "Max"))
+        codes = add.op("QuantizeV2", add.tensor, *bounds, ensure_minimum_range=1e-6, **options)
+        return add.op("Dequantize", codes, f"{codes}:1", f"{codes}:2", **options)
+    # QuantizeV2 has no MIN_FIRST along an axis. This is the same grid, on which zero is exact.
+    (low, high), zero = _sample_ranges(add, sample_axis), add.constant(0)
+    width = add.op("Sub", add.op("Maximum", high, zero), add.op("Minimum", low, zero))
+    checked = add.op("CheckNumerics", width, message=f"the range of {add.tensor}")
+    step = add.op("RealDiv", checked, add.constant(255))
+    return add.op("Mul", add.op("Round", add.op("DivNoNan", add.tensor, step)), step)
 
 
 def check_ranges(edit: Edit, quantizers: Iterable[NodeDef]) -> None:
@@ -144,7 +159,7 @@ def take_8_bit_inputs(graph: Graph, low: float, high: float) -> None:
         if attribute(node, "dtype") != tf.float32:
             continue
         node.attr["dtype"].type = tf.quint8.as_datatype_enum
-        add = _Builder(graph, node.name, node.name)
+        add = NodeBuilder(graph, node.name, node.name)
         bounds = [graph.put_constant(f"{node.name}_range", x, tf.float32) for x in (low, high)]
         real = add.op("Dequantize", node.name, *bounds, T=tf.quint8, mode="MIN_FIRST")
         for reader in readers[node.name]:
