@@ -67,17 +67,21 @@ def node_obstacle(graph: Graph, *nodes: NodeDef) -> str | None:
 
 
 class TrialRun:
-    def __init__(self, original: Graph, outputs: Sequence[str], fed: Collection[str]) -> None:
+    def __init__(
+        self, original: Graph, outputs: Sequence[str], fed: Collection[str], optimized: bool = False
+    ) -> None:
+        """With `optimized` it runs as for users: weights stay constants, and Grappler is on."""
+        self._optimized = optimized
         graph = copy.copy(original)  # Its nodes are replaced below, and never changed.
         graph.nodes = dict(original.nodes)
         self._fed = {name for name in fed if node_name(name) in graph.nodes}
         _cut(graph, self._fed, outputs)
         graph.prune([*outputs, *self._fed])
-        if _pywrap_util_port.IsMklEnabled():
+        if _pywrap_util_port.IsMklEnabled() and not optimized:
             _declare_constant_filters(graph, set(map(node_name, self._fed)))
         self._weight_nodes: list[NodeDef] = []
         for node in list(graph.nodes.values()):
-            if _is_large_weight(node):
+            if _is_large_weight(node) and not optimized:
                 self._weight_nodes.append(node)
                 graph.put(make_node("Placeholder", node.name, dtype=attribute(node, "dtype")))
 
@@ -100,7 +104,7 @@ class TrialRun:
         with silenced_stderr(), in_one_line("it does not run"):  # Print nodes would chatter.
             # A new session starts the random numbers and the state again.
             if self._session is None or self._random_nodes or self._has_state:
-                self._session = open_session(self._graph_def, optimized=False)
+                self._session = open_session(self._graph_def, self._optimized)
                 self._weights = {port_name(n.name): constant_value(n) for n in self._weight_nodes}
             values = self._weights | {port_name(k): v for k, v in feeds.items() if k in self._fed}
             if self._targets:

@@ -22,6 +22,7 @@ from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.rounding import Rounding, Roundings
 from graphpress.scratch import scratch_folder
 from graphpress.transform.native import run_native
+from graphpress.transform.range_checks import check_fixed_ranges
 
 _LAST_VERSION_WITH_TENSOR_ARRAY_V2 = 25
 _LOGGED_RANGE = re.compile(r";([^;\s]+)__print__;__requant_min_max:.*")
@@ -97,6 +98,7 @@ def freeze_requantization_ranges(
         edit.note("not frozen, not being in the log", *missing)
     if not (frozen := [name for name in ranges if name in logged and name not in spared]):
         return {}
+    readers = edit.graph.readers()
     with scratch_folder() as folder:
         lines = (match[0] for match in entries if match[1] not in spared)
         (log := folder / "ranges").write_text("\n".join(lines))
@@ -104,11 +106,14 @@ def freeze_requantization_ranges(
         run_native(
             edit, "freeze_requantization_ranges", {"min_max_log_file": str(log), **percentiles}
         )
-    roundings = {}
+    roundings: Roundings = {}
+    bounds: dict[str, tuple[float, float]] = {}
     for name in frozen:
         ends = (edit.graph[f"{name}/frozen_{end}"] for end in ("min", "max"))
         low, high = (float(constant_value(node)) for node in ends)
         roundings[name] = [Rounding(edge, bounds=(low, high)) for edge in (name, f"{name}:1")]
+        bounds |= {node.name: (low, high) for node in readers[name] if node.op == "Requantize"}
+    check_fixed_ranges(edit, bounds)
     return roundings
 
 

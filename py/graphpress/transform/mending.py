@@ -1,6 +1,7 @@
 """Holds a lossy pipeline to --max_error, by leaving in float the nodes that cost the most."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from graphpress.quantize.judged import scores_behind
 from graphpress.quantize.sparing import predicted_errors, spare_fewest
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.actions import Action, copied
+from graphpress.transform.range_checks import without_checks
 from graphpress.transform.runnable_part import runnable_part
 from graphpress.transform.verification import Comparison, Data, Unchecked, Verifier
 
@@ -35,11 +37,11 @@ class LossCheck:
         judged = (error for name, error in comparison.errors.items() if name in self._judged)
         return math.inf if comparison.fault else worst_error(judged)
 
-    def compare(self, edit: Edit) -> Comparison:
-        """Raises Unchecked."""
+    def compare(self, edit: Edit, as_shipped: bool = True) -> Comparison:
+        """Raises Unchecked. A search saves Grappler's time by passing `as_shipped=False`."""
         if not self.obstacle:
             try:
-                return self._compare(self._original, self._outputs, edit)
+                return self._compare(self._original, self._outputs, edit, as_shipped)
             except Unchecked as reason:
                 self.obstacle, self.data = str(reason), None
 
@@ -54,10 +56,17 @@ class LossCheck:
         fed = (node.name for node in part.graph.placeholders() if node.name in needed)
         if part.outputs and all(first(name) in original.graph.nodes for name in fed):
             with contextlib.suppress(Unchecked):
-                return self._compare(original.graph, [*map(first, part.outputs)], part)
+                return self._compare(original.graph, [*map(first, part.outputs)], part, as_shipped)
         raise Unchecked(self.obstacle)
 
-    def _compare(self, original: Graph, outputs: list[str], edit: Edit) -> Comparison:
+    def _compare(
+        self, original: Graph, outputs: list[str], edit: Edit, as_shipped: bool
+    ) -> Comparison:
+        if not self.data:  # That generated inputs are out of range says nothing of real ones.
+            original, edit = (
+                without_checks(original),
+                replace(edit, graph=without_checks(edit.graph)),
+            )
         specs = known_specs(original) if self._is_default else {}
         self._judged = []
         for name in outputs:
@@ -66,11 +75,13 @@ class LossCheck:
             self._judged += scores if are_kept else [name]
         inner = [name for name in dict.fromkeys(self._judged) if name not in outputs]
         edit = replace(edit, outputs=[*edit.outputs, *_present(edit, inner).values()])
-        return Verifier(original, [*outputs, *inner], self.data).compare(edit, exact=False)
+        return Verifier(original, [*outputs, *inner], self.data).compare(
+            edit, exact=False, as_shipped=as_shipped
+        )
 
     def mend(
         self, start: Edit, actions: Sequence[Action], samples: Sequence[Feeds], limit: float
-    ) -> tuple[Edit, list[Spared]] | None:
+    ) -> tuple[Edit, list[Spared], Comparison] | None:
         """The result of the actions that spares the fewest nodes, or None if nothing helps."""
         errors: dict[Spared, float] = {}
         edit = copied(start)
@@ -92,11 +103,17 @@ class LossCheck:
             edit.notes.clear()
             return edit
 
-        def holds(spared: Collection[Spared], share: float) -> bool:
-            return self.error(self.compare(sparing(spared))) <= share * limit
+        def holds(as_shipped: bool, spared: Collection[Spared], share: float) -> bool:
+            return self.error(self.compare(sparing(spared), as_shipped)) <= share * limit
 
-        spared = spare_fewest(errors, holds, has_margin=self._is_default)
-        return (sparing(spared), spared) if spared else None
+        for as_shipped in (False, True):  # The second search is for what Grappler changes.
+            spared = spare_fewest(errors, functools.partial(holds, as_shipped), self._is_default)
+            if not spared:
+                break
+            comparison = self.compare(edit := sparing(spared))
+            if self.error(comparison) <= limit:
+                return edit, spared, comparison
+        return None
 
 
 def _present(edit: Edit, first_names: Collection[str]) -> dict[str, str]:

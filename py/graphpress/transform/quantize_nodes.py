@@ -20,7 +20,6 @@ from graphpress.graph.nodes import (
 )
 from graphpress.graph.session import known_specs
 from graphpress.graph.signatures import input_types
-from graphpress.quantize.builtin_modes import check_ranges
 from graphpress.rewrite.affine import BATCH_NORMS, match_affine
 from graphpress.rewrite.channel_scales import small_channel_share
 from graphpress.rewrite.constants import Constants
@@ -28,6 +27,7 @@ from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.rounding import Rounding, Roundings
 from graphpress.rewrite.weights import SMALLEST_MASK
 from graphpress.transform.native import run_native
+from graphpress.transform.range_checks import check_fixed_ranges, check_found_ranges
 
 _MIXING = ("Conv2D", "MatMul")
 _CONVERTED = (
@@ -72,11 +72,22 @@ def quantize_nodes(
     run_native(edit, "quantize_nodes", arguments, before - visible)
     # The original leaves nodes that nothing reads, which would pass for outputs.
     edit.graph.prune([*edit.named, *(name for name in ends if name in edit.graph.nodes)])
-    added = [n for n in edit.graph.nodes.values() if n.op == "QuantizeV2" and n.name not in before]
-    for node in added:
+    added = {name: node for name, node in edit.graph.nodes.items() if name not in before}
+    for node in (node for node in added.values() if node.op == "QuantizeV2"):
         set_attributes(node, ensure_minimum_range=1e-9)  # The default swallows small values.
-    check_ranges(edit, added)
+    check_found_ranges(edit, added)
+    if fallback:
+        check_fixed_ranges(
+            edit, dict.fromkeys(_with_range(edit, added.values(), fallback), fallback)
+        )
     return roundings
+
+
+def _with_range(edit: Edit, nodes: Iterable[NodeDef], bounds: tuple[float, float]) -> list[str]:
+    """Any other fixed range is a FakeQuant's, whose clipping the model was trained with."""
+    constants = Constants(edit.graph, edit.fed)
+    ranges = {n.name: [*map(constants.get, n.input[3:5])] for n in nodes if n.op == "Requantize"}
+    return [name for name, ends in ranges.items() if ends == [*map(np.float32, bounds)]]
 
 
 def _roundings(graph: Graph, node: NodeDef, fallback: tuple[float, float] | None) -> list[Rounding]:

@@ -151,12 +151,11 @@ class _Pipeline:
             mended = check.mend(start, rest, samples, limit) if limit < math.inf else None
             if mended is None:
                 raise self._refusal(start, check, comparison, limit)
-            edit, spared = mended
+            edit, spared, comparison = mended
             for index in sorted({index for index, _ in spared}):
                 names = ", ".join(repr(name) for place, name in spared if place == index)
                 edit.note(f"{rest[index].name} spares {names}")
             _report(f"Mending from {decibels_of(unmended):.1f} dB to {_floor(limit)}", edit)
-            comparison = check.compare(edit)
         return (
             edit,
             f"Error against the original, {_basis(check, comparison)}: {_errors(comparison)}",

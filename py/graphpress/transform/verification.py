@@ -35,7 +35,7 @@ from graphpress.transform.distance import describe_change, distance
 
 # Of an output's largest value. Folding changes how sums round, and nothing more.
 _TOLERANCE, _TOLERANCE_16_BITS = 1e-3, 3e-2
-_GRACE_SECONDS = 10
+_GRACE_SECONDS, _GRAPPLER_SECONDS = 10, 120
 _GENERATED_SAMPLES = 8
 
 
@@ -80,8 +80,11 @@ class Verifier:
         is_narrow = types & {tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum}
         self._tolerance = _TOLERANCE_16_BITS if is_narrow else _TOLERANCE
 
-    def compare(self, edit: Edit, exact: bool) -> Comparison:
-        """Without `exact`, only failing to run is a fault. Raises Unchecked."""
+    def compare(self, edit: Edit, exact: bool, as_shipped: bool = False) -> Comparison:
+        """Without `exact`, only failing to run is a fault. Raises Unchecked.
+
+        `as_shipped` runs the result with Grappler, which takes longer to start.
+        """
         fed = _needed_inputs(edit)
         first_fed = [renamed(name, edit.first_names) for name in fed]
         reference = self._reference(edit)
@@ -102,7 +105,7 @@ class Verifier:
         comparison = Comparison()
         result = None
         for probe in self._probes(edit, original, specs, exact):
-            result = result or _Result(edit, probe)
+            result = result or _Result(edit, probe, as_shipped)
             comparison.probe, comparison.samples = probe, comparison.samples + 1
             if comparison.samples <= RANKING_SAMPLES:
                 comparison.first_feeds.append(probe.feeds)
@@ -212,8 +215,8 @@ class Verifier:
 class _Result:
     """The transformed graph, fed and read by the original's names."""
 
-    def __init__(self, edit: Edit, probe: Probe) -> None:
-        self._edit = edit
+    def __init__(self, edit: Edit, probe: Probe, optimized: bool = False) -> None:
+        self._edit, self._optimized = edit, optimized
         names = {first: name for name, first in edit.first_names.items()}
         self._names = {first: renamed(first, names) for first in probe.feeds}
         nodes = edit.graph.nodes
@@ -226,12 +229,13 @@ class _Result:
 
     def __call__(self, probe: Probe) -> Results:
         edit = self._edit
-        self._run = self._run or TrialRun(edit.graph, edit.outputs, self._fed)
+        self._run = self._run or TrialRun(edit.graph, edit.outputs, self._fed, self._optimized)
         feeds = {self._names[first]: value for first, value in probe.feeds.items()}
         for name in self._fed if edit.input_range else ():
             if feeds[name].dtype.kind == "f" and attribute(edit.graph[name], "dtype") == tf.quint8:
                 feeds[name] = to_input_codes(feeds[name], *(edit.input_range or (0, 1)))
-        results = self._run(feeds, _GRACE_SECONDS + 20 * probe.seconds)
+        grace = _GRAPPLER_SECONDS if self._optimized else _GRACE_SECONDS
+        results = self._run(feeds, grace + 20 * probe.seconds)
         return {renamed(name, edit.first_names): value for name, value in results.items()}
 
 
