@@ -2,7 +2,10 @@ exports_files(["pyproject.toml"])
 
 filegroup(
     name = "manual",
-    srcs = ["README.md"] + glob([
+    srcs = [
+        "CHANGELOG.md",
+        "README.md",
+    ] + glob([
         "docs/*.md",
         "examples/*.py",
     ]),

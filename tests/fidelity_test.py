@@ -82,3 +82,9 @@ def test_the_search_finds_just_the_guilty_in_few_tries(guilty, count):
     found = fewest(range(count), lambda some: tries.append(some) or guilty <= set(some))
     assert set(found) == guilty and len(tries) <= 12
     assert fewest(range(count), lambda some: False) is None
+
+
+def test_a_huge_result_whose_error_is_not_counted_does_not_widen_the_spread():
+    error = error_of(SCORES[:4], SCORES[:4] + 0.1 * NOISE[:4])
+    error.add_expected(SCORES[4:5] * 30)
+    assert error.decibels == pytest.approx(20, abs=1)

@@ -239,28 +239,25 @@ def test_pad_and_reshape(random, rank):
 
 
 def test_quantize_rounds_ties_to_even_and_saturates():
-    values = [0.5, 1.5, 2.5, -0.5, 300, -300, np.inf, -np.inf, np.nan]
-    assert ops.quantize(values, [1, 10]).codes.numpy().tolist() == [
-        10,
-        12,
-        12,
-        10,
-        255,
-        0,
-        255,
-        0,
-        255,
-    ]
+    values = [0.5, 1.5, 2.5, -0.5, 300, -300]
+    assert ops.quantize(values, [1, 10]).codes.numpy().tolist() == [10, 12, 12, 10, 255, 0]
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("quantization", [None, [1, 10]])
+def test_no_code_stands_for_nan_or_infinity(special, quantization):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="holds NaN or infinity"):
+        ops.quantize([1, special, 2], quantization)
 
 
 @given(randoms, st.sampled_from([(-3, 5), (1, 2), (-2, -1), (0, 0), (-1e30, 1e30)]))
 def test_a_range_found_at_run_time_spans_the_values_and_zero(random, bounds):
     values = f32(random.uniform(*bounds, random.integers(1, 40000)))
-    x = ops.quantize(np.append(values, f32([0, np.inf, np.nan])))
+    x = ops.quantize(np.append(values, f32([0])))
     restored = ops.dequantize(x).numpy()
     step = (max(values.max(), 0) - min(values.min(), 0)) / 255
-    assert np.abs(restored[:-3] - values).max() <= 0.501 * step
-    assert restored[-3] == 0
+    assert np.abs(restored[:-1] - values).max() <= 0.501 * step
+    assert restored[-1] == 0
 
 
 def test_a_function_follows_its_weights_shapes_and_ranges():

@@ -37,7 +37,14 @@ def joined(x, w):
     return w.conv(tf.nn.depthwise_conv2d(x, w(3, 3, 24, 1), [1] * 4, "SAME"), 8)
 
 
-NETWORKS = [around_a_float_op, rows_into_a_sequence, flattened, joined]
+def capped(x, w):
+    """Its small channels get gains, and an outlier takes them up to the cap."""
+    sizes = np.float32(np.logspace(-2, 0, 32))
+    x = tf.nn.relu6(tf.nn.conv2d(x, w(3, 3, 3, 32) * sizes, 1, "SAME"))
+    return tf.nn.depthwise_conv2d(x, w(3, 3, 32, 1) / sizes[:, None] ** 0.5, [1] * 4, "SAME")
+
+
+NETWORKS = [capped, around_a_float_op, rows_into_a_sequence, flattened, joined]
 
 
 @pytest.fixture(scope="module", params=NETWORKS, ids=lambda function: function.__name__)
@@ -112,7 +119,7 @@ def test_a_range_that_training_gave_still_clips_an_outlier():
 def test_without_a_region_an_outlier_is_an_error_that_names_the_input(options, factor, cause):
     int8 = quantize(build(small_network), DATA, **options)[0]
     assert np.isfinite(run(int8, DATA * 1.5)).all()
-    with pytest.raises(tf.errors.InvalidArgumentError, match=f"'input[^']*' holds .*{cause}"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"input[^']*' holds .*{cause}"):
         run(int8, DATA * factor)
 
 

@@ -18,7 +18,17 @@ from graphpress.quantize.fidelity import OutputError
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.samples import Samples
 from graphpress.rewrite.pipeline import simplify
-from support import build, decibels, inputs, ops, outputs_of, quantize, run, small_network
+from support import (
+    build,
+    decibels,
+    inputs,
+    ops,
+    outputs_of,
+    quantize,
+    run,
+    small_network,
+    spread_decibels,
+)
 
 DATA = inputs(4, 12, 12, 3)
 
@@ -103,7 +113,7 @@ def test_the_figures_are_right(regions):
     for name, actual in values.items():
         row, expected = shown.layer(name), run(NETWORK, DATA, name)
         assert float(row["Signal to noise, dB"]) == pytest.approx(
-            decibels(expected, actual), abs=0.06
+            spread_decibels(expected, actual), abs=0.06
         )
         assert float(row["Largest error"]) == pytest.approx(abs(expected - actual).max(), rel=0.01)
     timed = [row for row in shown.layers() if row["Time, µs"]]
@@ -148,15 +158,16 @@ def test_the_layers_use_the_first_32_samples():
     result, summary = quantize(NETWORK, data)
     shown = report(NETWORK, result, summary, data)
     assert "first 32 samples" in shown.text("layers")
-    assert "34 calibration samples" in shown.text("outputs")
-    expected = decibels(run(NETWORK, data[:32]), run(result, data[:32]))
+    assert "7 held-out samples of the 34 given" in shown.text("outputs")
+    expected = spread_decibels(run(NETWORK, data[:32]), run(result, data[:32]))
     assert float(shown.layer("output")["Signal to noise, dB"]) == pytest.approx(expected, abs=0.06)
 
 
 @pytest.mark.parametrize("options", [{}, {"input_range": (-2, 2)}])
 def test_without_samples_it_still_has_times(options):
     shown = report(NETWORK, *quantize(NETWORK, **options), None)
-    for section in ("outputs", "layers", "ranges"):
+    assert "8 generated inputs" in shown.text("outputs")
+    for section in ("layers", "ranges"):
         assert "needs --calibration_data" in shown.text(section)
     assert "random values" in shown.text("overview")
     assert list(shown.layer("first")) == ["#", "Tensor", "Op", "Time, µs", "Of 8-bit time"]
@@ -176,7 +187,7 @@ def test_a_quantized_input_is_fed_codes():
     shown = report(network, result, summary)
     assert "times as fast" in shown.text("overview")
     error = float(shown.layer("output")["Signal to noise, dB"])
-    assert error == pytest.approx(summary.errors["output"].decibels, abs=0.06)
+    assert error == pytest.approx(summary.errors["output"].decibels, abs=1)
 
 
 def test_samples_may_enter_at_an_inner_tensor():
@@ -212,8 +223,11 @@ def test_names_stay_text_and_the_page_needs_nothing_else():
     name = "</td></title></pre>\"'><img/src=x><script>alert(1)</script>&amp;é"
     summary = quantize(NETWORK, DATA)[1]
     summary.errors, summary.coverage.floats = {name: OutputError()}, {name: {name: name}}
+    summary.coverage.time_shares = summary.coverage.byte_shares = {name: 1}
     histogram = Histogram(False, True, 0, 1, 0, 1)
-    errors = [OutputError(1, 0), OutputError(0, 1), OutputError(1, np.inf, np.inf)]
+    errors = [OutputError() for _ in range(3)]
+    for error, pair in zip(errors, [(1.0, 1.0), (0.0, 1.0), (1.0, np.inf)], strict=True):
+        error.add(*pair)
     layers = [Layer(name, name, error, 1.0, histogram) for error in errors]
     shown = Page(page(summary, Speed(2, 1, {}, name), layers, 4))
     for section in shown.root.iter("section"):

@@ -109,7 +109,7 @@ def test_denormal_floats_count_as_zero():
     assert not raw.int8_arithmetic(np.float32([1e-40] * 50000), [1e30], "MUL").numpy().any()
 
 
-def test_a_float_max_pool_in_the_engine_passes_over_nan():
+def test_a_float_max_pool_in_the_engine_hands_on_nan():
     graph_def = build(lambda x, w: tf.nn.max_pool2d(x, 2, 2, "VALID"), (1, 2, 2, 2))
-    x = np.float32([NAN, NAN, 3, NAN, NAN, NAN, 1, NAN]).reshape(1, 2, 2, 2)
-    np.testing.assert_array_equal(engine.Model(graph_def)(x)[0].ravel(), [3, -INF])
+    x = np.float32([0, 0, 3, NAN, -INF, 2, 1, 1]).reshape(1, 2, 2, 2)
+    np.testing.assert_array_equal(engine.Model(graph_def)(x)[0].ravel(), [3, NAN])

@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from tensorflow.compat.v1.graph_util import extract_sub_graph
 
-from support import DATA, assert_refused, build, quantize, run, save, small_network, tool
+from support import (
+    DATA,
+    assert_refused,
+    build,
+    held_out,
+    quantize,
+    run,
+    save,
+    small_network,
+    spread_decibels,
+    tool,
+)
 
 NETWORK = build(small_network)
 
@@ -35,9 +46,7 @@ def test_each_row_has_its_graphs_nodes_size_and_error():
         )
     assert rows["XLA"]["bytes"] == rows["optimised"]["bytes"]
     errors = {name: float(row["relative error"]) for name, row in rows.items()}
-    expected = run(NETWORK, DATA)
-    # The classes' means are far apart, so the spread is that within each class.
-    error = np.sqrt(np.mean(np.square(run(int8, DATA) - expected)) / expected.var(0, ddof=1).mean())
+    error = 10 ** (-spread_decibels(*(run(x, held_out(DATA)) for x in (NETWORK, int8))) / 20)
     assert errors["8-bit"] == pytest.approx(error, rel=0.05)
     assert errors["frozen"] == 0 and max(errors["optimised"], errors["XLA"]) < 1e-5
     assert 1e-4 < errors["8-bit weights"] < 0.125

@@ -13,7 +13,7 @@ from graphpress.graph.nodes import attribute
 from graphpress.graph.session import Feeds, Runner, tensor_specs
 from graphpress.quantize import judged
 from graphpress.quantize.builtin_modes import to_input_codes
-from graphpress.quantize.fidelity import Model, OutputError, decibels_of, worst_error
+from graphpress.quantize.fidelity import Model, OutputError, decibels_of
 from graphpress.quantize.guard import Judge
 from graphpress.quantize.labels import name_of
 from graphpress.quantize.options import Options
@@ -25,13 +25,17 @@ from graphpress.rewrite.folding import fold_filters
 @dataclass
 class Verdict:
     options: Options
-    errors: Mapping[str, OutputError]  # By tensor.
+    errors: Mapping[str, OutputError]  # By tensor, on the held-out samples.
+    overall: Mapping[str, OutputError]  # If those are few, on some that calibrated too.
     judged: Collection[str]  # Those that the limit applies to.
     accuracy_drop: float | None  # In percentage points.
 
     @property
     def error(self) -> float:
-        return worst_error(self.errors[tensor] for tensor in self.judged)
+        return max(map(self.error_of, self.judged), default=0.0)
+
+    def error_of(self, tensor: str) -> float:
+        return max(self.errors[tensor].relative, self.overall[tensor].relative)
 
     def holds(self, share_of_limit: float = 1.0) -> bool:
         if (self.accuracy_drop or 0) > (self.options.max_accuracy_drop or 0) + 1e-12:
@@ -40,10 +44,9 @@ class Verdict:
 
     def variances(self) -> dict[str, float]:
         """Of the float tensors that break the limit, or else of all."""
-        floats = {name: error for name, error in self.errors.items() if error.variance}
+        floats = {name: error.variance for name, error in self.errors.items() if error.variance}
         limit = self.options.error_limit
-        broken = {name: error for name, error in floats.items() if error.relative > limit}
-        return {name: error.variance for name, error in (broken or floats).items()}
+        return {name: floats[name] for name in floats if self.error_of(name) > limit} or floats
 
     def __str__(self) -> str:
         text = f"relative error {self.error:.3g}"
@@ -105,11 +108,11 @@ class Budget:
         if self.split.labels is not None:
             results = map(self._model(graph, as_shipped), self.split.held_out)
             drop = self._float_accuracy - self._accuracy(results)
-        return Verdict(self._options, errors, self._judged, drop)
+        return Verdict(self._options, *errors, self._judged, drop)
 
     def refusal(self, unmended: Verdict) -> VerificationError:
         options = self._options
-        worst = max(self._judged, key=lambda name: unmended.errors[name].relative)
+        worst = max(self._judged, key=unmended.error_of)
         cure = "raise --max_error or --max_accuracy_drop"
         if options.max_accuracy_drop is None:
             cure = f"raise --max_error from {options.error_limit:g} (--max_error=inf is no limit)"

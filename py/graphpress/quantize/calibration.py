@@ -72,6 +72,9 @@ class Calibration:
                 watchers.append((tensor, self._histograms[key]))
         self._watch("Refining", watchers)
         bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}
+        for tensor, (low, high) in bounds.items():  # No headroom is needed past a cap.
+            if tensor in plan.layers and plan.layers[tensor].activation == "RELU6":
+                bounds[tensor] = low, min(high, 6)
         return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
 
     def widened(self, samples: Iterable[Feeds]) -> dict[str, ChannelStatistics]:

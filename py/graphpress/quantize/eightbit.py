@@ -177,7 +177,10 @@ class Quantizer:
                     layer.name, means if len(means) == groups * inputs else None
                 )
             seeks_grid = plan.range_owner(tensor) in self._candidates.given
-            self._rounded[key] = round_weights(layer, gains, centers, seen, seeks_grid)
+            is_convolution = layer.op in ("Int8Conv2D", "Int8DepthwiseConv2D")
+            self._rounded[key] = round_weights(
+                layer, gains, centers, seen, seeks_grid, is_convolution
+            )
         return self._rounded[key]
 
     @property

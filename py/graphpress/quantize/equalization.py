@@ -37,6 +37,8 @@ def equalize(
     for tensor in channels.tensors:
         if tensor in given:
             wishes[tensor] = given[tensor]
+        elif _activation_of(plan, tensor) == "RELU6" and _has_one_cap(plan, tensor):
+            limits[tensor] = np.ones(1)
         elif tensor in statistics and plan.range_owner(tensor) in statistics:
             low, high = statistics[plan.range_owner(tensor)].bounds(np.ones(1))
             is_capped = _activation_of(plan, tensor) == "RELU6"  # The cap applies after the gain.
@@ -55,6 +57,11 @@ def equalize(
 def _activation_of(plan: Plan, tensor: str) -> str:
     source = plan.layers.get(tensor) or plan.entries.get(tensor)
     return source.activation if source else "NONE"
+
+
+def _has_one_cap(plan: Plan, tensor: str) -> bool:
+    """Whether an outlier would be capped at 6 after its gains, which is too low."""
+    return tensor not in plan.layers or tensor in plan.shares_with or tensor in plan.float_results
 
 
 def room(

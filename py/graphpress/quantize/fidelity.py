@@ -9,6 +9,8 @@ import numpy as np
 from graphpress.graph.session import Feeds
 from graphpress.quantize.spread import Spread, is_masked
 
+_ENOUGH_VALUES = 50
+
 
 def decibels_of(relative_error: float) -> float:
     return -20 * math.log10(relative_error) if relative_error else math.inf
@@ -30,6 +32,12 @@ class _Totals:
     noise: float = 0.0
     count: int = 0
     worst_mean_noise: float = 0.0  # Of one sample.
+    # That of the measured values, if they are many. Others with no error counted must not widen it.
+    own_variance: float = math.inf
+
+    @property
+    def variance(self) -> float:
+        return min(self.spread.variance(), self.own_variance)
 
 
 @dataclass
@@ -76,6 +84,9 @@ class OutputError:
 
     def add_expected(self, expected: np.ndarray) -> None:
         """A further float result, which only helps to tell the spread."""
+        for totals in self._groups:
+            if totals.count >= _ENOUGH_VALUES and totals.own_variance == math.inf:
+                totals.own_variance = totals.spread.variance()
         if is_float(expected := np.asarray(expected)):
             self._add_to_spread(_real(expected))
 
@@ -96,12 +107,12 @@ class OutputError:
     @property
     def variance(self) -> float:
         """The square of the spread, without any masked values."""
-        return self._groups[0].spread.variance()
+        return self._groups[0].variance
 
     def _over_spread(self, mean_noise: Callable[[_Totals], float]) -> float:
         ratios = [0.0]
         for totals in (each for each in self._groups if each.noise):
-            variance = totals.spread.variance()
+            variance = totals.variance
             ratios.append(mean_noise(totals) / variance if variance else math.inf)
         return math.sqrt(max(ratios))
 

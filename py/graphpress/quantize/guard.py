@@ -1,7 +1,9 @@
 """What every lossy rewrite uses to stay within --max_error: a judge, and a search."""
 
 import bisect
+import copy
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -17,42 +19,41 @@ T = TypeVar("T")
 _MOST_TRIMS = 6  # Each runs the model again.
 
 
-class Judge:
-    """Compares models with a reference, which runs only once. `samples` is read for each model.
+Errors = dict[str, OutputError]
 
-    `others` are further samples, which only help to tell each output's spread.
+
+class Judge:
+    """Compares models with a reference, which runs only once. The samples are read for each model.
+
+    `others` are samples that calibration saw, for when those held out are too few to tell much.
     """
 
     def __init__(
-        self,
-        reference: Model,
-        samples: Iterable[Feeds],
-        others: Iterable[Feeds] = (),
+        self, reference: Model, held_out: Iterable[Feeds], others: Iterable[Feeds]
     ) -> None:
-        self._samples = samples
-        self._expected = Spool()
-        for feeds in samples:
+        self._held_out, self._others, self._expected = held_out, others, Spool()
+        for feeds in itertools.chain(held_out, others):
             self._expected.append(reference(feeds))
-        for feeds in others:
-            self._expected.append(reference(feeds))
-        self._blanks = blank_results(reference, next(iter(samples)))
+        self._blanks = blank_results(reference, next(iter(held_out)))
 
     def expected(self) -> Iterator[Feeds]:
-        """The reference's results, those for `samples` first."""
+        """The reference's results, those for the held-out samples first."""
         return self._expected.read(itertools.repeat(True))
 
-    def errors(self, model: Model) -> dict[str, OutputError]:
-        errors: dict[str, OutputError] = {}
-        for expected, actual in itertools.zip_longest(self.expected(), map(model, self._samples)):
-            for name, value in expected.items():
-                error = errors.setdefault(name, OutputError())
-                if actual is None:
-                    error.add_expected(value)
-                else:
-                    error.add(value, actual[name])
-        for name, value in self._blanks.items():
+    def errors(self, model: Model) -> tuple[Errors, Errors]:
+        """On the held-out samples, and on the others too."""
+        expected, held_out = self.expected(), defaultdict[str, OutputError](OutputError)
+        for actual, wanted in zip(map(model, self._held_out), expected, strict=False):
+            for name, value in wanted.items():
+                held_out[name].add(value, actual[name])
+        overall = copy.deepcopy(held_out)
+        for actual, wanted in zip(map(model, self._others), expected, strict=False):
+            for name, value in wanted.items():
+                held_out[name].add_expected(value)
+                overall[name].add(value, actual[name])
+        for errors, (name, value) in itertools.product((held_out, overall), self._blanks.items()):
             errors[name].add_blank(value)
-        return errors
+        return dict(held_out), dict(overall)
 
 
 def blank_results(model: Callable[[Feeds], Feeds], sample: Feeds) -> Feeds:

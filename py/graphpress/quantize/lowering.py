@@ -84,6 +84,14 @@ class _Lowering:
         operands = [self._codes_of(tensor) for tensor in layer.code_operands]
         if fixed and name in self.plan.always_rounded:
             attributes["clips"] = True
+        if (
+            fixed
+            and layer.activation == "RELU6"
+            and name in self.plan.gains
+            and fixed.bounds[1] < 6.0001
+        ):
+            # The range caps the usual sample. An outlier's cap must have its channel's gain.
+            attributes |= {"activation": "RELU", "caps": (6 * self.plan.gains[name]).tolist()}
         scaling = self.plan.row_scalings.get(name)
         if scaling and layer.op != "Int8RowMatMul":
             operands.insert(0, self._by_sample(layer, scaling, is_checked=bool(fixed)))
@@ -134,12 +142,15 @@ class _Lowering:
     def _input_bounds(self, layer: Layer) -> dict[str, list]:
         """For a layer that reads floats, and whose result must fit a calibrated range."""
         tensor = layer.inputs[0]
-        affine = layer.affine or Affine.identity(tensor)
+        gains = self.plan.gains_of(layer.name)
+        affine = (layer.affine or Affine.identity(tensor)).then(Affine(tensor, gains, np.zeros(1)))
         if scaling := self.plan.row_scalings.get(layer.name):
             affine = Affine(tensor, scaling.gains, -scaling.centers * scaling.gains)
         if tensor not in self.plan.seen:
             return {}
         activation = layer.activation if layer.filter is None else "NONE"
+        if activation == "RELU6" and layer.name in self.plan.gains:  # Its cap has gains too.
+            activation = "RELU"
         return Span.of(self.plan.seen[tensor], affine).attributes(affine, self.margin, activation)
 
     def _by_sample(self, layer: Layer, scaling: RowScaling, is_checked: bool) -> _Codes:

@@ -16,8 +16,8 @@ from graphpress.quantize.plan import Plan
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16
-# The search favours what suits the held-out samples by chance, so it aims 2 dB past the default.
-_AIM = 0.8
+# The search favours what suits the held-out samples by chance, so it aims 3 dB past the default.
+_AIM = 0.7
 _BLAMED_SHARE = 0.99  # Layers that make less than the rest of the error are innocent.
 
 
@@ -55,7 +55,10 @@ class _Search:
         return self._verdicts[key]
 
     def _blames(self, plan: Plan) -> dict[str, Blame]:
-        samples = list(itertools.islice(self._budget.split.held_out, _RANKING_SAMPLES))
+        split = self._budget.split
+        samples = list(
+            itertools.islice(itertools.chain(split.held_out, split.others), _RANKING_SAMPLES)
+        )
         return blame_layers(self._quantizer.graph, plan, self._variances, samples)
 
     def run(self) -> Mends | None:

@@ -83,12 +83,14 @@ class _Planner:
         for layer in list(self.plan.layers.values()):
             if has_fixed.issuperset(layer.code_operands):
                 has_fixed.update([layer.name] if layer.keeps_codes else ())
-            elif not self._works_on_floats(layer) and self._mixes_samples(layer):
+            elif self._mixes_samples(layer) and not self._works_on_floats(layer):
                 self._drop(layer, "without calibration, its ranges would span several samples")
 
     def _mixes_samples(self, layer: Layer) -> bool:
-        if layer.filter is not None or layer.op in _OF_IMAGES:
+        if layer.filter is not None or layer.reads_floats or layer.op in _OF_IMAGES:
             return False
+        if layer.op in (*MOVES, "Int8Activation"):  # They lose nothing by working on floats.
+            return True
         shapes = [self.plan.specs[t].shape or () for t in (layer.name, *layer.code_operands)]
         rank, attributes = len(shapes[-1]), layer.attributes
         # As where time comes first, the batch may lie on a later axis.

@@ -6,6 +6,7 @@ from graphpress.quantize.arithmetic import filter_scales
 from graphpress.quantize.layers import Layer
 from graphpress.quantize.moments import Moments
 from graphpress.quantize.plan import Weights
+from graphpress.rewrite.nearest_levels import nearest_levels
 
 # Of the mean variance. It bounds the harm on inputs that are unlike the samples.
 _DAMPING = 0.01
@@ -24,11 +25,13 @@ def round_weights(
     centers: np.ndarray,
     seen: Moments | np.ndarray | None = None,
     seeks_grid: bool = False,
+    cancels: bool = False,
 ) -> Weights:
     """For a layer that is given (input - centers) * gains.
 
     With the input channels' means as `seen`, the bias takes up the mean error. With moments, each
-    weight's error is also passed on to the weights that are not yet rounded.
+    weight's error is also passed on to the weights that are not yet rounded. With neither,
+    `cancels` makes each channel's errors sum to about zero, which suits inputs of one sign.
     """
     exact = layer.grouped_filter()
     groups, taps, inputs, outputs = exact.shape
@@ -57,6 +60,8 @@ def round_weights(
             steps, scales = steps / stretch, scales * stretch
     elif seen is not None:
         mean = by_window(seen)
+    elif cancels:
+        codes = nearest_levels(steps, [], (0, 2)).clip(-127, 127)
     # What the float layer gives for the mean input, less what the rounded one does.
     lost = ((mean - centers) * gains)[:, None] @ ((steps - codes) * scales)
     bias = lost + (centers * gains)[:, None].astype(np.float64) @ weights if centers.any() else lost

@@ -17,7 +17,7 @@ from graphpress.quantize.samples import Samples
 _EVERY, _EVERY_FOR_ACCURACY = 5, 3
 _MOST_HELD_OUT = {"normal": 200, "fast": 16}
 _MOST_WHEN_FAST = 64
-_ENOUGH_FOR_A_SPREAD = 16
+_ENOUGH = 32
 _GENERATED = 8
 
 
@@ -27,7 +27,7 @@ class Split:
     held_out: Collection[Feeds] | Samples
     kind: str  # Of those held out, as the summary calls them.
     inputs: Sequence[str] = ()  # The tensors that the user's samples feed.
-    others: Iterable[Feeds] = ()  # A few more, if those held out are too few to show a spread.
+    others: Iterable[Feeds] = ()  # Some that calibrate, if those held out are too few to tell much.
     labels: np.ndarray | None = None  # A row for each one held out.
     given: int = 0  # How many samples the user gave, which shows that all were read.
 
@@ -68,7 +68,7 @@ class Split:
         if options.effort == "fast":
             calibration = calibration.spread(_MOST_WHEN_FAST)
         split = Split(calibration, held_out, "held-out sample", samples.inputs, given=len(samples))
-        split.others = calibration.spread(max(_ENOUGH_FOR_A_SPREAD - len(held_out), 0))
+        split.others = calibration.spread(max(_ENOUGH - len(held_out), 0))
         if options.labels is not None:
             run = Runner(graph.to_graph_def(), [output], optimized=False)
             rows = len(np.atleast_2d(run(next(iter(samples)))[output]))

@@ -1,5 +1,6 @@
 #include "tools/engine/layers/sample_ranges.h"
 
+#include <cfloat>
 #include <cmath>
 #include <optional>
 
@@ -18,7 +19,8 @@ struct Settings {
   std::unique_ptr<Layer> layer;
   CodeUse use;
   const Kernels& kernels;
-  bool clips;  // The output's range is part of the model, as a FakeQuant's is.
+  bool clips;          // The output's range is part of the model, as a FakeQuant's is.
+  ChannelValues caps;  // Of an outlier's results. The output's range caps the others'.
   std::optional<InputBounds> bounds;
 };
 
@@ -65,6 +67,9 @@ class OutlierStep {
     if (IsFinite(from) && finds_range_) {
       step_.SetQuantization(settings_.use == CodeUse::kWeighted ? 2 : inputs_.size() - 1, {1, 0});
       step_.Run(floats_.data());
+      for (int64_t i = 0; settings_.caps[0] < FLT_MAX && i < count; ++i) {
+        floats_[i] = std::min(floats_[i], settings_.caps[i]);
+      }
       own = Round(workers, finder_, floats_, place);
     } else if (IsFinite(from)) {
       step_.Run(place);
@@ -226,7 +231,12 @@ class GuardedStep {
 class SampleRanges : public Layer {
  public:
   SampleRanges(std::unique_ptr<Layer> layer, CodeUse use, const LayerSource& source)
-      : settings_{std::move(layer), use, source.kernels, source.node.BoolOr("clips", false), {}} {
+      : settings_{std::move(layer),
+                  use,
+                  source.kernels,
+                  source.node.BoolOr("clips", false),
+                  {source.node, "caps", FLT_MAX},
+                  {}} {
     const std::string& op = source.node.op;
     if (op == "Int8Quantize" || op == "Int8Activation" || op == "Int8RowMatMul") {
       settings_.bounds.emplace(source);
@@ -243,6 +253,7 @@ class SampleRanges : public Layer {
     }
     Step step = settings_.layer->Prepare(plain, output, threads);
     if (settings_.bounds) settings_.bounds->Check(inputs[0]->shape);
+    settings_.caps.Check(output.shape);
     if (output.Size() == 0) return {};
     const bool keeps_apart = KeepsApart(plain, output);
     if (plain != inputs) {
