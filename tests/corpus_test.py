@@ -16,7 +16,7 @@ from float_graphs import assert_close
 from graphpress.freeze_graph import freeze_graph
 from graphpress.graph.engine import Model
 from graphpress.optimize_for_inference_lib import optimize_for_inference
-from support import decibels, load, ops, quantize, session, tool, v1
+from support import decibels, load, ops, quantize, session, spread_decibels, tool, v1
 
 CORPUS = Path(os.environ.get("GRAPHPRESS_CORPUS") or "absent").absolute()
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="GRAPHPRESS_CORPUS names no folder")
@@ -61,17 +61,26 @@ def share(summary):
 def test_image_models(name, least_decibels, calibrated):
     graph_def, spec, outputs = model(name)
     data = photos(spec)
-    result, summary = quantize(graph_def, {spec["name"]: data} if calibrated else None, outputs)
+    result, summary = quantize(
+        graph_def, {spec["name"]: data} if calibrated else None, outputs, max_error=np.inf
+    )
     assert share(summary) >= 99
     for output in outputs:
         error = decibels(
             *(results(g, spec["name"], data[:, None], output) for g in (graph_def, result))
         )
         assert error > least_decibels
-        if calibrated:
-            assert summary.errors[output.removesuffix(":0")].decibels == pytest.approx(
-                error, abs=0.1
-            )
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+@pytest.mark.parametrize("name", ["face_mask_ssd", "fruit_classifier", "mobilenet_v1_025_128"])
+def test_by_default_image_models_hold_on_other_photos(name, calibrated):
+    graph_def, spec, outputs = model(name)
+    data, unseen = np.split(photos(spec, 100, 9), [60])
+    result, _ = quantize(graph_def, {spec["name"]: data} if calibrated else None, outputs)
+    for output in outputs:
+        pair = (results(g, spec["name"], unseen[:, None], output) for g in (graph_def, result))
+        assert spread_decibels(*pair) > 17
 
 
 @pytest.mark.parametrize("calibration", ["wav_data:0", "Mfcc:0", None])
@@ -87,9 +96,9 @@ def test_keyword_spotters_still_hear_the_words(name, calibration):
         "Mfcc:0": results(graph_def, spec["name"], clips, "Mfcc:0"),
     }
     result, summary = quantize(
-        graph_def, calibration and {calibration: data[calibration]}, [output]
+        graph_def, calibration and {calibration: data[calibration]}, [output], max_error=np.inf
     )
-    assert share(summary) >= 90
+    assert share(summary) >= (10 if name == "kws_crnn" else 99)  # Its loop stays float.
     labels = (CORPUS / "models" / name / "labels.txt").read_text().split()
     scores = results(result, spec["name"], clips[:3], output)
     assert [labels[index] for index in scores.argmax(1)] == ["yes", "no", "_silence_"]

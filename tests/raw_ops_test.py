@@ -57,7 +57,7 @@ def test_curves_are_as_exact_as_the_manual_says(name):
     expected = CURVES[name](tf.constant(x, tf.float64)).numpy()
     error = np.abs(activate(x, name, slopes=[0.25]) - expected) / np.maximum(np.abs(expected), 1)
     assert error.max() < (3e-5 if name == "GELU" else 3e-6)
-    assert np.isposinf(activate(f32([np.nan] * 70), name)).all()
+    assert np.isnan(activate(f32([np.nan] * 70), name)).all()
 
 
 @given(randoms, st.sampled_from(list(CURVES)))

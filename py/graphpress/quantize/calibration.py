@@ -68,7 +68,8 @@ class Calibration:
         keys = {t: (t, gains[t].tobytes()) for t in gains if method != "minmax" and any(bounds[t])}
         for tensor, key in keys.items():
             if key not in self._histograms:
-                self._histograms[key] = Histogram(*bounds[tensor], gains[tensor])
+                reach = float((self.statistics[tensor].reach * gains[tensor]).max())
+                self._histograms[key] = Histogram(*bounds[tensor], gains[tensor], reach)
                 watchers.append((tensor, self._histograms[key]))
         self._watch("Refining", watchers)
         bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}

@@ -17,7 +17,6 @@ from graphpress.quantize.plan import Plan
 from graphpress.quantize.statistics import ChannelStatistics
 
 _LARGEST_GAIN = 64
-_REACH = 0.6
 # Inputs may be in any units, and their bounds are checked at run time.
 LARGEST_INPUT_GAIN = 1e9
 # Larger codes are slower on AVX2, so gains must take away this much noise, relative to the signal.
@@ -68,9 +67,7 @@ def room(
     statistics: ChannelStatistics, low: float, high: float, largest: float = _LARGEST_GAIN
 ) -> np.ndarray:
     """The gain that each channel can take within a range. Fewer samples leave a wider margin."""
-    # A channel that seldom passes its Relu may yet go about as far above zero as it went below.
-    tops = np.maximum(statistics.high, _REACH * statistics.depths.values)
-    used = np.maximum(tops / (high or 1), statistics.low / (low or -1))
+    used = np.maximum(statistics.reach / (high or 1), statistics.low / (low or -1))
     margin = 1 + 3 / math.sqrt(statistics.samples)
     # A channel that was always zero says nothing of its size.
     return np.where(used > 0, np.clip(1 / np.maximum(used * margin, 1e-30), 1, largest), 1)

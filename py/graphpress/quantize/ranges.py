@@ -48,7 +48,10 @@ def least_clipping(histogram: Histogram) -> _Range:
     if first:
         return lows[first], highs[first]
     below, above = (_headroom(histogram, peaks) for peaks in histogram.peaks)
-    return histogram.low - below, histogram.high + above
+    low, high = histogram.low - below, histogram.high + above
+    highs = np.linspace(max(histogram.reach, high), high, 32)
+    is_cheap = _errors(histogram, np.array([low]), highs) <= negligible
+    return low, highs[is_cheap.argmax()] if is_cheap.any() else high
 
 
 def _headroom(histogram: Histogram, peaks: np.ndarray) -> float:

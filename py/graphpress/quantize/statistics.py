@@ -5,6 +5,7 @@ import numpy as np
 _KEPT_ROWS = 512
 _BINS = 2048
 _KEPT_PEAKS = 9
+_REACH = 0.6
 
 
 class NotFinite(Exception):
@@ -54,6 +55,11 @@ class ChannelStatistics:
         return np.maximum(self.most, 0)
 
     @property
+    def reach(self) -> np.ndarray:
+        """A channel that seldom passes its Relu may yet go about as far above zero as below."""
+        return np.maximum(self.high, _REACH * self.depths.values)
+
+    @property
     def mean(self) -> np.ndarray:
         return self._sums[0] / max(self._rows, 1)
 
@@ -84,8 +90,9 @@ class SomeRows:
 class Histogram:
     """Of values times their channels' gains. It leaves out zero, which every range holds."""
 
-    def __init__(self, low: float, high: float, gains: np.ndarray) -> None:
+    def __init__(self, low: float, high: float, gains: np.ndarray, reach: float = 0.0) -> None:
         self.low, self.high = low, high
+        self.reach = reach  # Where a channel that seldom passes its Relu may yet go.
         self.counts = np.zeros(_BINS)
         self._width = max((high - low) / _BINS, 1e-30)
         self._factors = (gains / self._width).astype(np.float32)
