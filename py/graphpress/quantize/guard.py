@@ -16,6 +16,8 @@ from graphpress.quantize.spool import Spool
 
 T = TypeVar("T")
 
+# A search favours what suits its samples by chance, so it first aims 3 dB past the default limit.
+AIMS = (0.7, 1.0)
 _MOST_TRIMS = 6  # Each runs the model again.
 
 

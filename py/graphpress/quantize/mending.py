@@ -11,13 +11,11 @@ from tqdm import tqdm
 from graphpress.quantize.blame import Blame, blame_layers
 from graphpress.quantize.budget import Budget, Verdict
 from graphpress.quantize.eightbit import Quantizer
-from graphpress.quantize.guard import fewest
+from graphpress.quantize.guard import AIMS, fewest
 from graphpress.quantize.plan import Plan
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16
-# The search favours what suits the held-out samples by chance, so it aims 3 dB past the default.
-_AIM = 0.7
 _BLAMED_SHARE = 0.99  # Layers that make less than the rest of the error are innocent.
 
 
@@ -42,7 +40,7 @@ class _Search:
         self._quantizer, self._budget, self._progress = quantizer, budget, progress
         self._variances = unmended.variances()
         self._verdicts = {(frozenset[str](), frozenset[str]()): unmended}
-        self._aims = (_AIM, 1.0) if quantizer.options.max_error is None else (1.0,)
+        self._aims = AIMS if quantizer.options.max_error is None else (1.0,)
 
     def plan(self, mends: Mends) -> Plan:
         return self._quantizer.plan(dict.fromkeys(mends.floats, REASON), mends.ranged)

@@ -29,7 +29,7 @@ class NoiseModel:
     def given(self, variance: np.ndarray) -> "NoiseModel":
         """The same layer, with other inputs."""
         other = copy.copy(self)
-        other._variance = np.float64(variance).reshape(self._variance.shape)
+        other._variance = variance.astype(np.float64).reshape(self._variance.shape)
         return other
 
     def noise(self, gains: np.ndarray, squared_step: float) -> float:

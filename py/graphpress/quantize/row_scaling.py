@@ -15,10 +15,10 @@ from graphpress.quantize.statistics import ChannelStatistics
 # Ranges at run time must take away this much noise, relative to the signal, and half of all.
 _LEAST_SAVING = 10 ** (-42 / 10)
 _ZERO_POINTS = np.array([0, 2, 4, 6, 8, 12, *range(16, 241, 8), 248, 252, 255])
-_LARGEST_GAIN = 8
+_LARGEST_GAIN, _POWERS = 8, (0, 0.5, 1, 1.5)
 _LEAST_ROWS_TO_FIT, _ENOUGH_ROWS = 6, 256
 _STANDARDIZING_GAIN = 4  # Its gains have no bound, so they must take away most of the noise.
-_MASSIVE_ENERGY = 100  # Times the median row's.
+_MASSIVE_ENERGY = 100  # Times the median row's, and together times that of all other rows.
 _GAIN_BOUNDS = (1e-12, 1e12)
 _UNUSUAL_STRENGTH = 16  # Times the median, or over it.
 _NOT_NEGATIVE = ("Relu", "Relu6", "Sigmoid", "Softmax", "Softplus", "Abs", "Square")
@@ -82,7 +82,8 @@ def _without_massive_rows(values: np.ndarray, model: NoiseModel) -> np.ndarray:
     if len(values) < _LEAST_ROWS_TO_FIT or not energies.any():
         return values
     is_typical = energies <= _MASSIVE_ENERGY * np.median(energies[energies > 0])
-    return values[is_typical] if energies[~is_typical].sum() > energies.sum() / 2 else values
+    are_drowned = energies[is_typical].sum() * _MASSIVE_ENERGY < energies.sum()
+    return values[is_typical] if are_drowned else values
 
 
 def _best_way(rows: _Rows) -> tuple[float | None, bool]:
@@ -93,7 +94,7 @@ def _best_way(rows: _Rows) -> tuple[float | None, bool]:
     if len(rows.values) < _ENOUGH_ROWS:
         first, second = (_Rows.of(rows.values[start::2], rows.model) for start in (0, 1))
         folds = [(first, second), (second, first)]
-    ways: list[tuple[float | None, bool]] = [*itertools.product((0, 0.5, 1, 1.5), (False, True))]
+    ways: list[tuple[float | None, bool]] = [*itertools.product(_POWERS, (False, True))]
     noises = [sum(test.tried(*seen.fit(*way))[0] for seen, test in folds) for way in ways]
     standardized = sum(test.tried(*seen.fit(None, True))[0] for seen, test in folds)
     if standardized * _STANDARDIZING_GAIN < min(noises):

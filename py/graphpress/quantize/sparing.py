@@ -16,14 +16,12 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import node_name
 from graphpress.graph.session import Feeds, clear_annotations
 from graphpress.quantize.gradients import Noises, output_errors
-from graphpress.quantize.guard import fewest
+from graphpress.quantize.guard import AIMS, fewest
 from graphpress.rewrite.rounding import Rounding, Roundings
 
 T = TypeVar("T")
 
 RANKING_SAMPLES = 8
-# The search favours what suits its samples by chance, so it aims 3 dB past the default limit.
-_AIM = 0.7
 
 
 def spare_fewest(
@@ -34,7 +32,7 @@ def spare_fewest(
     Gives None if it holds only where nothing is left of the rewrite, or not even then.
     """
     order = sorted(errors, key=lambda each: -errors[each])
-    for aim in (_AIM, 1.0) if has_margin else (1.0,):
+    for aim in AIMS if has_margin else (1.0,):
         spared = fewest(order, lambda some: holds(some, aim)) if order else None  # noqa: B023
         if spared and len(spared) < len(order):
             return spared
