@@ -143,7 +143,8 @@ def test_a_saved_plan_gives_the_same_graph_again(graph_def, data):
     first = outcome(graph_def, data, calibration="percentile")
     Path("plan.json").write_text(first.plan)
     again = outcome(graph_def, data, plan=Path("plan.json"))
-    assert again.graph_def == first.graph_def and again.plan == first.plan
+    assert again.graph_def == first.graph_def
+    assert again.plan == first.plan.replace(REASON, "the plan keeps it in float")
     with pytest.raises(InputError, match=r"plan.json holds no weights.* give --calibration_data"):
         outcome(graph_def, None, plan=Path("plan.json"))
     Path("plan.json").write_text(first.plan.replace('"calibrated": true', '"calibrated": false'))

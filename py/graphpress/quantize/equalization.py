@@ -68,7 +68,7 @@ def room(
 ) -> np.ndarray:
     """The gain that each channel can take within a range. Fewer samples leave a wider margin."""
     used = np.maximum(statistics.reach / (high or 1), statistics.low / (low or -1))
-    margin = 1 + 3 / math.sqrt(statistics.samples)
+    margin = max(1 + 3 / math.sqrt(statistics.samples), statistics.surprise)
     # A channel that was always zero says nothing of its size.
     return np.where(used > 0, np.clip(1 / np.maximum(used * margin, 1e-30), 1, largest), 1)
 

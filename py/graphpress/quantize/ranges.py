@@ -13,6 +13,7 @@ _GOOD_ENOUGH_DECIBELS = 36
 _NEAR_ENOUGH = 1.1
 # A peak has neighbours that are clipped too, and all of that error falls on one sample.
 _WEIGHT_OF_CLIPPING = 4
+_SELDOM = 0.04  # So few values pass a Relu that the samples may lack what it detects.
 _MOST_ERROR_OF_DIVERGENCE = 4  # Times the least.
 
 
@@ -45,29 +46,32 @@ def least_clipping(histogram: Histogram) -> _Range:
         np.square(histogram.centers) @ histogram.counts / 10 ** (_GOOD_ENOUGH_DECIBELS / 10)
     )
     first = np.argmax(errors <= max(errors[-1] * _NEAR_ENOUGH, negligible))
-    if first:
-        return lows[first], highs[first]
-    below, above = (_headroom(histogram, peaks) for peaks in histogram.peaks)
-    low, high = histogram.low - below, histogram.high + above
-    highs = np.linspace(max(histogram.reach, high), high, 32)
+    low, high = lows[first], highs[first]
+    below, above = histogram.peaks
+    low = -_with_headroom(histogram, -low, high, below)
+    high = _with_headroom(histogram, high, -low, above)
+    if histogram.reach < high or histogram.counts.sum() > _SELDOM * histogram.zeros:
+        return low, high
+    highs = np.linspace(histogram.reach, high, 32)
     is_cheap = _errors(histogram, np.array([low]), highs) <= negligible
     return low, highs[is_cheap.argmax()] if is_cheap.any() else high
 
 
-def _headroom(histogram: Histogram, peaks: np.ndarray) -> float:
-    """How far a range should pass the largest value, for samples that calibration has not seen.
+def _with_headroom(histogram: Histogram, end: float, other_end: float, peaks: np.ndarray) -> float:
+    """Moves the end of a range out, for samples that calibration has not seen. Ends are sizes.
 
-    Peaks are taken to have an exponential tail, so that as many new samples would lose a squared
-    error of 2 * tail^2 * exp(-headroom / tail). That is traded against coarser steps.
+    Their peaks are taken to have an exponential tail past the largest that was seen. The squared
+    error of clipping such a peak is traded against that of coarser steps.
     """
     # Real tails thin out, so the excess beyond the peaks is about half of that among them.
     tail = float((peaks[1:] - peaks[0]).mean()) / 2 if len(peaks) > 1 else 0.0
     if not tail:
-        return 0.0
-    headrooms = np.linspace(0, 8 * tail, 33)
-    clipping = _WEIGHT_OF_CLIPPING * 2 * tail**2 * np.exp(-headrooms / tail)
-    steps = (histogram.high - histogram.low + headrooms) / 255
-    return float(headrooms[np.argmin(clipping + histogram.counts.sum() * steps**2 / 12)])
+        return end
+    ends = np.linspace(end, max(peaks[-1] + 8 * tail, end), 65)
+    short, past = np.maximum(peaks[-1] - ends, 0), np.maximum(ends - peaks[-1], 0)
+    clipping = ((short + tail) ** 2 + tail**2) * np.exp(-past / tail)
+    rounding = histogram.counts.sum() * ((ends + other_end) / 255) ** 2 / 12
+    return float(ends[np.argmin(_WEIGHT_OF_CLIPPING * clipping + rounding)])
 
 
 def percentile(histogram: Histogram) -> _Range:

@@ -6,6 +6,7 @@ _KEPT_ROWS = 512
 _BINS = 2048
 _KEPT_PEAKS = 9
 _REACH = 0.6
+_SURPRISING_SHARE = 0.99
 
 
 class NotFinite(Exception):
@@ -27,6 +28,7 @@ class ChannelStatistics:
     def __init__(self, channels: int, must_be_finite: bool = True) -> None:
         self.least, self.most = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.depths = Depths(channels)
+        self._sizes_by_half = np.zeros((2, channels))  # Of the even samples, and of the odd ones.
         self._sums = np.zeros((2, channels))
         self._rows = self.samples = 0
         self._must_be_finite = must_be_finite
@@ -39,6 +41,8 @@ class ChannelStatistics:
                 raise NotFinite
             return self.add(np.where(np.isfinite(rows), rows, 0))
         self.least, self.most = np.minimum(self.least, least), np.maximum(self.most, most)
+        half = self._sizes_by_half[self.samples % 2]
+        np.maximum(half, np.maximum(most, -least), out=half)
         with np.errstate(over="ignore"):
             sums = np.einsum("rc->c", rows), np.einsum("rc,rc->c", rows, rows)
         self._sums += np.nan_to_num(sums)
@@ -58,6 +62,13 @@ class ChannelStatistics:
     def reach(self) -> np.ndarray:
         """A channel that seldom passes its Relu may yet go about as far above zero as below."""
         return np.maximum(self.high, _REACH * self.depths.values)
+
+    @property
+    def surprise(self) -> float:
+        """How many times its size in half of the samples a channel may reach in the other half."""
+        smaller, larger = np.sort(np.maximum(self._sizes_by_half, _REACH * self.depths.values), 0)
+        ratios = larger[smaller > 0] / smaller[smaller > 0]
+        return float(np.quantile(ratios, _SURPRISING_SHARE)) if len(ratios) else 1.0
 
     @property
     def mean(self) -> np.ndarray:
@@ -93,7 +104,7 @@ class Histogram:
     def __init__(self, low: float, high: float, gains: np.ndarray, reach: float = 0.0) -> None:
         self.low, self.high = low, high
         self.reach = reach  # Where a channel that seldom passes its Relu may yet go.
-        self.counts = np.zeros(_BINS)
+        self.counts, self.zeros = np.zeros(_BINS), 0
         self._width = max((high - low) / _BINS, 1e-30)
         self._factors = (gains / self._width).astype(np.float32)
         # The greatest of the samples' own extremes, below and above zero, as sizes in rising order.
@@ -107,7 +118,8 @@ class Histogram:
         bins = np.clip(places, 0, _BINS - 1).astype(np.intp)
         self.counts += np.bincount(bins.ravel(), minlength=_BINS)
         zero = min(int(np.float32(-self.low / self._width)), _BINS - 1)
-        self.counts[zero] -= np.count_nonzero(values == 0)
+        self.counts[zero] -= (zeros := int(np.count_nonzero(values == 0)))
+        self.zeros += zeros
 
     @property
     def centers(self) -> np.ndarray:
