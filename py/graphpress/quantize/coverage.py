@@ -139,4 +139,4 @@ def _constant_bytes(graph: Graph, node: NodeDef) -> int:
     sources = {node_name(edge) for edge in data_inputs(node)}
     sources |= {node_name(graph[x].input[0]) for x in sources if graph[x].op == "Enter"}
     nodes = [*map(graph.__getitem__, sources), *with_bodies([node], graph.functions)]
-    return sum(each.ByteSize() for each in nodes if each.op == "Const")
+    return sum(each.attr["value"].ByteSize() for each in nodes if each.op == "Const")
