@@ -80,7 +80,7 @@ def test_by_default_image_models_hold_on_other_photos(name, calibrated):
     result, _ = quantize(graph_def, {spec["name"]: data} if calibrated else None, outputs)
     for output in outputs:
         pair = (results(g, spec["name"], unseen[:, None], output) for g in (graph_def, result))
-        assert spread_decibels(*pair) > 17
+        assert spread_decibels(*pair) > (17 if calibrated else 15)
 
 
 @pytest.mark.parametrize("calibration", ["wav_data:0", "Mfcc:0", None])

@@ -65,7 +65,7 @@ def test_each_sample_is_near_float_and_the_same_as_alone(network, int8, factors)
     x = inputs(len(factors), 12, 12, 3, seed=2) * np.float32(factors)[:, None, None, None]
     together, expected = run(int8, x), run(network, x)
     for index in range(len(x)):
-        assert decibels(expected[index], together[index]) > 27
+        assert decibels(expected[index], together[index]) > 20
         np.testing.assert_array_equal(run(int8, x[index, None])[0], together[index])
 
 

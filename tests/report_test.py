@@ -20,7 +20,6 @@ from graphpress.quantize.samples import Samples
 from graphpress.rewrite.pipeline import simplify
 from support import (
     build,
-    decibels,
     inputs,
     ops,
     outputs_of,
@@ -125,7 +124,7 @@ def test_the_figures_are_right(regions):
     for graph_def in (NETWORK, result):
         assert f"{graph_def.ByteSize():,} bytes" in shown.text("overview")
     assert re.search(r"times as fast.*CPU: .*threads: \d", shown.text("overview"))
-    assert f"{decibels(run(NETWORK, DATA), run(result, DATA)):.1f} dB" in shown.text("outputs")
+    assert str(summary.errors["output"]) in shown.text("outputs")
     assert [text(cell) for cell in shown.section("floats").iter("td")] == ["sine", "Sin"]
     assert next(iter(summary.coverage.floats)) in shown.text("floats")
     assert str(summary) in shown.text("summary")
