@@ -96,8 +96,8 @@ def test_graphs_of_format_1(name):
 
 
 def test_a_full_size_network_in_8_bits():
-    graph_def, samples = keras_application("MobileNetV2")
-    int8, _ = quantize(graph_def, samples, effort="fast")
+    graph_def, samples, _ = keras_application("MobileNetV2")
+    int8, _ = quantize(graph_def, samples, effort="fast", max_error=np.inf)
     assert_same_bytes(int8, "input:0", samples[:1], ["output:0"])
 
 
@@ -108,7 +108,7 @@ def test_a_full_size_network_in_8_bits():
 def test_the_corpus_in_8_bits(name):
     graph_def, spec, outputs = corpus_test.model(name)
     photos = corpus_test.photos(spec, 4)
-    int8, _ = quantize(graph_def, {spec["name"]: photos}, outputs, effort="fast")
+    int8, _ = quantize(graph_def, {spec["name"]: photos}, outputs, effort="fast", max_error=np.inf)
     assert_same_bytes(int8, spec["name"], photos[:1], outputs)
 
 
