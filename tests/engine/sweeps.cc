@@ -362,7 +362,7 @@ Case LayerNorm() {
 
 Case Embedding() {
   Case layer("Int8Embedding");
-  const int rows = Between(1, 40);
+  const int rows = Between(2, 40);  // As a seed of the fuzzers, it is given ids 0 and 1.
   layer.AddInput<int32_t>(DataType::kInt32, {Between(1, 3), Between(1, 200)},
                           [=] { return Between(0, rows - 1); });
   layer.AddInput<int8_t>(DataType::kInt8, {rows, NearAnEdge(140)},
