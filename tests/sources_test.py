@@ -346,7 +346,8 @@ def test_ten_times_the_samples_take_the_same_memory(make, monkeypatch):
         return result
 
     few = peak(10)
-    assert peak(100) < 1.5 * few
+    # A dataset's own threads may hold a few samples more or less.
+    assert peak(100) < few + 8 * 128 * 128 * 3 * 4
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_ITEMS", 10), ("MOST_BYTES", 10_000)])
