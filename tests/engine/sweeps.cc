@@ -76,6 +76,28 @@ Case Convolution3x3() {
   return layer;
 }
 
+// Borders whose padding is the code zero, so that a kernel may skip it. Channels are mostly whole
+// steps, and the padding may be wider than the filter or the image.
+Case ZeroPaddedConvolution() {
+  Case layer("Int8Conv2D");
+  const int height = OneOf({1, 3, 3, 7}), width = OneOf({1, 3, 3, 7});
+  const int inputs = OneOf({4, 8, 12, 20, Between(1, 9)}), outputs = NearAnEdge(70);
+  layer.Set("groups", 1);
+  layer.Set("strides", {1, OneOf({1, 1, 2}), OneOf({1, 1, 2}), 1});
+  layer.Set("dilations", {1, OneOf({1, 1, 2}), width == 1 ? OneOf({1, 2}) : 1, 1});
+  layer.Set("padding", OneOf({"SAME", "SAME", "EXPLICIT"}));
+  layer.Set("explicit_paddings", {0, 0, height - 1 + Between(0, 1), height - 1, width / 2,
+                                  width / 2 + Between(0, 4), 0, 0});
+  layer.AddCodes({OneOf({1, 1, 3}), Between(1, 12), Between(1, 12), inputs});
+  layer.AddValues({0.05, 0});
+  layer.AddQuantization(0.05);
+  layer.AddFilter({height, width, inputs, outputs}, outputs, height * width * inputs);
+  layer.SetActivation();
+  layer.SetOutputType();
+  layer.MaybeAddResidual();
+  return layer;
+}
+
 // Sums on both sides of 2^25, and the patterns that make the transforms' values largest.
 Case WinogradLimits() {
   Case layer("Int8Conv2D");
@@ -438,7 +460,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {WeightRunLimits, 400},
                                             {Move, 100},
                                             {ConvolutionBySample, 60},
-                                            {FindQuantizationBySample, 50}};
+                                            {FindQuantizationBySample, 50},
+                                            {ZeroPaddedConvolution, 200}};
   return sweeps;
 }
 

@@ -13,12 +13,17 @@ AVX512 = AVX2 + [
     "-Wno-maybe-uninitialized",
 ]
 
+AVX512_VNNI = AVX512 + [
+    "-mavx512vl",
+    "-mavx512vnni",
+]
+
 # Each has a folder of its name. What these flags leave out is written in assembly.
 X86_SETS = {
-    "amx": AVX512 + ["-mavx512vnni"],
+    "amx": AVX512_VNNI,
     "avx2": AVX2,
     "avx512": AVX512,
-    "avx512_vnni": AVX512 + ["-mavx512vnni"],
+    "avx512_vnni": AVX512_VNNI,
     "avx_vnni": AVX2,
 }
 
@@ -103,7 +108,7 @@ cc_library(
 [
     cc_library(
         name = name,
-        srcs = ["%s/%s.cc" % (name, name)],
+        srcs = glob([name + "/*.cc"]),
         copts = flags + [
             "-fomit-frame-pointer",
             "-Wno-ignored-attributes",
@@ -129,7 +134,7 @@ cc_library(
 cc_library(
     name = "emulated",
     testonly = True,
-    srcs = ["%s/%s.cc" % (name, name) for name in X86_SETS if name != "avx2"],
+    srcs = glob([name + "/*.cc" for name in X86_SETS if name != "avx2"]),
     copts = [
         "-O1",
         # The instructions define what overflow gives.

@@ -28,7 +28,8 @@ CpuFeatures FindFeatures() {
   features.avx_vnni = features.avx2 && (leaf7_1[0] & kAvxVnni);
   features.avx512 = features.avx2 && (saved & kZmm) == kZmm && (leaf7[1] & bit_AVX512F) &&
                     (leaf7[1] & bit_AVX512BW);
-  features.avx512_vnni = features.avx512 && (leaf7[2] & bit_AVX512VNNI);
+  features.avx512_vnni =
+      features.avx512 && (leaf7[1] & bit_AVX512VL) && (leaf7[2] & bit_AVX512VNNI);
   features.amx = features.avx512_vnni && (leaf7[3] & kAmxTileAndInt8) == kAmxTileAndInt8 &&
                  syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #elif defined(__aarch64__)

@@ -4,7 +4,8 @@
 #define GRAPHPRESS_TOOLS_KERNELS_INTRINSICS_H_
 
 // GRAPHPRESS_ASM(emulated, assembly...) runs the assembly, or under emulation the statement.
-// GRAPHPRESS_KERNELS(Name, Isa, name) defines kNameKernels, or kEmulatedNameKernels.
+// GRAPHPRESS_KERNELS(Name, make_table, name) defines kNameKernels, or kEmulatedNameKernels.
+// GRAPHPRESS_BUILD names a namespace that keeps the two builds' functions apart in one program.
 
 #ifdef GRAPHPRESS_EMULATE
 
@@ -22,17 +23,33 @@
 #define _mm512_cvtepu8_epi16(codes) \
   _mm512_and_si512(_mm512_cvtepi8_epi16(codes), _mm512_set1_epi16(255))
 #define _mm512_cvtepu8_epi32(codes) _mm512_cvtepu16_epi32(_mm256_cvtepu8_epi16(codes))
+#undef _mm512_mask_storeu_epi8
+#undef _mm256_mask_storeu_epi8
+#undef _mm_mask_storeu_epi8
+#define _mm512_mask_storeu_epi8 StoreMaskedBytes
+#define _mm256_mask_storeu_epi8 StoreMaskedBytes
+#define _mm_mask_storeu_epi8 StoreMaskedBytes
 
+// Like the instruction, it never touches a byte that the mask leaves out.
+template <typename Vector>
+void StoreMaskedBytes(void* to, uint64_t mask, Vector bytes) {
+  for (size_t i = 0; i < sizeof(bytes); ++i) {
+    if (mask >> i & 1) static_cast<char*>(to)[i] = reinterpret_cast<const char*>(&bytes)[i];
+  }
+}
+
+#define GRAPHPRESS_BUILD emulated
 #define GRAPHPRESS_ASM(emulated, ...) emulated
-#define GRAPHPRESS_KERNELS(Name, Isa, name) \
-  extern const Kernels kEmulated##Name##Kernels = KernelTable<Isa>("emulated " name)
+#define GRAPHPRESS_KERNELS(Name, make_table, name) \
+  extern const Kernels kEmulated##Name##Kernels = make_table("emulated " name)
 
 #else
 
 #include <immintrin.h>
 
+#define GRAPHPRESS_BUILD native
 #define GRAPHPRESS_ASM(emulated, ...) asm volatile(__VA_ARGS__)
-#define GRAPHPRESS_KERNELS(Name, Isa, name) const Kernels k##Name##Kernels = KernelTable<Isa>(name)
+#define GRAPHPRESS_KERNELS(Name, make_table, name) const Kernels k##Name##Kernels = make_table(name)
 
 #endif
 

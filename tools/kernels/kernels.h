@@ -128,6 +128,29 @@ struct GemmTask {
   const float* row_scales;  // Null, or one for each row. They need a bend with gains.
 };
 
+// Memory that the next task will read, and that this one may fetch meanwhile.
+struct Prefetch {
+  const void* data;
+  ptrdiff_t bytes;
+};
+
+// A convolution that reads each output pixel's window where it lies. A window is `lines` rows of
+// the filter, each of `line_steps`. That may be only the part of the filter that misses the
+// padding.
+struct DirectTask {
+  const uint8_t* input;
+  const ptrdiff_t* input_offsets;   // Of each pixel's window,
+  const ptrdiff_t* output_offsets;  // and of its results.
+  int pixels;
+  int lines, line_steps;
+  ptrdiff_t input_pitch;  // From one line to the next, in bytes,
+  int filter_pitch;       // and in the panel's steps.
+  const int8_t* weights;  // The first step's, within a panel.
+  int channels;
+  Prefetch prefetch;
+  const Epilogue& epilogue;
+};
+
 // Winograd's F(4x4, 3x3) turns 6x6 input pixels into 36 planes, multiplies each plane by its own
 // int16 weights, and turns the products into 4x4 output pixels. See simd/winograd.h.
 constexpr int kWinogradOutputs = 4;
@@ -262,6 +285,8 @@ struct Kernels {
   // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
   int64_t (*run_at_peak)(int rounds);
   FloatKernels floats;
+  // Null where windows must be gathered for `gemm`. It needs each filter row to be whole steps.
+  void (*direct)(const DirectTask& task);
 };
 
 extern const Kernels kReferenceKernels;

@@ -13,7 +13,8 @@ namespace graphpress {
 // A convolution's filter as panels, one after another in memory.
 //
 // The GEMM's depth is the filter's rows. Each is padded to an even length, which keeps together the
-// pairs of weights that quantize_graph has chosen scales for.
+// pairs of weights that quantize_graph has chosen scales for. For kernels that read windows in
+// place, it is padded to whole steps.
 class PackedFilter {
  public:
   struct PlacedPanel {

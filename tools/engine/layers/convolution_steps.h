@@ -1,4 +1,4 @@
-// The two ways to run a convolution. Both give the same sums.
+// The ways to run a convolution. All give the same sums.
 
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_CONVOLUTION_STEPS_H_
@@ -30,6 +30,10 @@ struct ConvolutionJob {
 // A matrix product whose rows are the output pixels' windows.
 Step MakeGemmStep(ConvolutionJob job);
 float GemmCycles(const ConvolutionJob& job);
+
+// The same sums, from windows that are read in place. Kernels, groups or dilation may rule it out.
+bool AllowsDirect(const ConvolutionJob& job);
+Step MakeDirectStep(ConvolutionJob job);
 
 // For a 3x3 filter with one group, and no stride or dilation.
 Step MakeWinogradStep(ConvolutionJob job, const WinogradFilter& filter);

@@ -84,6 +84,6 @@ struct Amx : Dots512 {
 
 }  // namespace
 
-GRAPHPRESS_KERNELS(Amx, Amx, "amx");
+GRAPHPRESS_KERNELS(Amx, KernelTable<Amx>, "amx");
 
 }  // namespace graphpress

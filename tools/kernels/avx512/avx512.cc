@@ -29,6 +29,6 @@ struct Avx512 : Int16Gemm<Avx512, Vectors512, 4> {
 
 }  // namespace
 
-GRAPHPRESS_KERNELS(Avx512, Avx512, "avx512");
+GRAPHPRESS_KERNELS(Avx512, KernelTable<Avx512>, "avx512");
 
 }  // namespace graphpress

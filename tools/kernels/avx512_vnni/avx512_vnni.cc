@@ -1,18 +1,26 @@
 // AVX-512 with VNNI, whose vpdpbusd sums four products straight into int32.
 
 #include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/avx512_vnni/products.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
 namespace {
 
 struct Avx512Vnni : Dots512, PlainGemm<Avx512Vnni> {
-  static constexpr int kBlockRows = 48, kBlockSteps = 64;
   static constexpr Rates kRates = {110, 55};
 };
 
+constexpr Kernels VnniTable(const char* name) {
+  Kernels kernels = CommonKernels<Avx512Vnni>(name);
+  kernels.gemm_tile = {kVnniTileRows, sizeof(Avx512Vnni::Int) / 4, Avx512Vnni::kGemmVectors, 1};
+  kernels.gemm = VnniGemm;
+  kernels.direct = VnniDirect;
+  return kernels;
+}
+
 }  // namespace
 
-GRAPHPRESS_KERNELS(Avx512Vnni, Avx512Vnni, "avx512_vnni");
+GRAPHPRESS_KERNELS(Avx512Vnni, VnniTable, "avx512_vnni");
 
 }  // namespace graphpress

@@ -24,6 +24,23 @@ struct Dots512 : Vectors512 {
   using ByteProduct = DotProduct<Int, DotBytes, 4>;
   using WordProduct = DotProduct<Int, DotWords, 4>;
 
+  // Stores the bytes that `mask` selects, of one part of a vector that is cut into kBytes each.
+  template <int kBytes>
+  static GRAPHPRESS_INLINE void StorePart(void* to, Int codes, int part, uint64_t mask) {
+    if constexpr (kBytes == 64) {
+      _mm512_mask_storeu_epi8(to, mask, codes);
+    } else if constexpr (kBytes == 32) {
+      _mm256_mask_storeu_epi8(
+          to, mask, part ? _mm512_extracti64x4_epi64(codes, 1) : _mm512_castsi512_si256(codes));
+    } else {
+      _mm_mask_storeu_epi8(to, mask,
+                           part == 3   ? _mm512_extracti32x4_epi32(codes, 3)
+                           : part == 2 ? _mm512_extracti32x4_epi32(codes, 2)
+                           : part == 1 ? _mm512_extracti32x4_epi32(codes, 1)
+                                       : _mm512_castsi512_si128(codes));
+    }
+  }
+
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     if (count == 1) return LoadWidened(input + offsets[0]);
     const auto load_two = [&](int first) {

@@ -41,6 +41,6 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
 
 }  // namespace
 
-GRAPHPRESS_KERNELS(AvxVnni, AvxVnni, "avx_vnni");
+GRAPHPRESS_KERNELS(AvxVnni, KernelTable<AvxVnni>, "avx_vnni");
 
 }  // namespace graphpress

@@ -1,0 +1,247 @@
+// A tile keeps its sums in registers over the whole depth, while its weights stream from the
+// second-level cache, and then rounds them where they are.
+
+#include "tools/kernels/avx512_vnni/products.h"
+
+#include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/simd/epilogue.h"
+
+namespace graphpress {
+namespace {
+
+using Isa = Dots512;
+using Int = Isa::Int;
+using Float = Isa::Float;
+constexpr int kLanes = 16, kMostTileRows = 8;
+
+constexpr int TileCount(int rows, int tile_rows) { return (rows + tile_rows - 1) / tile_rows; }
+
+// Where the rows of a tile start. Listed rows walk along their list. Evenly spaced ones have a list
+// of one tile, and move its origin instead, so that the same code serves both.
+struct Offsets {
+  static Offsets Listed(const ptrdiff_t* list) { return {list, 1, 0, 0}; }
+  static Offsets Spaced(ptrdiff_t stride, ptrdiff_t* list) {
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kMostTileRows; ++i) list[i] = i * stride;
+    return {list, 0, 0, stride};
+  }
+
+  GRAPHPRESS_INLINE void Advance(int rows) { list += rows * list_step, origin += rows * stride; }
+
+  const ptrdiff_t* list;
+  ptrdiff_t list_step, origin, stride;
+};
+
+struct Product {
+  const uint8_t* input;
+  Offsets inputs, outputs;
+  int lines;
+  ptrdiff_t line_bytes;
+  ptrdiff_t input_gap, filter_gap;  // From a line's end to the next, in bytes and in steps.
+  const Int* weights;
+  int channels;
+  Epilogue epilogue;
+  const float* row_scales;
+  Prefetcher prefetcher;
+};
+
+template <int kVectors>
+class Multiplier {
+ public:
+  static void Run(Product& product, int rows, const Prefetch& prefetch) {
+    if constexpr (kVectors > 1) {
+      if (product.channels <= (kVectors - 1) * kLanes) {
+        return Multiplier<kVectors - 1>::Run(product, rows, prefetch);
+      }
+    }
+    product.prefetcher = {reinterpret_cast<const char*>(&product), 0};
+    if (prefetch.bytes) {
+      const float steps = product.lines * product.line_bytes / kStepBytes;
+      const float pace = prefetch.bytes / (TileCount(rows, kTileRows) * steps) + 1;
+      product.prefetcher = {static_cast<const char*>(prefetch.data), pace < 64 ? int(pace) : 64};
+    }
+    const Epilogue& epilogue = product.epilogue;
+    if (!epilogue.output.is_float && !epilogue.bend.gains && epilogue.fits_int32) {
+      return SumRows<kTileRows>(product, rows, nullptr);
+    }
+    // The rarer epilogues are the shared ones, which read sums from memory.
+    constexpr int kBlockRows = 24, kSlack = 11;
+    Int sums[(kBlockRows + kSlack) * kVectors];
+    for (int count; rows > 0; rows -= count) {
+      count = rows > kBlockRows + kSlack ? kBlockRows : rows;
+      SumRows<kTileRows>(product, count, sums);
+      FinishStored(product, count, sums);
+    }
+  }
+
+ private:
+  static constexpr int kTileRows = kVectors == 1 ? kMostTileRows : kVnniTileRows;
+  static constexpr int kRowsPerVector = 4 / kVectors;  // Of codes.
+
+  // The finisher takes rows that are evenly spaced.
+  static void FinishStored(Product& product, int rows, Int* sums) {
+    Offsets& outputs = product.outputs;
+    for (int count; rows > 0; rows -= count, sums += count * kVectors) {
+      const ptrdiff_t first = outputs.list[0], stride = rows > 1 ? outputs.list[1] - first : 0;
+      count = outputs.list_step ? 1 : rows;
+      while (count < rows && outputs.list[count] == first + count * stride) ++count;
+      Finisher<Isa, kVectors>::Run(
+          sums, count, product.epilogue,
+          {0, product.channels, outputs.origin + first, stride, product.row_scales});
+      outputs.Advance(count);
+      if (product.row_scales) product.row_scales += count;
+    }
+  }
+
+  // Without branches, around which the compiler would spill the tile.
+  template <int kRows, bool kHasResidual, bool kClamps>
+  static GRAPHPRESS_INLINE void WriteCodes(const Product& product, uint64_t mask, Int* sums) {
+    const Epilogue& epilogue = product.epilogue;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      Int multiplier = Isa::Load(epilogue.multipliers + i * kLanes);
+      Int offset = Isa::Load(epilogue.offsets + i * kLanes);
+      Isa::Pin(multiplier), Isa::Pin(offset);
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        Int& sum = sums[row * kVectors + i];
+        sum = Int(Isa::ToFloat(sum) * Float(multiplier) + Float(offset));
+        Isa::Pin(sum);
+      }
+    }
+    const ptrdiff_t* list = product.outputs.list;
+    uint8_t* output = static_cast<uint8_t*>(epilogue.output.data) + product.outputs.origin;
+    const uint8_t* residual = kHasResidual ? epilogue.residual + product.outputs.origin : nullptr;
+    const float residual_multiplier = epilogue.residual_multiplier;
+    const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
+    GRAPHPRESS_UNROLL
+    for (int first = 0; first < kRows; first += kRowsPerVector) {
+      const int rows = Least(kRows - first, kRowsPerVector);
+      Float values[4];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int index = first * kVectors + Least(i, rows * kVectors - 1);
+        values[i] = Float(sums[index]);
+        if (!kHasResidual) continue;
+        const uint8_t* codes = residual + list[index / kVectors] + index % kVectors * kLanes;
+        values[i] += Isa::ToFloat(Isa::LoadWidened(codes)) * residual_multiplier;
+      }
+      Int codes = RoundAndPack<Isa>(values);
+      if (kClamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, low), high);
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < rows; ++row) {
+        Isa::StorePart<64 / kRowsPerVector>(output + list[first + row], codes, row, mask);
+      }
+    }
+  }
+
+  template <int kRows>
+  static GRAPHPRESS_INLINE void SumTile(Product& product, Int* sums) {
+    const uint8_t *inputs[kRows], *origin = product.input + product.inputs.origin;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRows; ++i) inputs[i] = Reread(origin + product.inputs.list[i]);
+    product.inputs.Advance(kRows);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i] = Isa::Load(product.epilogue.initial_sums + i % kVectors * kLanes);
+    }
+    Prefetcher ahead = product.prefetcher;
+    const Int* weights = product.weights;
+    ptrdiff_t at = 0;
+    for (int lines = product.lines;;
+         at += product.input_gap, weights += product.filter_gap * kVectors) {
+      const ptrdiff_t end = at + product.line_bytes;
+      do {
+        ahead.Fetch();
+        Int held[kVectors];
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i] = weights[i]);
+        GRAPHPRESS_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const Int codes = Isa::BroadcastStep(inputs[row] + at);
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kVectors; ++i)
+            Isa::DotBytes(sums[row * kVectors + i], codes, held[i]);
+        }
+        weights += kVectors;
+      } while ((at += kStepBytes) != end);
+      if (!--lines) break;
+    }
+    product.prefetcher.next = ahead.next;
+  }
+
+  // Rows are shared evenly among tiles, since a very short one would wait for its weights.
+  // The sums go to `stored`, or if that is null, their codes to the output.
+  template <int kRows>
+  static GRAPHPRESS_NOINLINE void SumRows(Product& product, int rows, Int* stored) {
+    const uint64_t mask = ~uint64_t{0} >> (64 - product.channels);
+    const bool clamps = product.epilogue.low_code > 0 || product.epilogue.high_code < 255;
+    const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
+    for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
+      Int sums[kRows * kVectors];
+      SumTile<kRows>(product, sums);
+      if (__builtin_expect(!!stored, 0)) {
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kRows * kVectors; ++i) Isa::Store(stored + i, sums[i]);
+        stored += kRows * kVectors;
+        continue;
+      }
+      if (product.epilogue.residual) {
+        WriteCodes<kRows, true, true>(product, mask, sums);
+      } else if (clamps) {
+        WriteCodes<kRows, false, true>(*Reread(&product), mask, sums);
+      } else {
+        WriteCodes<kRows, false, false>(*Reread(&product), mask, sums);
+      }
+      product.outputs.Advance(kRows);
+    }
+    if constexpr (kRows > 1) {
+      if (rows) SumRows<kRows - 1>(product, rows, stored);
+    }
+  }
+};
+
+}  // namespace
+
+inline namespace GRAPHPRESS_BUILD {
+
+void VnniGemm(const GemmTask& task) {
+  const Panel& panel = task.panel;
+  ptrdiff_t lists[2][kMostTileRows];
+  Product product = {task.input.data,
+                     Offsets::Spaced(task.input.stride, lists[0]),
+                     Offsets::Spaced(task.output_stride, lists[1]),
+                     1,
+                     ptrdiff_t{panel.steps} * kStepBytes,
+                     0,
+                     0,
+                     reinterpret_cast<const Int*>(panel.weights),
+                     panel.channels,
+                     task.epilogue,
+                     task.row_scales,
+                     {}};
+  const ptrdiff_t bytes =
+      ptrdiff_t{panel.steps} * ((panel.channels + kLanes - 1) / kLanes) * sizeof(Int);
+  Multiplier<Isa::kGemmVectors>::Run(product, task.input.count,
+                                     {panel.weights + bytes, task.prefetches ? bytes : 0});
+}
+
+void VnniDirect(const DirectTask& task) {
+  const ptrdiff_t line_bytes = ptrdiff_t{task.line_steps} * kStepBytes;
+  Product product = {task.input,
+                     Offsets::Listed(task.input_offsets),
+                     Offsets::Listed(task.output_offsets),
+                     task.lines,
+                     line_bytes,
+                     task.input_pitch - line_bytes,
+                     task.filter_pitch - task.line_steps,
+                     reinterpret_cast<const Int*>(task.weights),
+                     task.channels,
+                     task.epilogue,
+                     nullptr,
+                     {}};
+  Multiplier<Isa::kGemmVectors>::Run(product, task.pixels, task.prefetch);
+}
+
+}  // namespace GRAPHPRESS_BUILD
+}  // namespace graphpress
