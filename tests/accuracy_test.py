@@ -229,3 +229,8 @@ def test_fast_effort_takes_64_samples_from_all_over():
     )
     assert (len(chosen), len(held)) == (64, 16) and not set(chosen) & set(held)
     assert max(np.diff([0, *chosen, 143])) <= 3 and max(np.diff([0, *held, 143])) <= 10
+
+
+def test_the_check_of_forms_fails_if_nothing_was_quantized():
+    with pytest.raises(AssertionError, match="nothing is 8-bit"):
+        check_forms(build(lambda x, w: tf.nn.elu(x)))

@@ -105,6 +105,59 @@ def test_a_small_column_has_bounds_of_its_own():
     assert decibels(run(graph_def, x), run(int8, x)) > 30
 
 
+def with_equal_halves(*shape, seed=1):
+    x = inputs(*shape, seed=seed)
+    half = shape[-1] // 2
+    x[..., half:] = x[..., :half] + x[..., half:] / 10
+    return x
+
+
+def differences(x, w):
+    """They are small while the halves agree, however large the values are."""
+    weights = w(x.shape[-1] // 2, 64)
+    weights = np.concatenate([weights, -weights])
+    if len(x.shape) == 2:
+        return tf.nn.relu(tf.matmul(x, weights))
+    return tf.nn.relu(tf.nn.conv2d(x, weights[None, None], 1, "SAME"))
+
+
+def pooled(x, w):
+    x = tf.nn.max_pool2d(differences(x, w), 2, 2, "VALID")
+    return dense(tf.reduce_mean(tf.nn.relu(w.conv(x, 64) + x), [1, 2]), w, 32)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x, w: dense(tf.nn.relu(dense(differences(x, w), w, 64)), w, 32), (64,)),
+        (lambda x, w: w.conv(w.conv(differences(x, w), 16), 8), (8, 8, 16)),
+        (pooled, (8, 8, 16)),
+    ],
+)
+def test_usual_values_in_an_unusual_combination_are_not_clipped_inside(function, shape):
+    graph_def = build(function, (None, *shape))
+    data = with_equal_halves(100, *shape)
+    int8 = quantize(graph_def, data, max_error=np.inf)[0]
+    x = data[:70].copy()
+    x[[1, 40, 69], ..., shape[-1] // 2 :] *= -1
+    x = x.clip(-2, 2)
+    x[5] *= 9  # An outlier of the other kind must not hide them.
+    together, expected = run(int8, x), run(graph_def, x)
+    for index in (1, 40, 69):
+        assert decibels(expected[index], together[index]) > 25
+    np.testing.assert_array_equal(together, np.concatenate([run(int8, each[None]) for each in x]))
+    np.testing.assert_array_equal(engine.Model(int8, threads=2)(x)[0], together)
+
+
+def test_clipping_inside_is_no_error_where_a_later_layer_mixes_samples():
+    def function(x, w):
+        return w.conv(tf.transpose(w.conv(differences(x, w), 16), [1, 0, 2, 3]), 8, 1)
+
+    data = with_equal_halves(50, 8, 8, 16)
+    int8 = quantize(build(function, (None, 8, 8, 16)), data, max_error=np.inf)[0]
+    assert np.isfinite(run(int8, inputs(4, 8, 8, 16).clip(-2, 2))).all()
+
+
 def test_a_range_that_training_gave_still_clips_an_outlier():
     def function(x, w):
         x = tf.quantization.fake_quant_with_min_max_args(w.conv(x, 16), -1, 1)

@@ -41,6 +41,7 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
   const std::unique_ptr<Layer> layer = type.Make({node, constants, kernels});
   Tensor output;
   const Step step = layer->Prepare(others, output, threads);
+  output.may_hold_outliers = true;
   output.data = blocks.emplace_back(output.Bytes(), ElementBytes(output.type)).data();
   const size_t scratch_bytes = RoundUp(step.scratch_bytes + kOverreadBytes, kCacheLineBytes);
   const Block scratch(scratch_bytes * threads, kCacheLineBytes);
@@ -59,8 +60,9 @@ std::string Case::GraphOfRegion() const {
                               : graph.Constant(tensor.type, tensor.shape, bytes));
   }
   std::string result = graph.Add(node.op, names, attributes_);
-  // Floats may become outliers, which cannot leave a region as codes.
-  if (inputs_[0].tensor.type == DataType::kFloat && Run(kReferenceKernels, 1).find("uint8") == 0) {
+  // Outliers cannot leave a region as codes.
+  const bool makes_outliers = inputs_[0].tensor.type == DataType::kFloat || node.Has("usual_codes");
+  if (makes_outliers && Run(kReferenceKernels, 1).find("uint8") == 0) {
     const std::string unit(BytesOf(std::vector<float>{1, 0}));
     result = graph.Add("Int8Dequantize", {result, graph.Constant(DataType::kFloat, {2}, unit)});
   }

@@ -344,6 +344,28 @@ Case Activation() {
   return layer;
 }
 
+// Each loud code is clipped. The first sample has just as many as are allowed, or one more.
+Case ClippedSamples() {
+  Case layer("Int8Activation");
+  const int samples = OneOf({1, 3, Between(1, 80)}), rarity = OneOf({1, 3, 100});
+  const int length = samples < 4 && Between(0, 1) ? Between(8000, 20000) : NearAnEdge(300);
+  int loud = 0;
+  layer.AddInput<uint8_t>(DataType::kUint8, {samples, length}, [&, index = 0]() mutable {
+    const bool is_loud = !Between(0, rarity - 1);
+    loud += index++ < length && is_loud;
+    return is_loud ? 255 : 0;
+  });
+  layer.AddValues({1, 0});
+  layer.AddValues({1, 0});
+  layer.AddValues({OneOf({-40.f, 40.f})});
+  layer.AddValues({OneOf({1.f, 254.f})});
+  layer.Set("activation", "NONE");
+  layer.Set("usual_codes", {1, 254});
+  layer.Set("most_unusual", loud - Between(0, 1));
+  layer.SetOutputType(DataType::kUint8);
+  return layer;
+}
+
 Case FloatArithmetic() {
   Case layer("Int8Arithmetic");
   const Shape full = AnyShape();
@@ -461,7 +483,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {Move, 100},
                                             {ConvolutionBySample, 60},
                                             {FindQuantizationBySample, 50},
-                                            {ZeroPaddedConvolution, 200}};
+                                            {ZeroPaddedConvolution, 200},
+                                            {ClippedSamples, 100}};
   return sweeps;
 }
 

@@ -6,7 +6,7 @@
 
 #include "tools/engine/arena.h"
 #include "tools/engine/denormals.h"
-#include "tools/engine/layers/sample_ranges.h"
+#include "tools/engine/layers/outlier_step.h"
 
 namespace graphpress {
 namespace {
@@ -46,6 +46,7 @@ Schedule::Schedule(const Network& network, const Call& call)
   // The caller allocates these, but the graph decides their size.
   for (int id : network.fetches) MemoryLimit::Count(tensors_[id].Bytes());
   SliceBatch(call.threads);
+  FindWhereOutliersMayArise();
   uint64_t scratch_bytes = 0;
   for (const Step& step : steps_) scratch_bytes = std::max(scratch_bytes, step.scratch_bytes);
   scratch_bytes = RoundUp(scratch_bytes + kOverreadBytes, kCacheLineBytes);
@@ -64,6 +65,29 @@ void Schedule::PrepareSteps(std::vector<Tensor>& tensors, size_t count, int thre
       Step step = operation.layer->Prepare(inputs, output, threads);
       steps_[i] = output.Size() ? std::move(step) : Step();
     });
+  }
+}
+
+// A clipped result is better than an error, so a layer makes outliers only where none can follow.
+void Schedule::FindWhereOutliersMayArise() {
+  for (Tensor& tensor : tensors_) tensor.may_hold_outliers = true;
+  for (int id : network_.fetches) tensors_[id].may_hold_outliers = false;
+  for (auto step = network_.operations.rbegin(); step != network_.operations.rend(); ++step) {
+    const Tensor& output = tensors_[step->output];
+    Inputs inputs;
+    for (int id : step->inputs) inputs.push_back(&tensors_[id]);
+    const auto suits = [&](const Tensor* input) {
+      const int64_t samples = input->Samples();
+      return samples == 1 || samples == output.Samples() ||
+             (inputs.size() == 1 && samples && output.Samples() % samples == 0);
+    };
+    const bool hands_on = step->layer->KeepsImagesApart(inputs) && output.shape.size() >= 2 &&
+                          std::all_of(inputs.begin(), inputs.end(), suits) &&
+                          (output.type != DataType::kUint8 || output.may_hold_outliers);
+    for (int id : step->inputs) tensors_[id].may_hold_outliers &= hands_on;
+  }
+  for (size_t id = 0; id < slice_tensors_.size(); ++id) {
+    slice_tensors_[id].may_hold_outliers = tensors_[id].may_hold_outliers;
   }
 }
 

@@ -40,6 +40,7 @@ class Schedule {
  private:
   // Prepares the first `count` operations, for tensors of these shapes.
   void PrepareSteps(std::vector<Tensor>& tensors, size_t count, int threads);
+  void FindWhereOutliersMayArise();
   void SliceBatch(int threads);
   void PlaceTensors();
   void RunSteps(size_t first, size_t end, const Call& call);

@@ -50,8 +50,8 @@ struct Quantization {
   }
 };
 
-// The samples of a tensor of codes that have a quantization of their own in this call, because an
-// input left its calibrated range. A scale of NaN marks one that came from NaN or infinity.
+// The samples of a tensor of codes that have a quantization of their own in this call, because
+// they left a calibrated range. A scale of NaN marks one that came from NaN or infinity.
 struct Outliers {
   int64_t parts = 0;  // The tensor is this many equal runs of codes, usually one for each sample.
   std::map<int64_t, Quantization> by_part;
@@ -64,6 +64,7 @@ struct Tensor {
   Shape shape;
   void* data = nullptr;
   Outliers outliers = {};
+  bool may_hold_outliers = false;  // Every layer that they would reach is sure to take them.
 
   template <typename T>
   T* As() const {

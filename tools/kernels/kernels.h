@@ -282,6 +282,7 @@ struct Kernels {
   Range (*find_range)(const float* input, int count);
   // Whether lows[i] <= input[i] <= highs[i] for every i, which NaN never is.
   bool (*all_within)(const float* input, const float* lows, const float* highs, int count);
+  int (*count_codes_outside)(const uint8_t* codes, uint8_t low, uint8_t high, int count);
   // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
   int64_t (*run_at_peak)(int rounds);
   FloatKernels floats;

@@ -1,5 +1,7 @@
-"""The bounds of a layer's float input, past which a sample gets ranges of its own."""
+"""The bounds on a layer's input and results, past which a sample gets ranges of its own."""
 
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,11 @@ _LARGEST = float(np.finfo(np.float32).max)
 MARGIN = 0.1
 # Where a sample that is out of bounds is an error, it must be well outside.
 MARGIN_FOR_ERRORS = 1.0
+# For each sample. Larger results take longer to scan, and their peaks vary less.
+_MOST_WATCHED_CODES = 1 << 15
+# At most this share of samples has over the inverse times the mean count, by Markov's inequality.
+_FALSE_ALARMS = 0.01
+_MOST_UNUSUAL_SHARE = 1 / 8
 
 
 class Span(NamedTuple):
@@ -50,3 +57,22 @@ class Span(NamedTuple):
             "input_lows": lows.clip(-_LARGEST, _LARGEST).tolist(),
             "input_highs": highs.clip(-_LARGEST, _LARGEST).tolist(),
         }
+
+
+def usual_codes(
+    shape: tuple[int | None, ...] | None, at_ends: tuple[float, float]
+) -> dict[str, object]:
+    """The attributes by which a layer notices that its range has clipped a sample.
+
+    `at_ends` is how many of a sample's codes are 0, and how many 255, on average.
+    """
+    size = math.prod(size or math.inf for size in shape[1:]) if shape else math.inf
+    limits = [count / _FALSE_ALARMS for count in at_ends]
+    # An end that many values reach, such as a ReLU's zero or a sigmoid's one, tells nothing.
+    tells = [limit <= size * _MOST_UNUSUAL_SHARE for limit in limits]
+    if size > _MOST_WATCHED_CODES or not any(tells):
+        return {}
+    return {
+        "usual_codes": [int(tells[0]), 255 - tells[1]],
+        "most_unusual": int(sum(itertools.compress(limits, tells))),
+    }

@@ -78,6 +78,15 @@ class Calibration:
                 bounds[tensor] = low, min(high, 6)
         return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
 
+    def codes_at_ends(self, plan: Plan, tensors: Iterable[str]) -> dict[str, tuple[float, float]]:
+        """For each tensor that has a histogram, how many of a sample's codes are 0, and 255."""
+        counts = {}
+        for tensor in tensors:
+            if histogram := self._histograms.get((tensor, plan.gains_of(tensor).tobytes())):
+                low, high = histogram.at_ends(plan.quantizations[tensor])
+                counts[tensor] = low / len(self._samples), high / len(self._samples)
+        return counts
+
     def widened(self, samples: Iterable[Feeds]) -> dict[str, ChannelStatistics]:
         """A copy of the statistics that has seen further samples."""
         statistics = copy.deepcopy(self.statistics)

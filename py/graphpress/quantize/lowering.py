@@ -9,7 +9,7 @@ import tensorflow as tf
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_node, set_attributes
 from graphpress.quantize.arithmetic import Quantization, quantize_table
-from graphpress.quantize.bounds import Span
+from graphpress.quantize.bounds import Span, usual_codes
 from graphpress.quantize.layers import CLAMPS, MOVES, ONLY_FLOATS, Layer
 from graphpress.quantize.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine
@@ -84,6 +84,8 @@ class _Lowering:
         operands = [self._codes_of(tensor) for tensor in layer.code_operands]
         if fixed and name in self.plan.always_rounded:
             attributes["clips"] = True
+        elif fixed and (at_ends := self.plan.codes_at_ends.get(self.plan.range_owner(name))):
+            attributes |= usual_codes(self.plan.specs[name].shape, at_ends)
         if (
             fixed
             and layer.activation == "RELU6"

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from graphpress.quantize.arithmetic import Quantization
+
 _KEPT_ROWS = 512
 _BINS = 2048
 _KEPT_PEAKS = 9
@@ -120,6 +122,15 @@ class Histogram:
         zero = min(int(np.float32(-self.low / self._width)), _BINS - 1)
         self.counts[zero] -= (zeros := int(np.count_nonzero(values == 0)))
         self.zeros += zeros
+
+    def at_ends(self, quantization: Quantization) -> tuple[float, float]:
+        """How many values get the code 0, and how many 255. The zero point has any number."""
+        zero_point = quantization.zero_point
+        codes = self.centers / quantization.scale + zero_point
+        return (
+            float(self.counts[codes < 1].sum()) if zero_point > 1 else np.inf,
+            float(self.counts[codes > 254].sum()) if zero_point < 254 else np.inf,
+        )
 
     @property
     def centers(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cfloat>
 #include <cmath>
+#include <mutex>
 
 namespace graphpress {
 
@@ -57,6 +58,40 @@ std::string InputBounds::Violation(const float* values, int64_t count) const {
   if (!std::isfinite(values[i])) return OneLine("'", input_name_, "' holds NaN or infinity");
   return OneLine("'", input_name_, "' holds ", values[i], ", outside the range ", lows_[i], " to ",
                  highs_[i], " that it was calibrated for");
+}
+
+UsualCodes::UsualCodes(const LayerSource& source)
+    : kernels_(source.kernels), most_unusual_(source.node.IntOr("most_unusual", 0)) {
+  const Shape codes = source.node.Has("usual_codes") ? source.node.Ints("usual_codes") : Shape();
+  if (codes.empty()) return;
+  Require(codes.size() == 2 && 0 <= codes[0] && codes[0] <= codes[1] && codes[1] <= 255,
+          "usual_codes must be a low and a high code, not ", ToString(codes));
+  low_ = codes[0], high_ = codes[1];
+}
+
+std::vector<int64_t> UsualCodes::FindUnusual(const Workers& workers, const Tensor& codes) const {
+  const int64_t samples = codes.Samples(), length = codes.Size() / samples;
+  std::vector<int64_t> unusual;
+  std::mutex mutex;
+  // Short samples are counted together, and only a group with too many is halved.
+  const auto search = [&](const auto& self, int64_t first, int64_t end) -> void {
+    const uint8_t* start = codes.As<uint8_t>() + first * length;
+    if (kernels_.count_codes_outside(start, low_, high_, (end - first) * length) <= most_unusual_)
+      return;
+    if (const int64_t middle = (first + end) / 2; middle > first) {
+      self(self, first, middle), self(self, middle, end);
+    } else {
+      const std::lock_guard lock(mutex);
+      unusual.push_back(first);
+    }
+  };
+  constexpr int64_t kGroupCodes = 2048;
+  constexpr int64_t kCodesPerElement = 4;  // So light a scan needs more to repay a thread.
+  const int64_t group = DivideUp(kGroupCodes, length);
+  ForEachRange(workers, samples, length / kCodesPerElement, [&](int64_t i, int64_t end, uint8_t*) {
+    for (; i < end; i += group) search(search, i, std::min(i + group, end));
+  });
+  return unusual;
 }
 
 }  // namespace graphpress

@@ -1,4 +1,4 @@
-// Scans of float tensors: for their range, and for values outside the calibrated one.
+// Scans of tensors: for their range, and for values outside the calibrated one.
 
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_RANGES_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_RANGES_H_
@@ -35,6 +35,22 @@ class InputBounds {
   std::string input_name_;
   ChannelValues lows_, highs_;
   Table<float> repeated_lows_, repeated_highs_;  // For the kernel, which takes one for each value.
+};
+
+// The attributes `usual_codes` and `most_unusual`. A sample with more codes than that outside the
+// usual ones may have been clipped.
+class UsualCodes {
+ public:
+  explicit UsualCodes(const LayerSource& source);
+
+  bool AreAll() const { return low_ == 0 && high_ == 255; }
+  // The samples that have too many others, in any order.
+  std::vector<int64_t> FindUnusual(const Workers& workers, const Tensor& codes) const;
+
+ private:
+  const Kernels& kernels_;
+  int64_t most_unusual_;
+  uint8_t low_ = 0, high_ = 255;
 };
 
 }  // namespace graphpress

@@ -153,6 +153,11 @@ Range FindRange(const float* input, int count) {
   return range;
 }
 
+int CountCodesOutside(const uint8_t* codes, uint8_t low, uint8_t high, int count) {
+  return std::count_if(codes, codes + count,
+                       [=](uint8_t code) { return code < low || code > high; });
+}
+
 bool AllWithin(const float* input, const float* lows, const float* highs, int count) {
   for (int i = 0; i < count; ++i) {
     if (!(input[i] >= lows[i] && input[i] <= highs[i])) return false;
@@ -177,18 +182,31 @@ int64_t RunAtPeak(int rounds) {
 }  // namespace
 
 const Kernels kReferenceKernels = {
-    "reference", {1, kLanes, 1, 1},
-    4,           0,
-    {1, 0},      Gemm,
-    nullptr,     nullptr,
-    nullptr,     nullptr,
-    Depthwise,   MaxPool,
-    SumPool,     Rescale,
-    Add,         Multiply,
-    Quantize,    QuantizeEvenly,
-    Activate,    Blend,
-    FindRange,   AllWithin,
-    RunAtPeak,   SimdFloats<Four>::Table(),
+    "reference",
+    {1, kLanes, 1, 1},
+    4,
+    0,
+    {1, 0},
+    Gemm,
+    nullptr,
+    nullptr,
+    nullptr,
+    nullptr,
+    Depthwise,
+    MaxPool,
+    SumPool,
+    Rescale,
+    Add,
+    Multiply,
+    Quantize,
+    QuantizeEvenly,
+    Activate,
+    Blend,
+    FindRange,
+    AllWithin,
+    CountCodesOutside,
+    RunAtPeak,
+    SimdFloats<Four>::Table(),
 };
 
 }  // namespace graphpress

@@ -149,6 +149,27 @@ class SimdElementwise {
     return !AnyBit(~inside);
   }
 
+  static int CountCodesOutside(const uint8_t* codes, uint8_t low, uint8_t high, int count) {
+    typedef uint8_t Bytes __attribute__((vector_size(sizeof(Int))));
+    const Int lows = Isa::SplatCode(low), highs = Isa::SplatCode(high);
+    int outside = 0;
+    while (count >= kWidth) {
+      const int vectors = Least(count / kWidth, 255);  // As many as a byte can count.
+      Bytes inside = {};
+      for (int i = 0; i < vectors; ++i, codes += kWidth) {
+        const Int some = Isa::Load(codes);
+        inside -= Bytes(Bytes(Isa::MinCodes(Isa::MaxCodes(some, lows), highs)) == Bytes(some));
+      }
+      count -= vectors * kWidth;
+      uint8_t counts[kWidth];
+      memcpy(counts, &inside, kWidth);
+      outside += vectors * kWidth;
+      for (const uint8_t each : counts) outside -= each;
+    }
+    for (int i = 0; i < count; ++i) outside += codes[i] < low || codes[i] > high;
+    return outside;
+  }
+
  private:
   static GRAPHPRESS_INLINE bool AnyBit(Int vector) {
     uint64_t words[kWidth / 8], any = 0;
