@@ -115,6 +115,15 @@ def test_divergence_does_not_clip_the_highlights_of_pixels():
     assert ranges.least_divergence(histogram_of(pixels))[1] > 245
 
 
+@pytest.mark.parametrize("has_plateau", [True, False])
+def test_only_a_peak_that_samples_share_is_moved_off_the_last_code(has_plateau):
+    histogram = Histogram(0, 255, ONE)
+    for peak in [255] * 3 if has_plateau else [200, 230, 255]:
+        histogram.add(np.float32([1, peak]))
+    low, high = ranges.clear_of_plateaus(histogram, (0, 255))
+    assert (low, high) == pytest.approx((0, 259 if has_plateau else 255))
+
+
 @pytest.mark.parametrize("method", ranges.METHODS)
 def test_no_method_clips_even_values(method):
     values = np.random.default_rng(0).uniform(-1, 3, 200_000)

@@ -132,6 +132,7 @@ def pooled(x, w):
         (lambda x, w: dense(tf.nn.relu(dense(differences(x, w), w, 64)), w, 32), (64,)),
         (lambda x, w: w.conv(w.conv(differences(x, w), 16), 8), (8, 8, 16)),
         (pooled, (8, 8, 16)),
+        (pooled, (32, 32, 16)),  # Too large to count all its codes.
     ],
 )
 def test_usual_values_in_an_unusual_combination_are_not_clipped_inside(function, shape):

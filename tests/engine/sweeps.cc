@@ -348,7 +348,7 @@ Case Activation() {
 Case ClippedSamples() {
   Case layer("Int8Activation");
   const int samples = OneOf({1, 3, Between(1, 80)}), rarity = OneOf({1, 3, 100});
-  const int length = samples < 4 && Between(0, 1) ? Between(8000, 20000) : NearAnEdge(300);
+  const int length = samples < 4 && Between(0, 1) ? Between(8000, 40000) : NearAnEdge(300);
   int loud = 0;
   layer.AddInput<uint8_t>(DataType::kUint8, {samples, length}, [&, index = 0]() mutable {
     const bool is_loud = !Between(0, rarity - 1);
@@ -361,7 +361,7 @@ Case ClippedSamples() {
   layer.AddValues({OneOf({1.f, 254.f})});
   layer.Set("activation", "NONE");
   layer.Set("usual_codes", {1, 254});
-  layer.Set("most_unusual", loud - Between(0, 1));
+  layer.SetFloat("unusual_share", (loud + OneOf({-0.5f, 0.5f})) / length);
   layer.SetOutputType(DataType::kUint8);
   return layer;
 }

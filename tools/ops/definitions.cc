@@ -50,7 +50,7 @@ bool DefineOps() {
   const Specs rescaled_input = input + Specs{"output_quantization: float"};
   const Specs out_type = {"out_type: {uint8, float} = DT_UINT8"};
   const Specs clips = {"clips: bool = false", "caps: list(float) = []",
-                       "usual_codes: list(int) = []", "most_unusual: int = 0"};
+                       "usual_codes: list(int) = []", "unusual_share: float = 0"};
   const Specs bounds = {"input_lows: list(float) = []", "input_highs: list(float) = []"};
   const Specs activation = {"activation: {'NONE', 'RELU', 'RELU6'} = 'NONE'"};
   const Specs window = {"strides: list(int)", "padding: {'SAME', 'VALID', 'EXPLICIT'}",

@@ -1,7 +1,6 @@
 """The bounds on a layer's input and results, past which a sample gets ranges of its own."""
 
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 MARGIN = 0.1
 # Where a sample that is out of bounds is an error, it must be well outside.
 MARGIN_FOR_ERRORS = 1.0
-# For each sample. Larger results take longer to scan, and their peaks vary less.
-_MOST_WATCHED_CODES = 1 << 15
-# At most this share of samples has over the inverse times the mean count, by Markov's inequality.
+# By Markov's inequality, only a hundredth of the samples can pass a hundred times the mean.
 _FALSE_ALARMS = 0.01
 _MOST_UNUSUAL_SHARE = 1 / 8
 
@@ -64,15 +61,16 @@ def usual_codes(
 ) -> dict[str, object]:
     """The attributes by which a layer notices that its range has clipped a sample.
 
-    `at_ends` is how many of a sample's codes are 0, and how many 255, on average.
+    `at_ends` are the shares of the codes that are 0, and that are 255.
     """
-    size = math.prod(size or math.inf for size in shape[1:]) if shape else math.inf
-    limits = [count / _FALSE_ALARMS for count in at_ends]
+    if shape and (shape[0] or 1) > 1 and None in shape:  # The samples lie along another axis.
+        return {}
+    limits = [share / _FALSE_ALARMS for share in at_ends]
     # An end that many values reach, such as a ReLU's zero or a sigmoid's one, tells nothing.
-    tells = [limit <= size * _MOST_UNUSUAL_SHARE for limit in limits]
-    if size > _MOST_WATCHED_CODES or not any(tells):
+    tells = [limit <= _MOST_UNUSUAL_SHARE for limit in limits]
+    if not any(tells):
         return {}
     return {
         "usual_codes": [int(tells[0]), 255 - tells[1]],
-        "most_unusual": int(sum(itertools.compress(limits, tells))),
+        "unusual_share": sum(itertools.compress(limits, tells)),
     }

@@ -11,6 +11,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, Runner
 from graphpress.quantize import ranges
 from graphpress.quantize.arithmetic import Quantization
+from graphpress.quantize.layers import CLAMPS
 from graphpress.quantize.moments import Moments, covariance_bytes
 from graphpress.quantize.plan import Plan
 from graphpress.quantize.samples import Samples
@@ -73,19 +74,22 @@ class Calibration:
                 watchers.append((tensor, self._histograms[key]))
         self._watch("Refining", watchers)
         bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}
+        for layer in plan.weighted_layers() if method == "auto" else ():
+            if layer.name in keys and layer.activation in CLAMPS:
+                histogram = self._histograms[keys[layer.name]]
+                bounds[layer.name] = ranges.clear_of_plateaus(histogram, bounds[layer.name])
         for tensor, (low, high) in bounds.items():  # No headroom is needed past a cap.
             if tensor in plan.layers and plan.layers[tensor].activation == "RELU6":
                 bounds[tensor] = low, min(high, 6)
         return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
 
-    def codes_at_ends(self, plan: Plan, tensors: Iterable[str]) -> dict[str, tuple[float, float]]:
-        """For each tensor that has a histogram, how many of a sample's codes are 0, and 255."""
-        counts = {}
-        for tensor in tensors:
-            if histogram := self._histograms.get((tensor, plan.gains_of(tensor).tobytes())):
-                low, high = histogram.at_ends(plan.quantizations[tensor])
-                counts[tensor] = low / len(self._samples), high / len(self._samples)
-        return counts
+    def shares_at_ends(self, plan: Plan, tensors: Iterable[str]) -> dict[str, tuple[float, float]]:
+        """Of the tensors that have a histogram."""
+        return {
+            tensor: histogram.shares_at_ends(plan.quantizations[tensor])
+            for tensor in tensors
+            if (histogram := self._histograms.get((tensor, plan.gains_of(tensor).tobytes())))
+        }
 
     def widened(self, samples: Iterable[Feeds]) -> dict[str, ChannelStatistics]:
         """A copy of the statistics that has seen further samples."""

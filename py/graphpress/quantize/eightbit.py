@@ -162,7 +162,7 @@ class Quantizer:
         plan.quantizations |= {
             t: saved.quantizations[t] for t in unknown if t in saved.quantizations
         }
-        plan.codes_at_ends = calibration.codes_at_ends(plan, unknown) if calibration else {}
+        plan.shares_at_ends = calibration.shares_at_ends(plan, unknown) if calibration else {}
         plan.weights = {layer.name: self._weights(plan, layer) for layer in plan.weighted_layers()}
         return plan
 

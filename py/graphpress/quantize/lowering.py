@@ -84,7 +84,7 @@ class _Lowering:
         operands = [self._codes_of(tensor) for tensor in layer.code_operands]
         if fixed and name in self.plan.always_rounded:
             attributes["clips"] = True
-        elif fixed and (at_ends := self.plan.codes_at_ends.get(self.plan.range_owner(name))):
+        elif fixed and (at_ends := self.plan.shares_at_ends.get(self.plan.range_owner(name))):
             attributes |= usual_codes(self.plan.specs[name].shape, at_ends)
         if (
             fixed

@@ -59,8 +59,8 @@ class Plan:
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
     seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
-    # How many of a tensor's codes are 0, and how many 255, in an average sample.
-    codes_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The shares of a tensor's codes that are 0, and that are 255.
+    shares_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def quantization_of(self, tensor: str) -> Quantization | None:
         return self.quantizations.get(tensor) or self.quantizations.get(

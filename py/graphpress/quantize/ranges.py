@@ -74,6 +74,19 @@ def _with_headroom(histogram: Histogram, end: float, other_end: float, peaks: np
     return float(ends[np.argmin(_WEIGHT_OF_CLIPPING * clipping + rounding)])
 
 
+def clear_of_plateaus(histogram: Histogram, bounds: _Range) -> _Range:
+    """Moves an end a few steps past a peak that many samples share, as black areas give.
+
+    Such values would otherwise get the end's code, which the engine takes for clipping.
+    """
+    step = (bounds[1] - bounds[0]) / 255
+    ends = [-bounds[0], bounds[1]]
+    for side, peaks in enumerate(histogram.peaks[:, -3:]):
+        if len(peaks) == 3 and ends[side] and (abs(peaks - ends[side]) < 2 * step).all():
+            ends[side] = float(peaks[-1]) + 4 * step
+    return -ends[0], ends[1]
+
+
 def percentile(histogram: Histogram) -> _Range:
     total = np.cumsum(histogram.counts)
     first, last = np.searchsorted(total, total[-1] * np.array([_CLIPPED_SHARE, 1 - _CLIPPED_SHARE]))

@@ -123,13 +123,14 @@ class Histogram:
         self.counts[zero] -= (zeros := int(np.count_nonzero(values == 0)))
         self.zeros += zeros
 
-    def at_ends(self, quantization: Quantization) -> tuple[float, float]:
-        """How many values get the code 0, and how many 255. The zero point has any number."""
+    def shares_at_ends(self, quantization: Quantization) -> tuple[float, float]:
+        """The shares of the values that get the code 0, and 255. The zero point may get all."""
         zero_point = quantization.zero_point
         codes = self.centers / quantization.scale + zero_point
+        shares = self.counts / (self.counts.sum() + self.zeros)
         return (
-            float(self.counts[codes < 1].sum()) if zero_point > 1 else np.inf,
-            float(self.counts[codes > 254].sum()) if zero_point < 254 else np.inf,
+            float(shares[codes < 1].sum()) if zero_point > 1 else 1.0,
+            float(shares[codes > 254].sum()) if zero_point < 254 else 1.0,
         )
 
     @property

@@ -36,6 +36,7 @@ class ChannelValues {
   ChannelValues(const Tensor& tensor, const char* name);
   ChannelValues(const Node& node, const char* attribute, float if_absent);
 
+  const std::vector<float>& values() const { return values_; }
   int64_t size() const { return values_.size(); }
   float operator[](int64_t index) const { return values_[index % values_.size()]; }
   // Throws unless they suit a tensor of this shape.

@@ -12,13 +12,18 @@ constexpr double kMostClippingError = 32;
 
 bool IsFinite(const Quantization& quantization) { return !std::isnan(quantization.scale); }
 
-bool IsClippedBadly(const Table<float>& values, const Quantization& to) {
+bool IsClippedBadly(const Kernels& kernels, const Table<float>& values, const Quantization& to) {
+  constexpr size_t kChunk = 1024;
   const float low = -to.zero_point * to.scale, high = (255 - to.zero_point) * to.scale;
   double clipping = 0;  // In steps, squared. Rounding gives a twelfth for each value.
-  for (const float value : values) {
-    if (value >= low && value <= high) continue;
-    const double steps = (value - (value < low ? low : high)) / to.scale;
-    clipping += steps * steps;
+  for (size_t first = 0; first < values.size(); first += kChunk) {
+    const size_t end = std::min(first + kChunk, values.size());
+    const Range range = kernels.find_range(&values[first], end - first);
+    if (range.low >= low && range.high <= high) continue;
+    for (size_t i = first; i < end; ++i) {
+      const double steps = (values[i] - std::clamp(values[i], low, high)) / to.scale;
+      clipping += steps * steps;
+    }
   }
   return clipping * 12 > kMostClippingError * values.size();
 }
@@ -78,7 +83,7 @@ void OutlierStep::RunIfClipped(const Workers& workers, int64_t sample) {
   step_.Select(sample);
   const Quantization usual = Quantization::Read(step_.input(OutputQuantizationSlot()));
   ComputeFloats();
-  if (IsClippedBadly(floats_, usual)) {
+  if (IsClippedBadly(settings_.kernels, floats_, usual)) {
     Record(sample, Round(workers, finder_, floats_, PlaceOf(sample)));
   }
 }
@@ -136,8 +141,10 @@ Quantization OutlierStep::Merge(const Workers& workers, size_t input, int64_t fi
 void OutlierStep::ComputeFloats() {
   step_.SetQuantization(OutputQuantizationSlot(), {1, 0});
   step_.Run(floats_.data());
-  for (size_t i = 0; settings_.caps[0] < FLT_MAX && i < floats_.size(); ++i) {
-    floats_[i] = std::min(floats_[i], settings_.caps[i]);
+  const std::vector<float>& caps = settings_.caps.values();
+  for (size_t row = 0; caps[0] < FLT_MAX && row < floats_.size(); row += caps.size()) {
+    std::transform(caps.begin(), caps.end(), &floats_[row], &floats_[row],
+                   [](float cap, float value) { return std::min(value, cap); });
   }
 }
 

@@ -6,6 +6,11 @@
 #include <mutex>
 
 namespace graphpress {
+namespace {
+
+constexpr int64_t kMostCountedCodes = 1 << 15;  // Of a sample.
+
+}  // namespace
 
 Range RangeFinder::Find(const Kernels& kernels, const Workers& workers, const float* values) {
   ForEachRange(workers, count_, 1, [&](int64_t i, int64_t end, uint8_t*) {
@@ -61,12 +66,30 @@ std::string InputBounds::Violation(const float* values, int64_t count) const {
 }
 
 UsualCodes::UsualCodes(const LayerSource& source)
-    : kernels_(source.kernels), most_unusual_(source.node.IntOr("most_unusual", 0)) {
+    : kernels_(source.kernels), unusual_share_(source.node.FloatOr("unusual_share", 0)) {
   const Shape codes = source.node.Has("usual_codes") ? source.node.Ints("usual_codes") : Shape();
   if (codes.empty()) return;
   Require(codes.size() == 2 && 0 <= codes[0] && codes[0] <= codes[1] && codes[1] <= 255,
           "usual_codes must be a low and a high code, not ", ToString(codes));
   low_ = codes[0], high_ = codes[1];
+}
+
+bool UsualCodes::HasTooMany(const uint8_t* codes, int64_t samples, int64_t length) const {
+  if (length <= kMostCountedCodes) {
+    return kernels_.count_codes_outside(codes, low_, high_, samples * length) >
+           unusual_share_ * length;
+  }
+  // Clipping that matters shows in any part of a large sample. Steps of the golden ratio spread the
+  // parts evenly, whatever the sizes of rows and channels.
+  constexpr int kParts = 64, kPartCodes = 64;
+  constexpr uint32_t kGoldenStep = 0x9e3779b9;
+  uint8_t parts[kParts][kPartCodes];
+  for (uint32_t i = 0; i < kParts; ++i) {
+    const uint64_t first = uint64_t{(i + 1) * kGoldenStep} * (length / kPartCodes) >> 32;
+    std::memcpy(parts[i], codes + first * kPartCodes, kPartCodes);
+  }
+  return kernels_.count_codes_outside(reinterpret_cast<uint8_t*>(parts), low_, high_,
+                                      sizeof parts) > unusual_share_ * sizeof parts;
 }
 
 std::vector<int64_t> UsualCodes::FindUnusual(const Workers& workers, const Tensor& codes) const {
@@ -75,9 +98,7 @@ std::vector<int64_t> UsualCodes::FindUnusual(const Workers& workers, const Tenso
   std::mutex mutex;
   // Short samples are counted together, and only a group with too many is halved.
   const auto search = [&](const auto& self, int64_t first, int64_t end) -> void {
-    const uint8_t* start = codes.As<uint8_t>() + first * length;
-    if (kernels_.count_codes_outside(start, low_, high_, (end - first) * length) <= most_unusual_)
-      return;
+    if (!HasTooMany(codes.As<uint8_t>() + first * length, end - first, length)) return;
     if (const int64_t middle = (first + end) / 2; middle > first) {
       self(self, first, middle), self(self, middle, end);
     } else {
@@ -87,8 +108,9 @@ std::vector<int64_t> UsualCodes::FindUnusual(const Workers& workers, const Tenso
   };
   constexpr int64_t kGroupCodes = 2048;
   constexpr int64_t kCodesPerElement = 4;  // So light a scan needs more to repay a thread.
-  const int64_t group = DivideUp(kGroupCodes, length);
-  ForEachRange(workers, samples, length / kCodesPerElement, [&](int64_t i, int64_t end, uint8_t*) {
+  const int64_t group = DivideUp(kGroupCodes, length),
+                counted = std::min(length, kMostCountedCodes);
+  ForEachRange(workers, samples, counted / kCodesPerElement, [&](int64_t i, int64_t end, uint8_t*) {
     for (; i < end; i += group) search(search, i, std::min(i + group, end));
   });
   return unusual;

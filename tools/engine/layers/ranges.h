@@ -37,8 +37,8 @@ class InputBounds {
   Table<float> repeated_lows_, repeated_highs_;  // For the kernel, which takes one for each value.
 };
 
-// The attributes `usual_codes` and `most_unusual`. A sample with more codes than that outside the
-// usual ones may have been clipped.
+// The attributes `usual_codes` and `unusual_share`. A sample may have been clipped if more than
+// that share of its codes lie outside the usual ones.
 class UsualCodes {
  public:
   explicit UsualCodes(const LayerSource& source);
@@ -48,8 +48,11 @@ class UsualCodes {
   std::vector<int64_t> FindUnusual(const Workers& workers, const Tensor& codes) const;
 
  private:
+  // Whether a run of samples has more unusual codes than one sample may.
+  bool HasTooMany(const uint8_t* codes, int64_t samples, int64_t length) const;
+
   const Kernels& kernels_;
-  int64_t most_unusual_;
+  float unusual_share_;
   uint8_t low_ = 0, high_ = 255;
 };
 
