@@ -98,6 +98,49 @@ Case ZeroPaddedConvolution() {
   return layer;
 }
 
+// As after a ReLU: whole steps are zero, in some pixels or in all. A lone code may be in any byte.
+void AddSparseCodes(Case& layer, const Shape& shape) {
+  const int rarity = OneOf({1, 2, 8, 30, 3000}), dead_period = OneOf({2, 3, 70, 1000});
+  layer.AddInput<uint8_t>(DataType::kUint8, shape, [=, next = 0]() mutable {
+    const bool is_dead = next++ % shape.back() / kStepBytes % dead_period == 1;
+    return is_dead || Between(1, rarity) > 1 ? 0 : OneOf({1, 128, Between(1, 255)});
+  });
+  layer.AddValues({0.05, OneOf({0.f, 0.f, 0.f, 0.f, 9.f})});
+}
+
+// Lines end before, at and after the end of a mask of live steps.
+Case SparseConvolution() {
+  Case layer("Int8Conv2D");
+  const int height = OneOf({1, 1, 3}), width = OneOf({1, 1, 3}), groups = OneOf({1, 1, 1, 2});
+  const int inputs =
+      (OneOf({64, 256, 256, 260, 512}) + OneOf({0, 0, -4, 4, Between(-9, 9)})) / width;
+  const int outputs = groups * OneOf({17, 32, 48, 64, 72, 100});
+  layer.Set("groups", groups);
+  SetPlainWindow(layer, OneOf({1, 1, 2}));
+  if (height * width == 1 && Between(0, 1)) layer.Set("explicit_paddings", Shape(8));
+  AddSparseCodes(layer, {OneOf({1, 1, 2}), Between(3, 7), Between(3, 8), inputs * groups});
+  layer.AddQuantization(0.05);
+  layer.AddFilter({height, width, inputs, outputs}, outputs, height * width * inputs / 8);
+  layer.SetAnyActivation(outputs);
+  layer.SetOutputType();
+  layer.MaybeAddResidual();
+  return layer;
+}
+
+// Stems and thin pointwise layers, with rows long enough for several tasks.
+Case ShallowConvolution() {
+  Case layer("Int8Conv2D");
+  const int size = OneOf({1, 3}), outputs = OneOf({8, 12, 16, 24, 32, NearAnEdge(140)});
+  const int inputs = size == 3 ? Between(3, 4) : 8 * Between(1, 4) - OneOf({0, 0, 1, 3});
+  const int width = Between(0, 9) ? Between(14, 70) : Between(600, 1500);
+  layer.Set("groups", 1);
+  SetPlainWindow(layer, OneOf({1, 1, 2}));
+  layer.Set("dilations", {1, OneOf({1, 1, 2}), 1, 1});
+  layer.AddCodes({OneOf({1, 1, 2}), Between(5, width < 100 ? 16 : 5), width, inputs});
+  FinishWeighted(layer, {size, size, inputs, outputs}, outputs);
+  return layer;
+}
+
 // Sums on both sides of 2^25, and the patterns that make the transforms' values largest.
 Case WinogradLimits() {
   Case layer("Int8Conv2D");
@@ -178,6 +221,18 @@ Case SquareDepthwise() {
   SetPlainWindow(layer, Between(1, 2));
   layer.AddCodes({1, size + Between(0, most), size + Between(0, most), channels});
   FinishWeighted(layer, {size, size, channels, 1}, channels);
+  return layer;
+}
+
+// Vectors of codes that end within a pixel, at its end, or several pixels on.
+Case Depthwise3x3() {
+  Case layer("Int8DepthwiseConv2D");
+  const int channels =
+      OneOf({4, 8, 16, 32, 64, 68, 96, 128, 144, 4 * Between(1, 50), Between(1, 99)});
+  SetPlainWindow(layer, Between(1, 2));
+  layer.AddCodes(
+      {OneOf({1, 1, 2}), Between(3, OneOf({6, 36})), Between(3, 3 + 700 / channels), channels});
+  FinishWeighted(layer, {3, 3, channels, 1}, channels);
   return layer;
 }
 
@@ -484,7 +539,10 @@ const std::vector<Sweep>& Sweeps() {
                                             {ConvolutionBySample, 60},
                                             {FindQuantizationBySample, 50},
                                             {ZeroPaddedConvolution, 200},
-                                            {ClippedSamples, 100}};
+                                            {ClippedSamples, 100},
+                                            {SparseConvolution, 150},
+                                            {ShallowConvolution, 150},
+                                            {Depthwise3x3, 200}};
   return sweeps;
 }
 

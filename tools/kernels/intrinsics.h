@@ -29,8 +29,18 @@
 #define _mm512_mask_storeu_epi8 StoreMaskedBytes
 #define _mm256_mask_storeu_epi8 StoreMaskedBytes
 #define _mm_mask_storeu_epi8 StoreMaskedBytes
+#undef _mm512_mask_loadu_epi8
+#define _mm512_mask_loadu_epi8 LoadMaskedBytes
 
-// Like the instruction, it never touches a byte that the mask leaves out.
+// Like the instructions, these never touch a byte that the mask leaves out.
+template <typename Vector>
+Vector LoadMaskedBytes(Vector bytes, uint64_t mask, const void* from) {
+  for (size_t i = 0; i < sizeof(bytes); ++i) {
+    if (mask >> i & 1) reinterpret_cast<char*>(&bytes)[i] = static_cast<const char*>(from)[i];
+  }
+  return bytes;
+}
+
 template <typename Vector>
 void StoreMaskedBytes(void* to, uint64_t mask, Vector bytes) {
   for (size_t i = 0; i < sizeof(bytes); ++i) {

@@ -114,6 +114,20 @@ struct Rows {
   int count;
 };
 
+// A step is live if any of a few adjacent pixels has a code other than zero there. After a ReLU
+// many are not, and a product may skip them.
+constexpr int kStepsPerMask = 64;
+struct StepMask {
+  uint64_t bits;         // Never zero.
+  int32_t input_offset;  // Of the first bit's step, within a window,
+  int32_t first_step;    // and within a panel.
+  bool is_last;          // For these pixels.
+};
+struct LiveSteps {
+  const StepMask* masks;  // Null to take every step.
+  float share;
+};
+
 // How far past the end of its last group `pack_rows` may write, and `gemm` read.
 constexpr int kPackOverrunBytes = 64;
 
@@ -126,6 +140,7 @@ struct GemmTask {
   Epilogue epilogue;
   ptrdiff_t output_stride;
   const float* row_scales;  // Null, or one for each row. They need a bend with gains.
+  LiveSteps live;
 };
 
 // Memory that the next task will read, and that this one may fetch meanwhile.
@@ -134,22 +149,36 @@ struct Prefetch {
   ptrdiff_t bytes;
 };
 
-// A convolution that reads each output pixel's window where it lies. A window is `lines` rows of
-// the filter, each of `line_steps`. That may be only the part of the filter that misses the
-// padding.
-struct DirectTask {
+// The windows of some output pixels, where they lie. Each is `lines` rows of the filter, of
+// `line_steps`. That may be only the part of the filter that misses the padding.
+struct Windows {
   const uint8_t* input;
-  const ptrdiff_t* input_offsets;   // Of each pixel's window,
-  const ptrdiff_t* output_offsets;  // and of its results.
-  int pixels;
+  const ptrdiff_t* offsets;  // Null if they are `stride` apart.
+  ptrdiff_t stride;
+  int count;
   int lines, line_steps;
   ptrdiff_t input_pitch;  // From one line to the next, in bytes,
   int filter_pitch;       // and in the panel's steps.
-  const int8_t* weights;  // The first step's, within a panel.
+};
+
+struct DirectTask {
+  Windows windows;                  // With offsets.
+  const ptrdiff_t* output_offsets;  // Of each pixel's results.
+  const int8_t* weights;            // The first step's, within a panel.
   int channels;
   Prefetch prefetch;
   const Epilogue& epilogue;
+  LiveSteps live;
 };
+
+// A product with so few steps that finding its rows would cost as much as multiplying them.
+struct ShallowTask {
+  Windows windows;  // Whole, and without offsets.
+  const Panel& panel;
+  Epilogue epilogue;  // Without a residual.
+  ptrdiff_t output_stride;
+};
+using ShallowKernel = void(const ShallowTask& task);
 
 // Winograd's F(4x4, 3x3) turns 6x6 input pixels into 36 planes, multiplies each plane by its own
 // int16 weights, and turns the products into 4x4 output pixels. See simd/winograd.h.
@@ -193,6 +222,21 @@ struct DepthwiseTask {
   ptrdiff_t output_stride;
 };
 constexpr int kMaxDepthwiseRows = 32;
+
+// A rectangle of outputs of a 3x3 filter, which reads one image where it lies. The stride is 1 or 2
+// along both axes. With 2, the channels are whole steps, and either pass 64 or divide it.
+struct Depthwise3x3Task {
+  const uint8_t* image;
+  int input_rows;
+  ptrdiff_t input_pitch;
+  uint8_t zero_point;  // Of the pixels outside the image.
+  int top, left;       // The first window's first input, which may be one of those.
+  int rows, columns;   // At most kMaxDepthwiseRows rows.
+  int stride, channels;
+  const int32_t* weights;  // As a DepthwiseTask's.
+  Epilogue epilogue;
+  ptrdiff_t output_stride;
+};
 
 // The pixels that one output pixel of a pool reduces.
 struct PoolWindow {
@@ -288,6 +332,12 @@ struct Kernels {
   FloatKernels floats;
   // Null where windows must be gathered for `gemm`. It needs each filter row to be whole steps.
   void (*direct)(const DirectTask& task);
+  // Null unless `gemm` and `direct` can skip steps. It gives no masks where too few would be
+  // skipped. `masks` needs room for the lines of every window, each in whole masks.
+  LiveSteps (*find_live_steps)(const Windows& windows, StepMask* masks);
+  // Null, or gives null, where there is no kernel for windows of this size.
+  ShallowKernel* (*shallow_kernel)(int lines, int line_steps);
+  void (*depthwise_3x3)(const Depthwise3x3Task& task);  // Null if `depthwise` serves them too.
 };
 
 extern const Kernels kReferenceKernels;

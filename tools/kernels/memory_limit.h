@@ -5,7 +5,7 @@
 #define GRAPHPRESS_TOOLS_KERNELS_MEMORY_LIMIT_H_
 
 #include <cstdint>
-#include <memory>
+#include <new>
 #include <stdexcept>
 #include <vector>
 
@@ -39,15 +39,18 @@ template <typename T>
 struct CountingAllocator {
   using value_type = T;
 
+  // A vector load that straddles two cache lines costs double.
+  static constexpr std::align_val_t kAlignment{64};
+
   CountingAllocator() = default;
   template <typename Other>
   CountingAllocator(const CountingAllocator<Other>&) {}
 
   T* allocate(size_t count) {
     MemoryLimit::Count(uint64_t{count} * sizeof(T));
-    return std::allocator<T>().allocate(count);
+    return static_cast<T*>(::operator new(count * sizeof(T), kAlignment));
   }
-  void deallocate(T* data, size_t count) { std::allocator<T>().deallocate(data, count); }
+  void deallocate(T* data, size_t) { ::operator delete(data, kAlignment); }
   bool operator==(const CountingAllocator&) const { return true; }
   bool operator!=(const CountingAllocator&) const { return false; }
 };

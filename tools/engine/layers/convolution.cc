@@ -70,9 +70,10 @@ class Convolution : public Layer {
                           row_quantizer_ ? &*row_quantizer_ : nullptr};
     const bool transforms =
         AllowsWinograd() && WinogradCycles(job) * kLeastWinogradGain < GemmCycles(job);
-    Step step = transforms          ? MakeWinogradStep(std::move(job), TransformedFilter())
-                : AllowsDirect(job) ? MakeDirectStep(std::move(job))
-                                    : MakeGemmStep(std::move(job));
+    Step step = transforms           ? MakeWinogradStep(std::move(job), TransformedFilter())
+                : AllowsShallow(job) ? MakeShallowStep(std::move(job))
+                : AllowsDirect(job)  ? MakeDirectStep(std::move(job))
+                                     : MakeGemmStep(std::move(job));
     step.multiply_adds = output.Size() / outputs_ * weight_count_;
     return step;
   }

@@ -27,6 +27,23 @@ struct ConvolutionJob {
   const RowQuantizer* row_quantizer;  // Null if the input is codes.
 };
 
+// Whether each line of a window is a run of the input's codes.
+inline bool ReadsInPlace(const ConvolutionJob& job) {
+  return job.groups == 1 && !job.row_quantizer &&
+         (job.window.x.dilation == 1 || job.window.x.taps == 1);
+}
+
+// The room that the masks of each window need, or 0 if its zeros are not worth looking for.
+inline int64_t MasksPerWindow(const ConvolutionJob& job, int lines, int line_steps) {
+  // Each line costs a search, which the multiplies of a window must repay.
+  constexpr int kLeastLineSteps = 8, kLeastMultiplies = 64;
+  const int64_t vectors = DivideUp(job.outputs / job.groups, job.kernels.gemm_tile.lanes);
+  const bool pays = job.kernels.find_live_steps && !job.row_quantizer && vectors > 1 &&
+                    line_steps >= kLeastLineSteps &&
+                    vectors * lines * line_steps >= kLeastMultiplies;
+  return pays ? lines * DivideUp(line_steps, kStepsPerMask) : 0;
+}
+
 // A matrix product whose rows are the output pixels' windows.
 Step MakeGemmStep(ConvolutionJob job);
 float GemmCycles(const ConvolutionJob& job);
@@ -34,6 +51,10 @@ float GemmCycles(const ConvolutionJob& job);
 // The same sums, from windows that are read in place. Kernels, groups or dilation may rule it out.
 bool AllowsDirect(const ConvolutionJob& job);
 Step MakeDirectStep(ConvolutionJob job);
+
+// For kernels that hold a small filter in registers.
+bool AllowsShallow(const ConvolutionJob& job);
+Step MakeShallowStep(ConvolutionJob job);
 
 // For a 3x3 filter with one group, and no stride or dilation.
 Step MakeWinogradStep(ConvolutionJob job, const WinogradFilter& filter);

@@ -150,6 +150,53 @@ class DepthwiseStep {
   std::vector<int32_t> column_offsets_;
 };
 
+bool Suits3x3Kernel(const Window& window, int outputs) {
+  const auto suits = [&](const Axis& axis) {
+    return axis.taps == 3 && axis.dilation == 1 && axis.stride == window.y.stride;
+  };
+  const bool can_skip = outputs % kStepBytes == 0 && (outputs > 64 || 64 % outputs == 0);
+  return suits(window.y) && suits(window.x) && outputs == window.channels &&
+         (window.y.stride == 1 || (window.y.stride == 2 && can_skip));
+}
+
+// For a kernel that needs no copy.
+class Depthwise3x3Step {
+ public:
+  Depthwise3x3Step(const Kernels& kernels, const Table<int32_t>& filter, const Window& window,
+                   const Tensor& input, EpilogueCache epilogue, int threads)
+      : kernels_(kernels),
+        filter_(filter),
+        window_(window),
+        input_(input),
+        epilogue_(std::move(epilogue)),
+        strips_(window, window.channels, threads) {}
+
+  void operator()(const Workers& workers) {
+    const Epilogue epilogue = epilogue_.Current();
+    workers.ForEach(strips_.count(),
+                    [&](int task, uint8_t*) { RunStrip(strips_[task], epilogue); });
+  }
+
+ private:
+  void RunStrip(const Strip& strip, const Epilogue& epilogue) const {
+    const Axis &y = window_.y, &x = window_.x;
+    const ptrdiff_t channels = window_.channels, pitch = x.input * channels;
+    const ptrdiff_t pixel = (ptrdiff_t{strip.image} * y.output + strip.y) * x.output + strip.x;
+    kernels_.depthwise_3x3({input_.As<uint8_t>() + strip.image * pitch * y.input, y.input, pitch,
+                            epilogue_.input_zero_point(), y.FirstInput(strip.y),
+                            x.FirstInput(strip.x), strip.rows, strip.columns, y.stride,
+                            window_.channels, filter_.data(),
+                            Advance(epilogue, 0, pixel * channels), x.output * channels});
+  }
+
+  const Kernels& kernels_;
+  const Table<int32_t>& filter_;
+  Window window_;
+  const Tensor& input_;
+  EpilogueCache epilogue_;
+  Strips strips_;
+};
+
 class Depthwise : public Layer {
  public:
   // The filter is [height, width, channels, multiplier].
@@ -169,9 +216,14 @@ class Depthwise : public Layer {
     output = {constants_.format.TypeOf(output), window.OutputShape(outputs_)};
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
+    const int64_t multiply_adds = output.Size() * window.y.taps * window.x.taps;
+    if (kernels_.depthwise_3x3 && Suits3x3Kernel(window, outputs_)) {
+      return {Depthwise3x3Step(kernels_, filter_, window, *inputs[0], std::move(epilogue), threads),
+              0, multiply_adds};
+    }
     const DepthwiseStep step(kernels_, filter_, window, outputs_, *inputs[0], std::move(epilogue),
                              threads);
-    return {step, step.scratch_bytes(), output.Size() * window.y.taps * window.x.taps};
+    return {step, step.scratch_bytes(), multiply_adds};
   }
 
   bool KeepsImagesApart(const Inputs&) const override { return true; }

@@ -60,6 +60,7 @@ class DirectStep {
       : job_(std::move(job)),
         zones_(ZonesOf(job_.window)),
         window_bytes_(RoundUp(int64_t{job_.filter.steps()} * kStepBytes, kCacheLineBytes)),
+        masks_per_pixel_(MasksPerWindow(job_, job_.window.y.taps, FilterPitch())),
         tiling_({job_.Pixels(), int64_t{job_.window.channels} * job_.window.x.stride + job_.outputs,
                  static_cast<int>(job_.filter.panels().size()), job_.filter.bytes(),
                  GemmCycles(job_), kLeastBlockPixels, job_.kernels.gemm_tile.rows},
@@ -67,18 +68,23 @@ class DirectStep {
 
   size_t scratch_bytes() const {
     const int64_t gathered = job_.window.IsPadded() ? window_bytes_ : 0;
-    return Tiling::ScratchBytes(tiling_.max_rows() * (2 * sizeof(ptrdiff_t) + gathered));
+    return Tiling::ScratchBytes(tiling_.max_rows() *
+                                (2 * sizeof(ptrdiff_t) + sizeof(LiveSteps) +
+                                 masks_per_pixel_ * sizeof(StepMask) + gathered));
   }
 
   void operator()(const Workers& workers) {
     const Epilogue epilogue = job_.epilogue.Current();
     tiling_.ForEach(workers, [&](const Tiling::Task& task, int& prepared, uint8_t* scratch) {
-      const auto offsets = reinterpret_cast<ptrdiff_t*>(scratch);
-      const Block block = {offsets, offsets + task.rows,
+      const auto masks = reinterpret_cast<StepMask*>(scratch);
+      const auto live = reinterpret_cast<LiveSteps*>(masks + masks_per_pixel_ * task.rows);
+      const auto offsets = reinterpret_cast<ptrdiff_t*>(live + task.rows);
+      const Block block = {masks, live, offsets, offsets + task.rows,
                            reinterpret_cast<uint8_t*>(offsets + 2 * task.rows)};
       if (prepared < 0) {
         ForEachZone(task, [&](const Zone& zone, int row, int count) {
           Locate(zone, task.first_row + row - zone.first, row, count, block);
+          block.live[row] = FindLiveSteps(zone, row, count, block);
         });
       }
       prepared = 0;
@@ -91,6 +97,8 @@ class DirectStep {
  private:
   // A task's scratch memory, with an entry for each of its pixels.
   struct Block {
+    StepMask* masks;
+    LiveSteps* live;  // At the first row of each zone.
     ptrdiff_t *input_offsets, *output_offsets;
     uint8_t* gathered;
   };
@@ -156,51 +164,62 @@ class DirectStep {
     }
   }
 
+  int FilterPitch() const { return job_.filter.row_pitch() / kStepBytes; }
+
+  Windows WindowsOf(const Zone& zone, int row, int count, const Block& block) const {
+    const ptrdiff_t* offsets = block.input_offsets + row;
+    if (IsGathered(zone)) return {block.gathered, offsets, 0, count, 1, job_.filter.steps(), 0, 0};
+    const int steps = DivideUp(zone.x.taps() * job_.window.channels, kStepBytes);
+    return {job_.input.As<uint8_t>(),
+            offsets,
+            0,
+            count,
+            zone.y.taps(),
+            steps,
+            InputPitch(),
+            FilterPitch()};
+  }
+
+  LiveSteps FindLiveSteps(const Zone& zone, int row, int count, const Block& block) const {
+    if (!masks_per_pixel_ || job_.epilogue.input_zero_point()) return {};
+    return job_.kernels.find_live_steps(WindowsOf(zone, row, count, block),
+                                        block.masks + row * masks_per_pixel_);
+  }
+
   void Multiply(const Tiling::Task& task, const PackedFilter::PlacedPanel& placed,
                 const Block& block, const Epilogue& layer_epilogue) const {
     const Panel& panel = placed.panel;
     const Epilogue epilogue = Advance(layer_epilogue, placed.first_channel, placed.first_channel);
-    const int channels = job_.window.channels, filter_pitch = job_.filter.row_pitch() / kStepBytes;
     const ptrdiff_t step_bytes = RoundUp(panel.channels, job_.kernels.gemm_tile.lanes) * kStepBytes;
     const ptrdiff_t panel_bytes = panel.steps * step_bytes;
     const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
     const ptrdiff_t share = prefetches ? DivideUp(panel_bytes, task.rows) : 0;
     ForEachZone(task, [&](const Zone& zone, int row, int count) {
-      DirectTask direct = {block.gathered,
-                           block.input_offsets + row,
+      const int first_step = IsGathered(zone)
+                                 ? 0
+                                 : zone.y.first_tap * FilterPitch() +
+                                       zone.x.first_tap * job_.window.channels / kStepBytes;
+      job_.kernels.direct({WindowsOf(zone, row, count, block),
                            block.output_offsets + row,
-                           count,
-                           1,
-                           panel.steps,
-                           InputPitch(),
-                           filter_pitch,
-                           panel.weights,
+                           panel.weights + first_step * step_bytes,
                            panel.channels,
                            {panel.weights + panel_bytes + row * share, count * share},
-                           epilogue};
-      if (!IsGathered(zone)) {
-        direct.input = job_.input.As<uint8_t>();
-        direct.lines = zone.y.taps();
-        direct.line_steps = DivideUp(zone.x.taps() * channels, kStepBytes);
-        direct.weights +=
-            (zone.y.first_tap * filter_pitch + zone.x.first_tap * channels / kStepBytes) *
-            step_bytes;
-      }
-      job_.kernels.direct(direct);
+                           epilogue,
+                           block.live[row]});
     });
   }
 
   ConvolutionJob job_;
   Table<Zone> zones_;
   ptrdiff_t window_bytes_;
+  ptrdiff_t masks_per_pixel_;
   Tiling tiling_;
 };
 
 }  // namespace
 
 bool AllowsDirect(const ConvolutionJob& job) {
-  return job.kernels.direct && job.groups == 1 && !job.window.IsPointwise() &&
-         (job.window.x.dilation == 1 || job.window.x.taps == 1);
+  return job.kernels.direct && ReadsInPlace(job) && !job.window.IsPointwise();
 }
 
 Step MakeDirectStep(ConvolutionJob job) {

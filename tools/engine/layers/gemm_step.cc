@@ -14,6 +14,11 @@ constexpr int kLeastBlockRows = 48;
 // With fewer channels to share it, measuring the input costs more than long runs save.
 constexpr int kLeastChannelsToMeasure = 24;
 
+size_t LiveBytes(const ConvolutionJob& job, int rows) {
+  const int64_t masks = rows * MasksPerWindow(job, 1, job.filter.steps());
+  return masks ? RoundUp(sizeof(LiveSteps) + masks * sizeof(StepMask), kCacheLineBytes) : 0;
+}
+
 class GemmStep {
  public:
   explicit GemmStep(ConvolutionJob job)
@@ -41,13 +46,15 @@ class GemmStep {
                                         kPackOverrunBytes,
                                     kCacheLineBytes)
                           : 0),
-        gathered_bytes_(gathers_ ? tiling_.max_rows() * stride_ : 0) {}
+        gathered_bytes_(gathers_ ? tiling_.max_rows() * stride_ : 0),
+        live_bytes_(LiveBytes(job_, tiling_.max_rows())) {}
 
   size_t scratch_bytes() const {
     const size_t float_bytes = job_.row_quantizer ? tiling_.max_rows() * sizeof(float) +
                                                         job_.row_quantizer->scratch_bytes()
                                                   : 0;
-    return Tiling::ScratchBytes(energy_bytes_ + packed_bytes_ + gathered_bytes_ + float_bytes);
+    return Tiling::ScratchBytes(live_bytes_ + energy_bytes_ + packed_bytes_ + gathered_bytes_ +
+                                float_bytes);
   }
 
   void operator()(const Workers& workers) {
@@ -61,8 +68,10 @@ class GemmStep {
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
                uint8_t* scratch) const {
     const uint8_t zero_point = job_.epilogue.input_zero_point();
-    Energies* energies = measures_ ? reinterpret_cast<Energies*>(scratch) : nullptr;
-    uint8_t* packed = scratch + energy_bytes_;
+    // Like all that is prepared, it lasts from one task to the next.
+    LiveSteps* live = live_bytes_ && !zero_point ? reinterpret_cast<LiveSteps*>(scratch) : nullptr;
+    Energies* energies = measures_ ? reinterpret_cast<Energies*>(scratch + live_bytes_) : nullptr;
+    uint8_t* packed = scratch + live_bytes_ + energy_bytes_;
     uint8_t* gathered = packed + packed_bytes_;
     float* row_scales =
         job_.row_quantizer ? reinterpret_cast<float*>(gathered + gathered_bytes_) : nullptr;
@@ -89,12 +98,17 @@ class GemmStep {
         if (measures_)
           job_.kernels.measure_energies(rows, placed.panel.steps, zero_point, energies);
         if (packed_stride_) job_.kernels.pack_rows(rows, placed.panel.steps, packed);
+        if (live) {
+          *live = job_.kernels.find_live_steps(
+              {rows.data, nullptr, rows.stride, rows.count, 1, placed.panel.steps, 0, 0},
+              reinterpret_cast<StepMask*>(live + 1));
+        }
       }
       const int channel = placed.first_channel;
       job_.kernels.gemm({packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows,
                          zero_point, energies, placed.panel, prefetches,
                          Advance(epilogue, channel, task.first_row * job_.outputs + channel),
-                         job_.outputs, row_scales});
+                         job_.outputs, row_scales, live ? *live : LiveSteps{}});
     }
   }
 
@@ -103,7 +117,7 @@ class GemmStep {
   bool gathers_, measures_;
   ptrdiff_t stride_, packed_stride_;
   Tiling tiling_;
-  size_t energy_bytes_, packed_bytes_, gathered_bytes_;
+  size_t energy_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
 };
 
 }  // namespace

@@ -85,12 +85,13 @@ EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& in
   CheckInputs(inputs, roles);
 }
 
+bool EpilogueCache::has_residual() const { return inputs_.size() > kResidual; }
+
 Epilogue EpilogueCache::Current() {
-  const bool has_residual = inputs_.size() > kResidual;
   const Quantization input = Quantization::Read(*inputs_[kInputQuantization]);
   const Quantization output = Quantization::Read(*inputs_[kOutputQuantization]);
   const Quantization residual =
-      has_residual ? Quantization::Read(*inputs_[kResidualQuantization]) : Quantization();
+      has_residual() ? Quantization::Read(*inputs_[kResidualQuantization]) : Quantization();
   // A bend takes real values, and applies the output's quantization itself.
   const bool bends = !gains_.empty();
   const Quantization to = bends ? Quantization{1, 0} : output;
@@ -124,7 +125,7 @@ Epilogue EpilogueCache::Current() {
   return {initial_sums_.data(),
           multipliers_.data(),
           offsets_.data(),
-          has_residual ? inputs_[kResidual]->As<uint8_t>() : nullptr,
+          has_residual() ? inputs_[kResidual]->As<uint8_t>() : nullptr,
           residual_multiplier,
           results,
           fits_int32_,
@@ -133,16 +134,6 @@ Epilogue EpilogueCache::Current() {
           code(results.high),
           {constants_.format.curve(), slopes_.data(), bends ? gains_.data() : nullptr,
            static_cast<float>(output.zero_point)}};
-}
-
-Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {
-  epilogue.initial_sums += channels;
-  epilogue.multipliers += channels;
-  epilogue.offsets += channels;
-  if (epilogue.bend.gains) epilogue.bend.gains += channels, epilogue.bend.slopes += channels;
-  if (epilogue.residual) epilogue.residual += elements;
-  epilogue.output = Advance(epilogue.output, elements);
-  return epilogue;
 }
 
 }  // namespace graphpress

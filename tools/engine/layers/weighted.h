@@ -31,6 +31,7 @@ class EpilogueCache {
   EpilogueCache(const ChannelConstants& constants, const Inputs& inputs, const Tensor& output);
 
   Epilogue Current();
+  bool has_residual() const;
   uint8_t input_zero_point() const { return input_.zero_point; }  // As of the last Current().
 
  private:
@@ -44,7 +45,15 @@ class EpilogueCache {
 };
 
 // Moves an epilogue on to a later channel, and a later place in the output.
-Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements);
+inline Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {
+  epilogue.initial_sums += channels;
+  epilogue.multipliers += channels;
+  epilogue.offsets += channels;
+  if (epilogue.bend.gains) epilogue.bend.gains += channels, epilogue.bend.slopes += channels;
+  if (epilogue.residual) epilogue.residual += elements;
+  epilogue.output = Advance(epilogue.output, elements);
+  return epilogue;
+}
 
 }  // namespace graphpress
 

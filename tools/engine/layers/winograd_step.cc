@@ -97,18 +97,23 @@ class WinogradStep {
     const int left = index % columns * kWinogradOutputs,
               top = index / columns % rows * kWinogradOutputs;
     const ptrdiff_t image = index / columns / rows;
-    const uint8_t* pixels[kWinogradPlanes];
-    for (int i = 0; i < kWinogradInputs; ++i) {
-      const int y = down.FirstInput(top) + i;
-      for (int j = 0; j < kWinogradInputs; ++j) {
-        const int x = across.FirstInput(left) + j;
-        const bool is_inside = y >= 0 && y < down.input && x >= 0 && x < across.input;
-        pixels[i * kWinogradInputs + j] =
-            is_inside ? job_.input.As<uint8_t>() +
-                            ((image * down.input + y) * across.input + x) * channels
-                      : padding_.data();
+    const int first_y = down.FirstInput(top), first_x = across.FirstInput(left);
+    const uint8_t *input = job_.input.As<uint8_t>(), *pixels[kWinogradPlanes];
+    const auto locate = [&](const bool is_within) __attribute__((always_inline)) {
+      for (int i = 0, y = first_y; i < kWinogradInputs; ++i, ++y) {
+        for (int j = 0, x = first_x; j < kWinogradInputs; ++j, ++x) {
+          const bool is_inside =
+              is_within || (y >= 0 && y < down.input && x >= 0 && x < across.input);
+          pixels[i * kWinogradInputs + j] =
+              is_inside ? input + ((image * down.input + y) * across.input + x) * channels
+                        : padding_.data();
+        }
       }
-    }
+    };
+    // Most tiles need no test for each pixel.
+    const bool is_within = first_y >= 0 && first_y <= down.input - kWinogradInputs &&
+                           first_x >= 0 && first_x <= across.input - kWinogradInputs;
+    is_within ? locate(true) : locate(false);
     job_.kernels.winograd_input(pixels, channels, row, plane_bytes_);
     return {((image * down.output + top) * across.output + left) * job_.outputs,
             std::min(kWinogradOutputs, down.output - top),

@@ -1,7 +1,11 @@
 // AVX-512 with VNNI, whose vpdpbusd sums four products straight into int32.
 
+#include "tools/kernels/avx512_vnni/depthwise.h"
 #include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/avx512_vnni/live_steps.h"
 #include "tools/kernels/avx512_vnni/products.h"
+#include "tools/kernels/avx512_vnni/shallow.h"
+#include "tools/kernels/avx512_vnni/winograd.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
@@ -16,6 +20,10 @@ constexpr Kernels VnniTable(const char* name) {
   kernels.gemm_tile = {kVnniTileRows, sizeof(Avx512Vnni::Int) / 4, Avx512Vnni::kGemmVectors, 1};
   kernels.gemm = VnniGemm;
   kernels.direct = VnniDirect;
+  kernels.find_live_steps = VnniFindLiveSteps;
+  kernels.shallow_kernel = VnniShallowKernel;
+  kernels.depthwise_3x3 = VnniDepthwise3x3;
+  kernels.winograd = VnniWinograd;
   return kernels;
 }
 

@@ -9,6 +9,12 @@
 namespace graphpress {
 namespace {
 
+// Whether sums can become codes in registers. The rarer epilogues are the shared ones, which read
+// sums from memory.
+GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
+  return !epilogue.output.is_float && !epilogue.bend.gains && epilogue.fits_int32;
+}
+
 struct Dots512 : Vectors512 {
   static constexpr int kTapsPerLane = 4;
 
@@ -23,6 +29,12 @@ struct Dots512 : Vectors512 {
   }
   using ByteProduct = DotProduct<Int, DotBytes, 4>;
   using WordProduct = DotProduct<Int, DotWords, 4>;
+
+  // The builtin gives an int, which costs the loop an instruction to widen.
+  static GRAPHPRESS_INLINE size_t LowestBit(uint64_t bits) {
+    GRAPHPRESS_ASM(bits = __builtin_ctzll(bits), "rep bsf %0, %0" : "+r"(bits) : : "cc");
+    return bits;
+  }
 
   // Stores the bytes that `mask` selects, of one part of a vector that is cut into kBytes each.
   template <int kBytes>

@@ -4,6 +4,7 @@
 #include "tools/kernels/avx512_vnni/products.h"
 
 #include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/avx512_vnni/live_steps.h"
 #include "tools/kernels/simd/epilogue.h"
 
 namespace graphpress {
@@ -13,8 +14,7 @@ using Isa = Dots512;
 using Int = Isa::Int;
 using Float = Isa::Float;
 constexpr int kLanes = 16, kMostTileRows = 8;
-
-constexpr int TileCount(int rows, int tile_rows) { return (rows + tile_rows - 1) / tile_rows; }
+constexpr int kSmallTileRows = 4, kMostBytesForSmallTiles = 256;
 
 // Where the rows of a tile start. Listed rows walk along their list. Evenly spaced ones have a list
 // of one tile, and move its origin instead, so that the same code serves both.
@@ -42,6 +42,7 @@ struct Product {
   int channels;
   Epilogue epilogue;
   const float* row_scales;
+  LiveSteps live;
   Prefetcher prefetcher;
 };
 
@@ -54,29 +55,44 @@ class Multiplier {
         return Multiplier<kVectors - 1>::Run(product, rows, prefetch);
       }
     }
-    product.prefetcher = {reinterpret_cast<const char*>(&product), 0};
-    if (prefetch.bytes) {
-      const float steps = product.lines * product.line_bytes / kStepBytes;
-      const float pace = prefetch.bytes / (TileCount(rows, kTileRows) * steps) + 1;
-      product.prefetcher = {static_cast<const char*>(prefetch.data), pace < 64 ? int(pace) : 64};
+    // One vector leaves too few sums in a short tile to hide the multiply's latency.
+    if constexpr (kVectors > 1) {
+      if (product.live.masks) return RunTiles<kSparseTileRows, true>(product, rows, prefetch);
     }
-    const Epilogue& epilogue = product.epilogue;
-    if (!epilogue.output.is_float && !epilogue.bend.gains && epilogue.fits_int32) {
-      return SumRows<kTileRows>(product, rows, nullptr);
+    // The multiplies of the next tile can overlap a small tile's rounding.
+    if constexpr (kVectors > 2) {
+      if (product.lines * product.line_bytes <= kMostBytesForSmallTiles) {
+        return RunTiles<kSmallTileRows, false>(product, rows, prefetch);
+      }
     }
-    // The rarer epilogues are the shared ones, which read sums from memory.
-    constexpr int kBlockRows = 24, kSlack = 11;
-    Int sums[(kBlockRows + kSlack) * kVectors];
-    for (int count; rows > 0; rows -= count) {
-      count = rows > kBlockRows + kSlack ? kBlockRows : rows;
-      SumRows<kTileRows>(product, count, sums);
-      FinishStored(product, count, sums);
-    }
+    RunTiles<kTileRows, false>(product, rows, prefetch);
   }
 
  private:
   static constexpr int kTileRows = kVectors == 1 ? kMostTileRows : kVnniTileRows;
   static constexpr int kRowsPerVector = 4 / kVectors;  // Of codes.
+
+  template <int kRows, bool kSkips>
+  static GRAPHPRESS_INLINE void RunTiles(Product& product, int rows, const Prefetch& prefetch) {
+    product.prefetcher = {reinterpret_cast<const char*>(&product), 0};
+    if (prefetch.bytes) {
+      const float steps = product.lines * product.line_bytes / kStepBytes;
+      const float taken = TileCount(rows, kRows) * steps * (kSkips ? product.live.share : 1);
+      const float pace = prefetch.bytes / (taken + 1) + 1;
+      product.prefetcher = {static_cast<const char*>(prefetch.data), pace < 64 ? int(pace) : 64};
+    }
+    const Epilogue& epilogue = product.epilogue;
+    if (RoundsPlainly(epilogue)) {
+      return SumRows<kRows, kSkips>(product, rows, nullptr);
+    }
+    constexpr int kBlockRows = 24, kSlack = 11;
+    Int sums[(kBlockRows + kSlack) * kVectors];
+    for (int count; rows > 0; rows -= count) {
+      count = rows > kBlockRows + kSlack ? kBlockRows : rows;
+      SumRows<kRows, kSkips>(product, count, sums);
+      FinishStored(product, count, sums);
+    }
+  }
 
   // The finisher takes rows that are evenly spaced.
   static void FinishStored(Product& product, int rows, Int* sums) {
@@ -136,6 +152,59 @@ class Multiplier {
   }
 
   template <int kRows>
+  static GRAPHPRESS_INLINE void AddStep(const uint8_t* const* inputs, ptrdiff_t at,
+                                        const Int* weights, Int* sums) {
+    Int held[kVectors];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i] = weights[i]);
+    GRAPHPRESS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Int codes = Isa::BroadcastStep(inputs[row] + at);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) Isa::DotBytes(sums[row * kVectors + i], codes, held[i]);
+    }
+    // Or GCC would move the last row's sums into these registers, and back.
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i]);
+  }
+
+  template <int kRows>
+  static GRAPHPRESS_INLINE void AddAllSteps(const Product& product, const uint8_t* const* inputs,
+                                            Prefetcher& ahead, Int* sums) {
+    const Int* weights = product.weights;
+    ptrdiff_t at = 0;
+    for (int lines = product.lines;;
+         at += product.input_gap, weights += product.filter_gap * kVectors) {
+      const ptrdiff_t end = at + product.line_bytes;
+      do {
+        ahead.Fetch();
+        AddStep<kRows>(inputs, at, weights, sums);
+        weights += kVectors;
+      } while ((at += kStepBytes) != end);
+      if (!--lines) break;
+    }
+  }
+
+  template <int kRows>
+  static GRAPHPRESS_INLINE void AddLiveSteps(Product& product, const uint8_t* const* inputs,
+                                             Prefetcher& ahead, Int* sums) {
+    const StepMask* mask = product.live.masks;
+    do {
+      const uint8_t* starts[kRows];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kRows; ++i) starts[i] = Reread(inputs[i] + mask->input_offset);
+      const Int* weights = Reread(product.weights + ptrdiff_t{mask->first_step} * kVectors);
+      uint64_t bits = mask->bits;
+      do {
+        const size_t step = Isa::LowestBit(bits);
+        ahead.Fetch();
+        AddStep<kRows>(starts, step * kStepBytes, weights + step * kVectors, sums);
+      } while (bits &= bits - 1);
+    } while (!mask++->is_last);
+    product.live.masks = mask;
+  }
+
+  template <int kRows, bool kSkips>
   static GRAPHPRESS_INLINE void SumTile(Product& product, Int* sums) {
     const uint8_t *inputs[kRows], *origin = product.input + product.inputs.origin;
     GRAPHPRESS_UNROLL
@@ -146,40 +215,21 @@ class Multiplier {
       sums[i] = Isa::Load(product.epilogue.initial_sums + i % kVectors * kLanes);
     }
     Prefetcher ahead = product.prefetcher;
-    const Int* weights = product.weights;
-    ptrdiff_t at = 0;
-    for (int lines = product.lines;;
-         at += product.input_gap, weights += product.filter_gap * kVectors) {
-      const ptrdiff_t end = at + product.line_bytes;
-      do {
-        ahead.Fetch();
-        Int held[kVectors];
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i] = weights[i]);
-        GRAPHPRESS_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          const Int codes = Isa::BroadcastStep(inputs[row] + at);
-          GRAPHPRESS_UNROLL
-          for (int i = 0; i < kVectors; ++i)
-            Isa::DotBytes(sums[row * kVectors + i], codes, held[i]);
-        }
-        weights += kVectors;
-      } while ((at += kStepBytes) != end);
-      if (!--lines) break;
-    }
+    kSkips ? AddLiveSteps<kRows>(product, inputs, ahead, sums)
+           : AddAllSteps<kRows>(product, inputs, ahead, sums);
     product.prefetcher.next = ahead.next;
   }
 
   // Rows are shared evenly among tiles, since a very short one would wait for its weights.
   // The sums go to `stored`, or if that is null, their codes to the output.
-  template <int kRows>
+  template <int kRows, bool kSkips>
   static GRAPHPRESS_NOINLINE void SumRows(Product& product, int rows, Int* stored) {
     const uint64_t mask = ~uint64_t{0} >> (64 - product.channels);
     const bool clamps = product.epilogue.low_code > 0 || product.epilogue.high_code < 255;
     const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
     for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
       Int sums[kRows * kVectors];
-      SumTile<kRows>(product, sums);
+      SumTile<kRows, kSkips>(product, sums);
       if (__builtin_expect(!!stored, 0)) {
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kRows * kVectors; ++i) Isa::Store(stored + i, sums[i]);
@@ -196,7 +246,7 @@ class Multiplier {
       product.outputs.Advance(kRows);
     }
     if constexpr (kRows > 1) {
-      if (rows) SumRows<kRows - 1>(product, rows, stored);
+      if (rows) SumRows<kRows - 1, kSkips>(product, rows, stored);
     }
   }
 };
@@ -219,6 +269,7 @@ void VnniGemm(const GemmTask& task) {
                      panel.channels,
                      task.epilogue,
                      task.row_scales,
+                     task.live,
                      {}};
   const ptrdiff_t bytes =
       ptrdiff_t{panel.steps} * ((panel.channels + kLanes - 1) / kLanes) * sizeof(Int);
@@ -227,20 +278,22 @@ void VnniGemm(const GemmTask& task) {
 }
 
 void VnniDirect(const DirectTask& task) {
-  const ptrdiff_t line_bytes = ptrdiff_t{task.line_steps} * kStepBytes;
-  Product product = {task.input,
-                     Offsets::Listed(task.input_offsets),
+  const Windows& windows = task.windows;
+  const ptrdiff_t line_bytes = ptrdiff_t{windows.line_steps} * kStepBytes;
+  Product product = {windows.input,
+                     Offsets::Listed(windows.offsets),
                      Offsets::Listed(task.output_offsets),
-                     task.lines,
+                     windows.lines,
                      line_bytes,
-                     task.input_pitch - line_bytes,
-                     task.filter_pitch - task.line_steps,
+                     windows.input_pitch - line_bytes,
+                     windows.filter_pitch - windows.line_steps,
                      reinterpret_cast<const Int*>(task.weights),
                      task.channels,
                      task.epilogue,
                      nullptr,
+                     task.live,
                      {}};
-  Multiplier<Isa::kGemmVectors>::Run(product, task.pixels, task.prefetch);
+  Multiplier<Isa::kGemmVectors>::Run(product, windows.count, task.prefetch);
 }
 
 }  // namespace GRAPHPRESS_BUILD

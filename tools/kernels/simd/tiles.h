@@ -10,6 +10,8 @@
 
 namespace graphpress {
 
+constexpr int TileCount(int rows, int tile_rows) { return (rows + tile_rows - 1) / tile_rows; }
+
 // Fetches the weights that are needed next, a little with each pair of steps. In bursts, prefetches
 // would wait for each other and stall the multiplies.
 struct Prefetcher {

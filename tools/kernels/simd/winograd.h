@@ -13,30 +13,41 @@
 
 namespace graphpress {
 
+constexpr uint32_t kWinogradFactor = 9 * 64, kInverseOf9 = 0x38e38e39;
+
 template <typename Isa>
 class SimdWinograd {
+  using Int = typename Isa::Int;
+  using Words = typename Isa::Words;  // Both are unsigned, so that they may wrap around.
+  using Dwords = typename Isa::Dwords;
+  static constexpr int kLanes = sizeof(Int) / 4;
+
  public:
   static void TransformInput(const uint8_t* const* pixels, int channels, uint8_t* row,
                              ptrdiff_t plane_bytes) {
     constexpr int kSize = kWinogradInputs;
     for (int channel = 0; channel < channels; channel += 2 * kLanes, row += sizeof(Words)) {
-      Words across[kSize][kSize];
-      for (int y = 0; y < kSize; ++y) {
-        GRAPHPRESS_UNROLL
-        for (int x = 0; x < kSize; ++x)
-          across[y][x] =
-              Isa::LoadWords(pixels[y * kSize + x] + channel) - uint16_t{Isa::kCodeOffset};
-        InputLine(across[y]);
-      }
+      // The first and the last row each go into one row of planes, so four rows are held, not six.
+      Words inner[kSize][kSize], line[kSize];
+      GRAPHPRESS_UNROLL
+      for (int y = 1; y < kSize - 1; ++y) LoadLine(pixels + y * kSize, channel, inner[y]);
+      LoadLine(pixels, channel, inner[0]);
+      GRAPHPRESS_UNROLL
       for (int x = 0; x < kSize; ++x) {
-        Words down[kSize];
         GRAPHPRESS_UNROLL
-        for (int y = 0; y < kSize; ++y) down[y] = across[y][x];
-        InputLine(down);
+        for (int y = 0; y < kSize; ++y) line[y] = y < kSize - 1 ? inner[y][x] : Words{};
+        InputLine(line);
         GRAPHPRESS_UNROLL
-        for (int y = 0; y < kSize; ++y) {
-          *reinterpret_cast<Words*>(row + (y * kSize + x) * plane_bytes) = down[y];
+        for (int y = 0; y < kSize - 1; ++y) {
+          Isa::Store(reinterpret_cast<Int*>(row + (y * kSize + x) * plane_bytes), Int(line[y]));
         }
+        inner[kSize - 1][x] = line[kSize - 1];
+      }
+      LoadLine(pixels + (kSize - 1) * kSize, channel, line);
+      GRAPHPRESS_UNROLL
+      for (int x = 0; x < kSize; ++x) {
+        Isa::Store(reinterpret_cast<Int*>(row + ((kSize - 1) * kSize + x) * plane_bytes),
+                   Int(line[x] + inner[kSize - 1][x]));
       }
     }
   }
@@ -62,37 +73,25 @@ class SimdWinograd {
           0, tiles, prefetcher);
     }
     for (int i = 0; i < tiles; ++i) {
-      Int sums[kWinogradOutputs][kWinogradOutputs * kVectors];
-      for (int vector = 0; vector < kVectors; ++vector) {
-        TransformOutput(products + i * kVectors + vector, plane,
-                        Isa::Load(task.epilogue.initial_sums + vector * kLanes), sums[0] + vector,
-                        kVectors);
-      }
-      const WinogradTile& tile = task.tiles[i];
-      for (int y = 0; y < tile.rows; ++y) {
-        Finisher<Isa, kVectors>::Run(
-            sums[y], tile.columns, task.epilogue,
-            {0, task.channels, tile.output_index + y * task.output_row_stride,
-             task.output_pixel_stride});
-      }
+      FinishTile<kVectors>(task, task.tiles[i], products + i * kVectors, plane);
     }
   }
 
- private:
-  using Int = typename Isa::Int;
-  using Words = typename Isa::Words;  // Both are unsigned, so that they may wrap around.
-  using Dwords = typename Isa::Dwords;
-  static constexpr int kLanes = sizeof(Int) / 4;
-
-  static GRAPHPRESS_INLINE void InputLine(Words* d) {
-    const Words even = d[4] - d[2], odd = d[3] - d[1];
-    const Words even4 = d[4] - (d[2] << 2), odd4 = d[3] - (d[1] << 2);
-    d[0] = even + ((d[0] - d[2]) << 2);
-    d[5] = d[5] - d[3] - (odd << 2);
-    d[1] = even4 + odd4;
-    d[2] = even4 - odd4;
-    d[3] = even + (odd + odd);
-    d[4] = even - (odd + odd);
+  template <int kVectors>
+  static GRAPHPRESS_INLINE void FinishTile(const WinogradTask& task, const WinogradTile& tile,
+                                           const Int* products, ptrdiff_t plane) {
+    Int sums[kWinogradOutputs][kWinogradOutputs * kVectors];
+    for (int vector = 0; vector < kVectors; ++vector) {
+      TransformOutput(products + vector, plane,
+                      Isa::Load(task.epilogue.initial_sums + vector * kLanes), sums[0] + vector,
+                      kVectors);
+    }
+    for (int y = 0; y < tile.rows; ++y) {
+      Finisher<Isa, kVectors>::Run(
+          sums[y], tile.columns, task.epilogue,
+          {0, task.channels, tile.output_index + y * task.output_row_stride,
+           task.output_pixel_stride});
+    }
   }
 
   // Leaves four results at the start. The last product counts double, since its weights were halved
@@ -106,10 +105,29 @@ class SimdWinograd {
     m[3] = difference1 + (difference2 << 3) + (m[5] << 1);
   }
 
+ private:
+  static GRAPHPRESS_INLINE void LoadLine(const uint8_t* const* pixels, int channel, Words* line) {
+    GRAPHPRESS_UNROLL
+    for (int x = 0; x < kWinogradInputs; ++x) {
+      line[x] = Isa::LoadWords(Reread(pixels)[x] + channel) - uint16_t{Isa::kCodeOffset};
+    }
+    InputLine(line);
+  }
+
+  static GRAPHPRESS_INLINE void InputLine(Words* d) {
+    const Words even = d[4] - d[2], odd = d[3] - d[1];
+    const Words even4 = d[4] - (d[2] << 2), odd4 = d[3] - (d[1] << 2);
+    d[0] = even + ((d[0] - d[2]) << 2);
+    d[5] = d[5] - d[3] - (odd << 2);
+    d[1] = even4 + odd4;
+    d[2] = even4 - odd4;
+    d[3] = even + (odd + odd);
+    d[4] = even - (odd + odd);
+  }
+
   static GRAPHPRESS_INLINE void TransformOutput(const Int* products, ptrdiff_t plane, Int initial,
                                                 Int* sums, int pixel_step) {
     constexpr int kSize = kWinogradInputs;
-    constexpr uint32_t kInverseOf9 = 0x38e38e39;
     Dwords across[kSize][kWinogradOutputs], line[kSize];
     for (int y = 0; y < kSize; ++y) {
       GRAPHPRESS_UNROLL

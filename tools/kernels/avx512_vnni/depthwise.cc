@@ -1,0 +1,243 @@
+// An output row is one flat array, and the kernel walks down a column of 64 of its bytes.
+//
+// Unpacking three taps gives four vectors, of which the i-th holds the i-th four channels of each
+// 128-bit quarter. Packing the results undoes just that order. So the constants are put in it once,
+// for all columns with the same channels, and no code ever crosses a quarter.
+
+#include "tools/kernels/avx512_vnni/depthwise.h"
+
+#include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/simd/epilogue.h"
+
+namespace graphpress {
+namespace {
+
+using Isa = Dots512;
+using Int = Isa::Int;
+using Float = Isa::Float;
+constexpr int kSize = 3, kWidth = sizeof(Int), kLanes = kWidth / 4;
+
+// Between the channels' own order and the unpacked one, either way.
+GRAPHPRESS_INLINE void TransposeQuarters(const void* from, Int* to) {
+  const auto load = [&](int i) { return Isa::Load(static_cast<const char*>(from) + i * kWidth); };
+  const Int a = load(0), b = load(1), c = load(2), d = load(3);
+  const Int ab_low = _mm512_shuffle_i32x4(a, b, 0x44), ab_high = _mm512_shuffle_i32x4(a, b, 0xee);
+  const Int cd_low = _mm512_shuffle_i32x4(c, d, 0x44), cd_high = _mm512_shuffle_i32x4(c, d, 0xee);
+  to[0] = _mm512_shuffle_i32x4(ab_low, cd_low, 0x88);
+  to[1] = _mm512_shuffle_i32x4(ab_low, cd_low, 0xdd);
+  to[2] = _mm512_shuffle_i32x4(ab_high, cd_high, 0x88);
+  to[3] = _mm512_shuffle_i32x4(ab_high, cd_high, 0xdd);
+}
+
+// The bits of those of a vector's bytes that lie in [first, end).
+GRAPHPRESS_INLINE uint64_t MaskOf(ptrdiff_t first, ptrdiff_t end) {
+  const auto below = [](ptrdiff_t count) {
+    return count <= 0 ? 0 : count >= kWidth ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
+  };
+  return below(end) & ~below(first);
+}
+
+// What all columns that start with one channel share.
+struct Phase {
+  Int weights[kSize][4], initial_sums[4], multipliers[4], offsets[4];
+  Int low, high, padding;
+  // With a stride, a column that passes a pixel's end picks its inputs from two vectors.
+  Int picks;
+  ptrdiff_t second_vector;  // Or zero.
+  int channel;
+};
+
+// The taps of a column, one input row after another.
+template <bool kPicks, bool kIsMasked>
+class TapReader {
+ public:
+  GRAPHPRESS_INLINE TapReader(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t source)
+      : image_(task.image),
+        at_(task.top * task.input_pitch + source),
+        pitch_(task.input_pitch),
+        channels_(task.channels),
+        second_(kPicks ? phase.second_vector : 0),
+        y_(task.top),
+        height_(task.input_rows) {
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < 2 * kSize; ++i) {
+      const ptrdiff_t first = source + i / 2 * channels_ + i % 2 * second_;
+      masks_[i / 2][i % 2] = MaskOf(-first, pitch_ - first);
+    }
+  }
+
+  GRAPHPRESS_INLINE void Next(const Phase& phase, Int* vectors) {
+    Int taps[kSize];
+    if (__builtin_expect(y_ < height_, 1)) {
+      GRAPHPRESS_UNROLL
+      for (int x = 0; x < kSize; ++x) {
+        taps[x] = Load(phase, x, 0);
+        if (kPicks) taps[x] = _mm512_permutex2var_epi32(taps[x], phase.picks, Load(phase, x, 1));
+        Isa::Pin(taps[x]);
+      }
+    } else {
+      taps[0] = taps[1] = taps[2] = phase.padding;
+    }
+    ++y_, at_ += pitch_;
+    // A lane's fourth byte has no weight.
+    Int pairs = _mm512_unpacklo_epi8(taps[0], taps[1]);
+    Int rest = _mm512_unpacklo_epi8(taps[2], taps[2]);
+    vectors[0] = _mm512_unpacklo_epi16(pairs, rest),
+    vectors[1] = _mm512_unpackhi_epi16(pairs, rest);
+    pairs = _mm512_unpackhi_epi8(taps[0], taps[1]), rest = _mm512_unpackhi_epi8(taps[2], taps[2]);
+    vectors[2] = _mm512_unpacklo_epi16(pairs, rest),
+    vectors[3] = _mm512_unpackhi_epi16(pairs, rest);
+  }
+
+ private:
+  GRAPHPRESS_INLINE Int Load(const Phase& phase, int x, int vector) const {
+    const uint8_t* from = image_ + (at_ + x * channels_ + vector * second_);
+    return kIsMasked ? _mm512_mask_loadu_epi8(phase.padding, masks_[x][vector], from)
+                     : Isa::Load(from);
+  }
+
+  const uint8_t* image_;
+  ptrdiff_t at_, pitch_, channels_, second_;
+  unsigned y_, height_;  // Rows above the image wrap around to below it.
+  uint64_t masks_[kSize][2];
+};
+
+GRAPHPRESS_INLINE Int AddTaps(Int sums, Int taps, Int weights) {
+  Isa::DotBytes(sums, taps, weights);
+  return sums;
+}
+
+// `source` and `index` are the column's first bytes, in a row of the input and of the output.
+template <int kStride, bool kPicks, bool kIsMasked, bool kStoresSums>
+GRAPHPRESS_NOINLINE void RunColumn(const Depthwise3x3Task& task, const Phase* phase,
+                                   ptrdiff_t source, ptrdiff_t index, int count, Int* stored) {
+  TapReader<kPicks, kIsMasked> reader(task, *phase, source);
+  Int weights[kSize][4], taps[4];
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < kSize * 4; ++i)
+    Isa::Pin(weights[i / 4][i % 4] = phase->weights[i / 4][i % 4]);
+
+  // The sums of the outputs that have taken one row of the filter, and two.
+  Int started[4], continued[4];
+  GRAPHPRESS_UNROLL
+  for (int row = 0; row < kSize - kStride; ++row) {
+    reader.Next(*phase, taps);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (row) continued[i] = AddTaps(started[i], taps[i], weights[1][i]);
+      started[i] = AddTaps(phase->initial_sums[i], taps[i], weights[0][i]);
+    }
+  }
+  const bool clamps = task.epilogue.low_code > 0 || task.epilogue.high_code < 255;
+  const uint64_t mask = MaskOf(0, count);
+  const ptrdiff_t output_stride = task.output_stride;
+  uint8_t* output = static_cast<uint8_t*>(task.epilogue.output.data) + index;
+  for (int rows = task.rows; rows > 0; --rows) {
+    phase = Reread(phase);
+    if constexpr (kStride == 2) {
+      reader.Next(*phase, taps);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) continued[i] = AddTaps(started[i], taps[i], weights[1][i]);
+    }
+    reader.Next(*phase, taps);
+    Int results[4];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      results[i] = AddTaps(continued[i], taps[i], weights[2][i]);
+      if (kStride == 1) continued[i] = AddTaps(started[i], taps[i], weights[1][i]);
+      started[i] = AddTaps(phase->initial_sums[i], taps[i], weights[0][i]);
+      if (kStoresSums) continue;
+      results[i] = Isa::Round(Isa::ToFloat(results[i]) * Float(phase->multipliers[i]) +
+                              Float(phase->offsets[i]));
+    }
+    if constexpr (kStoresSums) {
+      TransposeQuarters(results, stored);
+      stored += 4;
+    } else {
+      Int codes = _mm512_packus_epi16(_mm512_packs_epi32(results[0], results[1]),
+                                      _mm512_packs_epi32(results[2], results[3]));
+      if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, phase->low), phase->high);
+      kIsMasked ? _mm512_mask_storeu_epi8(output, mask, codes) : Isa::StoreUnaligned(output, codes);
+      output += output_stride;
+    }
+  }
+}
+
+template <int kStride, bool kPicks, bool kStoresSums>
+void RunPhase(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t index, ptrdiff_t period) {
+  const ptrdiff_t channels = task.channels, length = task.columns * channels;
+  const ptrdiff_t reach = (kSize - 1) * channels + phase.second_vector + kWidth;
+  ptrdiff_t source = task.left * channels + (index - phase.channel) * kStride + phase.channel;
+  for (; index < length; index += period, source += period * kStride) {
+    const int count = length - index < kWidth ? length - index : kWidth;
+    const bool is_inside = source >= 0 && source + reach <= task.input_pitch && count == kWidth;
+    if constexpr (kStoresSums) {
+      Int sums[kMaxDepthwiseRows * 4];
+      RunColumn<kStride, kPicks, true, true>(task, &phase, source, index, count, sums);
+      Finisher<Isa, 4>::Run(sums, task.rows, task.epilogue,
+                            {phase.channel, count, index, task.output_stride});
+    } else if (is_inside) {
+      RunColumn<kStride, kPicks, false, false>(task, &phase, source, index, count, nullptr);
+    } else {
+      RunColumn<kStride, kPicks, true, false>(task, &phase, source, index, count, nullptr);
+    }
+  }
+}
+
+// A stride of two skips a pixel after each that is read.
+void FindPicks(int channels, Phase& phase) {
+  int32_t picks[kLanes];
+  int skipped = 0;
+  for (int lane = 0, channel = phase.channel; lane < kLanes; ++lane, channel += kStepBytes) {
+    if (channel == channels) channel = 0, skipped += channels;
+    picks[lane] = lane + skipped / kStepBytes;
+  }
+  for (int32_t& pick : picks) {
+    if (pick >= kLanes) pick += kLanes - skipped / kStepBytes;
+  }
+  phase.picks = Isa::Load(picks);
+  phase.second_vector = skipped;
+}
+
+template <bool kStoresSums>
+void RunPhases(const Depthwise3x3Task& task) {
+  const Epilogue& epilogue = task.epilogue;
+  const ptrdiff_t channels = task.channels, length = task.columns * channels;
+  // The least common multiple of the channels and a vector's bytes.
+  const ptrdiff_t period = channels * (kWidth / Least(task.channels & -task.channels, kWidth));
+  Phase phase;
+  phase.low = Isa::SplatCode(epilogue.low_code), phase.high = Isa::SplatCode(epilogue.high_code);
+  phase.padding = Isa::SplatCode(task.zero_point);
+  phase.channel = 0;
+  for (ptrdiff_t index = 0; index < period && index < length; index += kWidth) {
+    for (int y = 0; y < kSize; ++y) {
+      TransposeQuarters(task.weights + y * (channels + kOverreadBytes) + phase.channel,
+                        phase.weights[y]);
+    }
+    TransposeQuarters(epilogue.initial_sums + phase.channel, phase.initial_sums);
+    TransposeQuarters(epilogue.multipliers + phase.channel, phase.multipliers);
+    TransposeQuarters(epilogue.offsets + phase.channel, phase.offsets);
+    phase.second_vector = 0;
+    if (task.stride == 1) {
+      RunPhase<1, false, kStoresSums>(task, phase, index, period);
+    } else if (phase.channel + kWidth <= channels) {
+      RunPhase<2, false, kStoresSums>(task, phase, index, period);
+    } else {
+      FindPicks(channels, phase);
+      RunPhase<2, true, kStoresSums>(task, phase, index, period);
+    }
+    phase.channel = (phase.channel + kWidth) % task.channels;
+  }
+}
+
+}  // namespace
+
+inline namespace GRAPHPRESS_BUILD {
+
+void VnniDepthwise3x3(const Depthwise3x3Task& task) {
+  const bool is_plain = RoundsPlainly(task.epilogue) && !task.epilogue.residual;
+  is_plain ? RunPhases<false>(task) : RunPhases<true>(task);
+}
+
+}  // namespace GRAPHPRESS_BUILD
+}  // namespace graphpress

@@ -1,0 +1,70 @@
+#include "tools/kernels/avx512_vnni/live_steps.h"
+
+#include "tools/kernels/avx512_vnni/dots.h"
+
+namespace graphpress {
+namespace {
+
+using Isa = Dots512;
+using Int = Isa::Int;
+constexpr int kLanes = 16;
+// With more steps live than this, the search and the short tiles cost what skipping saves.
+constexpr float kMostLiveShare = 0.95;
+
+GRAPHPRESS_INLINE uint64_t LiveBits(const uint8_t* const* inputs, ptrdiff_t at, int steps) {
+  uint64_t bits = 0;
+  GRAPHPRESS_UNROLL
+  for (int step = 0; step < kStepsPerMask; step += kLanes) {
+    if (step && step >= steps) break;
+    Int any = {};
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kSparseTileRows; ++i) any |= Isa::Load(inputs[i] + at + step * kStepBytes);
+    bits |= uint64_t{_mm512_test_epi32_mask(any, any)} << step;
+  }
+  return bits & ~uint64_t{0} >> (kStepsPerMask - steps);
+}
+
+// Returns the end of the tile's masks.
+GRAPHPRESS_INLINE StepMask* SearchTile(const Windows& windows, int first, int rows, StepMask* masks,
+                                       int64_t& live_steps) {
+  const uint8_t* inputs[kSparseTileRows];
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < kSparseTileRows; ++i) {
+    const int row = first + Least(i, rows - 1);
+    inputs[i] = windows.input + (windows.offsets ? windows.offsets[row] : row * windows.stride);
+  }
+  StepMask* next = masks;
+  for (int line = 0; line < windows.lines; ++line) {
+    for (int step = 0; step < windows.line_steps; step += kStepsPerMask) {
+      const int at = line * windows.input_pitch + step * kStepBytes;
+      const uint64_t bits = LiveBits(inputs, at, Least(windows.line_steps - step, kStepsPerMask));
+      *next = {bits, at, line * windows.filter_pitch + step, false};
+      next += bits != 0, live_steps += __builtin_popcountll(bits);
+    }
+  }
+  if (next == masks) *next++ = {1, 0, 0, false};  // One needless step spares the product a test.
+  next[-1].is_last = true;
+  return next;
+}
+
+}  // namespace
+
+inline namespace GRAPHPRESS_BUILD {
+
+LiveSteps VnniFindLiveSteps(const Windows& given, StepMask* masks) {
+  const Windows windows = given;  // Or each mask that is stored might change it.
+  const int tiles = TileCount(windows.count, kSparseTileRows), trial_tiles = tiles / 8 + 2;
+  const float tile_steps = float(windows.lines) * windows.line_steps;
+  int64_t live_steps = 0;
+  StepMask* next = masks;
+  // The rows are shared among tiles as the product shares them.
+  for (int tile = 0, first = 0, rows = kSparseTileRows; tile < tiles; ++tile, first += rows) {
+    if (tile == trial_tiles && live_steps > kMostLiveShare * tile * tile_steps) return {};
+    while (windows.count - first <= (tiles - tile) * (rows - 1)) --rows;
+    next = SearchTile(windows, first, rows, next, live_steps);
+  }
+  return {masks, live_steps / (tiles * tile_steps)};
+}
+
+}  // namespace GRAPHPRESS_BUILD
+}  // namespace graphpress

@@ -1,0 +1,188 @@
+// The steps are unrolled and the tiles are tiny, so that one tile's multiplies overlap the last
+// one's rounding.
+
+#include "tools/kernels/avx512_vnni/shallow.h"
+
+#include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/simd/epilogue.h"
+
+namespace graphpress {
+namespace {
+
+using Isa = Dots512;
+using Int = Isa::Int;
+using Float = Isa::Float;
+constexpr int kLanes = 16;
+
+// Where each dword of codes comes from after packing, if rows keep 1, 2, ... of their kRowDwords.
+// Rows that lie densely in the output close up, for one store to take them all.
+template <int kRowDwords>
+struct CodeOrders {
+  constexpr CodeOrders() {
+    for (int kept = 1; kept <= kRowDwords; ++kept) {
+      for (int place = 0; place < kLanes; ++place) {
+        const int unpacked = (place / kept * kRowDwords + place % kept) % kLanes;
+        keeping[kept - 1][place] = unpacked % 4 * 4 + unpacked / 4;
+      }
+    }
+  }
+
+  int32_t keeping[kRowDwords][kLanes] = {};
+};
+
+template <int kLines, int kLineSteps, int kVectors>
+class Shallow {
+ public:
+  static void Run(const ShallowTask& task) {
+    if constexpr (kVectors > 1) {
+      if (task.panel.channels <= (kVectors - 1) * kLanes) {
+        return Shallow<kLines, kLineSteps, kVectors - 1>::Run(task);
+      }
+    }
+    int done = 0;
+    if (RoundsPlainly(task.epilogue)) {
+      const int channels = task.panel.channels;
+      const bool is_dense = task.output_stride == channels && channels % 4 == 0;
+      done = task.windows.count / kRows * kRows;
+      if constexpr (kRowsPerVector > 1) {
+        is_dense ? RunTiles<true>(task, done) : RunTiles<false>(task, done);
+      } else {
+        RunTiles<false>(task, done);
+      }
+    }
+    if (done < task.windows.count) RunRest(task, done);
+  }
+
+ private:
+  static constexpr int kRows = kVectors == 1 ? 4 : 2, kSums = kRows * kVectors;
+  static constexpr int kRowsPerVector = 4 / kVectors;  // Of codes.
+  static constexpr int kSteps = kLines * kLineSteps;
+  static constexpr int kHeldWeights = Least(kSteps * kVectors, 18);
+
+  static GRAPHPRESS_INLINE Int CodesOf(const uint8_t* window, ptrdiff_t pitch, int step) {
+    const uint8_t* from = window + step / kLineSteps * pitch + step % kLineSteps * kStepBytes;
+    Int codes;
+    // GCC would take some through a general register, which costs a shuffle.
+    GRAPHPRESS_ASM(codes = Isa::BroadcastStep(from),
+                   "vpbroadcastd %1, %0" : "=v"(codes) : "m"(
+                       *reinterpret_cast<const uint8_t (*)[kStepBytes]>(from)));
+    return codes;
+  }
+
+  template <bool kIsDense>
+  static GRAPHPRESS_NOINLINE void RunTiles(const ShallowTask& task, int rows) {
+    const Epilogue& epilogue = task.epilogue;
+    const int32_t* initial_sums = epilogue.initial_sums;
+    const float *multipliers = epilogue.multipliers, *offsets = epilogue.offsets;
+    const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
+    Int held[kHeldWeights];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kHeldWeights; ++i) Isa::Pin(held[i] = weights[i]);
+    const int channels = task.panel.channels;
+    static constexpr CodeOrders<4 * kVectors> kOrders;
+    const Int order = Isa::Load(kOrders.keeping[(kIsDense ? channels / 4 : 4 * kVectors) - 1]);
+    const uint64_t mask = ~uint64_t{0} >> (64 - channels * (kIsDense ? kRowsPerVector : 1));
+    const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
+    const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
+    const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
+    const ptrdiff_t output_stride = task.output_stride;
+    const uint8_t* input = task.windows.input;
+    uint8_t* output = static_cast<uint8_t*>(epilogue.output.data);
+    for (; rows > 0; rows -= kRows) {
+      Int sums[kSums];
+      const uint8_t* windows[kRows];
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < kRows; ++row, input += stride) windows[row] = input = Reread(input);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) Isa::Pin(sums[i] = Isa::Load(initial_sums + i * kLanes));
+      GRAPHPRESS_UNROLL
+      for (int i = kVectors; i < kSums; ++i) sums[i] = sums[i % kVectors];
+      GRAPHPRESS_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        Int codes[kRows];
+        GRAPHPRESS_UNROLL
+        for (int row = 0; row < kRows; ++row) codes[row] = CodesOf(windows[row], pitch, step);
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          const int index = step * kVectors + i;
+          Int weight = index < kHeldWeights ? held[index % kHeldWeights] : weights[index];
+          if (index >= kHeldWeights) Isa::Pin(weight);
+          GRAPHPRESS_UNROLL
+          for (int row = 0; row < kRows; ++row) {
+            Isa::DotBytes(sums[row * kVectors + i], codes[row], weight);
+          }
+        }
+      }
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        Int multiplier = Isa::Load(multipliers + i * kLanes),
+            offset = Isa::Load(offsets + i * kLanes);
+        Isa::Pin(multiplier), Isa::Pin(offset);
+        GRAPHPRESS_UNROLL
+        for (int sum = i; sum < kSums; sum += kVectors) {
+          sums[sum] = Isa::Round(Isa::ToFloat(sums[sum]) * Float(multiplier) + Float(offset));
+        }
+      }
+      GRAPHPRESS_UNROLL
+      for (int first = 0; first < kSums; first += kRowsPerVector * kVectors) {
+        const Int* four = sums + first;
+        const Int packed =
+            _mm512_packus_epi16(_mm512_packs_epi32(four[0], four[1]),
+                                _mm512_packs_epi32(four[2], four[kVectors == 3 ? 2 : 3]));
+        Int codes = _mm512_permutexvar_epi32(order, packed);
+        if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, low), high);
+        GRAPHPRESS_UNROLL
+        for (int row = 0; row < (kIsDense ? 1 : kRowsPerVector); ++row) {
+          Isa::StorePart<kIsDense ? 64 : 64 / kRowsPerVector>(output + row * output_stride, codes,
+                                                              row, mask);
+        }
+        output = Reread(output + kRowsPerVector * output_stride);
+      }
+    }
+  }
+
+  // The rows that fill no tile, or all those of a rarer epilogue.
+  static GRAPHPRESS_NOINLINE void RunRest(const ShallowTask& task, int first) {
+    constexpr int kBlockRows = 32;
+    const Windows& windows = task.windows;
+    const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
+    Int stored[kBlockRows * kVectors];
+    for (; first < windows.count; first += kBlockRows) {
+      const int rows = Least(windows.count - first, kBlockRows);
+      for (int row = 0; row < rows; ++row) {
+        const uint8_t* window = windows.input + (first + row) * windows.stride;
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          Int sum = Isa::Load(task.epilogue.initial_sums + i * kLanes);
+          GRAPHPRESS_UNROLL
+          for (int step = 0; step < kSteps; ++step) {
+            Isa::DotBytes(sum, CodesOf(window, windows.input_pitch, step),
+                          weights[step * kVectors + i]);
+          }
+          stored[row * kVectors + i] = sum;
+        }
+      }
+      Finisher<Isa, kVectors>::Run(
+          stored, rows, task.epilogue,
+          {0, task.panel.channels, first * task.output_stride, task.output_stride});
+    }
+  }
+};
+
+template <int kLines, int kLineSteps>
+constexpr ShallowKernel* kKernel = Shallow<kLines, kLineSteps, Isa::kGemmVectors>::Run;
+
+}  // namespace
+
+inline namespace GRAPHPRESS_BUILD {
+
+// Pointwise layers of 8, 16, 24 and 32 inputs, and 3x3 filters on three or four.
+ShallowKernel* VnniShallowKernel(int lines, int line_steps) {
+  static constexpr ShallowKernel* kPointwise[] = {kKernel<1, 2>, kKernel<1, 4>, kKernel<1, 6>,
+                                                  kKernel<1, 8>};
+  if (lines == 1 && line_steps % 2 == 0 && line_steps <= 8) return kPointwise[line_steps / 2 - 1];
+  return lines == 3 && line_steps == 3 ? kKernel<3, 3> : nullptr;
+}
+
+}  // namespace GRAPHPRESS_BUILD
+}  // namespace graphpress
