@@ -36,6 +36,7 @@ class Reading:
     op: str
     quantization: str | None = None  # The edge of [scale, zero_point], for codes.
     gains: tuple[float, ...] = ()  # Codes stand for the value times its channel's gain.
+    order: tuple[int, ...] = ()  # The channel at each place of the codes.
 
     @property
     def fetches(self) -> list[str]:
@@ -45,6 +46,13 @@ class Reading:
         held = np.asarray(fetched[self.edge])
         if not self.quantization:
             return held
+        if self.order:
+            if held.shape[-1:] != (len(self.order),):
+                raise InputError(
+                    f"node {self.edge!r} has an order of {len(self.order)} channels for shape "
+                    f"{list(held.shape)}: quantize the graph again"
+                )
+            held = held[..., np.argsort(self.order)]
         # There may be one for each sample.
         scale, zero_point = fetched[self.quantization].T.reshape(2, -1, *[1] * (held.ndim - 1))
         return scale * (held - zero_point) / self.gains_for(held)
@@ -125,7 +133,9 @@ class Probe:
                 names = names & set(node.input[:1]) or names
                 quantization, gains = self._meaning_of_codes(node)
                 if quantization and len(names) == 1:  # No figure is better than a wrong one.
-                    found.append(Reading(min(names), edge, node.op, quantization, gains))
+                    noted = node.attr.get("_channel_order")
+                    order = tuple(noted.list.i) if noted else ()
+                    found.append(Reading(min(names), edge, node.op, quantization, gains, order))
         return found
 
     def own_quantization(self, edge: str) -> str | None:

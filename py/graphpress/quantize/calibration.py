@@ -11,10 +11,12 @@ from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, Runner
 from graphpress.quantize import ranges
 from graphpress.quantize.arithmetic import Quantization
+from graphpress.quantize.channel_order import choose_orders, tensors_to_sort
 from graphpress.quantize.layers import CLAMPS
 from graphpress.quantize.moments import Moments, covariance_bytes
 from graphpress.quantize.plan import Plan
 from graphpress.quantize.samples import Samples
+from graphpress.quantize.silences import Silences, quietest_order
 from graphpress.quantize.statistics import ChannelStatistics, Histogram, NotFinite, SomeRows
 
 # Past these, a layer's weights are rounded to nearest.
@@ -33,6 +35,8 @@ class Calibration:
         self.rows: dict[str, SomeRows] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.
         self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
+        self._silences: dict[str, Silences] = {}
+        self._orders: dict[tuple[str, ...], np.ndarray | None] = {}  # By the tensors that share it.
 
     def survey(self, plan: Plan) -> None:
         """The first pass: the statistics of each channel."""
@@ -52,7 +56,19 @@ class Calibration:
             if layer.op in ("Int8MatMul", "Int8RowMatMul") and tensor not in self.rows:
                 self.rows[tensor] = SomeRows(layer.grouped_filter().shape[2])
                 watchers.append((tensor, self.rows[tensor]))
+        for tensor in tensors_to_sort(plan):
+            if tensor not in self._silences:
+                self._silences[tensor] = Silences(plan.channels_of(tensor))
+                watchers.append((tensor, self._silences[tensor]))
         self._watch("Calibrating", watchers)
+
+    def channel_orders(self, plan: Plan) -> dict[str, np.ndarray]:
+        def best_order(tensors: tuple[str, ...]) -> np.ndarray | None:
+            if tensors not in self._orders:
+                self._orders[tensors] = quietest_order([self._silences[t] for t in tensors])
+            return self._orders[tensors]
+
+        return choose_orders(plan, best_order)
 
     def refine(self, plan: Plan, method: str, wants_moments: bool) -> dict[str, Quantization]:
         """The second pass, if one is needed: histograms, which need the gains, and moments."""

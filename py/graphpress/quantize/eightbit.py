@@ -61,7 +61,7 @@ class Quantizer:
         self._calibration = Calibration(graph, samples) if samples else None
         self._held_out = split.held_out if split else ()
         self._weight_share = _WEIGHT_NOISE_SHARES[options.effort]
-        self._rounded: dict[tuple[str, bytes, bytes], Weights] = {}
+        self._rounded: dict[tuple[str | bytes, ...], Weights] = {}
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
         self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
         self._row_scalings: dict[str, RowScaling] = {}
@@ -154,6 +154,7 @@ class Quantizer:
                 plan.seen = calibration.widened(self._held_out)
             plan.gains = equalize(plan, calibration.statistics, self._weight_share, saved.gains)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
+            plan.orders = calibration.channel_orders(plan)
         else:
             plan.gains = equalize(plan, {}, self._weight_share, saved.gains)
             if options.fallback_range:
@@ -169,7 +170,14 @@ class Quantizer:
     def _weights(self, plan: Plan, layer: Layer) -> Weights:
         tensor = layer.inputs[0]
         _, gains, centers = plan.scaling_of(layer)
-        if (key := (layer.name, gains.tobytes(), centers.tobytes())) not in self._rounded:
+        order = plan.orders.get(tensor)
+        key = (
+            layer.name,
+            gains.tobytes(),
+            centers.tobytes(),
+            b"" if order is None else order.tobytes(),
+        )
+        if key not in self._rounded:
             seen: Moments | np.ndarray | None = self._typical_means.get(layer.name)
             if seen is None and (calibration := self._calibration):
                 groups, _, inputs, _ = layer.grouped_filter().shape
@@ -180,7 +188,7 @@ class Quantizer:
             seeks_grid = plan.range_owner(tensor) in self._candidates.given
             is_convolution = layer.op in ("Int8Conv2D", "Int8DepthwiseConv2D")
             self._rounded[key] = round_weights(
-                layer, gains, centers, seen, seeks_grid, is_convolution
+                layer, gains, centers, seen, seeks_grid, is_convolution, order
             )
         return self._rounded[key]
 
@@ -192,6 +200,8 @@ class Quantizer:
     def _lower(self, plan: Plan) -> tuple[Graph, Crossings]:
         margin = bounds.MARGIN_FOR_ERRORS if self._refuses_outliers else bounds.MARGIN
         strips = self.options.strip_redundant_quantization
+        if self._refuses_outliers or not strips:  # Users can fetch these codes, or their floats.
+            plan = replace(plan, orders={})
         crossings = lower(graph := self.graph.copy(), plan, self._keep, strips, margin)
         return graph, crossings
 

@@ -108,6 +108,8 @@ class _Lowering:
         inner_gains = gains if layer.activation in CLAMPS else np.ones(1)
         if layer.activation not in CLAMPS and (gains * layer.curve_gains != 1).any():
             attributes["gains"] = (gains * layer.curve_gains).tolist()
+        for key in attributes.keys() & {"gains", "slopes", "caps"}:
+            attributes[key] = self._in_order(name, np.array(attributes[key])).tolist()
         if layer.filter is not None:
             source, *residual = operands
             inputs = [*source, quantization, *self._weights(layer, inner_gains, attributes)]
@@ -117,7 +119,9 @@ class _Lowering:
             affine = layer.affine or Affine.identity(name)
             before = 1 if layer.reads_floats else self.plan.gains_of(layer.inputs[0])
             factors = self._factors(
-                name, affine.scale * inner_gains / before, affine.shift * inner_gains
+                name,
+                self._in_order(name, affine.scale * inner_gains / before),
+                self._in_order(name, affine.shift * inner_gains),
             )
             inputs = [*operands[0], quantization, *factors]
             attributes["T"] = tf.float32 if layer.reads_floats else tf.uint8
@@ -192,12 +196,21 @@ class _Lowering:
             scaling = self.plan.row_scalings[layer.name]
             attributes["input_multipliers"] = scaling.gains.tolist()
             attributes["input_offsets"] = (-scaling.centers * scaling.gains).tolist()
-        weights = self.plan.weights[layer.name]
+        name, weights = layer.name, self.plan.weights[layer.name]
+        filter = self._in_order(layer.inputs[0], weights.filter, axis=-2)
+        if layer.op != "Int8DepthwiseConv2D":
+            filter = self._in_order(name, filter)
         return [
-            self._constant(layer.name, "filter", weights.filter, tf.int8),
-            self._constant(layer.name, "scales", weights.scales * gains),
-            self._constant(layer.name, "bias", weights.bias * gains),
+            self._constant(name, "filter", filter, tf.int8),
+            self._constant(name, "scales", self._in_order(name, weights.scales * gains)),
+            self._constant(name, "bias", self._in_order(name, weights.bias * gains)),
         ]
+
+    def _in_order(self, tensor: str, values: np.ndarray, axis: int = -1) -> np.ndarray:
+        """Takes one value for each of a tensor's channels, or one for all."""
+        if tensor not in self.plan.orders or values.size == 1:
+            return values
+        return values.take(self.plan.orders[tensor], axis)
 
     def _constants(self, layer: Layer) -> list[str]:
         constants = layer.constants
@@ -223,8 +236,10 @@ class _Lowering:
 
     def _publish(self, name: str, result: _Codes) -> None:
         """The float node's name goes on giving its value. Pruning removes it if nothing asks."""
-        if name in self.plan.gains:
-            self._note_gains(name, result.codes)
+        self._note_gains(name, result.codes)
+        if name in self.plan.orders:  # Nothing asks for these.
+            set_attributes(self.graph[result.codes], _channel_order=self.plan.orders[name].tolist())
+        elif name in self.plan.gains:
             self._remove_gains(name, result, tf.uint8)
         else:
             self.graph.put(make_node("Int8Dequantize", name, result))

@@ -56,6 +56,9 @@ class Plan:
     always_rounded: set[str] = field(default_factory=set)
     # A tensor's codes stand for each of its channels times a gain, so that small ones keep digits.
     gains: dict[str, np.ndarray] = field(default_factory=dict)
+    # The channel at each place of a tensor's codes, where that lets the kernels skip more zeros.
+    # Everything else here keeps the graph's own order.
+    orders: dict[str, np.ndarray] = field(default_factory=dict)
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
     seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.

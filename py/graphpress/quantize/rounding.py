@@ -26,12 +26,14 @@ def round_weights(
     seen: Moments | np.ndarray | None = None,
     seeks_grid: bool = False,
     cancels: bool = False,
+    order: np.ndarray | None = None,
 ) -> Weights:
     """For a layer that is given (input - centers) * gains.
 
     With the input channels' means as `seen`, the bias takes up the mean error. With moments, each
     weight's error is also passed on to the weights that are not yet rounded. With neither,
     `cancels` makes each channel's errors sum to about zero, which suits inputs of one sign.
+    `order` is the one in which the kernels will meet the input's channels, and so pair them.
     """
     exact = layer.grouped_filter()
     groups, taps, inputs, outputs = exact.shape
@@ -42,9 +44,9 @@ def round_weights(
 
     gains, centers = by_window(gains), by_window(centers)
     weights = exact.reshape(groups, -1, outputs) / gains[:, :, None]
-    scales = filter_scales(
-        layer.ungrouped(weights.reshape(exact.shape)), layer.op == "Int8DepthwiseConv2D"
-    )
+    is_depthwise = layer.op == "Int8DepthwiseConv2D"
+    met = np.arange(inputs) if order is None or is_depthwise else order
+    scales = filter_scales(layer.ungrouped(weights.reshape(exact.shape)[:, :, met]), is_depthwise)
     scales = scales.reshape(groups, 1, outputs)
     if seeks_grid:
         scales = _trained_scales(weights, scales)
@@ -56,7 +58,7 @@ def round_weights(
         covariance *= gains[:, None]
         if np.isfinite(covariance).all() and np.abs(steps - codes).max() > _ON_THE_GRID:
             _regularize(covariance, seen.count)
-            codes, stretch = _round_at_best_scale(steps, covariance, _partners(layer))
+            codes, stretch = _round_at_best_scale(steps, covariance, _partners(layer, met))
             steps, scales = steps / stretch, scales * stretch
     elif seen is not None:
         mean = by_window(seen)
@@ -82,7 +84,7 @@ def _trained_scales(weights: np.ndarray, least: np.ndarray) -> np.ndarray:
     return np.where(is_on_grid & (grid >= least * 0.999), grid, least).astype(np.float32)
 
 
-def _partners(layer: Layer) -> np.ndarray:
+def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:
     """For each weight of a window, the one that AVX2 pairs it with, or else -1."""
     assert layer.filter is not None
     _, taps, inputs, _ = layer.grouped_filter().shape
@@ -91,7 +93,10 @@ def _partners(layer: Layer) -> np.ndarray:
         return np.full_like(places, -1)
     length = len(places) // (layer.filter.shape[0] if layer.filter.ndim == 4 else 1)
     other = places % length ^ 1
-    return np.where(other < length, places - places % length + other, -1)
+    met = places - places % inputs + order[places % inputs]
+    partners = np.full_like(places, -1)
+    partners[met[other < length]] = met[(places - places % length + other)[other < length]]
+    return partners
 
 
 def _regularize(covariance: np.ndarray, count: int) -> None:
