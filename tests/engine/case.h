@@ -39,7 +39,10 @@ class Case {
   void SetFloats(const char* name, int64_t count, float size) {
     std::vector<float> values(count);
     for (float& value : values) value = size * Between(-1024, 1024) / 1024;
-    Add(name, Floats(name, values), std::to_string(count));
+    SetFloats(name, values);
+  }
+  void SetFloats(const char* name, const std::vector<float>& values) {
+    Add(name, Floats(name, values), std::to_string(values.size()));
   }
 
   void SetOutputType(DataType type = Between(0, 3) ? DataType::kUint8 : DataType::kFloat) {

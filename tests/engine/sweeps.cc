@@ -348,6 +348,27 @@ Case Quantize() {
   return layer;
 }
 
+// Pixels whose constants a kernel may hold in registers. At most one value is out of bounds.
+Case QuantizePixels() {
+  Case layer("Int8Quantize");
+  const int channels = OneOf({1, 2, 3, 3, 4, 5, 12, 48});
+  const Shape shape = {Between(1, 2), Between(1, 4000 / channels), channels};
+  const int stray = Between(0, 2 * ElementCount(shape));
+  layer.AddInput<float>(DataType::kFloat, shape, [=, next = 0]() mutable {
+    return next++ == stray ? OneOf({NAN, INFINITY, 30.f, -30.f}) : Between(-64, 64) / 64.f;
+  });
+  layer.AddQuantization(0.03);
+  layer.AddFloats({OneOf({1, channels})}, 2);
+  layer.AddFloats({OneOf({1, channels})}, 1);
+  layer.SetActivation();
+  std::vector<float> lows(OneOf({1, channels})), highs(OneOf({1, channels}));
+  for (float& low : lows) low = OneOf({-1, -40});
+  for (float& high : highs) high = OneOf({1, 40});
+  layer.SetFloats("input_lows", lows);
+  layer.SetFloats("input_highs", highs);
+  return layer;
+}
+
 // Each image has a quantization of its own.
 Case ConvolutionBySample() {
   Case layer("Int8Conv2D");
@@ -542,7 +563,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {ClippedSamples, 100},
                                             {SparseConvolution, 150},
                                             {ShallowConvolution, 150},
-                                            {Depthwise3x3, 200}};
+                                            {Depthwise3x3, 200},
+                                            {QuantizePixels, 200}};
   return sweeps;
 }
 

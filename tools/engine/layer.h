@@ -41,6 +41,8 @@ struct Step {
   uint64_t scratch_bytes = 0;
   int64_t multiply_adds = 0;
   bool may_work_in_place = false;  // The output may lie just where an input of its size does.
+  // Optional: `run`, which also tells whether its floats lay within the node's input bounds.
+  std::function<bool(const Workers&)> run_and_check = nullptr;
 
   static Step InPlace(std::function<void(const Workers&)> run) {
     return {std::move(run), 0, 0, true};

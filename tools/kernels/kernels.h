@@ -264,6 +264,16 @@ struct ActivationTask {
   Output output;
 };
 
+// input[i] * multipliers[i] + offsets[i], with an element of each array for each input. The arrays
+// repeat after `period`, and may be overread like an epilogue's.
+struct CheckedQuantizeTask {
+  const float* input;
+  const float *multipliers, *offsets, *lows, *highs;
+  int period;
+  int count;
+  Output output;
+};
+
 // Four pixels, each to be multiplied by its weight.
 struct Corners {
   const uint8_t* codes[4];
@@ -326,6 +336,8 @@ struct Kernels {
   Range (*find_range)(const float* input, int count);
   // Whether lows[i] <= input[i] <= highs[i] for every i, which NaN never is.
   bool (*all_within)(const float* input, const float* lows, const float* highs, int count);
+  // `quantize` and `all_within` in one pass.
+  bool (*quantize_and_check)(const CheckedQuantizeTask& task);
   int (*count_codes_outside)(const uint8_t* codes, uint8_t low, uint8_t high, int count);
   // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
   int64_t (*run_at_peak)(int rounds);

@@ -1,5 +1,6 @@
 // Between floats and codes.
 
+#include <atomic>
 #include <cmath>
 
 #include "tools/engine/layers/layers.h"
@@ -16,7 +17,8 @@ class Quantize : public Layer {
       : kernels_(source.kernels),
         format_(source.node, Activations::kClamps),
         multiplier_(*source.constants[0], "the multiplier"),
-        offset_(*source.constants[1], "the offset") {}
+        offset_(*source.constants[1], "the offset"),
+        bounds_(source) {}
 
   Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kQuantization});
@@ -24,35 +26,68 @@ class Quantize : public Layer {
     multiplier_.Check(shape);
     offset_.Check(shape);
     output = {format_.TypeOf(output), shape};
-    // The kernel takes a factor for each element, so they are written out for a whole chunk.
-    const int64_t channels = std::max(multiplier_.size(), offset_.size());
-    const int64_t chunk = ChunkOfRows(channels);
-    Table<float> multipliers(chunk + kOverreadBytes), offsets(multipliers.size());
-    return {[=, &output, prepared = Quantization()](const Workers& workers) mutable {
-      const Quantization to = Quantization::Read(*inputs[1]);
-      for (int64_t i = 0; i < chunk && !(to == prepared); ++i) {
-        multipliers[i] = multiplier_[i] / to.scale;
-        offsets[i] = offset_[i] / to.scale + to.zero_point;
-      }
-      prepared = to;
-      const Output results = format_.For(output, to);
-      const int64_t size = output.Size();
-      ForEachRange(
-          workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
-            for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
-              kernels_.quantize(inputs[0]->As<float>() + i, multipliers.data(), offsets.data(),
-                                std::min(chunk, size - i), Advance(results, i));
-            }
-          });
-    }};
+    bounds_.Check(shape);
+    const int64_t channels = std::max(
+        {multiplier_.size(), offset_.size(), bounds_.lows().size(), bounds_.highs().size()});
+    const auto tables = std::make_shared<Tables>(channels);
+    for (size_t i = 0; i < tables->lows.size(); ++i) {
+      tables->lows[i] = bounds_.lows()[i], tables->highs[i] = bounds_.highs()[i];
+    }
+    const auto run = [=, &output](const Workers& workers) {
+      return Run(workers, inputs, *tables, output);
+    };
+    Step step = {run};
+    step.run_and_check = run;
+    return step;
   }
 
   bool KeepsImagesApart(const Inputs&) const override { return true; }
 
  private:
+  // The kernel takes constants for each element, so they are written out for a whole chunk.
+  struct Tables {
+    explicit Tables(int64_t channels)
+        : channels(channels),
+          chunk(kPixelElements % channels ? ChunkOfRows(channels) : kPixelElements),
+          multipliers(chunk + kOverreadBytes),
+          offsets(multipliers),
+          lows(multipliers),
+          highs(multipliers) {}
+
+    static constexpr int64_t kPixelElements = 1536;  // Whole pixels, and whole loops of any kernel.
+    int64_t channels, chunk;
+    Table<float> multipliers, offsets, lows, highs;
+    Quantization prepared_for;
+  };
+
+  bool Run(const Workers& workers, const Inputs& inputs, Tables& tables,
+           const Tensor& output) const {
+    const Quantization to = Quantization::Read(*inputs[1]);
+    const int64_t size = output.Size(), chunk = tables.chunk;
+    for (int64_t i = 0; i < std::min(chunk, size) && !(to == tables.prepared_for); ++i) {
+      tables.multipliers[i] = multiplier_[i] / to.scale;
+      tables.offsets[i] = offset_[i] / to.scale + to.zero_point;
+    }
+    tables.prepared_for = to;
+    const Output results = format_.For(output, to);
+    std::atomic<bool> is_within = true;
+    ForEachRange(workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
+      for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
+        const int count = std::min(chunk, size - i), period = tables.channels;
+        if (!kernels_.quantize_and_check(
+                {inputs[0]->As<float>() + i, tables.multipliers.data(), tables.offsets.data(),
+                 tables.lows.data(), tables.highs.data(), period, count, Advance(results, i)})) {
+          is_within.store(false, std::memory_order_relaxed);
+        }
+      }
+    });
+    return is_within;
+  }
+
   const Kernels& kernels_;
   OutputFormat format_;
   ChannelValues multiplier_, offset_;
+  InputBounds bounds_;
 };
 
 class Dequantize : public Layer {

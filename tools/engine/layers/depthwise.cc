@@ -5,63 +5,18 @@
 // padded, with channels repeated by the multiplier, and with columns sorted by their phase in the
 // stride.
 
+#include "tools/engine/layers/depthwise_3x3_step.h"
 #include "tools/engine/layers/gather.h"
 #include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/strips.h"
 #include "tools/engine/layers/weighted.h"
-#include "tools/kernels/cpu.h"
 #include "tools/kernels/packing.h"
 
 namespace graphpress {
 namespace {
 
-// The kernel walks down columns, so a strip should be tall, and narrow enough to stay in cache.
-constexpr int64_t kStripBytes = 32 << 10;
-constexpr int kStripRows = 16;
-static_assert(kStripRows <= kMaxDepthwiseRows);
-constexpr int64_t kLeastTaskOutputs = 2048;
 // Rows a multiple of this apart crowd into a few of the cache's sets.
 constexpr int kCrowdingPitch = 1024;
-
-// A rectangle of one image's output pixels.
-struct Strip {
-  int image;
-  int y, rows;
-  int x, columns;
-};
-
-class Strips {
- public:
-  Strips(const Window& window, int outputs, int threads)
-      : batch_(window.batch), height_(window.y.output), width_(window.x.output) {
-    // Each thread gets rows of its own, as in the layers before and after.
-    const int64_t busy = std::clamp<int64_t>(
-        ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1, threads);
-    const int64_t sharers = DivideUp(busy, batch_);
-    down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers), height_);
-    const int64_t fitting = kStripBytes / window.y.Extent(max_rows()) / window.x.stride / outputs;
-    // Narrower, and copying the columns that strips share would cost more than the cache saves.
-    const int64_t columns = std::max(fitting, 4 * (window.x.Extent(1) - 1) + 1);
-    // Fast cores can relieve slow ones only if each has several strips.
-    const int pieces = kCoresMayDiffer && busy > 1 ? 4 : 1;
-    across_ = std::max(width_ / columns,
-                       std::min(DivideUp(sharers * pieces, down_), DivideUp(width_, 4)));
-  }
-
-  int count() const { return batch_ * down_ * across_; }
-  int max_rows() const { return DivideUp(height_, down_); }
-  int max_columns() const { return DivideUp(width_, across_); }
-
-  Strip operator[](int index) const {
-    const int64_t column = index % across_, row = index / across_ % down_;
-    const int x = column * width_ / across_, end_x = (column + 1) * width_ / across_;
-    const int y = row * height_ / down_, end_y = (row + 1) * height_ / down_;
-    return {index / across_ / down_, y, end_y - y, x, end_x - x};
-  }
-
- private:
-  int batch_, height_, width_;
-  int down_, across_;
-};
 
 class DepthwiseStep {
  public:
@@ -148,53 +103,6 @@ class DepthwiseStep {
   int x_step_;  // Between the input columns of a phase.
   int64_t phases_, pitch_, phase_bytes_, scratch_bytes_;
   std::vector<int32_t> column_offsets_;
-};
-
-bool Suits3x3Kernel(const Window& window, int outputs) {
-  const auto suits = [&](const Axis& axis) {
-    return axis.taps == 3 && axis.dilation == 1 && axis.stride == window.y.stride;
-  };
-  const bool can_skip = outputs % kStepBytes == 0 && (outputs > 64 || 64 % outputs == 0);
-  return suits(window.y) && suits(window.x) && outputs == window.channels &&
-         (window.y.stride == 1 || (window.y.stride == 2 && can_skip));
-}
-
-// For a kernel that needs no copy.
-class Depthwise3x3Step {
- public:
-  Depthwise3x3Step(const Kernels& kernels, const Table<int32_t>& filter, const Window& window,
-                   const Tensor& input, EpilogueCache epilogue, int threads)
-      : kernels_(kernels),
-        filter_(filter),
-        window_(window),
-        input_(input),
-        epilogue_(std::move(epilogue)),
-        strips_(window, window.channels, threads) {}
-
-  void operator()(const Workers& workers) {
-    const Epilogue epilogue = epilogue_.Current();
-    workers.ForEach(strips_.count(),
-                    [&](int task, uint8_t*) { RunStrip(strips_[task], epilogue); });
-  }
-
- private:
-  void RunStrip(const Strip& strip, const Epilogue& epilogue) const {
-    const Axis &y = window_.y, &x = window_.x;
-    const ptrdiff_t channels = window_.channels, pitch = x.input * channels;
-    const ptrdiff_t pixel = (ptrdiff_t{strip.image} * y.output + strip.y) * x.output + strip.x;
-    kernels_.depthwise_3x3({input_.As<uint8_t>() + strip.image * pitch * y.input, y.input, pitch,
-                            epilogue_.input_zero_point(), y.FirstInput(strip.y),
-                            x.FirstInput(strip.x), strip.rows, strip.columns, y.stride,
-                            window_.channels, filter_.data(),
-                            Advance(epilogue, 0, pixel * channels), x.output * channels});
-  }
-
-  const Kernels& kernels_;
-  const Table<int32_t>& filter_;
-  Window window_;
-  const Tensor& input_;
-  EpilogueCache epilogue_;
-  Strips strips_;
 };
 
 class Depthwise : public Layer {

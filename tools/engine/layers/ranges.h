@@ -24,6 +24,8 @@ class InputBounds {
  public:
   explicit InputBounds(const LayerSource& source);
 
+  const ChannelValues& lows() const { return lows_; }
+  const ChannelValues& highs() const { return highs_; }
   void Check(const Shape& shape) const;
   // The values are whole rows of channels.
   bool Hold(const Workers& workers, const float* values, int64_t count) const;

@@ -11,11 +11,12 @@ namespace {
 class GuardedStep {
  public:
   GuardedStep(const OutlierSettings& settings, const Inputs& inputs, Tensor& output,
-              std::function<void(const Workers&)> usual, bool keeps_apart)
+              const Step& usual, bool keeps_apart)
       : settings_(settings),
         inputs_(inputs),
         output_(output),
-        usual_(std::move(usual)),
+        usual_(usual.run),
+        usual_and_check_(usual.run_and_check),
         samples_(keeps_apart ? output.Samples() : 1),
         keeps_apart_(keeps_apart),
         floats_(inputs[0]->type == DataType::kFloat && output.type == DataType::kUint8
@@ -26,17 +27,19 @@ class GuardedStep {
 
   void operator()(const Workers& workers) {
     output_.outliers.by_part.clear();
-    const bool is_within =
-        !floats_ || settings_.bounds->Hold(workers, inputs_[0]->As<float>(), floats_);
-    if (is_within && std::none_of(inputs_.begin(), inputs_.end(), HasOutliers)) {
-      usual_(workers);
-    } else {
-      inputs_.size() == 1 ? HandOn(workers) : RunOutliers(workers);
-    }
+    if (!RunIfUsual(workers)) inputs_.size() == 1 ? HandOn(workers) : RunOutliers(workers);
     if (watches_ && output_.may_hold_outliers) RedoClippedSamples(workers);
   }
 
  private:
+  bool RunIfUsual(const Workers& workers) {
+    if (std::any_of(inputs_.begin(), inputs_.end(), HasOutliers)) return false;
+    if (floats_ && usual_and_check_) return usual_and_check_(workers);
+    if (floats_ && !settings_.bounds->Hold(workers, inputs_[0]->As<float>(), floats_)) return false;
+    usual_(workers);
+    return true;
+  }
+
   OutlierStep& Slow(const Workers& workers) {
     if (!slow_) {
       slow_ = std::make_shared<OutlierStep>(settings_, inputs_, output_, samples_, workers.threads);
@@ -84,6 +87,7 @@ class GuardedStep {
   Inputs inputs_;
   Tensor& output_;
   std::function<void(const Workers&)> usual_;
+  std::function<bool(const Workers&)> usual_and_check_;
   int64_t samples_;
   bool keeps_apart_;
   int64_t floats_;                     // Of the input, if they become codes.
@@ -125,7 +129,7 @@ class SampleRanges : public Layer {
     }
     const auto is_codes = [](const Tensor* tensor) { return tensor->type == DataType::kUint8; };
     if (is_codes(&output) || std::any_of(inputs.begin(), inputs.end(), is_codes)) {
-      step.run = GuardedStep(settings_, inputs, output, std::move(step.run), keeps_apart);
+      step.run = GuardedStep(settings_, inputs, output, step, keeps_apart);
     }
     return step;
   }

@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t kSmallBlockBytes = 16 << 10;
 // A shorter task costs more to hand over than to do.
 constexpr float kLeastTaskCycles = 7000;
+// Less still repays a thread that would have none, and keeps its rows in its cache.
+constexpr float kLeastThreadCycles = 2500;
 // Enough for threads to finish at about the same time, even on cores of unequal speed.
 constexpr int kTasksPerThread = 16;
 
@@ -22,9 +24,10 @@ Tiling::Tiling(const ProductSize& size, int threads)
   holds_weights_ = size.weight_bytes <= cache;
   int64_t rows = std::max<int64_t>((holds_weights_ ? kSmallBlockBytes : cache) / size.row_bytes,
                                    size.least_rows);
+  const int64_t busy_threads = std::clamp<float>(size.cycles / kLeastThreadCycles, 1, threads);
   const int64_t tasks = threads == 1 ? 1
-                                     : std::clamp<float>(size.cycles / kLeastTaskCycles, 1,
-                                                         threads * kTasksPerThread);
+                                     : std::clamp<float>(size.cycles / kLeastTaskCycles,
+                                                         busy_threads, threads * kTasksPerThread);
   // Threads that split the rows find them in their own caches, where the last layer left them.
   if (holds_weights_) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
   int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));

@@ -165,6 +165,11 @@ bool AllWithin(const float* input, const float* lows, const float* highs, int co
   return true;
 }
 
+bool QuantizeAndCheck(const CheckedQuantizeTask& task) {
+  Quantize(task.input, task.multipliers, task.offsets, task.count, task.output);
+  return AllWithin(task.input, task.lows, task.highs, task.count);
+}
+
 int64_t RunAtPeak(int rounds) {
   constexpr int kSteps = 64;
   static const uint8_t kInput[kSteps * kStepBytes] = {};
@@ -204,6 +209,7 @@ const Kernels kReferenceKernels = {
     Blend,
     FindRange,
     AllWithin,
+    QuantizeAndCheck,
     CountCodesOutside,
     RunAtPeak,
     SimdFloats<Four>::Table(),

@@ -149,6 +149,42 @@ class SimdElementwise {
     return !AnyBit(~inside);
   }
 
+  static bool QuantizeAndCheck(const CheckedQuantizeTask& task) {
+    // Three vectors hold whole pixels of gray, RGB or RGBA, so their constants need no more loads.
+    constexpr int kHeld = 3, kAtOnce = kHeld * kWidth;
+    const bool repeats = kHeld * kLanes % task.period == 0 && !task.output.is_float;
+    const int whole = repeats ? task.count - task.count % kAtOnce : 0;
+    Float multipliers[kHeld], offsets[kHeld], lows[kHeld], highs[kHeld];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kHeld; ++i) {
+      multipliers[i] = Isa::LoadFloats(task.multipliers + i * kLanes);
+      offsets[i] = Isa::LoadFloats(task.offsets + i * kLanes);
+      lows[i] = Isa::LoadFloats(task.lows + i * kLanes);
+      highs[i] = Isa::LoadFloats(task.highs + i * kLanes);
+    }
+    const Writer<Isa> writer(task.output);
+    const float* input = task.input;
+    Int outside = {};
+    for (int first = 0; first < whole; first += kAtOnce) {
+      Float values[4];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4 * kHeld; ++i) {
+        const Float value = Isa::LoadFloats(input + first + i * kLanes);
+        const int held = i % kHeld;
+        outside |= ~Int((value >= lows[held]) & (value <= highs[held]));
+        values[i % 4] = value * multipliers[held] + offsets[held];
+        if (i % 4 < 3) continue;
+        Isa::StoreUnaligned(static_cast<uint8_t*>(writer.data) + first + i / 4 * kWidth,
+                            writer.Codes(values));
+      }
+    }
+    if (whole == task.count) return !AnyBit(outside);
+    Output rest = task.output;
+    rest.data = static_cast<uint8_t*>(rest.data) + whole;
+    Quantize(input + whole, task.multipliers, task.offsets, task.count - whole, rest);
+    return !AnyBit(outside) && AllWithin(input + whole, task.lows, task.highs, task.count - whole);
+  }
+
   static int CountCodesOutside(const uint8_t* codes, uint8_t low, uint8_t high, int count) {
     typedef uint8_t Bytes __attribute__((vector_size(sizeof(Int))));
     const Int lows = Isa::SplatCode(low), highs = Isa::SplatCode(high);

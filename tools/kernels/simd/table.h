@@ -54,6 +54,7 @@ constexpr Kernels CommonKernels(const char* name) {
                      Elementwise::Blend,
                      Elementwise::FindRange,
                      Elementwise::AllWithin,
+                     Elementwise::QuantizeAndCheck,
                      Elementwise::CountCodesOutside,
                      Isa::RunAtPeak,
                      SimdFloats<typename Isa::Float>::Table()};
