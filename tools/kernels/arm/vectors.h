@@ -25,6 +25,7 @@ struct NeonVectors {
 #endif
 
   static Int Load(const void* from) { return Int(vld1q_u8(static_cast<const uint8_t*>(from))); }
+  static void Store(Int* to, Int value) { *to = value; }
   static void StoreUnaligned(void* to, Int value) {
     vst1q_u8(static_cast<uint8_t*>(to), uint8x16_t(value));
   }

@@ -21,7 +21,7 @@ class FloatWindows {
 
   static void MaxPool(const FloatWindowTask& task) {
     Reduce<true>(task, -__builtin_inff(), [](Wide largest, Wide values, int, int) {
-      return (values > largest) | (values != values) ? values : largest;  // NaN stays NaN.
+      return ((values > largest) | (values != values)) ? values : largest;  // NaN stays NaN.
     });
   }
 
