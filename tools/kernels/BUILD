@@ -114,7 +114,7 @@ cc_library(
             "-Wno-ignored-attributes",
         ],
         target_compatible_with = ["@platforms//cpu:x86_64"],
-        deps = [":simd"],
+        deps = [":simd"] + ([":avx512"] if flags == AVX512_VNNI else []),
     )
     for name, flags in X86_SETS.items()
 ]
