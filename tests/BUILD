@@ -60,11 +60,14 @@ py_library(
         data = [
             "//examples/aot",
             "//examples/aot:graph.pb",
-        ] if file == "aot_test.py" else [],
+        ] if file == "aot/aot_test.py" else [],
         # TensorFlow's own kernels lack features that oneDNN has, so one suite runs without it.
-        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if file == "eightbit_test.py" else {},
+        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if file == "quantize/eightbit_test.py" else {},
         main = "pytest_main.py",
         deps = [":support"],
     )
-    for file in glob(["*_test.py"])
+    for file in glob(
+        ["**/*_test.py"],
+        exclude = ["android/**"],  # See `./run android`.
+    )
 ]

@@ -1,6 +1,6 @@
 """What holds for every transform string. The fuzzer and grammar_test.py both check it."""
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.transform.grammar import parse
 from graphpress.transform.table import IGNORE_ERRORS, TRANSFORMS
 

@@ -13,11 +13,11 @@ import numpy as np
 import tensorflow as tf
 
 import graphpress
-from graphpress import native_files
+from graphpress.base import native_files
+from graphpress.data.samples import Samples
 from graphpress.graph_transforms import TransformGraph
-from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
-from graphpress.quantize.samples import Samples
+from graphpress.quantize.plan.options import Options
 from networks import Weights, build, control_flow, small_network, v1  # noqa: F401
 
 ROOT = Path(__file__).absolute().parent.parent

@@ -7,7 +7,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from graphpress.errors import Error, InputError, InstallationError, VerificationError
+from graphpress.base.errors import Error, InputError, InstallationError, VerificationError
 
 if TYPE_CHECKING:
     from graphpress.api import Function, Model, QuantizedModel, load, load_graph
@@ -27,11 +27,11 @@ __all__ = [
 
 
 def load_ops() -> ModuleType:
-    """Loads both op libraries, once, and returns `graphpress.ops`.
+    """Loads both op libraries, once, and returns the functions of docs/ops.md.
 
     Call it before TensorFlow itself loads an 8-bit GraphDef or SavedModel.
     """
-    return importlib.import_module("graphpress.ops")
+    return importlib.import_module("graphpress.opset.ops")
 
 
 def __dir__() -> list[str]:

@@ -7,12 +7,12 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
-from graphpress import formats
-from graphpress.errors import InputError
+from graphpress.base import formats
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import check_writable
 from graphpress.freeze import freezing
 from graphpress.graph import files
-from graphpress.input_files import InputFiles
-from graphpress.output_files import check_writable
 
 __all__ = ["freeze_graph", "freeze_graph_with_def_protos"]
 

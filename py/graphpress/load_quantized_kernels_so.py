@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from graphpress import op_libraries
+from graphpress.graph import op_libraries
 
 __all__ = ["QUANTIZED_KERNELS_FILE", "Load"]
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.api.parts import check_all_used, samples_of
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.data.images import ImageOptions
+from graphpress.data.samples import Source
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import within_limits
-from graphpress.quantize.builtin_modes import quantize_array
-from graphpress.quantize.images import ImageOptions
-from graphpress.quantize.options import Options
+from graphpress.quantize.lower.builtin_modes import quantize_array
 from graphpress.quantize.pipeline import Job
-from graphpress.quantize.samples import Source
+from graphpress.quantize.plan.options import Options
 
 __all__ = ["GraphRewriter", "quantize_array"]
 

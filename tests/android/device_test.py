@@ -205,12 +205,12 @@ def test_only_a_text_graph_needs_tensorflow(bench):
     table = bench.succeed("--device", "--graph=a.pbtxt,a.pb").stdout
     assert table.count(f" {os.path.getsize('a.pb'):,} ") == 2
     imports = bench.succeed(*USUAL, PYTHONPROFILEIMPORTTIME="1").stderr
-    assert "graphpress.device.adb" in imports and "tensorflow" not in imports
+    assert "graphpress.bench.device.adb" in imports and "tensorflow" not in imports
 
 
 def test_without_the_flag_nothing_of_devices_is_loaded(bench):
     imports = bench.run("--help", PYTHONPROFILEIMPORTTIME="1").stderr
-    assert "graphpress.native_files" in imports and "graphpress.device" not in imports
+    assert "graphpress.base.native_files" in imports and "graphpress.bench.device" not in imports
 
 
 @pytest.mark.parametrize(

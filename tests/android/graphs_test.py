@@ -4,15 +4,15 @@ import json
 import subprocess
 from pathlib import Path
 
+import corpus_test
 import numpy as np
 import pytest
 import tensorflow as tf
 
-import corpus_test
 from count_instructions import per_inference
 from cross import cross_built
 from float_graphs import GRAPHS, assert_close, convolutions, fusions, products, reductions, windows
-from graphpress.measure.networks import keras_application
+from graphpress.bench.networks import keras_application
 from support import DATA, FIXTURES, build, inputs, load, outputs_of, quantize, save, session
 
 # The ABI, qemu and its CPU, and the kernel path that must be chosen there.

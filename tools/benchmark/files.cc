@@ -110,7 +110,7 @@ void CheckWritable(const std::string& path, const std::string& graph) {
 void WriteFile(const std::string& path, const std::string& contents, const std::string& graph) {
   CheckWritable(path, graph);
   const fs::path target = BehindLinks(path);
-  // Named as in py/graphpress/scratch.py, which removes those that a SIGKILL left.
+  // Named as in py/graphpress/base/scratch.py, which removes those that a SIGKILL left.
   std::string folder = target.parent_path() / ".graphpress-tmp-XXXXXX";
   const bool has_folder = mkdtemp(folder.data());
   const std::string draft = folder + "/new";

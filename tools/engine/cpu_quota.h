@@ -9,7 +9,7 @@ namespace graphpress {
 constexpr int kNoCpuQuota = std::numeric_limits<int>::max();
 
 // Returns the CPUs' worth of time that a process's cgroups allow it, rounded up. `process` is its
-// folder in /proc. py/graphpress/cpus.py does the same.
+// folder in /proc. py/graphpress/base/cpus.py does the same.
 int CpuQuota(const std::string& process);
 
 }  // namespace graphpress

@@ -21,7 +21,7 @@ Specs operator+(Specs a, const Specs& b) {
   return a;
 }
 
-// The C API shows a shape function no attributes, so graphpress.ops and quantize_graph supply the
+// The C API shows a shape function no attributes, so opset/ops.py and quantize_graph supply the
 // shapes that depend on them.
 constexpr ShapeFunction kUnknownShape = TF_ShapeInferenceContextSetUnknownShape;
 

@@ -14,10 +14,10 @@ from tensorflow.compiler.tf2xla.tf2xla_pb2 import Config, TensorId
 from graphpress.aot.header import repaired
 from graphpress.aot.interface import Interface
 from graphpress.aot.options import Options
-from graphpress.children import tied
-from graphpress.errors import InputError, InstallationError
+from graphpress.base.children import tied
+from graphpress.base.errors import InputError, InstallationError
+from graphpress.base.scratch import scratch_folder
 from graphpress.graph.nodes import node_name, port_of
-from graphpress.scratch import scratch_folder
 
 _XLA_FLAGS = (
     # Otherwise XLA emits calls that its header cannot express, or that the wheel has no source for.

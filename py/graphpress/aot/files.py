@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphpress.aot import linking
-from graphpress.errors import InputError
-from graphpress.output_files import check_writable, write_files
+from graphpress.base.errors import InputError
+from graphpress.base.output_files import check_writable, write_files
 
 if TYPE_CHECKING:
     from graphpress.aot.compiler import Compiled

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.carried_state import is_state
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library, with_bodies

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from graphpress import native_files
-from graphpress.errors import InputError
+from graphpress.base import native_files
+from graphpress.base.errors import InputError
 
 _HERE = Path(__file__).resolve().parent
 # The source that defines each function that a header may call. One can take minutes to compile.

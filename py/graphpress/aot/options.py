@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 
 # XLA and g++ spell these alike.
 TARGET_CPUS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4")

@@ -1,11 +1,12 @@
 py_library(
     name = "api",
-    srcs = glob(["*.py"]),
-    visibility = ["//py/graphpress:__pkg__"],
+    srcs = glob(["**/*.py"]),
+    visibility = [
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
+    ],
     deps = [
         "//py/graphpress/describe",
-        "//py/graphpress/measure",
-        "//py/graphpress/models",
-        "//py/graphpress/transform",
+        "//py/graphpress/report",
     ],
 )

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from graphpress.errors import Error, InputError
+from graphpress.base.errors import Error, InputError
 
 _RENAMED = {
     **dict.fromkeys(("output_node_names", "output_names"), "outputs"),

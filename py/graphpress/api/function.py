@@ -10,7 +10,9 @@ import tensorflow as tf
 
 from graphpress.api.boundary import public
 from graphpress.api.memory import Access, Memory
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.bench.timing import fast_session, median_milliseconds, session_callable
+from graphpress.bench.trial import random_feeds
 from graphpress.graph import forks
 from graphpress.graph.carried_state import has_state, is_unfrozen
 from graphpress.graph.index import Graph
@@ -25,8 +27,6 @@ from graphpress.graph.session import (
     thread_count,
 )
 from graphpress.graph.signatures import output_types
-from graphpress.measure.timing import fast_session, median_milliseconds, session_callable
-from graphpress.measure.trial import random_feeds
 from graphpress.models.signature import Signature
 
 _BENCHMARK_ROUNDS = 5

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
 from graphpress.api.model import Model
-from graphpress.input_files import InputFiles
+from graphpress.base.input_files import InputFiles
 from graphpress.models.reading import Choice, read_model, split_names
 
 

@@ -16,22 +16,22 @@ from graphpress.api import parts
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
 from graphpress.api.memory import Memory
+from graphpress.base.errors import InputError, nearest
+from graphpress.base.formats import KERAS_SUFFIXES
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import write_file
+from graphpress.data.images import ImageOptions
+from graphpress.data.samples import Source
 from graphpress.describe import summary
-from graphpress.errors import InputError, nearest
-from graphpress.formats import KERAS_SUFFIXES
 from graphpress.freeze.freezing import Request, freeze_checkpoint
 from graphpress.graph.files import write_graph
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import port_name
-from graphpress.input_files import InputFiles
-from graphpress.measure.report import render_report
 from graphpress.models.contents import Contents
 from graphpress.models.saved_model import write_saved_model
 from graphpress.models.signature import Signature
-from graphpress.output_files import write_file
-from graphpress.quantize.images import ImageOptions
-from graphpress.quantize.options import Options
-from graphpress.quantize.samples import Source
+from graphpress.quantize.plan.options import Options
+from graphpress.report.report import render_report
 from graphpress.transform import grammar
 from graphpress.transform.runner import Checking
 

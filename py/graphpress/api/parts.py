@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.data.images import ImageOptions
+from graphpress.data.samples import Samples, Source
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE
-from graphpress.input_files import InputFiles
 from graphpress.models.contents import Contents, Part
-from graphpress.quantize.images import ImageOptions
-from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job, Outcome
-from graphpress.quantize.samples import Samples, Source
+from graphpress.quantize.plan.options import Options
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.strip import cut_at_inputs
 from graphpress.transform import inference

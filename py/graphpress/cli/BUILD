@@ -8,8 +8,6 @@ py_library(
     deps = [
         "//py/graphpress",
         "//py/graphpress/aot",
-        "//py/graphpress/device",
-        "//py/graphpress/measure",
     ],
 )
 

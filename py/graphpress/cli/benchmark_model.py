@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from graphpress import formats, native_files
-from graphpress.children import tied
+from graphpress.base import formats, native_files
+from graphpress.base.children import tied
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import check_writable
+from graphpress.base.scratch import scratch_folder
 from graphpress.cli.command import load_tensorflow, reporting_errors
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
-from graphpress.output_files import check_writable
-from graphpress.scratch import scratch_folder
 
 _DEVICE_FLAGS = {"--device", "--device_abi", "--device_binary"}
 
@@ -25,7 +25,7 @@ def run() -> None:
     graph = Path(flags.get("--graph", "")).expanduser()
     with reporting_errors():
         if flags.keys() & _DEVICE_FLAGS:
-            from graphpress.device.benchmark import benchmark_on_device
+            from graphpress.bench.device.benchmark import benchmark_on_device
 
             return benchmark_on_device(sys.argv[1:], load_tensorflow)
         if flags and len({word for word in sys.argv if word.startswith("--graph=")}) > 1:

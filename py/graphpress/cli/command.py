@@ -17,10 +17,10 @@ from typing import NoReturn
 
 from absl import flags
 
-from graphpress.cpus import default_thread_count
-from graphpress.errors import Error, InputError, nearest
-from graphpress.interruptions import exiting_on_signals
-from graphpress.quiet import silenced_stderr
+from graphpress.base.cpus import default_thread_count
+from graphpress.base.errors import Error, InputError, nearest
+from graphpress.base.interruptions import exiting_on_signals
+from graphpress.base.quiet import silenced_stderr
 
 FAILURE = 255  # As in the original tools.
 _BOOL_WORDS = ("true", "false", "t", "f", "1", "0")  # Those that absl takes, in any case.

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from absl import flags
 
+from graphpress.base.errors import InputError
 from graphpress.cli import data_flags
 from graphpress.cli.command import load_tensorflow, optional_path, run_command
-from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
 data_flags.define(FLAGS, "data")
@@ -22,7 +22,7 @@ data_flags.define(FLAGS, "data")
 def _compare_values(actual: Path, expected: Path, data: Path) -> None:
     load_tensorflow()
 
-    from graphpress.measure.file_comparison import compare_files
+    from graphpress.report.file_comparison import compare_files
 
     options = data_flags.image_options(FLAGS)
     print(compare_files(actual, expected, data, FLAGS.output_node_names, options))

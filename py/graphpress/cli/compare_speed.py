@@ -6,9 +6,9 @@ example: compare_speed --networks=MobileNetV2,ResNet50 --threads=1,2
 from absl import flags
 from tqdm import tqdm
 
+from graphpress.base.errors import InputError
 from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, run_command
-from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_list("networks", "MobileNetV2,ResNet50,InceptionV3", "Keras applications.", FLAGS)
@@ -27,10 +27,10 @@ def _main() -> None:
     graph = data_flags.own_graph(FLAGS)
     load_tensorflow(fastest_float=True)
 
-    from graphpress.measure.comparison import compare
-    from graphpress.measure.networks import keras_application
-    from graphpress.measure.peers import PEERS
-    from graphpress.measure.trial import Trial
+    from graphpress.bench.comparison import compare
+    from graphpress.bench.networks import keras_application
+    from graphpress.bench.peers import PEERS
+    from graphpress.bench.trial import Trial
 
     if not set(FLAGS.peers) <= PEERS.keys():
         raise InputError(f"--peers takes any of {', '.join(PEERS)}, with commas")

@@ -24,7 +24,7 @@ def _main() -> None:
 
     import tensorflow as tf
 
-    from graphpress.measure.variants import compare_variants
+    from graphpress.bench.variants import compare_variants
 
     tf.config.threading.set_intra_op_parallelism_threads(FLAGS.num_threads)
     logging.getLogger("graphpress").setLevel(logging.WARNING)  # The table tells of each step.

@@ -10,9 +10,9 @@ from absl import flags
 
 from graphpress.aot import files
 from graphpress.aot.options import TARGET_CPUS, Options, parse_shapes
+from graphpress.base.errors import InputError, refusing_malformed_nodes
 from graphpress.cli import model_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
-from graphpress.errors import InputError, refusing_malformed_nodes
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("graph", "", model_flags.ANY_FORM, FLAGS)

@@ -9,9 +9,9 @@ from graphpress.cli import model_flags
 from graphpress.cli.command import optional_path, refuse_unused
 
 if TYPE_CHECKING:
-    from graphpress.quantize.images import ImageOptions
+    from graphpress.data.images import ImageOptions
+    from graphpress.data.samples import Samples
     from graphpress.quantize.pipeline import Job
-    from graphpress.quantize.samples import Samples
 
 
 def define(values: flags.FlagValues, data: str = "calibration_data") -> None:
@@ -40,7 +40,7 @@ def read_job(
 
 
 def image_options(values: flags.FlagValues) -> "ImageOptions":
-    from graphpress.quantize.images import ImageOptions
+    from graphpress.data.images import ImageOptions
 
     return ImageOptions.of(values.image_mean, values.image_scale, values.image_bgr)
 

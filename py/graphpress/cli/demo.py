@@ -10,12 +10,12 @@ from pathlib import Path
 
 from absl import flags
 
-from graphpress import manifest
+from graphpress.base import manifest
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import check_writable, write_file
 from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, optional_path, run_command
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
-from graphpress.output_files import check_writable, write_file
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("graph", "", "Your own float model, in any form.", FLAGS)
@@ -42,8 +42,8 @@ def _main() -> None:
 
     import tensorflow as tf
 
-    from graphpress.measure import demo
-    from graphpress.measure.trial import Trial
+    from graphpress.bench import demo
+    from graphpress.bench.trial import Trial
 
     tf.config.threading.set_intra_op_parallelism_threads(FLAGS.num_threads)
     names = ["float.pb", "int8.pb", *([] if graph else ["calibration.npz"])]

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from absl import flags
 
-from graphpress import formats
+from graphpress.base import formats
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
 from graphpress.cli import model_flags
 from graphpress.cli.command import (
     load_tensorflow,
@@ -20,8 +22,6 @@ from graphpress.cli.command import (
     run_command,
     warn_unused,
 )
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("input_graph", "", "A GraphDef, or a Keras .h5 or .keras file.", FLAGS)

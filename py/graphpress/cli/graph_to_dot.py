@@ -5,6 +5,9 @@ example: graph_to_dot --graph=frozen.pb --picture=frozen.svg
 
 from absl import flags
 
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import check_writable, write_files
 from graphpress.cli import model_flags
 from graphpress.cli.command import (
     load_tensorflow,
@@ -13,9 +16,6 @@ from graphpress.cli.command import (
     required_path,
     run_command,
 )
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
-from graphpress.output_files import check_writable, write_files
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("graph", "", model_flags.ANY_FORM, FLAGS)

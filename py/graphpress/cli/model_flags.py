@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
-from graphpress.output_files import check_replaceable, check_writable
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import check_replaceable, check_writable
 
 if TYPE_CHECKING:
     from graphpress.api import Model

@@ -6,10 +6,10 @@ example: optimize_for_inference --input=frozen.pb --output=optimized.pb \\
 
 from absl import flags
 
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
 from graphpress.cli import model_flags, verify_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("input", "", model_flags.ANY_FORM, FLAGS)

@@ -8,6 +8,9 @@ import ctypes
 
 from absl import flags
 
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
+from graphpress.base.output_files import check_writable, real_path
 from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import (
     load_tensorflow,
@@ -17,10 +20,7 @@ from graphpress.cli.command import (
     run_command,
     warn_unused,
 )
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
-from graphpress.output_files import check_writable, real_path
-from graphpress.quantize.options import Options
+from graphpress.quantize.plan.options import Options
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("input", "", "The float model.", FLAGS)

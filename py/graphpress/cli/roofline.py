@@ -23,10 +23,10 @@ def _main() -> None:
     graph = data_flags.own_graph(FLAGS)
     load_tensorflow(fastest_float=True)
 
+    from graphpress.bench.networks import keras_application
+    from graphpress.bench.roofline import roofline
+    from graphpress.bench.trial import Trial, timing_samples
     from graphpress.graph.nodes import is_int8
-    from graphpress.measure.networks import keras_application
-    from graphpress.measure.roofline import roofline
-    from graphpress.measure.trial import Trial, timing_samples
 
     if not graph:
         trial = Trial.of_model(keras_application(FLAGS.network, "--network"))

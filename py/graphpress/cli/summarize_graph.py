@@ -8,9 +8,9 @@ import sys
 
 from absl import flags
 
+from graphpress.base.errors import InputError
 from graphpress.cli import model_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
-from graphpress.errors import InputError
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("in_graph", "", model_flags.ANY_FORM, FLAGS)

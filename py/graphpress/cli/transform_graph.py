@@ -6,10 +6,10 @@ example: transform_graph --in_graph=frozen.pb --out_graph=small.pb --inputs=inpu
 
 from absl import flags
 
+from graphpress.base.errors import InputError
+from graphpress.base.input_files import InputFiles
 from graphpress.cli import model_flags, verify_flags
 from graphpress.cli.command import load_tensorflow, required_path, run_command
-from graphpress.errors import InputError
-from graphpress.input_files import InputFiles
 from graphpress.transform import grammar, table
 
 FLAGS = flags.FlagValues()

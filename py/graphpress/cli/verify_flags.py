@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from graphpress.base.errors import InputError
 from graphpress.cli.command import optional_path
-from graphpress.errors import InputError
 
 if TYPE_CHECKING:
     from graphpress.transform.runner import Checking

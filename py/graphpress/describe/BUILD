@@ -1,9 +1,9 @@
 py_library(
     name = "describe",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     visibility = [
-        "//py/graphpress:__pkg__",
-        "//py/graphpress/api:__pkg__",
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
     ],
     deps = ["//py/graphpress/quantize"],
 )

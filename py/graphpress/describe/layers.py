@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.describe.twins import float_twin
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph import cost
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
@@ -20,7 +19,8 @@ from graphpress.graph.nodes import (
     variable_size,
 )
 from graphpress.graph.session import TensorSpec, known_specs
-from graphpress.quantize.regions import unwrap_regions
+from graphpress.opset.float_equivalents import float_equivalent
+from graphpress.quantize.lower.regions import unwrap_regions
 from graphpress.rewrite.functions import inline_calls
 
 
@@ -30,29 +30,31 @@ class Layers:
         unwrap_regions(graph)
         with contextlib.suppress(InputError):  # A function with an unknown op stays one node.
             inline_calls(graph)
-        self._twin = float_twin(graph) if any(map(is_int8, graph.nodes.values())) else graph
+        self._floats = float_equivalent(graph) if any(map(is_int8, graph.nodes.values())) else graph
         self.specs = self._infer({})
         self.stored, self.parameters = self._find_parameters()
 
     def _infer(self, inputs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
         try:
-            return known_specs(self._twin, inputs)
+            return known_specs(self._floats, inputs)
         except InputError:  # A graph that does not load can still be looked at.
             return {}
 
     def multiply_adds(self) -> tuple[dict[str, int], bool]:
         """By node, for one sample; and whether all sizes are known and each layer runs once."""
-        twin = self._twin
-        specs = self.specs and self._infer(cost.one_sample(twin, self.specs))
-        layers = [n for n in with_bodies(twin.nodes.values(), twin.functions) if n.op in cost.OPS]
+        floats = self._floats
+        specs = self.specs and self._infer(cost.one_sample(floats, self.specs))
+        layers = [
+            n for n in with_bodies(floats.nodes.values(), floats.functions) if n.op in cost.OPS
+        ]
         shapes = {name: spec.shape for name, spec in specs.items()}
         counts = {
             name: cost.multiply_adds(node, specs)
-            for name, node in twin.nodes.items()
+            for name, node in floats.nodes.items()
             if node.op in cost.OPS and {name, *data_inputs(node)} <= specs.keys()
         }
         known = (
-            n for n in counts.keys() - guarded_nodes(twin) if None not in (shapes[n] or [None])
+            n for n in counts.keys() - guarded_nodes(floats) if None not in (shapes[n] or [None])
         )
         return counts, len(list(known)) == len(layers)
 

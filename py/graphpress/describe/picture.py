@@ -5,10 +5,10 @@ import subprocess
 import textwrap
 from collections import Counter, defaultdict
 
-from graphpress.children import tied
+from graphpress.base.children import tied
+from graphpress.base.errors import InputError, InstallationError, refusing_malformed_nodes
 from graphpress.describe.boxes import Box, group, shared_scope
 from graphpress.describe.layers import Layers
-from graphpress.errors import InputError, InstallationError, refusing_malformed_nodes
 from graphpress.graph import control_flow, cost
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, data_inputs, is_int8, node_name

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.base.errors import refusing_malformed_nodes
 from graphpress.describe.layers import Layers
-from graphpress.errors import refusing_malformed_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import (
     VARIABLES,
@@ -20,7 +20,7 @@ from graphpress.graph.nodes import (
     leading_values,
     variable_size,
 )
-from graphpress.quantize.regions import region_body
+from graphpress.quantize.lower.regions import region_body
 
 _TYPE_NAMES = {"float32": "float", "float16": "half", "float64": "double"}
 _VALUES_SHOWN = 3

@@ -1,9 +1,9 @@
 py_library(
     name = "freeze",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     visibility = [
-        "//py/graphpress:__pkg__",
-        "//py/graphpress/models:__pkg__",
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
     ],
     deps = ["//py/graphpress/rewrite"],
 )

@@ -9,7 +9,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
-from graphpress.errors import InputError, nearest, refusing_malformed_nodes
+from graphpress.base.errors import InputError, nearest, refusing_malformed_nodes
 from graphpress.freeze import keras_files, sources
 from graphpress.freeze.assets import embed_assets
 from graphpress.freeze.cudnn import replace_cudnn

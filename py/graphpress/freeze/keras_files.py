@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.freeze.state import Recipe
 from graphpress.graph import forks
 from graphpress.graph.index import Graph

@@ -9,7 +9,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, 
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.core.protobuf.saver_pb2 import SaverDef
 
-from graphpress.errors import InputError, nearest
+from graphpress.base.errors import InputError, nearest
 from graphpress.freeze.state import Recipe, is_table
 from graphpress.freeze.traces import in_order, traces_of
 from graphpress.graph.carried_state import is_unfrozen

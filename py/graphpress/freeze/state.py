@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.carried_state import add_initializer, is_state, mark_as_state
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library

@@ -9,7 +9,7 @@ from tensorflow.core.framework.attr_value_pb2 import NameAttrList
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph import control_flow
 from graphpress.graph.index import Graph
 from graphpress.graph.library import Body

@@ -1,10 +1,13 @@
 py_library(
     name = "graph",
-    srcs = glob(["*.py"]),
-    data = ["//tools/runtime:libgraphpress.so"],
-    visibility = [
-        "//py/graphpress/device:__pkg__",
-        "//py/graphpress/rewrite:__pkg__",
+    srcs = glob(["**/*.py"]),
+    data = [
+        "//tools/ops",
+        "//tools/runtime:libgraphpress.so",
     ],
-    deps = ["//py/graphpress:base"],
+    visibility = [
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//py/graphpress/base"],
 )

@@ -1,6 +1,6 @@
 """Which nodes run only in a branch or a loop of TensorFlow 1's control flow."""
 
-from graphpress.errors import refusing_malformed_nodes
+from graphpress.base.errors import refusing_malformed_nodes
 from graphpress.graph.index import NEXT_ITERATION, Graph
 
 SWITCH = ("Switch", "RefSwitch", "_SwitchN")

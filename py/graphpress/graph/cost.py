@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, data_inputs
 from graphpress.graph.session import TensorSpec, tensor_specs

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress import native_files
-from graphpress.errors import InputError
+from graphpress.base import native_files
+from graphpress.base.errors import InputError
 from graphpress.graph.files import serialize
 
 INVALID, UNSUPPORTED = 1, 2

@@ -10,9 +10,9 @@ from typing import TypeVar
 from google.protobuf import message, text_format
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress import formats
-from graphpress.errors import InputError
-from graphpress.output_files import write_file
+from graphpress.base import formats
+from graphpress.base.errors import InputError
+from graphpress.base.output_files import write_file
 
 MAX_GRAPH_BYTES = 2**31 - 1  # Protobuf's limit.
 TOO_DEEP = "nests messages over the 100 deep that protobuf can read: export the graph again"

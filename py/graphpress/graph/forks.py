@@ -15,7 +15,7 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.eager import context
 
-from graphpress.errors import Error
+from graphpress.base.errors import Error
 from graphpress.graph.nodes import is_compiled
 
 _SELF = Path("/proc/self")

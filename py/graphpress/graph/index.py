@@ -10,7 +10,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError, nearest
+from graphpress.base.errors import InputError, nearest
 from graphpress.graph.nodes import (
     PLACEHOLDERS,
     attribute,

@@ -8,7 +8,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef, FunctionDefLibra
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import edge_to, node_name, port_of
 from graphpress.graph.signatures import Functions, output_labels

@@ -13,7 +13,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.python.framework import op_def_registry
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.files import TOO_DEEP
 from graphpress.graph.library import callees
 from graphpress.graph.nodes import FEEDABLE, constant_size, constant_value, node_name

@@ -12,7 +12,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.python.framework import op_def_registry
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 
 Shape = tuple[int | None, ...]
 

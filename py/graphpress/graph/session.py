@@ -15,10 +15,9 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.framework import op_def_registry
 
-import graphpress
-from graphpress.cpus import default_thread_count
-from graphpress.errors import InputError, refusing_malformed_nodes
-from graphpress.graph import forks
+from graphpress.base.cpus import default_thread_count
+from graphpress.base.errors import InputError, refusing_malformed_nodes
+from graphpress.graph import forks, op_libraries
 from graphpress.graph.carried_state import is_state, stateful_ends
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import check_shape
@@ -75,7 +74,7 @@ def load_needed_ops(graph_def: GraphDef) -> None:
 
 def _load_ops_of(nodes: Iterable[NodeDef]) -> None:
     if any(map(is_int8, nodes)):
-        graphpress.load_ops()
+        op_libraries.load_all()
 
 
 def import_graph(graph_def: GraphDef, input_specs: Mapping[str, TensorSpec] = {}) -> tf.Graph:

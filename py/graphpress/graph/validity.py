@@ -9,7 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.python.framework import op_def_registry
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.library import reachable_functions
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}

@@ -1,11 +1,9 @@
 py_library(
     name = "models",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     visibility = [
-        "//py/graphpress/aot:__pkg__",
-        "//py/graphpress/api:__pkg__",
-        "//py/graphpress/device:__pkg__",
-        "//py/graphpress/measure:__pkg__",
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
     ],
     deps = ["//py/graphpress/freeze"],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.freeze.assets import asset_name
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph, renamed

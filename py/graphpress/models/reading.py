@@ -15,8 +15,9 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.python.eager import context
 
-from graphpress import formats
-from graphpress.errors import InputError, nearest, refusing_malformed_nodes
+from graphpress.base import formats
+from graphpress.base.errors import InputError, nearest, refusing_malformed_nodes
+from graphpress.base.scratch import Scratch, explaining_no_room
 from graphpress.freeze import freezing, keras_files, sources
 from graphpress.freeze.traces import Trace, in_order, traces_of
 from graphpress.freeze.updates import Call
@@ -32,7 +33,6 @@ from graphpress.models.contents import Contents, Part
 from graphpress.models.objects import read_objects
 from graphpress.models.sharing import split_into_parts
 from graphpress.models.signature import DEFAULT, Signature
-from graphpress.scratch import Scratch, explaining_no_room
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _read_saved_model(path: Path, choice: Choice) -> Contents:
             )
         declared, traces = _declared(meta_graph)
         signatures |= {name: each for name, each in declared.items() if methods.is_method(name)}
-    signatures = _with_twins_joined(signatures, traces)
+    signatures = _with_duplicates_joined(signatures, traces)
     frozen = freezing.freeze_meta_graph(meta_graph, folder.resolve(), _request(signatures))
     with_assets = folder.resolve() if any(folder.glob("assets*/*")) else None
     contents = Contents(_parts(frozen, signatures, choice), choice.tags, with_assets)
@@ -145,7 +145,7 @@ def _declared(meta_graph: MetaGraphDef) -> tuple[dict[str, Signature], dict[str,
     return signatures, traces
 
 
-def _with_twins_joined(
+def _with_duplicates_joined(
     signatures: Mapping[str, Signature], traces: Mapping[str, list[Trace]]
 ) -> dict[str, Signature]:
     """Signatures that wrap one function, as Keras's two do, get the tensors of the first."""

@@ -11,7 +11,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.base.output_files import writing_folder
 from graphpress.freeze.assets import asset_name
 from graphpress.freeze.traces import ORDER_KEY
 from graphpress.graph.carried_state import is_unfrozen
@@ -23,7 +24,6 @@ from graphpress.models import function_form
 from graphpress.models.contents import Contents, Part
 from graphpress.models.methods import is_method
 from graphpress.models.signature import Signature
-from graphpress.output_files import writing_folder
 
 _LOG = logging.getLogger("graphpress")
 _ASSET_FOLDERS = ("assets", "assets.extra")

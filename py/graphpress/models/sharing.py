@@ -86,17 +86,17 @@ def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
     is_hidden = all(map(is_method, guest))  # Then its inputs have no keys, only positions.
     ours, theirs = _Values(graph, host, is_hidden), _Values(graph, guest, is_hidden)
     tensors = {ours.of(tensor): tensor for tensor in reversed(ours.tensors)}
-    twins = {x: tensors[theirs.of(x)] for x in theirs.tensors if theirs.of(x) in tensors}
+    shared = {x: tensors[theirs.of(x)] for x in theirs.tensors if theirs.of(x) in tensors}
     # Other outputs would show in the main GraphDef, or update the state twice in one run.
     may_add_outputs = not is_hidden and not any(is_state(graph[name]) for name in theirs.nodes)
-    shares_a_layer = may_add_outputs and any(graph[tensor].op in cost.OPS for tensor in twins)
-    if not twins.keys() >= _inputs(guest) or not (
-        shares_a_layer or twins.keys() >= set(_outputs(guest))
+    shares_a_layer = may_add_outputs and any(graph[tensor].op in cost.OPS for tensor in shared)
+    if not shared.keys() >= _inputs(guest) or not (
+        shares_a_layer or shared.keys() >= set(_outputs(guest))
     ):
         return False
     for name in theirs.nodes.keys() - ours.nodes.keys():
-        graph[name].input[:] = [twins.get(edge, edge) for edge in graph[name].input]
-    host |= {name: each.moved(lambda x: twins.get(x, x)) for name, each in guest.items()}
+        graph[name].input[:] = [shared.get(edge, edge) for edge in graph[name].input]
+    host |= {name: each.moved(lambda x: shared.get(x, x)) for name, each in guest.items()}
     return True
 
 

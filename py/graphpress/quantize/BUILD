@@ -1,11 +1,12 @@
 py_library(
     name = "quantize",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     visibility = [
-        "//py/graphpress:__pkg__",
-        "//py/graphpress/describe:__pkg__",
-        "//py/graphpress/measure:__pkg__",
-        "//py/graphpress/transform:__pkg__",
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
     ],
-    deps = ["//py/graphpress/rewrite"],
+    deps = [
+        "//py/graphpress/data",
+        "//py/graphpress/opset",
+    ],
 )

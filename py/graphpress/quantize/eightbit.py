@@ -6,29 +6,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphpress.errors import InputError, nearest
+from graphpress.base.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, tensor_specs
-from graphpress.quantize import bounds, builtin_modes
-from graphpress.quantize.arithmetic import Quantization
-from graphpress.quantize.calibration import Calibration
-from graphpress.quantize.coverage import Coverage
-from graphpress.quantize.equalization import equalize
-from graphpress.quantize.fusion import Candidates
-from graphpress.quantize.layers import Layer
-from graphpress.quantize.lowering import Crossings, lower
-from graphpress.quantize.moments import Moments
-from graphpress.quantize.options import Options
-from graphpress.quantize.plan import Plan, RowScaling, Weights
-from graphpress.quantize.plan_file import SavedPlan
-from graphpress.quantize.planner import Choices, make_plan
-from graphpress.quantize.portable import spell_with_fake_quant
-from graphpress.quantize.regions import wrap_regions
-from graphpress.quantize.rounding import round_weights
-from graphpress.quantize.row_scaling import choose_row_scaling, choose_sample_scaling, guess_scaling
-from graphpress.quantize.split import Split
-from graphpress.quantize.work import multiply_adds_by_node
+from graphpress.opset.arithmetic import Quantization
+from graphpress.opset.portable import spell_with_fake_quant
+from graphpress.quantize.calibrate import bounds
+from graphpress.quantize.calibrate.calibration import Calibration
+from graphpress.quantize.calibrate.equalization import equalize
+from graphpress.quantize.calibrate.moments import Moments
+from graphpress.quantize.calibrate.rounding import round_weights
+from graphpress.quantize.calibrate.row_scaling import (
+    choose_row_scaling,
+    choose_sample_scaling,
+    guess_scaling,
+)
+from graphpress.quantize.lower import builtin_modes
+from graphpress.quantize.lower.lowering import Crossings, lower
+from graphpress.quantize.lower.regions import wrap_regions
+from graphpress.quantize.match.fusion import Candidates
+from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.coverage import Coverage
+from graphpress.quantize.plan.options import Options
+from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
+from graphpress.quantize.plan.plan_file import SavedPlan
+from graphpress.quantize.plan.planner import Choices, make_plan
+from graphpress.quantize.plan.work import multiply_adds_by_node
+from graphpress.quantize.verify.split import Split
 
 # What passing errors on leaves of the weights' noise, roughly.
 _WEIGHT_NOISE_SHARES = {"fast": 1.0, "normal": 0.4}

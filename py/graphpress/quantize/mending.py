@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from graphpress.quantize.blame import Blame, blame_layers
-from graphpress.quantize.budget import Budget, Verdict
 from graphpress.quantize.eightbit import Quantizer
-from graphpress.quantize.guard import AIMS, fewest
-from graphpress.quantize.plan import Plan
+from graphpress.quantize.plan.plan import Plan
+from graphpress.quantize.verify.blame import Blame, blame_layers
+from graphpress.quantize.verify.budget import Budget, Verdict
+from graphpress.quantize.verify.guard import AIMS, fewest
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16

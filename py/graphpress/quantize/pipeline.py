@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.data.samples import Samples
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import is_int8, write_out_defaults
 from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
-from graphpress.quantize.budget import Budget, Verdict
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.mending import Mends, mend
-from graphpress.quantize.options import Options
-from graphpress.quantize.samples import Samples
-from graphpress.quantize.split import Split
+from graphpress.quantize.plan.options import Options
 from graphpress.quantize.stock_modes import apply_mode
 from graphpress.quantize.summary import Summary
+from graphpress.quantize.verify.budget import Budget, Verdict
+from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.batch_norms import fold_batch_norms
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_partitionedcall

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds
-from graphpress.quantize import builtin_modes
-from graphpress.quantize.options import Options
-from graphpress.quantize.sparing import RANKING_SAMPLES, predicted_errors, spare_fewest
+from graphpress.quantize.lower import builtin_modes
+from graphpress.quantize.plan.options import Options
+from graphpress.quantize.verify.sparing import RANKING_SAMPLES, predicted_errors, spare_fewest
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.rounding import Roundings
 from graphpress.rewrite.weights import quantize_weights, round_weights

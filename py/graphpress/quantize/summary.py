@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from graphpress.quantize.coverage import Coverage
-from graphpress.quantize.fidelity import OutputError
+from graphpress.quantize.plan.coverage import Coverage
+from graphpress.quantize.verify.fidelity import OutputError
 
 _MOST_OUTPUTS, _MOST_NAMES = 6, 3
 

@@ -1,9 +1,9 @@
 py_library(
     name = "rewrite",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     visibility = [
-        "//py/graphpress/freeze:__pkg__",
-        "//py/graphpress/quantize:__pkg__",
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
     ],
     deps = ["//py/graphpress/graph"],
 )

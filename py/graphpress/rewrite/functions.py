@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import NameAttrList
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import Body, prune_library

@@ -7,7 +7,7 @@ import string
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph import control_flow
 from graphpress.graph.index import renamed
 from graphpress.graph.nodes import (
@@ -52,11 +52,11 @@ def obfuscate_names(edit: Edit) -> None:
 def merge_duplicate_nodes(edit: Edit) -> None:
     graph, named, fed = edit.graph, edit.named, edit.fed
     first_by_digest: dict[bytes, str] = {}
-    twins: dict[str, str] = {}
+    duplicates: dict[str, str] = {}
 
     def redirect(node: NodeDef) -> None:
-        if any(node_name(edge) in twins for edge in node.input):
-            set_inputs(node, (renamed(edge, twins) for edge in node.input))
+        if any(node_name(edge) in duplicates for edge in node.input):
+            set_inputs(node, (renamed(edge, duplicates) for edge in node.input))
 
     for node in graph.in_order():
         redirect(node)
@@ -68,8 +68,8 @@ def merge_duplicate_nodes(edit: Edit) -> None:
         digest = hashlib.sha256(essence.SerializeToString(deterministic=True)).digest()
         first = first_by_digest.setdefault(digest, node.name)
         if first != node.name and node.name not in named:
-            twins[node.name] = first
-    graph.nodes = {name: node for name, node in graph.nodes.items() if name not in twins}
+            duplicates[node.name] = first
+    graph.nodes = {name: node for name, node in graph.nodes.items() if name not in duplicates}
     for node in graph.nodes.values():  # The back edges of loops.
         redirect(node)
 

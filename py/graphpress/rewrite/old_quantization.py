@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, control_inputs, data_inputs, make_node, node_name
 from graphpress.graph.signatures import input_types

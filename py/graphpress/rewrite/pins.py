@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.limits import check_total
 from graphpress.graph.nodes import FEEDABLE, attribute, control_inputs, make_constant
 from graphpress.rewrite.constants import Constants

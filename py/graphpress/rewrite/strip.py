@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph import control_flow
 from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import (

@@ -52,11 +52,11 @@ class Sinker:
     ) -> None:
         self.graph, self.specs, self.views, self.fed = graph, specs, views, fed
         self.readers = graph.readers()
-        self.twins: dict[str, str] = {}  # Transposes that cancelled, and what they equal.
+        self.cancelled: dict[str, str] = {}  # Transposes that cancelled, and what they equal.
 
     def visit(self, node: NodeDef) -> None:
         """Takes each float node after its inputs."""
-        node.input[:] = [self.twins.get(edge, edge) for edge in node.input]
+        node.input[:] = [self.cancelled.get(edge, edge) for edge in node.input]
         view = self.views.get(node.name) or self._sink(node) or self._as_view(node)
         self.views.pop(node.name, None)
         if view and node.name not in self.fed and not self._is_normalized(node.name):
@@ -115,15 +115,15 @@ class Sinker:
             return None
         view, builder = views[0], Builder(self.graph, node.name)
         if node.op in (*ELEMENTWISE, *ROUNDINGS) and node.op != "Identity":
-            twin = self._elementwise(builder, node, view, shape)
+            inner = self._elementwise(builder, node, view, shape)
         elif node.op in ("BiasAdd", *BATCH_NORMS):
-            twin = self._affine(builder, node, view, shape)
+            inner = self._affine(builder, node, view, shape)
         else:
-            twin = self._along_axes(builder, node, view) if view.kind == _TRANSPOSED else None
-        if twin is None:
+            inner = self._along_axes(builder, node, view) if view.kind == _TRANSPOSED else None
+        if inner is None:
             return None
-        builder.finish(view.wrap(builder, twin))
-        return replace(view, inner=twin)
+        builder.finish(view.wrap(builder, inner))
+        return replace(view, inner=inner)
 
     def _elementwise(self, builder: Builder, node: NodeDef, view: View, shape: Shape) -> str | None:
         count = 1 if node.op in ROUNDINGS else len(node.input)
@@ -155,10 +155,10 @@ class Sinker:
         )
         if scale is None or shift is None:
             return None
-        twin = view.inner
+        inner = view.inner
         if node.op != "BiasAdd":
-            twin = builder.op("Mul", twin, builder.floats(scale))
-        return builder.op("AddV2", twin, builder.floats(shift))
+            inner = builder.op("Mul", inner, builder.floats(scale))
+        return builder.op("AddV2", inner, builder.floats(shift))
 
     def _along_axes(self, builder: Builder, node: NodeDef, view: View) -> str | None:
         if node.op not in ("Transpose", "ConcatV2", "Pad", "Mean"):
@@ -171,7 +171,7 @@ class Sinker:
             if numbers == TO_NHWC:
                 builder.finish(view.inner)
                 if node.name not in self.fed:
-                    self.twins[node.name] = view.inner
+                    self.cancelled[node.name] = view.inner
             return None
         if node.op == "Pad":
             return builder.op("Pad", view.inner, builder.ints(np.reshape(numbers, (4, 2))[TO_NHWC]))
@@ -188,10 +188,10 @@ class Sinker:
 
 def _copy(builder: Builder, node: NodeDef, inputs: list[str]) -> str:
     name = builder.op(node.op, *inputs)
-    twin = make_node(node.op, name, inputs)
+    clone = make_node(node.op, name, inputs)
     for key, value in node.attr.items():
-        twin.attr[key].CopyFrom(value)
-    return builder.graph.put(twin)
+        clone.attr[key].CopyFrom(value)
+    return builder.graph.put(clone)
 
 
 def _unwrapped(view: View, value: np.ndarray, rank: int) -> np.ndarray | None:

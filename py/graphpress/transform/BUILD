@@ -1,11 +1,10 @@
 py_library(
     name = "transform",
-    srcs = glob(["*.py"]),
+    srcs = glob(["**/*.py"]),
     data = ["//tools/transform"],
     visibility = [
-        "//py/graphpress:__pkg__",
-        "//py/graphpress/api:__pkg__",
-        "//py/graphpress/measure:__pkg__",
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
     ],
     deps = ["//py/graphpress/quantize"],
 )

@@ -6,13 +6,13 @@ import importlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from graphpress.errors import InputError, refusing_malformed_nodes
+from graphpress.base.errors import InputError, refusing_malformed_nodes
 from graphpress.graph.index import drop_lost_colocations
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.rounding import Roundings
 from graphpress.transform import int8
 from graphpress.transform.grammar import Step
-from graphpress.transform.native import run_native
+from graphpress.transform.native.process import run_native
 from graphpress.transform.verification import Data
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from graphpress.quantize.fidelity import is_float
+from graphpress.data.dtypes import is_float
 from graphpress.rewrite.weights import SMALLEST_MASK
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from graphpress.errors import InputError, nearest
+from graphpress.base.errors import InputError, nearest
 from graphpress.transform.arguments import Argument
 from graphpress.transform.table import IGNORE_ERRORS, TRANSFORMS, Transform
 

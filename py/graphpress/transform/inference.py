@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import node_name
 from graphpress.rewrite import fusion

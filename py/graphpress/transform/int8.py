@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.data.images import ImageOptions
+from graphpress.data.samples import Samples
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE
-from graphpress.quantize.images import ImageOptions
-from graphpress.quantize.options import Options
 from graphpress.quantize.pipeline import Job
-from graphpress.quantize.samples import Samples
+from graphpress.quantize.plan.options import Options
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.verification import Data
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import node_name
 from graphpress.graph.session import Feeds, known_specs
-from graphpress.quantize.fidelity import worst_error
-from graphpress.quantize.judged import scores_behind
-from graphpress.quantize.sparing import predicted_errors, spare_fewest
+from graphpress.quantize.verify.fidelity import worst_error
+from graphpress.quantize.verify.judged import scores_behind
+from graphpress.quantize.verify.sparing import predicted_errors, spare_fewest
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.actions import Action, copied
-from graphpress.transform.range_checks import without_checks
+from graphpress.transform.old_quantizers.range_checks import without_checks
 from graphpress.transform.runnable_part import runnable_part
 from graphpress.transform.verification import Comparison, Data, Unchecked, Verifier
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.data.synthetic.trial_run import node_obstacle
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, data_inputs, make_node, node_name, port_of
 from graphpress.graph.session import TensorSpec, known_specs
 from graphpress.graph.signatures import input_types
-from graphpress.quantize.trial_run import node_obstacle
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_calls
 

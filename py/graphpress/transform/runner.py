@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphpress.errors import InputError, VerificationError
+from graphpress.base.errors import InputError, VerificationError
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import node_name
-from graphpress.quantize.fidelity import decibels_of
-from graphpress.quantize.options import Options
+from graphpress.quantize.plan.options import Options
+from graphpress.quantize.verify.fidelity import decibels_of
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.actions import Action
 from graphpress.transform.grammar import Step

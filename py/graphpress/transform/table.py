@@ -40,7 +40,7 @@ def _required(*names: str) -> tuple[Argument, ...]:
     return tuple(Argument(name, NAME, required=True) for name in names)
 
 
-_GUARDED = "transform.guards"
+_GUARDED = "transform.native.guards"
 
 _TRANSFORMS = (
     Transform(
@@ -77,7 +77,7 @@ _TRANSFORMS = (
         "freeze_requantization_ranges",
         "Replaces each RequantizationRange with the range in a log from insert_logging, less "
         "the given percentages of extremes.",
-        _GUARDED,
+        "transform.old_quantizers.requantization",
         (
             *_required("min_max_log_file"),
             Argument("min_percentile", PERCENTAGE, "5"),
@@ -138,7 +138,7 @@ _TRANSFORMS = (
         "Converts layers to TensorFlow's own Quantized ops, which load anywhere but are slower "
         "than float. input_min and input_max make placeholders quint8; fallback_min and "
         "fallback_max replace ranges found at run time.",
-        "transform.quantize_nodes",
+        "transform.old_quantizers.quantize_nodes",
         (
             *(
                 Argument(f"{kind}_{end}", NUMBER)

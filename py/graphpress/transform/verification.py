@@ -8,16 +8,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from graphpress.errors import InputError
-from graphpress.graph.index import Graph, renamed
-from graphpress.graph.library import with_bodies
-from graphpress.graph.nodes import FEEDABLE, attribute
-from graphpress.graph.session import Feeds, TensorSpec, known_specs
-from graphpress.quantize.builtin_modes import to_input_codes
-from graphpress.quantize.fidelity import OutputError
-from graphpress.quantize.guard import blank_results
-from graphpress.quantize.images import ImageOptions
-from graphpress.quantize.probes import (
+from graphpress.base.errors import InputError
+from graphpress.data.images import ImageOptions
+from graphpress.data.samples import Samples
+from graphpress.data.synthetic.probes import (
     RUN_SECONDS,
     NoInputs,
     Results,
@@ -26,9 +20,15 @@ from graphpress.quantize.probes import (
     nudged,
     seeded_feeds,
 )
-from graphpress.quantize.samples import Samples
-from graphpress.quantize.sparing import RANKING_SAMPLES
-from graphpress.quantize.trial_run import TrialRun, obstacle
+from graphpress.data.synthetic.trial_run import TrialRun, obstacle
+from graphpress.graph.index import Graph, renamed
+from graphpress.graph.library import with_bodies
+from graphpress.graph.nodes import FEEDABLE, attribute
+from graphpress.graph.session import Feeds, TensorSpec, known_specs
+from graphpress.quantize.lower.builtin_modes import to_input_codes
+from graphpress.quantize.verify.fidelity import OutputError
+from graphpress.quantize.verify.guard import blank_results
+from graphpress.quantize.verify.sparing import RANKING_SAMPLES
 from graphpress.rewrite.dropout import remove_dropout
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.distance import describe_change, distance

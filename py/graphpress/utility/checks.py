@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from google.protobuf import message, text_format
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError, nearest
+from graphpress.base.errors import InputError, nearest
 from graphpress.graph.nodes import node_name
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.control_flow import ENTER, EXIT
 from graphpress.graph.index import NEXT_ITERATION, Graph, renamed
 from graphpress.graph.limits import within_limits
@@ -85,19 +85,19 @@ def strip_equivalent_nodes(
         guesses = ", ".join(graph.likely_outputs()[:5])
         raise InputError(f"output_node_names names no node of the graph: perhaps {guesses}")
     first_by_digest: dict[bytes, str] = {}
-    twins: dict[str, str] = {}
+    duplicates: dict[str, str] = {}
     equal_constants: dict[str, str] = {}  # They count as one, but each keeps its own readers.
     rewired: Counter[str] = Counter()
     # One pass is enough: only a loop's back edges are out of order, and those never move.
     for node in graph.in_order():
-        rewired.update(graph[edge].op for edge in node.input if node_name(edge) in twins)
-        node.input[:] = [renamed(edge, twins) for edge in node.input]
+        rewired.update(graph[edge].op for edge in node.input if node_name(edge) in duplicates)
+        node.input[:] = [renamed(edge, duplicates) for edge in node.input]
         if node.op in CONSTANTS or _may_merge(graph, node):
             inputs = [renamed(edge, equal_constants) for edge in node.input]
             essence = NodeDef(op=node.op, device=node.device, input=inputs, attr=node.attr)
             digest = hashlib.sha256(essence.SerializeToString(deterministic=True)).digest()
             if (first := first_by_digest.setdefault(digest, node.name)) != node.name:
-                (equal_constants if node.op in CONSTANTS else twins)[node.name] = first
+                (equal_constants if node.op in CONSTANTS else duplicates)[node.name] = first
     graph.prune(outputs)
     return graph.to_graph_def(graph.nodes.values()), dict(rewired)
 

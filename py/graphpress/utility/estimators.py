@@ -9,10 +9,10 @@ from typing import Any
 import tensorflow as tf
 
 from graphpress.api.boundary import public
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.base.scratch import scratch_folder
 from graphpress.freeze.freezing import Request, freeze_checkpoint
 from graphpress.graph.session import import_graph
-from graphpress.scratch import scratch_folder
 
 v1 = tf.compat.v1
 

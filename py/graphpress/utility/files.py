@@ -7,8 +7,8 @@ from typing import Any
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-import graphpress
-from graphpress.errors import InputError
+from graphpress.api.loading import load
+from graphpress.base.errors import InputError
 from graphpress.graph import files
 from graphpress.utility.checks import InputAssertionError, InputDecodeError
 
@@ -63,4 +63,4 @@ def get_graph_def(
         return graph_def
     if isinstance(model, str) and not os.path.exists(model) and os.path.isfile(f"{model}.pb"):
         model += ".pb"
-    return graphpress.load(model, outputs=outputs or ()).graph_def
+    return load(model, outputs=outputs or ()).graph_def

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.ops import handle_data_util
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
 from graphpress.graph.limits import within_limits

@@ -9,7 +9,7 @@ import numpy as np
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
 from graphpress.graph.control_flow import ENTER
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import check_nodes, within_limits

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.api.boundary import public
-from graphpress.errors import InputError
+from graphpress.base.errors import InputError
+from graphpress.base.output_files import writing_folder
 from graphpress.freeze.sources import read_saved_model
 from graphpress.freeze.updates import Call, find_state
 from graphpress.freeze.variables import replace_variables
@@ -19,7 +20,6 @@ from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import make_constant, node_name, tensor_name
 from graphpress.graph.session import in_one_line, load_needed_ops
 from graphpress.models.signature import DEFAULT
-from graphpress.output_files import writing_folder
 from graphpress.rewrite.bypass import remove_nodes
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_without_growth

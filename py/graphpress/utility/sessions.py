@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from graphpress.errors import InputError, nearest
+from graphpress.base.errors import InputError, nearest
 from graphpress.graph.nodes import node_name, port_name
 from graphpress.utility.checks import InputAssertionError, InputIndexError
 

@@ -1,0 +1,1 @@
+"""Errors, child processes, scratch space and whole-file writes. None of it imports TensorFlow."""

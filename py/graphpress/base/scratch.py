@@ -1,0 +1,92 @@
+"""Temporary folders. A later process removes those that a killed one left."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+from graphpress.base.errors import InputError
+from graphpress.base.interruptions import postponing_signals
+
+_PREFIX = ".graphpress-tmp-"  # As in tools/benchmark/files.cc.
+# A lock comes a moment after its folder, and may not be seen from another machine.
+_ABANDONED_SECONDS = 600
+_NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+
+
+class Scratch:
+    """A private folder, locked while it is in use. It goes with this object at the latest."""
+
+    def __init__(self, parent: Path | None = None) -> None:
+        parent = parent or Path(tempfile.gettempdir())
+        for folder in parent.glob(f"{_PREFIX}*"):
+            with contextlib.suppress(OSError):
+                _remove_if_abandoned(folder)
+        with postponing_signals():
+            made = tempfile.TemporaryDirectory("", _PREFIX, parent, ignore_cleanup_errors=True)
+            self._cleanup = contextlib.ExitStack()
+            weakref.finalize(self, self._cleanup.close)
+            self.path = Path(self._cleanup.enter_context(made))
+            with contextlib.suppress(OSError):  # Where nothing can be locked, nothing is swept.
+                self._cleanup.enter_context(_locked(self.path))
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        with postponing_signals():
+            self._cleanup.close()
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with explaining_no_room(), Scratch() as folder:
+        try:
+            yield folder
+        except Exception as error:
+            if shutil.disk_usage(folder).free:
+                raise
+            raise OSError(_NO_ROOM[0]) from error  # A child had no room to say so, either.
+
+
+@contextlib.contextmanager
+def explaining_no_room() -> Iterator[None]:
+    """For work that writes only temporary files."""
+    try:
+        yield
+    except Exception as error:
+        if reason := lack_of_room(error):
+            raise InputError(
+                f"{tempfile.gettempdir()} cannot hold the temporary files ({reason}): "
+                "free some room, or set TMPDIR to another folder"
+            ) from None
+        raise
+
+
+def lack_of_room(error: Exception) -> str | None:
+    """The system's words for a full disk, if that is the cause. TensorFlow gives only text."""
+    return next((words for words in _NO_ROOM if words in f"{error} {error.__context__}"), None)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove_if_abandoned(folder: Path) -> None:
+    status = folder.lstat()
+    if status.st_uid == os.geteuid() and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+        with _locked(folder):
+            # Renamed first, so that an owner on another machine fails, and publishes no remnant.
+            shutil.rmtree(folder.rename(f"{folder}~"))

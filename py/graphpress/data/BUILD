@@ -1,0 +1,9 @@
+py_library(
+    name = "data",
+    srcs = glob(["**/*.py"]),
+    visibility = [
+        "//py/graphpress:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//py/graphpress/rewrite"],
+)

@@ -1,0 +1,1 @@
+"""Samples and labels, from every kind of source."""

@@ -1,0 +1,1 @@
+"""Generated inputs, for a graph that comes without samples."""

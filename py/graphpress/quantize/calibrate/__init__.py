@@ -1,0 +1,1 @@
+"""Gathers statistics from samples, and chooses ranges, gains and weights from them."""

@@ -1,0 +1,90 @@
+"""The mean and covariance of the windows that a weighted layer multiplies."""
+
+import math
+
+import numpy as np
+
+from graphpress.quantize.match.layers import Layer
+
+_WANTED_ROWS = 16384
+_ROWS_AT_ONCE = 512
+
+
+def covariance_bytes(layer: Layer) -> int:
+    groups, taps, inputs, _ = layer.grouped_filter().shape
+    return 4 * groups * (taps * inputs) ** 2
+
+
+class Moments:
+    """Of a random choice of each sample's windows, by group of channels."""
+
+    def __init__(self, layer: Layer, sample_count: int) -> None:
+        self._layer = layer
+        self._groups, taps, self._inputs, _ = layer.grouped_filter().shape
+        self._per_sample = math.ceil(_WANTED_ROWS / sample_count)
+        self._random = np.random.default_rng(0)
+        self._waiting: list[np.ndarray] = []
+        # Sums are taken around a first guess at the mean, so that they keep their digits.
+        self._center, self._sums = np.zeros((2, self._groups, taps * self._inputs))
+        self._products = np.zeros((*self._sums.shape, taps * self._inputs), np.float32)
+        self.count = 0
+
+    def add(self, values: np.ndarray) -> None:
+        windows = self._windows(values)  # [rows, taps, channels]
+        by_group = windows.reshape(*windows.shape[:2], self._groups, self._inputs)
+        rows = by_group.transpose(2, 0, 1, 3).reshape(
+            self._groups, len(windows), self._sums.shape[1]
+        )
+        self._waiting += [rows] if len(windows) else []
+        if sum(rows.shape[1] for rows in self._waiting) >= _ROWS_AT_ONCE:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        rows, self._waiting = np.concatenate(self._waiting, 1), []
+        if not self.count:
+            self._center = rows.mean(1)
+        rows -= self._center[:, None]
+        self._sums += rows.sum(1)
+        with np.errstate(all="ignore"):
+            self._products += rows.swapaxes(1, 2) @ rows
+        self.count += rows.shape[1]
+
+    def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:
+        self._flush()
+        shift = (self._sums / max(self.count, 1)).astype(np.float32)
+        covariance = self._products / max(self.count, 1) - shift[:, :, None] * shift[:, None]
+        return self._center + shift, covariance
+
+    def _choose(self, count: int) -> np.ndarray:
+        return np.sort(self._random.choice(count, min(count, self._per_sample), replace=False))
+
+    def _windows(self, values: np.ndarray) -> np.ndarray:
+        layer = self._layer
+        assert layer.filter is not None
+        if layer.filter.ndim == 2:
+            rows = values.reshape(-1, 1, values.shape[-1])
+            return rows[self._choose(len(rows))]
+        ys, xs = (
+            self._taps(axis, values.shape[axis], layer.filter.shape[axis - 1]) for axis in (1, 2)
+        )
+        counts = len(values), len(ys), len(xs)
+        image, y, x = np.unravel_index(self._choose(math.prod(counts)), np.maximum(counts, 1))
+        y, x = ys[y][:, :, None], xs[x][:, None, :]
+        pixels = values[image[:, None, None], y, x]
+        pixels[(y < 0) | (x < 0)] = 0
+        return pixels.reshape(len(image), ys.shape[1] * xs.shape[1], values.shape[-1])
+
+    def _taps(self, axis: int, size: int, taps: int) -> np.ndarray:
+        """For each output along an axis, the inputs under it, with -1 for padding."""
+        attributes = self._layer.attributes
+        stride, dilation = attributes["strides"][axis], attributes["dilations"][axis]
+        extent = (taps - 1) * dilation + 1
+        before, after = (attributes["explicit_paddings"] or [0] * 8)[2 * axis : 2 * axis + 2]
+        if attributes["padding"] == "SAME":
+            total = max((size - 1) // stride * stride + extent - size, 0)
+            before, after = total // 2, total - total // 2
+        firsts = np.arange(-before, size + after - extent + 1, stride)
+        places = firsts[:, None] + np.arange(taps) * dilation
+        return np.where((places >= 0) & (places < size), places, -1)

@@ -1,0 +1,148 @@
+"""Rounds a layer's weights so that its outputs, rather than the weights, change least."""
+
+import numpy as np
+
+from graphpress.opset.arithmetic import filter_scales
+from graphpress.quantize.calibrate.moments import Moments
+from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.plan import Weights
+from graphpress.rewrite.nearest_levels import nearest_levels
+
+# Of the mean variance. It bounds the harm on inputs that are unlike the samples.
+_DAMPING = 0.01
+_BLOCK = 64
+_ON_THE_GRID = 0.01  # Of a step.
+# A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
+# coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
+_STRETCHES = np.linspace(1, 1.25, 24, dtype=np.float32)
+_DEEPEST_TO_SEARCH = 64
+_MOST_WEIGHTS_TO_SEARCH = 1 << 20  # All their stretches are held at once.
+
+
+def round_weights(
+    layer: Layer,
+    gains: np.ndarray,
+    centers: np.ndarray,
+    seen: Moments | np.ndarray | None = None,
+    seeks_grid: bool = False,
+    cancels: bool = False,
+    order: np.ndarray | None = None,
+) -> Weights:
+    """For a layer that is given (input - centers) * gains.
+
+    With the input channels' means as `seen`, the bias takes up the mean error. With moments, each
+    weight's error is also passed on to the weights that are not yet rounded. With neither,
+    `cancels` makes each channel's errors sum to about zero, which suits inputs of one sign.
+    `order` is the one in which the kernels will meet the input's channels, and so pair them.
+    """
+    exact = layer.grouped_filter()
+    groups, taps, inputs, outputs = exact.shape
+
+    def by_window(values: np.ndarray) -> np.ndarray:
+        channels = np.broadcast_to(values, groups * inputs).reshape(groups, inputs)
+        return np.tile(channels, taps).astype(np.float32)
+
+    gains, centers = by_window(gains), by_window(centers)
+    weights = exact.reshape(groups, -1, outputs) / gains[:, :, None]
+    is_depthwise = layer.op == "Int8DepthwiseConv2D"
+    met = np.arange(inputs) if order is None or is_depthwise else order
+    scales = filter_scales(layer.ungrouped(weights.reshape(exact.shape)[:, :, met]), is_depthwise)
+    scales = scales.reshape(groups, 1, outputs)
+    if seeks_grid:
+        scales = _trained_scales(weights, scales)
+    steps, mean = weights / scales, centers
+    codes = np.rint(steps)
+    if isinstance(seen, Moments):
+        mean, covariance = seen.mean_and_covariance()
+        covariance *= gains[:, :, None]
+        covariance *= gains[:, None]
+        if np.isfinite(covariance).all() and np.abs(steps - codes).max() > _ON_THE_GRID:
+            _regularize(covariance, seen.count)
+            codes, stretch = _round_at_best_scale(steps, covariance, _partners(layer, met))
+            steps, scales = steps / stretch, scales * stretch
+    elif seen is not None:
+        mean = by_window(seen)
+    elif cancels:
+        codes = nearest_levels(steps, [], (0, 2)).clip(-127, 127)
+    # What the float layer gives for the mean input, less what the rounded one does.
+    lost = ((mean - centers) * gains)[:, None] @ ((steps - codes) * scales)
+    bias = lost + (centers * gains)[:, None].astype(np.float64) @ weights if centers.any() else lost
+    filter = layer.ungrouped(codes.reshape(exact.shape)).astype(np.int8)
+    return Weights(filter, scales.ravel(), bias.ravel() + (0 if layer.bias is None else layer.bias))
+
+
+def _trained_scales(weights: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """A channel that training has left on a grid keeps it, if that suits the kernels."""
+    sizes = np.sort(np.abs(weights), 1)
+    gaps, largest = np.diff(sizes, axis=1, prepend=0), sizes[:, -1:]
+    with np.errstate(all="ignore"):
+        gap = np.where(gaps > largest / 1000, gaps, np.inf).min(1, keepdims=True)
+        grid = largest / np.rint(largest / gap)
+        is_on_grid = (np.abs(sizes / grid - np.rint(sizes / grid)) < _ON_THE_GRID).all(
+            1, keepdims=True
+        )
+    return np.where(is_on_grid & (grid >= least * 0.999), grid, least).astype(np.float32)
+
+
+def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:
+    """For each weight of a window, the one that AVX2 pairs it with, or else -1."""
+    assert layer.filter is not None
+    _, taps, inputs, _ = layer.grouped_filter().shape
+    places = np.arange(taps * inputs)
+    if layer.op == "Int8DepthwiseConv2D":
+        return np.full_like(places, -1)
+    length = len(places) // (layer.filter.shape[0] if layer.filter.ndim == 4 else 1)
+    other = places % length ^ 1
+    met = places - places % inputs + order[places % inputs]
+    partners = np.full_like(places, -1)
+    partners[met[other < length]] = met[(places - places % length + other)[other < length]]
+    return partners
+
+
+def _regularize(covariance: np.ndarray, count: int) -> None:
+    variances = np.maximum(np.einsum("gii->gi", covariance), 0)
+    floor = _DAMPING * variances.mean(1, keepdims=True)
+    # Few rows show correlations that are not there.
+    covariance *= (count + 1) / (count + 1 + covariance.shape[1] / 2)
+    np.einsum("gii->gi", covariance)[:] = variances + np.where(floor > 1e-30, floor, 1)
+
+
+def _round_at_best_scale(
+    steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the codes, and a factor for each channel's scale."""
+    groups, depth, outputs = steps.shape
+    if depth > _DEEPEST_TO_SEARCH or steps.size > _MOST_WEIGHTS_TO_SEARCH:
+        return _round_in_turn(steps / _STRETCHES[-1], covariance, partners), _STRETCHES[-1:]
+    tried = (steps[..., None] / _STRETCHES).reshape(groups, depth, -1)
+    codes = _round_in_turn(tried, covariance, partners)
+    errors = tried - codes
+    noise = (errors * (covariance @ errors)).sum(1).reshape(groups, 1, outputs, -1)
+    best = (noise * _STRETCHES**2).argmin(-1, keepdims=True)
+    codes = np.take_along_axis(codes.reshape(*steps.shape, -1), best, -1)
+    return codes[..., 0], _STRETCHES[best[..., 0]]
+
+
+def _round_in_turn(steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
+    """GPTQ, with the inputs of most variance first. `steps` is [groups, depth, outputs]."""
+    depth = steps.shape[1]
+    rising = np.argsort(np.einsum("gii->i", covariance), kind="stable")
+    lower = np.linalg.cholesky(covariance[:, rising[:, None], rising])
+    # Row k says how much of each earlier weight's error the k-th should make up for.
+    shares = np.ascontiguousarray(
+        (lower / np.einsum("gii->gi", lower)[:, None])[:, ::-1, ::-1].swapaxes(1, 2)
+    )
+    order = rising[::-1]
+    codes, errors = np.zeros_like(steps), np.zeros_like(steps)
+    for first in range(0, depth, _BLOCK):
+        block = slice(first, first + _BLOCK)
+        targets = steps[:, order[block]] + shares[:, block, :first] @ errors[:, :first]
+        for k, place in enumerate(order[block], first):
+            target = (
+                targets[:, k - first] + (shares[:, k, None, first:k] @ errors[:, first:k])[:, 0]
+            )
+            code = np.rint(target).clip(-127, 127)
+            if partners[place] >= 0:  # One that is not yet rounded counts as zero.
+                code = code.clip(-128 - codes[:, partners[place]], 128 - codes[:, partners[place]])
+            codes[:, place], errors[:, k] = code, steps[:, place] - code
+    return codes

@@ -1,0 +1,144 @@
+"""Decides which layers give each row or sample of their input a range of its own, and how."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from graphpress.graph.index import Graph
+from graphpress.quantize.calibrate.equalization import LARGEST_INPUT_GAIN, best_gains, room, wish
+from graphpress.quantize.calibrate.noise import NoiseModel
+from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.channel_statistics import ChannelStatistics
+from graphpress.quantize.plan.plan import RowScaling
+
+# Ranges at run time must take away this much noise, relative to the signal, and half of all.
+_LEAST_SAVING = 10 ** (-42 / 10)
+_ZERO_POINTS = np.array([0, 2, 4, 6, 8, 12, *range(16, 241, 8), 248, 252, 255])
+_LARGEST_GAIN, _POWERS = 8, (0, 0.5, 1, 1.5)
+_LEAST_ROWS_TO_FIT, _ENOUGH_ROWS = 6, 256
+_STANDARDIZING_GAIN = 4  # Its gains have no bound, so they must take away most of the noise.
+_MASSIVE_ENERGY = 100  # Times the median row's, and together times that of all other rows.
+_GAIN_BOUNDS = (1e-12, 1e12)
+_UNUSUAL_STRENGTH = 16  # Times the median, or over it.
+_NOT_NEGATIVE = ("Relu", "Relu6", "Sigmoid", "Softmax", "Softplus", "Abs", "Square")
+_KEEP_SIGNS = ("Identity", "Reshape", "Squeeze", "ExpandDims", "MaxPool", "AvgPool", "Mean", "Max")
+
+
+class RowChoice(NamedTuple):
+    scaling: RowScaling
+    pays: bool  # Whether a fixed range would lose too much.
+    typical_mean: np.ndarray | None = None  # Of the other rows, if a few are massive.
+
+
+class _Rows(NamedTuple):
+    values: np.ndarray
+    model: NoiseModel
+    mean: np.ndarray
+    ranges: np.ndarray
+
+    @staticmethod
+    def of(values: np.ndarray, model: NoiseModel) -> "_Rows":
+        return _Rows(values, model.given(values.var(0)), values.mean(0), np.ptp(values, 0))
+
+    def fit(self, power: float | None, is_centered: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Gains and centers. Without a power of the balance, each column gets the same range."""
+        if power is None:
+            return _standardizing_gains(self.model, self.ranges), self.mean
+        balance = self.model.balance()
+        balance = np.clip(balance / np.median(balance), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
+        return balance**power if power else np.ones(1), self.mean if is_centered else np.zeros(1)
+
+    def tried(self, gains: np.ndarray, centers: np.ndarray) -> tuple[float, RowScaling]:
+        zero_point, squared_step = _best_zero_point((self.values - centers) * gains)
+        scaling = RowScaling(zero_point, gains.astype(np.float32), centers.astype(np.float32))
+        return self.model.noise(gains, squared_step), scaling
+
+
+def choose_row_scaling(
+    layer: Layer, statistics: ChannelStatistics, values: np.ndarray, weight_share: float
+) -> RowChoice:
+    """`values` are some of the input's rows."""
+    if not values.any():
+        return RowChoice(RowScaling(), False)
+    model = NoiseModel(layer, statistics.variance, weight_share)
+    typical = _without_massive_rows(values, model)
+    has_channels = len(statistics.mean) == values.shape[1]
+    rows = _Rows(values, model, statistics.mean, statistics.most - statistics.least)
+    if len(typical) < len(values) or not has_channels:
+        rows = _Rows.of(typical, model)
+    noise, scaling = rows.tried(*rows.fit(*_best_way(rows)))
+    if len(typical) < len(values):
+        return RowChoice(scaling, True, rows.mean)
+    low, high = statistics.bounds(np.ones(1))
+    _, fixed_noise = best_gains([model], room(statistics, low, high), high - low)
+    noise /= model.signal or 1
+    return RowChoice(scaling, fixed_noise - noise > max(noise, _LEAST_SAVING))
+
+
+def _without_massive_rows(values: np.ndarray, model: NoiseModel) -> np.ndarray:
+    """A language model's first token is so large that any error in the other rows seems small."""
+    energies = np.square(values - np.median(values, 0), dtype=np.float64) @ model.strengths
+    if len(values) < _LEAST_ROWS_TO_FIT or not energies.any():
+        return values
+    is_typical = energies <= _MASSIVE_ENERGY * np.median(energies[energies > 0])
+    are_drowned = energies[is_typical].sum() * _MASSIVE_ENERGY < energies.sum()
+    return values[is_typical] if are_drowned else values
+
+
+def _best_way(rows: _Rows) -> tuple[float | None, bool]:
+    """The arguments of `fit`. Among few rows, each half is judged by what suits the other."""
+    if len(rows.values) < _LEAST_ROWS_TO_FIT:
+        return 0, False
+    folds = [(rows, rows)]
+    if len(rows.values) < _ENOUGH_ROWS:
+        first, second = (_Rows.of(rows.values[start::2], rows.model) for start in (0, 1))
+        folds = [(first, second), (second, first)]
+    ways: list[tuple[float | None, bool]] = [*itertools.product(_POWERS, (False, True))]
+    noises = [sum(test.tried(*seen.fit(*way))[0] for seen, test in folds) for way in ways]
+    standardized = sum(test.tried(*seen.fit(None, True))[0] for seen, test in folds)
+    if standardized * _STANDARDIZING_GAIN < min(noises):
+        return None, True
+    return ways[np.argmin(noises)]
+
+
+def _standardizing_gains(model: NoiseModel, ranges: np.ndarray) -> np.ndarray:
+    """A column that hardly varied is judged by its weights."""
+    strengths = np.sqrt(model.strengths)
+    effects = ranges * strengths
+    if not effects.any():
+        return np.ones(1)
+    with np.errstate(divide="ignore"):
+        ranges = np.maximum(ranges, np.median(effects[effects > 0]) / 4 / strengths)
+    return np.clip(1 / ranges, *_GAIN_BOUNDS)
+
+
+def choose_sample_scaling(
+    layer: Layer, statistics: ChannelStatistics, weight_share: float
+) -> RowScaling:
+    """For a convolution that gives each sample a range."""
+    low, high = statistics.bounds(np.ones(1))
+    limit = room(statistics, low, high, LARGEST_INPUT_GAIN)
+    return RowScaling(gains=wish([layer], statistics, limit, high - low, weight_share).astype("f"))
+
+
+def guess_scaling(graph: Graph, layer: Layer) -> RowScaling:
+    """Without samples. Weights that are far smaller than the rest are for a far larger column."""
+    node = graph[layer.inputs[0]]
+    while node.op in _KEEP_SIGNS:
+        node = graph[node.input[0]]
+    zero_point = 0 if node.op in _NOT_NEGATIVE else 128
+    strengths = np.sqrt(NoiseModel(layer, np.ones(1), 1).strengths)
+    ratios = strengths / np.median(strengths[strengths > 0]) if strengths.any() else np.ones(1)
+    is_unusual = (ratios > _UNUSUAL_STRENGTH) | (ratios < 1 / _UNUSUAL_STRENGTH)
+    if not is_unusual.any():
+        return RowScaling(zero_point)
+    return RowScaling(zero_point, np.where(is_unusual, ratios, 1).clip(*_GAIN_BOUNDS).astype("f"))
+
+
+def _best_zero_point(rows: np.ndarray) -> tuple[int, float]:
+    """All rows share it. Also returns their mean squared step."""
+    above = rows.max(1, initial=0)[:, None] / np.maximum(255 - _ZERO_POINTS, 1e-9)
+    below = -rows.min(1, initial=0)[:, None] / np.maximum(_ZERO_POINTS, 1e-9)
+    squared_steps = np.square(np.maximum(above, below)).mean(0)
+    return int(_ZERO_POINTS[squared_steps.argmin()]), float(squared_steps.min())

@@ -1,0 +1,59 @@
+"""Finds the channels that tend to be zero together.
+
+The kernels skip a step of four channels where it is zero in a few adjacent pixels.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphpress.quantize.calibrate.statistics import SomeRows
+
+STEP_CHANNELS = 4
+_ADJACENT_PIXELS = 3
+_PLACES_IN_A_SAMPLE = 32
+_LEAST_GAIN = 0.03  # In the share of steps that are skipped.
+
+
+class Silences:
+    """For some runs of adjacent pixels, which channels were zero in all of them."""
+
+    def __init__(self, channels: int) -> None:
+        self._channels, self._kept = channels, SomeRows(channels)
+        self._random = np.random.default_rng(0)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._kept.rows
+
+    def add(self, values: np.ndarray) -> None:
+        if count := len(pixels := values.reshape(-1, self._channels)):
+            firsts = self._random.choice(count, min(count, _PLACES_IN_A_SAMPLE), replace=False)
+            runs = np.minimum(firsts[:, None] + np.arange(_ADJACENT_PIXELS), count - 1)
+            self._kept.add(~pixels[runs].any(1))
+
+
+def quietest_order(silences: Sequence[Silences]) -> np.ndarray | None:
+    """One order for the channels of several tensors, or None if their own is about as good."""
+    rows = np.concatenate([each.rows for each in silences])
+    if not rows.any():
+        return None
+    steps, rest = _group_into_steps(rows)
+    own = np.arange(steps.size).reshape(steps.shape)
+    if rows[:, steps].all(2).mean() < rows[:, own].all(2).mean() + _LEAST_GAIN:
+        return None
+    # Quiet steps alternate with loud ones. A row of loud ones would shorten AVX2's runs.
+    alternating = np.stack([steps, steps[::-1]], 1).reshape(-1, STEP_CHANNELS)[: len(steps)]
+    return np.concatenate([alternating.ravel(), rest])
+
+
+def _group_into_steps(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step starts from the quietest channel that is left. Also returns those left over."""
+    is_left, chosen = np.ones(rows.shape[1], bool), list[int]()
+    for _ in range(rows.shape[1] // STEP_CHANNELS):
+        together = np.ones(len(rows), np.float32)
+        for _ in range(STEP_CHANNELS):
+            chosen.append(channel := int(np.where(is_left, together @ rows, -1).argmax()))
+            is_left[channel] = False
+            together *= rows[:, channel]
+    return np.reshape(chosen, (-1, STEP_CHANNELS)), np.flatnonzero(is_left)

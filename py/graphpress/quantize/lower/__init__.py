@@ -1,0 +1,1 @@
+"""Writes quantization into the graph: as 8-bit ops in regions, or with standard ops."""

@@ -1,0 +1,181 @@
+"""Recognizes activations and layer norms by what they compute, however a graph spells them."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import Shape, attribute, control_inputs
+from graphpress.graph.session import TensorSpec
+from graphpress.quantize.match.layers import Layer
+from graphpress.rewrite import elementwise
+from graphpress.rewrite.affine import Affine
+from graphpress.rewrite.elementwise import erf, sigmoid
+
+_MOST_NODES = 24
+# Allows for constants that were typed with five digits.
+_TOLERANCE = 5e-5
+# A curve that is stretched further loses its digits, and resembles any straight line.
+_LEAST_SCALE = 0.02
+_MAGNITUDES = np.geomspace(1e-4, 1e8, 25)
+_POINTS = np.concatenate([np.arange(-7.03, 7, 0.125), _MAGNITUDES, -_MAGNITUDES, [0]])[:, None]
+_JUST_ABOVE_ZERO, _WELL_ABOVE_ZERO = 60, 96  # Indices of points.
+_CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "RELU": lambda x: np.maximum(x, 0),
+    "RELU6": lambda x: np.clip(x, 0, 6),
+    "SIGMOID": sigmoid,
+    "TANH": np.tanh,
+    "SWISH": lambda x: x * sigmoid(x),
+    "HARD_SIGMOID": lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    "HARD_SWISH": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "GELU": lambda x: x * (1 + erf(x / np.sqrt(2))) / 2,
+    "GELU_TANH": lambda x: x * sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
+}
+
+
+def find_formulas(
+    graph: Graph, specs: Mapping[str, TensorSpec], eligible: Collection[str], keep: Collection[str]
+) -> dict[str, Layer]:
+    """By result. Nothing outside a formula reads its other nodes."""
+    readers, found = graph.readers(), {}
+    taken: set[str] = set()
+    for node in graph.in_order():
+        spec = specs.get(node.name)
+        is_inside = node.name in taken and node.name not in found
+        if is_inside or node.op == "Const" or spec is None or spec.dtype != tf.float32:
+            continue
+        search = _Search(
+            graph, node.name, spec.shape, readers, lambda n: n in eligible and n not in taken
+        )
+        while layer := next(filter(None, map(search.recognize, search.closed_parts(keep))), None):
+            found[layer.name] = layer
+            taken.update(layer.nodes)
+            search.forget(layer.nodes)
+    return found
+
+
+class _Search:
+    """Among the nodes that depend on one tensor alone."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        source: str,
+        shape: Shape | None,
+        readers: Mapping[str, list[NodeDef]],
+        is_free: Callable[[str], bool],
+    ) -> None:
+        self.graph, self.source, self.readers = graph, source, readers
+        self.rank, self.channels = len(shape or ()), shape[-1] if shape else None
+        self.needs: dict[str, set[str]] = {source: set()}  # Each node, after those that it needs.
+        queue = list(readers[source])
+        while queue and len(self.needs) <= _MOST_NODES:
+            node = queue.pop(0)
+            if node.name not in self.needs and is_free(node.name) and self._can_follow(node):
+                inner = (self.needs.get(edge, ()) for edge in node.input)
+                self.needs[node.name] = {node.name}.union(*inner)
+                queue += readers[node.name]
+
+    def _can_follow(self, node: NodeDef) -> bool:
+        if control_inputs(node):
+            return False
+        if node.op == "Mean":
+            axes = self.graph.constant(node.input[1])
+            is_last = axes is not None and axes.ravel().tolist() in ([-1], [self.rank - 1])
+            return is_last and attribute(node, "keep_dims") and node.input[0] in self.needs
+        return node.op in elementwise.ELEMENTWISE and all(
+            edge in self.needs or self._factor(edge) is not None for edge in node.input
+        )
+
+    def _factor(self, edge: str) -> np.ndarray | None:
+        value = self.graph.constant(edge)
+        if value is None or value.ndim > self.rank:
+            return None
+        is_per_channel = value.size == 1 or value.size == value.shape[-1] == self.channels
+        return value.ravel().astype(np.float64) if is_per_channel else None
+
+    def forget(self, nodes: Collection[str]) -> None:
+        self.needs = {name: needs for name, needs in self.needs.items() if needs.isdisjoint(nodes)}
+
+    def closed_parts(self, keep: Collection[str]) -> Iterator[list[str]]:
+        """The largest first, each in order."""
+        for end, needs in sorted(self.needs.items(), key=lambda item: -len(item[1])):
+            inner = needs - {end}
+            read = {reader.name for name in inner for reader in self.readers[name]}
+            is_closed = needs and read <= needs and inner.isdisjoint(keep)
+            if is_closed and self.graph[end].op != "Identity":
+                yield [name for name in self.needs if name in needs]
+
+    def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
+        values = {self.source: x}
+        for node in map(self.graph.__getitem__, nodes):
+            if node.op == "Mean":
+                values[node.name] = values[node.input[0]].mean(-1, keepdims=True)
+            else:
+                inputs: list = [values.get(edge, self._factor(edge)) for edge in node.input]
+                values[node.name] = elementwise.apply(node, inputs)
+        return values[nodes[-1]]
+
+    def recognize(self, nodes: list[str]) -> Layer | None:
+        with np.errstate(all="ignore"):
+            has_mean = any(self.graph[name].op == "Mean" for name in nodes)
+            return self._layer_norm(nodes) if has_mean else self._activation(nodes)
+
+    def _activation(self, nodes: list[str]) -> Layer | None:
+        y = self._evaluate(nodes, _POINTS)
+        layer = Layer("Int8Activation", nodes, [self.source])
+        for name, scale, shift in (x for x in _guesses(y) if abs(x[1]) >= _LEAST_SCALE):
+            values = _CURVES[name](_POINTS * scale + shift)
+            gains = np.ones(1)
+            if not name.startswith("RELU"):
+                gains = y[_WELL_ABOVE_ZERO] / values[_WELL_ABOVE_ZERO]
+            if gains.any() and _matches(y, values * gains, np.abs(gains)):
+                layer.attributes["activation"], layer.curve_gains = name, gains
+                if (scale, shift) != (1, 0):
+                    layer.affine = Affine(self.source, np.array([scale]), np.array([shift]))
+                return layer
+        slopes = y[0] / _POINTS[0]
+        if (slopes != 1).any() and _matches(y, np.where(_POINTS < 0, slopes, 1) * _POINTS, 0):
+            layer.attributes.update(activation="PRELU", slopes=slopes.tolist())
+            return layer
+        return None
+
+    def _layer_norm(self, nodes: list[str]) -> Layer | None:
+        if (self.channels or 0) < 3:
+            return None
+        scales = np.geomspace(1e-8, 1e4, 13)[:, None]
+        x = np.random.default_rng(0).normal(0.5, 1, (len(scales), self.channels or 0)) * scales
+        y = self._evaluate(nodes, x)
+        if y.shape != x.shape:
+            return None
+        beta = np.broadcast_to(self._evaluate(nodes, np.zeros_like(x[:1]))[0], x.shape[1:])
+        factors = (self._factor(edge) for name in nodes for edge in self.graph[name].input)
+        for epsilon in (value.item() for value in factors if value is not None and value.size == 1):
+            normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + epsilon)
+            gamma = ((y - beta) * normal).sum(0) / np.square(normal).sum(0)
+            if gamma.any() and _matches(y, normal * gamma + beta, np.abs(gamma)):
+                layer = Layer("Int8LayerNorm", nodes, [self.source], {"epsilon": epsilon})
+                layer.constants = {"gamma": gamma, "beta": beta}
+                return layer
+        return None
+
+
+def _guesses(y: np.ndarray) -> Iterator[tuple[str, float, float]]:
+    """Curves that might give these values, with a scale and a shift of their input."""
+    yield from ((name, 1, 0) for name in _CURVES)
+    x, y = _POINTS[:, 0], y[:, 0]
+    top = y[x.argmax()]
+    inside = np.flatnonzero((y / top > 0) & (y / top < 1))
+    if len(inside) > 1 and top != 6:  # Any ramp from zero to a cap. RELU6 is cheaper.
+        first, last = inside[x[inside].argmin()], inside[x[inside].argmax()]
+        slope = (y[last] - y[first]) / (x[last] - x[first]) / top
+        yield "HARD_SIGMOID", 6 * slope, 6 * (y[first] / top - slope * x[first]) - 3
+    gate = y[_JUST_ABOVE_ZERO] / x[_JUST_ABOVE_ZERO]
+    yield "SWISH", np.log(gate / (1 - gate)) / x[_JUST_ABOVE_ZERO], 0
+
+
+def _matches(actual: np.ndarray, expected: np.ndarray, unit: np.ndarray | float) -> bool:
+    errors = np.abs(actual - expected)
+    return bool((np.isfinite(errors) & (errors <= _TOLERANCE * (np.abs(expected) + unit))).all())

@@ -1,0 +1,219 @@
+"""Finds a graph's layers: reads each node, and joins those that one kernel can do at once."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import control_inputs, node_name
+from graphpress.graph.session import TensorSpec
+from graphpress.opset.arithmetic import Quantization
+from graphpress.quantize.match.formulas import find_formulas
+from graphpress.quantize.match.given_ranges import given_quantization
+from graphpress.quantize.match.layers import (
+    CLAMPS,
+    KEEPS_CODES,
+    MOVES,
+    ONLY_FLOATS,
+    RECTIFIERS,
+    Layer,
+    Unsupported,
+)
+from graphpress.quantize.match.readers import read_layer
+from graphpress.quantize.match.sensitivity import Sensitive
+from graphpress.rewrite.affine import BATCH_NORMS
+
+IN_CONTROL_FLOW = "in a loop or a branch, where calibration cannot watch its input"
+_ELEMENTWISE = ("Int8Add", "Int8Mul", "Int8Arithmetic", "Int8Activation")
+
+
+class Candidates:
+    """Every layer that the graph could have. `feeds` are the calibration data's.
+
+    An inner feed, and what comes before it, stays float.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        specs: Mapping[str, TensorSpec],
+        outputs: Collection[str],
+        feeds: Collection[str],
+    ) -> None:
+        self.graph, self.specs, self.outputs = graph, specs, set(outputs)
+        self.readers = graph.readers()
+        self.layers: dict[str, Layer] = {}
+        self.reasons: dict[str, str] = {}
+        self.given: dict[str, Quantization] = {}
+        self.always_rounded: set[str] = set()
+        guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
+        self.eligible = computed - guarded
+        steps = find_formulas(graph, specs, self.eligible, self.outputs)
+        inside = {name for step in steps.values() for name in step.nodes}
+        self.sensitive = sensitive = Sensitive(graph, specs, inside)
+        order = graph.in_order()
+        edges = (*outputs, *(edge for node in order for edge in node.input))
+        with_side_outputs = {node_name(edge) for edge in edges if ":" in edge}
+        for node in order:
+            if node.name in guarded:
+                self.reasons[node.name] = IN_CONTROL_FLOW
+            elif node.name not in computed:
+                self.reasons[node.name] = "the calibration data enters after it"
+            elif node.op in BATCH_NORMS and node.name in with_side_outputs:
+                self.reasons[node.name] = "its statistics are read"
+            elif node.name in sensitive.layers and graph.constant(node.input[1]) is not None:
+                self.reasons[node.name] = sensitive.layers[node.name]
+            elif node.name not in inside:
+                try:
+                    steps[node.name] = read_layer(graph, specs, node)
+                except Unsupported as reason:
+                    self.reasons[node.name] = str(reason)
+        self._keep_masks_in_float(steps)
+        self._keep_streams_in_float([steps[n.name] for n in order if n.name in steps])
+        for node in order:
+            if node.name in self.eligible:
+                self._visit(node, steps.get(node.name))
+
+    def _keep_masks_in_float(self, steps: dict[str, Layer]) -> None:
+        for name, step in list(steps.items()):
+            if self.sensitive.masked.isdisjoint([name, *map(node_name, step.inputs)]):
+                continue
+            if step.op in _ELEMENTWISE or step.op in MOVES:
+                use_floats(step)
+            elif step.op not in ONLY_FLOATS:
+                del steps[name]
+                self.reasons |= dict.fromkeys(step.nodes, "its input holds a mask's huge values")
+
+    def _keep_streams_in_float(self, steps: list[Layer]) -> None:
+        """The sums before a norm, a softmax or a logarithm hold outliers, masks or tiny values."""
+        exact = set(self.sensitive.streams)
+        for step in reversed(steps):
+            passes = step.name in exact and (step.op in _ELEMENTWISE or step.op in MOVES)
+            if passes or step.op in ("Int8LayerNorm", "Int8Softmax"):
+                exact.update(step.inputs)
+                use_floats(step)
+
+    def _visit(self, node: NodeDef, step: Layer | None) -> None:
+        if quantization := given_quantization(self.graph, node):
+            self.given[node.name] = quantization
+        nodes = step.nodes if step else [node.name]
+        for tensor in step.inputs if step else node.input[:1]:
+            layer = self.layers.get(tensor)
+            if layer and self.is_private(tensor, nodes) and self._fuse(layer, node, step):
+                layer.nodes += nodes
+                self.layers[node.name] = self.layers.pop(tensor)
+                return
+        if step and step.filter is not None and step.op != "Int8MatMul":
+            self._absorb_padding(step)
+        if step and (step.has_weights or any(tensor in self.layers for tensor in step.inputs)):
+            self.layers[node.name] = step
+        elif step:
+            self.reasons |= dict.fromkeys(nodes, "its input is float")
+
+    def is_private(self, tensor: str, nodes: Collection[str]) -> bool:
+        return tensor not in self.outputs and all(n.name in nodes for n in self.readers[tensor])
+
+    def _fuse(self, layer: Layer, node: NodeDef, step: Layer | None) -> bool:
+        """Extends a layer over what alone reads it: bias, residual, activation, rounding."""
+        if control_inputs(node) or layer.name in self.always_rounded:
+            return False
+        if node.name in self.given and layer.op not in (*KEEPS_CODES, *ONLY_FLOATS):
+            self.always_rounded.add(node.name)
+            return True
+        if "activation" in layer.attributes:
+            return False
+        if step is None:
+            is_plain = layer.filter is not None and layer.residual is None
+            return is_plain and node.op == "BatchToSpaceND" and self._absorb_dilation(layer, node)
+        if step.op == "Int8Activation":
+            return (_take_affine if step.activation == "NONE" else _take_activation)(layer, step)
+        others = [tensor for tensor in step.inputs if tensor != layer.name]
+        if step.op != "Int8Add" or layer.filter is None or layer.residual or not others:
+            return False
+        shape = self.specs[layer.name].shape
+        if others[0] in self.layers and shape and shape == self.specs[others[0]].shape:
+            layer.residual = others[0]
+        return layer.residual is not None
+
+    def _absorb_padding(self, layer: Layer) -> None:
+        before = self.graph[layer.inputs[0]]
+        if layer.attributes["padding"] == "SAME" or before.name not in self.eligible:
+            return
+        with contextlib.suppress(Unsupported):
+            pad = read_layer(self.graph, self.specs, before)
+            edges = pad.attributes.get("paddings", [])
+            if len(edges) == 8 and not any(edges[:2] + edges[6:]):
+                own = layer.attributes["explicit_paddings"] or [0] * 8
+                layer.inputs = pad.inputs
+                layer.attributes["padding"] = "EXPLICIT"
+                layer.attributes["explicit_paddings"] = np.add(own, edges).tolist()
+
+    def _absorb_dilation(self, layer: Layer, join: NodeDef) -> bool:
+        """A plain convolution between SpaceToBatchND and BatchToSpaceND is a dilated one.
+
+        This is no float rewrite, because TensorFlow cannot run a dilated depthwise on every CPU.
+        """
+        split = self.graph[layer.inputs[0]]
+        window = [layer.attributes.get(name) for name in ("strides", "dilations", "padding")]
+        is_plain = window == [[1] * 4, [1] * 4, "VALID"]
+        if split.op != "SpaceToBatchND" or split.name not in self.eligible or not is_plain:
+            return False
+        constants = [self.graph.constant(edge) for edge in (*split.input[1:], *join.input[1:])]
+        values = [value for value in constants if value is not None]
+        if len(values) != 4 or control_inputs(split):
+            return False
+        rates, paddings, joined_rates, crops = values
+        if len(rates) != 2 or rates.tolist() != joined_rates.tolist() or (paddings < crops).any():
+            return False
+        layer.inputs = [split.input[0]]
+        layer.attributes.update(
+            dilations=[1, *rates.tolist(), 1],
+            padding="EXPLICIT",
+            explicit_paddings=[0, 0, *(paddings - crops).ravel().tolist(), 0, 0],
+        )
+        return True
+
+
+def _take_affine(layer: Layer, step: Layer) -> bool:
+    assert step.affine
+    scale, shift = step.affine.scale, step.affine.shift
+    if layer.op == "Int8Activation" and layer.affine:
+        layer.affine = layer.affine.then(step.affine)
+    elif layer.op == "Int8BatchMatMul" and scale.size == 1 and not shift.any():
+        layer.attributes["scale"] *= scale.item()
+    elif layer.filter is not None and (scale == 1).all():
+        layer.bias = shift if layer.bias is None else layer.bias + shift
+    elif layer.filter is not None and scale.size == 1 and not layer.residual:
+        layer.filter = layer.filter * scale.item()
+        layer.bias = shift if layer.bias is None else layer.bias * scale + shift
+    else:
+        return False
+    return True
+
+
+def _take_activation(layer: Layer, step: Layer) -> bool:
+    takes_any = layer.op == "Int8Activation" or (layer.filter is not None and not layer.residual)
+    takes_clamps = layer.filter is not None or layer.op in ("Int8Add", "Int8Mul")
+    if takes_any or (takes_clamps and step.activation in CLAMPS):
+        if step.affine:
+            _take_affine(layer, step)
+        layer.attributes |= step.attributes
+        layer.curve_gains = step.curve_gains
+        layer.rectified = step.inputs[0] if step.activation in RECTIFIERS else None
+    return "activation" in layer.attributes
+
+
+def use_floats(layer: Layer) -> None:
+    """Makes an elementwise layer or a move work on floats."""
+    layer.reads_floats = True
+    if layer.op in ("Int8Add", "Int8Mul"):
+        layer.attributes["operation"] = layer.op.removeprefix("Int8").upper()
+        layer.op = "Int8Arithmetic"
+
+
+def copy_of(layer: Layer) -> Layer:
+    return replace(layer, attributes=dict(layer.attributes))

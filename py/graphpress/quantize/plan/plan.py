@@ -1,0 +1,98 @@
+"""All that is decided about a graph, as data. Lowering applies it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from graphpress.graph.session import TensorSpec
+from graphpress.opset.arithmetic import Quantization
+from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.channel_statistics import ChannelStatistics
+from graphpress.rewrite.affine import Affine
+
+
+@dataclass
+class Entry:
+    """Float steps that are folded into a tensor's quantization: an affine map, then a clamp."""
+
+    affine: Affine
+    activation: str
+
+
+class RowScaling(NamedTuple):
+    """A layer rounds (input - centers) * gains, with a scale for each row that it finds itself.
+
+    A convolution has a range for each sample instead, and uses only the gains.
+    """
+
+    zero_point: int = 128
+    gains: np.ndarray = np.ones(1)
+    centers: np.ndarray = np.zeros(1)
+
+
+class Weights(NamedTuple):
+    filter: np.ndarray  # int8
+    scales: np.ndarray
+    bias: np.ndarray
+
+
+@dataclass
+class Plan:
+    specs: dict[str, TensorSpec]  # Of the float graph that it was made for.
+    call_specs: dict[str, TensorSpec]  # The same in a typical call, for counting work.
+    layers: dict[str, Layer] = field(default_factory=dict)  # By result, each after its inputs.
+    entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
+    reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
+    chosen_floats: Collection[str] = ()  # The layers that the user or a budget keeps in float.
+    float_results: set[str] = field(default_factory=set)  # What something reads in float.
+    # A tensor that has neither of these two gets its quantization at run time.
+    quantizations: dict[str, Quantization] = field(default_factory=dict)
+    # Tensors that only feed a Concat take its quantization, so that they are rounded just once.
+    shares_with: dict[str, str] = field(default_factory=dict)
+    given: Collection[str] = ()  # Tensors whose range comes with the graph, or with a flag.
+    # Results that the graph itself rounds, with a FakeQuant node.
+    always_rounded: set[str] = field(default_factory=set)
+    # A tensor's codes stand for each of its channels times a gain, so that small ones keep digits.
+    gains: dict[str, np.ndarray] = field(default_factory=dict)
+    # The channel at each place of a tensor's codes, where that lets the kernels skip more zeros.
+    # Everything else here keeps the graph's own order.
+    orders: dict[str, np.ndarray] = field(default_factory=dict)
+    row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
+    weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
+    seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
+    # The shares of a tensor's codes that are 0, and that are 255.
+    shares_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def quantization_of(self, tensor: str) -> Quantization | None:
+        return self.quantizations.get(tensor) or self.quantizations.get(
+            self.shares_with.get(tensor, tensor)
+        )
+
+    def gains_of(self, tensor: str) -> np.ndarray:
+        return self.gains.get(tensor, np.ones(1))
+
+    def scaling_of(self, layer: Layer) -> RowScaling:
+        """What a layer with weights rounds in the place of its input."""
+        return self.row_scalings.get(layer.name, RowScaling(gains=self.gains_of(layer.inputs[0])))
+
+    def code_tensors(self) -> list[str]:
+        return list(dict.fromkeys(t for layer in self.layers.values() for t in layer.code_operands))
+
+    def range_owner(self, tensor: str) -> str:
+        """The tensor whose quantization this one's codes have."""
+        while tensor in self.layers and self.layers[tensor].keeps_codes:
+            tensor = self.layers[tensor].inputs[0]
+        return tensor if tensor in self.quantizations else self.shares_with.get(tensor, tensor)
+
+    def tensors_to_calibrate(self) -> list[str]:
+        owners = dict.fromkeys(map(self.range_owner, self.code_tensors()))
+        return [tensor for tensor in owners if tensor not in self.quantizations]
+
+    def weighted_layers(self) -> list[Layer]:
+        return [layer for layer in self.layers.values() if layer.filter is not None]
+
+    def channels_of(self, tensor: str) -> int:
+        """The size of the last axis, or 1 if that may vary."""
+        return (self.specs[tensor].shape or (1,))[-1] or 1

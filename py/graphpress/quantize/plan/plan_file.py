@@ -1,0 +1,159 @@
+"""A plan as JSON, for people to edit. docs/accuracy.md describes the format."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphpress.base.errors import InputError, nearest
+from graphpress.opset.arithmetic import Quantization
+from graphpress.quantize.match.fusion import Candidates
+from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.plan import Plan, RowScaling
+
+FORMAT_VERSION = 1
+_LAYER_KEYS = ("op", "precision", "reason", "ranges", "zero_point", "gains", "centers")
+_GAIN_BOUNDS = (1e-12, 1e12)
+_FLOAT_BOUNDS = (-1e38, 1e38)
+
+
+@dataclass
+class SavedPlan:
+    """What a file says. Whatever it leaves out is decided as usual."""
+
+    floats: dict[str, str] = field(default_factory=dict)
+    per_row: dict[str, bool] = field(default_factory=dict)
+    row_scalings: dict[str, RowScaling] = field(default_factory=dict)
+    quantizations: dict[str, Quantization] = field(default_factory=dict)
+    gains: dict[str, np.ndarray] = field(default_factory=dict)
+    is_calibrated: bool = False
+
+    @staticmethod
+    def text_of(plan: Plan, candidates: Candidates) -> str:
+        layers = {
+            name: _describe(plan, x)
+            for name, x in candidates.layers.items()
+            if x.has_weights or name in plan.layers or name in plan.chosen_floats
+        }
+        tensors: dict[str, dict] = {}
+        for tensor in dict.fromkeys([*plan.code_tensors(), *plan.quantizations, *plan.gains]):
+            entry = tensors[tensor] = {}
+            if tensor in plan.quantizations and tensor not in candidates.given:
+                entry["min"], entry["max"] = plan.quantizations[tensor].bounds
+            entry["gains"] = _numbers(plan.gains_of(tensor))
+        header = {"format_version": FORMAT_VERSION, "calibrated": bool(plan.seen)}
+        text = json.dumps(header | {"layers": layers, "tensors": tensors}, indent=1)
+        # A list of numbers takes one line. No string holds a line break, so none is touched.
+        return re.sub(r"\[\n[^\]]*\]", lambda found: "".join(found[0].split()), text) + "\n"
+
+    @staticmethod
+    def read(path: Path, candidates: Candidates) -> "SavedPlan":
+        try:
+            document = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{path} is not JSON ({error}): mend it, or save the plan again"
+            ) from None
+        saved, top = SavedPlan(), _Object(str(path), document)
+        if top.values.get("format_version") != FORMAT_VERSION:
+            raise top.error(
+                f"must have format_version {FORMAT_VERSION}: "
+                "save the plan again, or upgrade graphpress"
+            )
+        top.allow(("format_version", "calibrated", "layers", "tensors"))
+        saved.is_calibrated = top.word("calibrated", (False, True))
+        for name, entry in top.children("layers", candidates.layers):
+            saved._read_layer(candidates.layers[name], entry)
+        for name, entry in top.children("tensors", candidates.specs):
+            entry.allow(("min", "max", "gains"))
+            channels = (candidates.specs[name].shape or (1,))[-1] or 1
+            saved.gains[name] = entry.numbers("gains", 1, _GAIN_BOUNDS, channels)
+            if entry.values.keys() & {"min", "max"}:
+                low, high = (
+                    entry.numbers(key, None, _FLOAT_BOUNDS).item() for key in ("min", "max")
+                )
+                if not low < high:
+                    raise entry.error("must have its min below its max")
+                saved.quantizations[name] = Quantization.spanning(low, high)
+        return saved
+
+    def _read_layer(self, layer: Layer, entry: "_Object") -> None:
+        entry.allow(_LAYER_KEYS)
+        if entry.word("precision", ("int8", "float")) == "float":
+            self.floats[layer.name] = "the plan keeps it in float"
+        if "ranges" in entry.values:
+            words = ("fixed",) if layer.filter is None else ("fixed", _run_time_word(layer))
+            self.per_row[layer.name] = entry.word("ranges", words) != "fixed"
+        if self.per_row.get(layer.name) and entry.values.keys() & {"zero_point", "gains"}:
+            groups, _, inputs, _ = layer.grouped_filter().shape
+            if layer.op != "Int8MatMul":
+                entry.allow(set(_LAYER_KEYS) - {"zero_point", "centers"})
+            self.row_scalings[layer.name] = RowScaling(
+                int(entry.numbers("zero_point", 128, (0, 255)).item()),
+                entry.numbers("gains", 1, _GAIN_BOUNDS, groups * inputs).astype(np.float32),
+                entry.numbers("centers", 0, _FLOAT_BOUNDS, groups * inputs).astype(np.float32),
+            )
+
+
+def _run_time_word(layer: Layer) -> str:
+    return "per_row" if layer.op == "Int8MatMul" else "per_sample"
+
+
+def _numbers(values: np.ndarray) -> list[float] | float:
+    """With as few digits as give the same float32."""
+    numbers = [float(str(value)) for value in values.astype(np.float32)]
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _describe(plan: Plan, layer: Layer) -> dict[str, Any]:
+    entry: dict[str, Any] = {"op": layer.op.removeprefix("Int8"), "precision": "int8"}
+    if layer.name not in plan.layers:
+        return entry | {"precision": "float", "reason": plan.reasons[layer.name]}
+    if scaling := plan.row_scalings.get(layer.name):
+        if layer.op != "Int8MatMul":
+            return entry | {"ranges": _run_time_word(layer), "gains": _numbers(scaling.gains)}
+        entry |= {"ranges": "per_row", "zero_point": scaling.zero_point}
+        return entry | {"gains": _numbers(scaling.gains), "centers": _numbers(scaling.centers)}
+    return entry | {"ranges": "fixed"} if layer.op == "Int8MatMul" else entry
+
+
+class _Object:
+    def __init__(self, place: str, values: Any) -> None:
+        self.place, self.values = place, values
+        if not isinstance(values, dict):
+            raise self.error("must be a JSON object, as --save_plan writes it")
+
+    def error(self, text: str) -> InputError:
+        return InputError(f"{self.place} {text}")
+
+    def allow(self, keys: Collection[str]) -> None:
+        for key in self.values:
+            if key not in keys:
+                raise self.error(
+                    f"has {key!r}, which is unknown here; the nearest are {nearest(key, keys)}"
+                )
+
+    def children(self, key: str, names: Collection[str]) -> list[tuple[str, "_Object"]]:
+        group = _Object(f"{self.place}: {key!r}", self.values.get(key, {}))
+        group.allow(names)
+        return [(name, _Object(f"{self.place}: {name!r}", x)) for name, x in group.values.items()]
+
+    def word(self, key: str, words: tuple[Any, ...]) -> Any:
+        if (value := self.values.get(key, words[0])) not in words:
+            raise self.error(f"has {key} {value!r}: use {' or '.join(map(str, words)).lower()}")
+        return value
+
+    def numbers(
+        self, key: str, default: float | None, bounds: tuple[float, float], count: int = 1
+    ) -> np.ndarray:
+        value = self.values.get(key, default)
+        values = value if isinstance(value, list) else [value]
+        fits = (type(x) in (int, float) and bounds[0] <= x <= bounds[1] for x in values)
+        if len(values) not in (1, count) or not all(fits):
+            lists = f", or a list of {count}" if count > 1 else ""
+            raise self.error(f"needs as {key} a number from {bounds[0]:g} to {bounds[1]:g}{lists}")
+        return np.array(values, np.float64)

@@ -1,0 +1,194 @@
+"""Chooses among a graph's possible layers, and which tensors are codes. It edits nothing."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from graphpress.graph.nodes import control_inputs, node_name
+from graphpress.graph.session import TensorSpec
+from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
+from graphpress.quantize.match.layers import MOVES, ONLY_FLOATS, Layer
+from graphpress.quantize.plan.payoff import losing_layers
+from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
+from graphpress.rewrite.affine import Affine, match_affine
+
+_OF_IMAGES = ("Int8MaxPool", "Int8AvgPool", "Int8ResizeBilinear")
+_CLAMPS = {"Relu": "RELU", "Relu6": "RELU6"}
+
+
+@dataclass(frozen=True)
+class Choices:
+    has_ranges: bool  # Without them, they will be found at run time.
+    floats: Mapping[str, str] = field(default_factory=dict)  # Layers that stay float, and why.
+    per_row: Collection[str] = ()  # The layers that give each row or sample a range.
+    judges_speed: bool = True
+
+
+def make_plan(
+    candidates: Candidates,
+    call_specs: dict[str, TensorSpec],
+    keep: Sequence[str],
+    choices: Choices,
+) -> Plan:
+    planner = _Planner(candidates, call_specs, keep, choices)
+    if not choices.has_ranges:
+        planner.keep_samples_apart()
+    planner.drop_layers_that_lead_nowhere()
+    planner.choose_types()
+    if choices.judges_speed:
+        planner.drop_layers_that_lose()
+    planner.share_concat_quantizations()
+    return planner.plan
+
+
+class _Planner:
+    def __init__(
+        self,
+        candidates: Candidates,
+        call_specs: dict[str, TensorSpec],
+        keep: Sequence[str],
+        choices: Choices,
+    ) -> None:
+        self.candidates, self.graph, self.keep = candidates, candidates.graph, keep
+        self.has_ranges = choices.has_ranges
+        self.plan = plan = Plan(dict(candidates.specs), call_specs)
+        plan.layers = {name: copy_of(layer) for name, layer in candidates.layers.items()}
+        plan.reasons, plan.quantizations = dict(candidates.reasons), dict(candidates.given)
+        plan.given = candidates.given.keys()
+        plan.always_rounded, plan.chosen_floats = candidates.always_rounded, choices.floats
+        for layer in list(plan.layers.values()):
+            if layer.name in choices.floats:
+                self._drop(layer, choices.floats[layer.name])
+            elif layer.name in choices.per_row:
+                layer.op = "Int8RowMatMul" if layer.op == "Int8MatMul" else layer.op
+                layer.reads_floats = True
+                plan.row_scalings[layer.name] = RowScaling()
+
+    def _drop(self, layer: Layer, reason: str) -> None:
+        del self.plan.layers[layer.name]
+        self.plan.row_scalings.pop(layer.name, None)
+        self.plan.reasons |= dict.fromkeys(layer.nodes, reason)
+
+    def _works_on_floats(self, layer: Layer) -> bool:
+        """Turns a layer to floats if it can work on them."""
+        is_plain = layer.activation == "NONE" and layer.name not in self.plan.always_rounded
+        if layer.op in ("Int8Activation", *MOVES, *ONLY_FLOATS) or (
+            is_plain and layer.op in ("Int8Add", "Int8Mul")
+        ):
+            use_floats(layer)
+        return layer.reads_floats
+
+    def keep_samples_apart(self) -> None:
+        """A range found at run time is for one index of the first axis, which no layer may mix."""
+        has_fixed = set(self.plan.quantizations)
+        for layer in list(self.plan.layers.values()):
+            if has_fixed.issuperset(layer.code_operands):
+                has_fixed.update([layer.name] if layer.keeps_codes else ())
+            elif self._mixes_samples(layer) and not self._works_on_floats(layer):
+                self._drop(layer, "without calibration, its ranges would span several samples")
+
+    def _mixes_samples(self, layer: Layer) -> bool:
+        if layer.filter is not None or layer.reads_floats or layer.op in _OF_IMAGES:
+            return False
+        if layer.op in (*MOVES, "Int8Activation"):  # They lose nothing by working on floats.
+            return True
+        shapes = [self.plan.specs[t].shape or () for t in (layer.name, *layer.code_operands)]
+        rank, attributes = len(shapes[-1]), layer.attributes
+        # As where time comes first, the batch may lie on a later axis.
+        if any(len(s) < 2 or (len(s) != 4 and s[0] and None in s[1:]) for s in shapes):
+            return True
+        if layer.op == "Int8Pad":
+            return any(attributes["paddings"][:2])
+        if layer.op in ("Int8Mean", "Int8Concat"):
+            return any(
+                axis % rank == 0 for axis in attributes.get("axes", [attributes.get("axis")])
+            )
+        return len(set(map(len, shapes))) > 1
+
+    def drop_layers_that_lead_nowhere(self) -> None:
+        """Before the first multiplying layer and after the last, rounding would gain nothing."""
+        layers, count = self.plan.layers, -1
+        while count != len(layers):
+            count = len(layers)
+            for layer in list(layers.values()):
+                inside = [tensor in layers for tensor in layer.inputs]
+                if layer.has_weights or all(inside) or (any(inside) and layer.op == "Int8Concat"):
+                    continue
+                if not any(inside) or not self._works_on_floats(layer):
+                    self._drop(layer, "its input is float")
+            wanted: set[str] = set()  # As codes, in the end.
+            for layer in reversed(list(layers.values())):
+                if layer.filter is not None:
+                    wanted.update(layer.operands)
+                elif layer.name in wanted:
+                    wanted.update(() if layer.op in ONLY_FLOATS else layer.operands)
+                elif not self._works_on_floats(layer):
+                    self._drop(layer, "no 8-bit layer reads it")
+
+    def choose_types(self) -> None:
+        """A move or an activation takes floats where codes would round something needlessly."""
+        plan, layers = self.plan, self.plan.layers
+        self._find_float_results()
+        as_codes: set[str] = set()
+        for layer in reversed(layers.values()):
+            if layer.op in MOVES and layer.name in plan.float_results:
+                use_floats(layer)
+            elif layer.op in ("Int8Add", "Int8Mul") and layer.name not in as_codes:
+                self._works_on_floats(layer)
+            as_codes.update(layer.code_operands)
+            if layer.reads_floats:
+                plan.float_results.update(layer.inputs)
+        for layer in layers.values():
+            source = layers.get(layer.inputs[0])
+            if source and (layer.op in MOVES or layer.op == "Int8Activation"):
+                is_rounded = source.keeps_codes or source.name in plan.always_rounded
+                is_float = source.name in plan.float_results or not self.has_ranges
+                if source.gives_only_floats or (is_float and not is_rounded):
+                    use_floats(layer)
+        self._find_float_results()
+
+    def _find_float_results(self) -> None:
+        plan = self.plan
+        plan.entries = {t: self._entry(t) for t in plan.code_tensors() if t not in plan.layers}
+        stack = [*self.keep, *(entry.affine.source for entry in plan.entries.values())]
+        if not self.has_ranges:  # Finding a range needs the float tensor itself.
+            stack += (tensor for tensor in plan.entries if tensor not in plan.quantizations)
+        stack += (t for layer in plan.layers.values() if layer.reads_floats for t in layer.inputs)
+        plan.float_results = set()
+        while stack:
+            name = node_name(stack.pop())
+            if name not in plan.float_results and name not in plan.layers:
+                stack += self.graph[name].input
+            plan.float_results.add(name)
+
+    def drop_layers_that_lose(self) -> None:
+        # Ranges that the graph brings are those of its FakeQuant nodes.
+        has_ranges = self.has_ranges or bool(self.plan.quantizations)
+        for layer in list(losing_layers(self.graph, self.plan, has_ranges)):
+            self._drop(layer, "8 bits would be slower")
+        self._find_float_results()
+
+    def share_concat_quantizations(self) -> None:
+        shares_with, layers = self.plan.shares_with, self.plan.layers
+        for concat in reversed(layers.values()):
+            for tensor in concat.inputs if concat.op == "Int8Concat" else ():
+                inherits = tensor in layers and layers[tensor].keeps_codes
+                if self.candidates.is_private(tensor, concat.nodes) and not inherits:
+                    owner = concat.name
+                    has_its_own = owner in self.plan.quantizations
+                    shares_with[tensor] = owner if has_its_own else shares_with.get(owner, owner)
+
+    def _entry(self, tensor: str) -> Entry:
+        eligible, specs = self.candidates.eligible, self.plan.specs
+        entry = Entry(Affine.identity(tensor), "NONE")
+        node = self.graph[tensor]
+        if node.op in _CLAMPS and node.name in eligible and not control_inputs(node):
+            entry = Entry(Affine.identity(node.input[0]), _CLAMPS[node.op])
+        while True:
+            source = entry.affine.source
+            shape = specs[source].shape
+            if source not in eligible or source in self.plan.layers or not shape:
+                return entry
+            step = match_affine(self.graph.constant, self.graph[source], len(shape), shape[-1])
+            if step is None or specs[step.source].shape != shape:
+                return entry
+            entry.affine = step.then(entry.affine)

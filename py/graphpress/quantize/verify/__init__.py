@@ -1,0 +1,1 @@
+"""Measures a quantized graph's error, and finds the layers that cause it."""

@@ -1,0 +1,166 @@
+"""Measures how far one graph's outputs are from another's."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from graphpress.data.dtypes import is_float
+from graphpress.graph.session import Feeds
+from graphpress.quantize.verify.spread import Spread, is_masked
+
+_ENOUGH_VALUES = 50
+
+
+def decibels_of(relative_error: float) -> float:
+    return -20 * math.log10(relative_error) if relative_error else math.inf
+
+
+def _real(value: np.ndarray) -> np.ndarray:
+    if value.dtype.kind == "c":
+        return np.stack([value.real, value.imag])
+    return value if value.dtype in (np.float32, np.float64) else value.astype(np.float32)
+
+
+@dataclass
+class _Totals:
+    spread: Spread = field(default_factory=Spread)
+    noise: float = 0.0
+    count: int = 0
+    worst_mean_noise: float = 0.0  # Of one sample.
+    # That of the measured values, if they are many. Others with no error counted must not widen it.
+    own_variance: float = math.inf
+
+    @property
+    def variance(self) -> float:
+        return min(self.spread.variance(), self.own_variance)
+
+
+@dataclass
+class OutputError:
+    """Totals for one output, over all samples."""
+
+    largest: float = 0.0
+    samples: int = 0
+    elements: int = 0  # Of numbers.
+    rows: int = 0  # Of scores, where the output is [batch, classes].
+    same_top: int = 0
+    labels: int = 0  # Elements that are not floats.
+    same_labels: int = 0
+    other_shapes: int = 0
+    # Masked values are judged apart, so that their size cannot hide the others' error.
+    _groups: tuple[_Totals, _Totals] = field(default_factory=lambda: (_Totals(), _Totals()))
+
+    def add(self, expected: np.ndarray, actual: np.ndarray) -> None:
+        expected, actual = np.asarray(expected), np.asarray(actual)
+        self.samples += 1
+        if expected.shape != actual.shape:
+            self.other_shapes += 1
+        elif not is_float(expected):
+            self.labels += expected.size
+            self.same_labels += int(np.sum(expected == actual))
+        else:
+            self._add_numbers(_real(expected), _real(actual))
+
+    def _add_numbers(self, expected: np.ndarray, actual: np.ndarray) -> None:
+        with np.errstate(all="ignore"):
+            same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+            error = np.where(same, 0, np.abs(actual.astype(np.float64) - expected))
+            error = np.where(np.isnan(error), np.inf, error)
+            for totals, wanted in self._add_to_spread(expected):
+                count = int(np.count_nonzero(wanted & np.isfinite(expected)))
+                noise = float(np.square(error).sum(where=wanted))
+                totals.noise, totals.count = totals.noise + noise, totals.count + count
+                totals.worst_mean_noise = max(totals.worst_mean_noise, noise / max(count, 1))
+        self.largest = max(self.largest, float(error.max(initial=0)))
+        self.elements += expected.size
+        if expected.ndim == 2 and expected.shape[1] > 1:
+            self.rows += len(expected)
+            self.same_top += int(np.sum(expected.argmax(1) == actual.argmax(1)))
+
+    def add_expected(self, expected: np.ndarray) -> None:
+        """A further float result, which only helps to tell the spread."""
+        for totals in self._groups:
+            if totals.count >= _ENOUGH_VALUES and totals.own_variance == math.inf:
+                totals.own_variance = totals.spread.variance()
+        if is_float(expected := np.asarray(expected)):
+            self._add_to_spread(_real(expected))
+
+    def add_blank(self, expected: np.ndarray) -> None:
+        """The float result for inputs of zeros, after all others. It shows any constant offsets."""
+        if is_float(expected := np.asarray(expected)):
+            masked, values = is_masked(_real(expected)), _real(expected)
+            for totals, wanted in zip(self._groups, (~masked, masked), strict=True):
+                totals.spread.note_blank(values, wanted & np.isfinite(values))
+
+    def _add_to_spread(self, expected: np.ndarray) -> list[tuple[_Totals, np.ndarray]]:
+        masked = is_masked(expected)
+        groups = [(t, w) for t, w in zip(self._groups, (~masked, masked), strict=True) if w.any()]
+        for totals, wanted in groups:
+            totals.spread.add(expected, wanted & np.isfinite(expected))
+        return groups
+
+    @property
+    def variance(self) -> float:
+        """The square of the spread, without any masked values."""
+        return self._groups[0].variance
+
+    def _over_spread(self, mean_noise: Callable[[_Totals], float]) -> float:
+        ratios = [0.0]
+        for totals in (each for each in self._groups if each.noise):
+            variance = totals.variance
+            ratios.append(mean_noise(totals) / variance if variance else math.inf)
+        return math.sqrt(max(ratios))
+
+    @property
+    def relative(self) -> float:
+        """The error's root mean square over the spread; for labels, the share that differ."""
+        if self.other_shapes:
+            return math.inf
+        if self.labels:
+            return 1 - self.same_labels / self.labels
+        return self._over_spread(lambda totals: totals.noise / max(totals.count, 1))
+
+    @property
+    def decibels(self) -> float:
+        """Signal to noise."""
+        return decibels_of(self.relative)
+
+    @property
+    def worst_decibels(self) -> float:
+        """Of one sample's error, against the spread of all."""
+        return decibels_of(self._over_spread(lambda totals: totals.worst_mean_noise))
+
+    def __str__(self) -> str:
+        parts = []
+        if self.elements:
+            parts.append(f"signal-to-noise {self.decibels:.1f} dB")
+            if self.samples > 1:
+                parts.append(f"worst sample {self.worst_decibels:.1f} dB")
+            parts.append(f"largest error {self.largest:.3g}")
+        if self.rows:
+            parts.append(f"same top class in {self.same_top} of {self.rows}")
+        if self.labels:
+            parts.append(f"{self.same_labels} of {self.labels} values equal")
+        if self.other_shapes:
+            parts.append(f"a different shape in {self.other_shapes} samples")
+        return ", ".join(parts) or "empty"
+
+
+Model = Callable[[Feeds], dict[str, np.ndarray]]
+
+
+def compare_outputs(
+    expected: Model, actual: Model, samples: Iterable[Feeds]
+) -> dict[str, OutputError]:
+    errors: dict[str, OutputError] = {}
+    for feeds in samples:
+        results = actual(feeds)
+        for name, value in expected(feeds).items():
+            errors.setdefault(name, OutputError()).add(value, results[name])
+    return errors
+
+
+def worst_error(errors: Iterable[OutputError]) -> float:
+    return max((error.relative for error in errors), default=0.0)

@@ -1,0 +1,122 @@
+"""Tells, from a backward pass through a float graph, how strongly each tensor reaches the outputs.
+
+A rounding error reaches the outputs times the gradient, to first order. The gradient of a random
+sum of the outputs measures that for all tensors at once.
+"""
+
+import contextlib
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from graphpress.base.quiet import silenced_stderr
+from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import node_name, port_name
+from graphpress.graph.randomness import with_fixed_seeds
+from graphpress.graph.session import Feeds, in_one_line, open_session
+from graphpress.quantize.verify.fidelity import OutputError
+from graphpress.quantize.verify.spread import is_masked
+
+K = TypeVar("K")
+Noises = Iterable[tuple[K, str, np.ndarray]]  # Who is to blame, in which tensor, for what variance.
+
+_FEWEST_PASSES = 8  # One random sum says little, so a few samples each run several times.
+# TensorFlow raises all of these for an op whose gradient it lacks, cannot build or cannot run.
+_NO_GRADIENT = (LookupError, ValueError, TypeError, AttributeError, NotImplementedError)
+
+
+def output_errors(
+    graph: Graph,
+    outputs: Mapping[str, float | None],
+    tensors: Sequence[str],
+    samples: Sequence[Feeds],
+    noises_of: Callable[[Feeds], Noises[K]],
+) -> dict[K, float]:
+    """The squared error, over the outputs' variance, that each source of noise makes.
+
+    `outputs` gives their variances, where those are known. `noises_of` takes one sample's values
+    of `tensors`. Noise in a tensor that has no gradient counts against that tensor's own variance.
+    """
+    feeds = [{port_name(name): value for name, value in each.items()} for each in samples]
+    graph_def = with_fixed_seeds(graph.to_graph_def())
+
+    def measured(ends: Mapping[str, float | None]) -> dict[K, float]:
+        with (
+            silenced_stderr(),
+            in_one_line("the graph does not run"),
+            open_session(graph_def, optimized=False) as session,
+        ):
+            return _mean_errors(_passes(session, ends, tensors, feeds), noises_of)
+
+    # An imported graph does not keep what the gradients of its Switch nodes need.
+    if graph.ancestors(guarded_nodes(graph)).isdisjoint(map(node_name, tensors)):
+        with contextlib.suppress(*_NO_GRADIENT):
+            return measured(outputs)
+    return measured({})
+
+
+def _passes(
+    session: tf.compat.v1.Session,
+    outputs: Mapping[str, float | None],
+    names: Sequence[str],
+    feeds: Sequence[Feeds],
+) -> Iterator[tuple[Feeds, Feeds]]:
+    """The values and the gradients, by tensor."""
+    tensor = session.graph.get_tensor_by_name
+    tensors = {name: tensor(port_name(name)) for name in names}
+    ends = _nearest_floats([tensor(port_name(name)) for name in outputs])
+    directions = [tf.compat.v1.placeholder(end.dtype) for end in ends]
+    found = tf.gradients(ends, list(tensors.values()), directions) if ends else []
+    pairs = zip(tensors, found, strict=False)
+    gradients = {name: tf.convert_to_tensor(each) for name, each in pairs if each is not None}
+
+    spreads, unmasked = [OutputError() for _ in ends], []
+    for each in feeds:
+        values = session.run(ends, each)
+        unmasked.append([~is_masked(np.asarray(value)) for value in values])
+        for spread, value in zip(spreads, values, strict=True):
+            spread.add_expected(value)
+    known = {port_name(name): variance for name, variance in outputs.items()}
+    variances = [known.get(x.name) or own.variance for x, own in zip(ends, spreads, strict=True)]
+
+    random, runs = np.random.default_rng(0), itertools.cycle(zip(feeds, unmasked, strict=True))
+    for each, masks in itertools.islice(runs, max(len(feeds), _FEWEST_PASSES if ends else 0)):
+        signs = {
+            direction: random.choice([-1, 1], mask.shape) * mask / (math.sqrt(v * mask.size) or 1)
+            for direction, v, mask in zip(directions, variances, masks, strict=True)
+        }
+        yield session.run((tensors, gradients), {**each, **signs})
+
+
+def _nearest_floats(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    """For a label, the scores that it comes from."""
+    found: dict[str, tf.Tensor] = {}
+    while tensors:
+        if (tensor := tensors.pop()).name not in found:
+            found[tensor.name] = tensor
+            tensors += [] if tensor.dtype.is_floating else tensor.op.inputs
+    return [tensor for tensor in found.values() if tensor.dtype.is_floating]
+
+
+def _mean_errors(
+    passes: Iterable[tuple[Feeds, Feeds]], noises_of: Callable[[Feeds], Noises[K]]
+) -> dict[K, float]:
+    totals, count = defaultdict[K, float](float), 0
+    for values, gradients in passes:
+        count += 1
+        with np.errstate(all="ignore"):
+            for source, tensor, noise in noises_of(values):
+                if tensor in gradients:
+                    gain = np.square(gradients[tensor], dtype=np.float64)
+                else:
+                    x = np.asarray(values[tensor], np.float64)
+                    gain = np.broadcast_to(1 / (x.size * (x.var() or np.mean(x * x))), x.shape)
+                shares = gain * noise
+                totals[source] += float(np.sum(shares, where=np.isfinite(shares)))
+    return {source: total / count for source, total in totals.items()}

@@ -1,0 +1,91 @@
+"""What every lossy rewrite uses to stay within --max_error: a judge, and a search."""
+
+import bisect
+import copy
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from graphpress.base.errors import InputError
+from graphpress.data.spool import Spool
+from graphpress.graph.session import Feeds
+from graphpress.quantize.verify.fidelity import Model, OutputError
+
+T = TypeVar("T")
+
+# A search favours what suits its samples by chance, so it first aims 3 dB past the default limit.
+AIMS = (0.7, 1.0)
+_MOST_TRIMS = 6  # Each runs the model again.
+
+
+Errors = dict[str, OutputError]
+
+
+class Judge:
+    """Compares models with a reference, which runs only once. The samples are read for each model.
+
+    `others` are samples that calibration saw, for when those held out are too few to tell much.
+    """
+
+    def __init__(
+        self, reference: Model, held_out: Iterable[Feeds], others: Iterable[Feeds]
+    ) -> None:
+        self._held_out, self._others, self._expected = held_out, others, Spool()
+        for feeds in itertools.chain(held_out, others):
+            self._expected.append(reference(feeds))
+        self._blanks = blank_results(reference, next(iter(held_out)))
+
+    def expected(self) -> Iterator[Feeds]:
+        """The reference's results, those for the held-out samples first."""
+        return self._expected.read(itertools.repeat(True))
+
+    def errors(self, model: Model) -> tuple[Errors, Errors]:
+        """On the held-out samples, and on the others too."""
+        expected, held_out = self.expected(), defaultdict[str, OutputError](OutputError)
+        for actual, wanted in zip(map(model, self._held_out), expected, strict=False):
+            for name, value in wanted.items():
+                held_out[name].add(value, actual[name])
+        overall = copy.deepcopy(held_out)
+        for actual, wanted in zip(map(model, self._others), expected, strict=False):
+            for name, value in wanted.items():
+                held_out[name].add_expected(value)
+                overall[name].add(value, actual[name])
+        for errors, (name, value) in itertools.product((held_out, overall), self._blanks.items()):
+            errors[name].add_blank(value)
+        return dict(held_out), dict(overall)
+
+
+def blank_results(model: Callable[[Feeds], Feeds], sample: Feeds) -> Feeds:
+    """For zeros in the place of a sample's tensors. Nothing, if the model refuses those."""
+    is_data = {name: x.ndim > 1 and x.dtype.kind in "fiu" for name, x in sample.items()}
+    try:
+        return (
+            model({n: np.zeros_like(x) if is_data[n] else x for n, x in sample.items()})
+            if any(is_data.values())
+            else {}
+        )
+    except InputError:
+        return {}
+
+
+def fewest(order: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T] | None:
+    """Few of `order`, the likeliest first, for which `holds` is true. None if all are too few.
+
+    It is known to be false for none. It is called about twice the logarithm of the result's length,
+    and a few times more.
+    """
+    failing, enough = 0, 1
+    while not holds(order[:enough]):
+        if enough >= len(order):
+            return None
+        failing, enough = enough, min(2 * enough, len(order))
+    count = bisect.bisect(range(enough), False, failing + 1, key=lambda n: holds(order[:n]))
+    chosen = list(order[:count])
+    # The last is needed, but some before it may be innocent.
+    for item in chosen[-2::-1][:_MOST_TRIMS]:
+        if holds(fewer := [other for other in chosen if other != item]):
+            chosen = fewer
+    return chosen

@@ -1,0 +1,1 @@
+"""Where two graphs differ in value: the HTML report, and compare_graphs --data."""

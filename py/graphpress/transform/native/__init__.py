@@ -1,0 +1,1 @@
+"""The transforms that run TensorFlow's own C++ code."""

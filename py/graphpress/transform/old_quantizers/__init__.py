@@ -1,0 +1,1 @@
+"""The transforms that write TensorFlow's old Quantized* ops."""

@@ -1,0 +1,216 @@
+"""The ops that have no function of their own in opset/ops.py, against TensorFlow's float ops."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphpress
+
+raw = graphpress.load_ops().raw
+f32 = np.float32
+randoms = st.integers(0, 2**32).map(np.random.default_rng)
+REAL = f32([1, 0])
+CURVES = {
+    "PRELU": lambda x: tf.nn.leaky_relu(x, 0.25),
+    "SIGMOID": tf.sigmoid,
+    "TANH": tf.tanh,
+    "SWISH": tf.nn.silu,
+    "HARD_SIGMOID": lambda x: tf.nn.relu6(x + 3) / 6,
+    "HARD_SWISH": lambda x: x * tf.nn.relu6(x + 3) / 6,
+    "GELU": tf.nn.gelu,
+    "GELU_TANH": lambda x: tf.nn.gelu(x, approximate=True),
+}
+
+
+def any_shape(random, rank):
+    return [*random.integers(1, 6, rank - 1), random.integers(1, 70)]
+
+
+def any_floats(random, shape):
+    return f32(random.normal(0, 2, shape))
+
+
+def any_values(random, shape):
+    codes = random.integers(256, size=shape, dtype=np.uint8)
+    return codes if random.random() < 0.5 else any_floats(random, shape)
+
+
+def activate(x, activation, source=REAL, target=None, multiplier=(1.0,), offset=(0.0,), **options):
+    return raw.Int8Activation(
+        input=x,
+        input_quantization=source,
+        output_quantization=REAL if target is None else target,
+        multiplier=multiplier,
+        offset=offset,
+        activation=activation,
+        out_type=tf.float32 if target is None else tf.uint8,
+        **options,
+    ).numpy()
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_curves_are_as_exact_as_the_manual_says(name):
+    sizes = np.geomspace(1e-20, 1e12, 999)
+    x = f32(np.concatenate([np.linspace(-12, 12, 9999), sizes, -sizes]))
+    expected = CURVES[name](tf.constant(x, tf.float64)).numpy()
+    error = np.abs(activate(x, name, slopes=[0.25]) - expected) / np.maximum(np.abs(expected), 1)
+    assert error.max() < (3e-5 if name == "GELU" else 3e-6)
+    assert np.isnan(activate(f32([np.nan] * 70), name)).all()
+
+
+@given(randoms, st.sampled_from(list(CURVES)))
+def test_an_activation_of_codes(random, name):
+    codes = random.integers(256, size=any_shape(random, 3), dtype=np.uint8)
+    multiplier, offset, gains = any_floats(random, (3, codes.shape[-1]))
+    source, target = f32([0.02, random.integers(256)]), f32([0.05, random.integers(256)])
+    real = CURVES[name]((codes - source[1]) * source[0] * multiplier + offset).numpy() * gains
+    options = {"slopes": [0.25], "gains": gains.tolist()}
+    result = activate(codes, name, source, target, multiplier, offset, **options)
+    assert np.abs(result - np.clip(real / target[0] + target[1], 0, 255)).max() < 0.51
+
+
+@given(randoms, st.sampled_from(["NONE", *CURVES]), st.sampled_from([0, 20, 128, 255]))
+def test_each_row_gets_a_range_of_its_own(random, name, zero_point):
+    shape = any_shape(random, 3)
+    depth, channels = shape[-1], random.integers(1, 70)
+    # Rows of very different sizes, each of which its own range holds exactly.
+    steps = random.integers(256, size=shape) - zero_point
+    steps[..., 0] = 255 - zero_point if zero_point < 128 else -zero_point
+    rows = steps * 10.0 ** random.uniform(-4, -1, (*shape[:-1], 1))
+    multipliers = 2.0 ** random.integers(-2, 3, depth)
+    filter = random.integers(-128, 128, (depth, channels), dtype=np.int8)
+    scales, bias = f32(random.uniform(0.001, 0.002, channels)), any_floats(random, channels)
+    result = raw.Int8RowMatMul(
+        input=f32(rows / multipliers),
+        input_quantization=f32([1, zero_point]),
+        output_quantization=REAL,
+        filter=filter,
+        filter_scales=scales,
+        bias=bias,
+        residual=[],
+        residual_quantization=[],
+        activation=name,
+        slopes=[0.25],
+        out_type=tf.float32,
+        input_multipliers=multipliers.tolist(),
+    )
+    expected = CURVES.get(name, tf.identity)(rows @ filter * scales + bias)
+    np.testing.assert_allclose(result, expected, 1e-5, 5e-5)
+
+
+@given(randoms)
+def test_batched_products(random):
+    rows, depth, columns = random.integers(1, 50, 3)
+    if random.integers(2):  # Whole panels, or several blocks of them.
+        rows, depth, columns = random.choice([(rows, depth, 64), (200, 300, 150), (rows, 0, 5)])
+    flips = {"adj_x": bool(random.integers(2)), "adj_y": bool(random.integers(2))}
+    a = any_floats(random, [2, random.choice([1, 3]), *[rows, depth][:: 1 - 2 * flips["adj_x"]]])
+    b = any_floats(random, [random.choice([1, 3]), *[depth, columns][:: 1 - 2 * flips["adj_y"]]])
+    expected = tf.raw_ops.BatchMatMulV2(x=a, y=b, **flips) * 0.3
+    np.testing.assert_allclose(
+        raw.Int8BatchMatMul(a=a, b=b, scale=0.3, **flips), expected, 1e-5, 1e-4
+    )
+
+
+@given(randoms, st.sampled_from(["ADD", "SUB", "MUL", "DIV"]))
+def test_arithmetic(random, operation):
+    shape = np.array(any_shape(random, 4))
+    a, b = (
+        any_floats(random, np.where(random.random(4) < 0.3, 1, shape)[random.integers(5) :])
+        for _ in "ab"
+    )
+    expected = {"ADD": a + b, "SUB": a - b, "MUL": a * b, "DIV": a / b}[operation]
+    result = raw.Int8Arithmetic(a=a, b=b, operation=operation).numpy()
+    np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@given(randoms, st.sampled_from([-1e4, -3e38, -np.inf]))
+def test_softmax_gives_masked_places_nothing(random, mask):
+    x = any_floats(random, any_shape(random, 3)) * 5
+    x[..., 1::3] = mask
+    result = raw.Int8Softmax(input=x).numpy()
+    np.testing.assert_allclose(result, tf.nn.softmax(np.float64(x)), 2e-5, 1e-20)
+    assert not result[..., 1::3].any()
+
+
+@given(randoms)
+def test_layer_norm(random):
+    x = any_floats(random, any_shape(random, 3)) + 30
+    gamma, beta = any_floats(random, (2, x.shape[-1]))
+    expected = (x - x.mean(-1, np.float64, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 0.1)
+    result = raw.Int8LayerNorm(input=x, gamma=gamma, beta=beta, epsilon=0.1)
+    np.testing.assert_allclose(result, expected * gamma + beta, 0, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_embedding(dtype):
+    random = np.random.default_rng(0)
+    table, scales = random.integers(-128, 128, (9, 37), np.int8), any_floats(random, 9)
+    ids = random.integers(9, size=(2, 5), dtype=dtype)
+    result = raw.Int8Embedding(ids=ids, table=table, row_scales=scales).numpy()
+    np.testing.assert_array_equal(result, (table * scales[:, None])[ids], strict=True)
+    for bad in (-1, 9):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"id {bad} is not in a table"):
+            raw.Int8Embedding(ids=dtype([bad]), table=table, row_scales=scales)
+
+
+@given(randoms)
+def test_moves(random):
+    x, block = any_values(random, any_shape(random, 4)), int(random.integers(2, 4))
+    order, multiples, strides = random.permutation(4), *random.integers(1, 3, (2, 4))
+    begin, end = random.integers(-3, 2, 4), random.choice([-1, 2, 5, 99], 4)
+    deep = np.tile(x, block * block)
+    for result, expected in (
+        (raw.Int8Transpose(input=x, perm=list(order)), x.transpose(order)),
+        (raw.Int8Tile(input=x, multiples=list(multiples)), np.tile(x, multiples)),
+        (raw.Int8DepthToSpace(input=deep, block_size=block), tf.nn.depth_to_space(deep, block)),
+        (
+            raw.Int8Reshape(input=tf.constant(x), shape=[-1], kept_axes=2),
+            x.reshape(*x.shape[:2], -1),
+        ),
+        (
+            raw.Int8Slice(input=x, begin=list(begin), end=list(end), strides=list(strides)),
+            x[tuple(map(slice, begin, end, strides))],
+        ),
+    ):
+        np.testing.assert_array_equal(result.numpy(), np.asarray(expected), strict=True)
+
+
+@given(randoms, st.sampled_from([(False, False), (True, False), (False, True)]), st.booleans())
+def test_resizing(random, mode, relative):
+    codes = random.integers(256, size=(2, *random.integers(1, 20, 3)), dtype=np.uint8)
+    given_size = random.integers(1, 4 if relative else 40, 2)
+    size = given_size * codes.shape[1:3] if relative else given_size
+    flags = dict(zip(("align_corners", "half_pixel_centers"), mode, strict=True))
+    ours = {"input": codes, "size": list(given_size), "relative": relative, **flags}
+    nearest = tf.raw_ops.ResizeNearestNeighbor(images=codes, size=size, **flags)
+    np.testing.assert_array_equal(raw.Int8ResizeNearest(**ours), nearest)
+    bilinear = tf.raw_ops.ResizeBilinear(images=(f32(codes) - 9) / 2, size=size, **flags)
+    result = raw.Int8ResizeBilinear(
+        input_quantization=[0.5, 9], output_quantization=REAL, out_type=tf.float32, **ours
+    )
+    np.testing.assert_allclose(result, bilinear, 0, 1e-3)
+
+
+X = np.ones((2, 3, 4), f32)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: raw.Int8Transpose(input=X, perm=[0, 0, 1]), "each axis once"),
+        (lambda: raw.Int8Transpose(input=X, perm=[0, 1]), "one value for each axis"),
+        (lambda: raw.Int8Slice(input=X, begin=[0] * 3, end=[1] * 3, strides=[0] * 3), "stride"),
+        (lambda: raw.Int8Tile(input=X, multiples=[2000] * 3), "elements"),
+        (lambda: raw.Int8DepthToSpace(input=X[None], block_size=3), "blocks of 3"),
+        (lambda: raw.Int8BatchMatMul(a=X, b=X, adj_x=False, adj_y=False, scale=1), "multiplied"),
+        (lambda: raw.Int8LayerNorm(input=X, gamma=[1, 1], beta=[0], epsilon=1), "gamma"),
+        (lambda: raw.Int8Softmax(input=1.0), "no axis"),
+        (lambda: activate(X, "PRELU", slopes=[1, 2]), "slopes"),
+    ],
+)
+def test_bad_arguments_are_refused(call, words):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words):
+        call()
