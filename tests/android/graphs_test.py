@@ -4,11 +4,11 @@ import json
 import subprocess
 from pathlib import Path
 
-import corpus_test
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import corpus_test
 from count_instructions import per_inference
 from cross import cross_built
 from float_graphs import GRAPHS, assert_close, convolutions, fusions, products, reductions, windows

@@ -11,15 +11,9 @@ from graphpress.graph import cost
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.library import with_bodies
-from graphpress.graph.nodes import (
-    VARIABLES,
-    constant_size,
-    data_inputs,
-    is_int8,
-    variable_size,
-)
+from graphpress.graph.nodes import VARIABLES, constant_size, data_inputs, variable_size
 from graphpress.graph.session import TensorSpec, known_specs
-from graphpress.opset.float_equivalents import float_equivalent
+from graphpress.opset.shapes import float_graph
 from graphpress.quantize.lower.regions import unwrap_regions
 from graphpress.rewrite.functions import inline_calls
 
@@ -30,7 +24,7 @@ class Layers:
         unwrap_regions(graph)
         with contextlib.suppress(InputError):  # A function with an unknown op stays one node.
             inline_calls(graph)
-        self._floats = float_equivalent(graph) if any(map(is_int8, graph.nodes.values())) else graph
+        self._floats, self._origins = float_graph(graph)
         self.specs = self._infer({})
         self.stored, self.parameters = self._find_parameters()
 
@@ -56,7 +50,10 @@ class Layers:
         known = (
             n for n in counts.keys() - guarded_nodes(floats) if None not in (shapes[n] or [None])
         )
-        return counts, len(list(known)) == len(layers)
+        totals: dict[str, int] = defaultdict(int)
+        for name, count in counts.items():
+            totals[self._origins.get(name, name)] += count
+        return dict(totals), len(list(known)) == len(layers)
 
     def _find_parameters(self) -> tuple[set[str], dict[str, int]]:
         """The nodes that no input reaches, and the elements that each other node reads first."""

@@ -12,6 +12,7 @@ from graphpress.describe.layers import Layers
 from graphpress.graph import control_flow, cost
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, data_inputs, is_int8, node_name
+from graphpress.opset import int8
 
 try:
     import graphviz
@@ -24,7 +25,7 @@ _FILLS = {
     "partly 8-bit": "#d9f0c4",
     "8-bit": "#8fd694",
 }
-_PLUMBING = ("Identity", "IdentityN", "NoOp", "Reshape", "Squeeze", "Shape", "Int8FindQuantization")
+_PLUMBING = ("Identity", "IdentityN", "NoOp", "Reshape", "Squeeze", "Shape", int8.FIND_QUANTIZATION)
 _CONVERSIONS = ("QuantizeV2", "Requantize", "RequantizationRange", "Dequantize")
 _OPS_SHOWN = 4
 _MAX_FAN_OUT = 8

@@ -20,6 +20,7 @@ from graphpress.graph.nodes import (
     leading_values,
     variable_size,
 )
+from graphpress.opset import int8
 from graphpress.quantize.lower.regions import region_body
 
 _TYPE_NAMES = {"float32": "float", "float16": "half", "float64": "double"}
@@ -30,7 +31,7 @@ def _every_node(graph: Graph) -> Iterator[NodeDef]:
     """Those inside functions and 8-bit regions too."""
     for node in graph.nodes.values():
         yield node
-        if node.op == "Int8Region":
+        if node.op == int8.REGION:
             yield from (n for n in region_body(node).nodes.values() if n.op != "Placeholder")
     for function in graph.functions.values():
         yield from function.node_def

@@ -24,11 +24,10 @@ from graphpress.models import function_form
 from graphpress.models.contents import Contents, Part
 from graphpress.models.methods import is_method
 from graphpress.models.signature import Signature
+from graphpress.opset import int8
 
 _LOG = logging.getLogger("graphpress")
 _ASSET_FOLDERS = ("assets", "assets.extra")
-# TensorFlow's error for an op that it lacks has no room for advice but the op's name.
-_REMINDER = "ImportGraphpressAndCallLoadOpsFirst"
 
 
 def write_saved_model(contents: Contents, path: Path) -> None:
@@ -83,7 +82,7 @@ def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
     if lost:
         _LOG.warning(f"The SavedModel lacks the functions {lost}: call its signatures instead")
     if any(map(is_int8, graph.nodes.values())):
-        _add_reminder(meta_graph, make_node(_REMINDER, graph.free_name("needs_graphpress")))
+        _add_reminder(meta_graph, make_node(int8.REMINDER, graph.free_name("needs_graphpress")))
 
 
 def _add_reminder(meta_graph: MetaGraphDef, reminder: NodeDef) -> None:

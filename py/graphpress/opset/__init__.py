@@ -1,1 +1,1 @@
-"""The 8-bit ops: their arithmetic, their Python functions and their float equivalents."""
+"""The 8-bit ops: their table (int8.py), what follows from it, and their arithmetic."""

@@ -1,83 +1,118 @@
-"""The 8-bit ops cannot infer shapes. Float ops of the same shapes and costs stand in for them."""
+"""What each 8-bit op computes on real values, in TensorFlow's own ops.
 
-import numpy as np
-import tensorflow as tf
-from tensorflow.core.framework.node_def_pb2 import NodeDef
+Each function adds nodes, and returns the last. It stops before the op's epilogue: the multiplier,
+bias, residual, activation and rounding, which change no shape. The build imports this file, so it
+needs no other package.
+"""
 
-from graphpress.base.errors import refusing_malformed_nodes
-from graphpress.graph import op_libraries
-from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, is_int8
-from graphpress.rewrite.builder import Builder
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
-# For each, the float op and the inputs that it takes.
-_EQUIVALENTS = {
-    "Int8Conv2D": ("Conv2D", (0, 3)),
-    "Int8DepthwiseConv2D": ("DepthwiseConv2dNative", (0, 3)),
-    **dict.fromkeys(("Int8MatMul", "Int8RowMatMul"), ("BatchMatMulV2", (0, 3))),
-    "Int8BatchMatMul": ("BatchMatMulV2", (0, 1)),
-    **dict.fromkeys(("Int8Add", "Int8Mul"), ("AddV2", (0, 2))),
-    "Int8Arithmetic": ("AddV2", (0, 1)),
-    **dict.fromkeys(("Int8MaxPool", "Int8AvgPool"), ("MaxPool", (0,))),
-    **{f"Int8{op}": (op, (0,)) for op in ("Mean", "Pad", "Transpose", "Tile", "DepthToSpace")},
-    **{
-        f"Int8{name}": ("Identity", (0,))
-        for name in ("Quantize", "Dequantize", "Activation", "Softmax", "LayerNorm")
-    },
-}
-_COPIED = (
-    *("strides", "dilations", "ksize", "padding", "explicit_paddings"),
-    *("keep_dims", "block_size", "adj_x", "adj_y"),
-)
-_AS_INPUTS = ("axes", "paddings", "perm", "multiples")
+if TYPE_CHECKING:
+    from graphpress.opset.float_builder import FloatBuilder
+
+_Builder: TypeAlias = "FloatBuilder"
+
+_ARITHMETIC = {"ADD": "AddV2", "SUB": "Sub", "MUL": "Mul", "DIV": "RealDiv"}
+_LARGEST_INT32 = 2**31 - 1
 
 
-@refusing_malformed_nodes()
-def float_equivalent(graph: Graph) -> Graph:
-    op_libraries.load_all()
-    floats = graph.copy()
-    for node in filter(is_int8, list(floats.nodes.values())):
-        builder = Builder(floats, node.name)
-        if result := _float_nodes(builder, node):
-            builder.finish(result)
-    return floats
+def like(op: str, *names: str) -> Callable[..., str]:
+    """A float op that takes the same operands, and the attributes of these names."""
+    return lambda add, *operands: add.op(op, *operands, **add.attributes(*names))
 
 
-def _float_nodes(builder: Builder, node: NodeDef) -> str | None:
-    def floats(index: int) -> str:
-        source = builder.graph[node.input[index]]
-        if source.op not in ("Const", "Placeholder"):
-            return node.input[index]
-        return builder.op(
-            "Cast", source.name, SrcT=attribute(source, "dtype"), DstT=tf.float32, T=None
-        )
+def with_list_input(op: str, name: str, *others: str) -> Callable[..., str]:
+    """A float op that takes as an input what ours has as the attribute `name`."""
+    return lambda add, x: add.op(op, x, add.ints(add[name]), **add.attributes(*others))
 
-    def ints(name: str) -> str:
-        value = attribute(node, name)
-        return builder.ints(np.reshape(value, (-1, 2)) if name == "paddings" else value)
 
-    match node.op:
-        case "Int8Concat":
-            count = attribute(node, "N")
-            return builder.op("ConcatV2", *map(floats, range(count)), ints("axis"), N=count)
-        case "Int8Slice":
-            return builder.slice(
-                floats(0), *(attribute(node, n) for n in ("begin", "end", "strides"))
-            )
-        case "Int8Embedding":
-            types = {"Tparams": tf.float32, "Tindices": attribute(node, "Tids"), "T": None}
-            return builder.op("Gather", floats(1), node.input[0], **types)
-        case "Int8Reshape":
-            kept, sizes = attribute(node, "kept_axes"), builder.graph.constant(node.input[1])
-            if kept and sizes is not None:
-                return builder.reshape(floats(0), kept, sizes.tolist())
-            return builder.op("Reshape", floats(0), node.input[1])
-        case "Int8ResizeNearest" | "Int8ResizeBilinear":
-            if attribute(node, "relative"):
-                return builder.op("Tile", floats(0), builder.ints([1, *attribute(node, "size"), 1]))
-            return builder.op("ResizeBilinear", floats(0), ints("size"))
-    if node.op not in _EQUIVALENTS:
-        return None
-    op, places = _EQUIVALENTS[node.op]
-    inputs = [*map(floats, places), *(ints(name) for name in _AS_INPUTS if name in node.attr)]
-    return builder.op(op, *inputs, **{n: attribute(node, n) for n in _COPIED if n in node.attr})
+def identity(add: _Builder, x: str) -> str:
+    return x
+
+
+def convolution(op: str) -> Callable[..., str]:
+    def equivalent(add: _Builder, x: str, filter: str) -> str:
+        x, padding = add.padded(x)
+        return add.op(op, x, filter, padding=padding, **add.attributes("strides", "dilations"))
+
+    return equivalent
+
+
+def matmul(add: _Builder, x: str, filter: str) -> str:
+    """TensorFlow's matrix products take no vector, and ours do."""
+    return add.op("Einsum", filter, x, N=2, equation="io,...i->...o")
+
+
+def batch_matmul(add: _Builder, a: str, b: str) -> str:
+    product = add.op("BatchMatMulV2", a, b, **add.attributes("adj_x", "adj_y"))
+    return product if add["scale"] == 1 else add.op("Mul", product, add.scalar(add["scale"]))
+
+
+def embedding(add: _Builder, ids: str, table: str) -> str:
+    return add.gather(table, ids, "float32")
+
+
+def arithmetic(add: _Builder, a: str, b: str) -> str:
+    return add.op(_ARITHMETIC[add["operation"]], a, b)
+
+
+def max_pool(add: _Builder, x: str) -> str:
+    x, padding = add.padded(x, add.LOWEST)
+    return add.op("MaxPool", x, padding=padding, **add.attributes("ksize", "strides"))
+
+
+def average_pool(add: _Builder, x: str) -> str:
+    def pooled(tensor: str) -> str:
+        tensor, padding = add.padded(tensor)
+        return add.op("AvgPool", tensor, padding=padding, **add.attributes("ksize", "strides"))
+
+    if add["padding"] != "EXPLICIT":
+        return pooled(x)
+    return add.op("RealDiv", pooled(x), pooled(add.op("OnesLike", x)))  # Padding takes no part.
+
+
+def concat(add: _Builder, *parts: str) -> str:
+    if len(parts) == 1:
+        return parts[0]
+    return add.op("ConcatV2", *parts, add.ints(add["axis"]), N=len(parts))
+
+
+def pad(add: _Builder, x: str) -> str:
+    return add.op("Pad", x, add.pairs("paddings"))
+
+
+def reshape(add: _Builder, x: str, shape: str) -> str:
+    if kept := add["kept_axes"]:
+        first = add.slice(add.op("Shape", x), [0], [kept], T=add.INT32)
+        shape = add.op("ConcatV2", first, shape, add.ints(0), N=2, T=add.INT32)
+    return add.op("Reshape", x, shape)
+
+
+def strided_slice(add: _Builder, x: str) -> str:
+    begin, end, strides = (
+        [max(-_LARGEST_INT32, min(bound, _LARGEST_INT32)) for bound in add[name]]
+        for name in ("begin", "end", "strides")
+    )
+    return add.slice(x, begin, end, strides)
+
+
+def resize(op: str) -> Callable[..., str]:
+    def equivalent(add: _Builder, x: str) -> str:
+        size = add.ints(add["size"])
+        if add["relative"]:
+            # With an open batch, TensorFlow infers the sizes only if they are taken one by one.
+            shape, ints = add.op("Shape", x), {"T": add.INT32}
+            sides = (add.slice(shape, [i], [i + 1], shrink_axis_mask=1, **ints) for i in (1, 2))
+            size = add.op("Mul", add.op("Pack", *sides, N=2, **ints), size, **ints)
+        return add.op(op, x, size, **add.attributes("align_corners", "half_pixel_centers"))
+
+    return equivalent
+
+
+def layer_norm(add: _Builder, x: str, gamma: str, beta: str) -> str:
+    axis, epsilon = add.ints(-1), add.scalar(add["epsilon"])
+    centered = add.op("Sub", x, add.op("Mean", x, axis, keep_dims=True))
+    variance = add.op("Mean", add.op("Square", centered), axis, keep_dims=True)
+    normal = add.op("Mul", centered, add.op("Rsqrt", add.op("AddV2", variance, epsilon)))
+    return add.op("AddV2", add.op("Mul", normal, gamma), beta)

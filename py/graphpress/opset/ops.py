@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import tensorflow as tf
 
 from graphpress.graph import op_libraries
+from graphpress.opset.shapes import output_shape
 
 __all__ = [
     "Quantized",
@@ -34,7 +35,6 @@ raw: Any = op_libraries.load_all()
 
 _Pair = int | Sequence[int]
 _Padding = str | Sequence[Sequence[int]]  # "SAME", "VALID" or [[top, bottom], [left, right]].
-_Sizes = Sequence[int | None]
 
 
 class Quantized(NamedTuple):
@@ -47,15 +47,16 @@ class Quantized(NamedTuple):
 _Result: TypeAlias = Quantized | tf.Tensor
 
 
-def _shaped(tensor: tf.Tensor, shape: _Sizes | None) -> tf.Tensor:
-    tensor.set_shape(shape)
-    return tensor
+def _shaped(result: tf.Tensor) -> tf.Tensor:
+    if tf.is_symbolic_tensor(result):
+        result.set_shape(output_shape(result.op))
+    return result
 
 
-def _layer(op: Any, output: Any, shape: _Sizes | None, **arguments: Any) -> _Result:
+def _layer(op: Any, output: Any, **arguments: Any) -> _Result:
     quantization = tf.convert_to_tensor([1, 0] if output is None else output, tf.float32)
     out_type = tf.float32 if output is None else tf.uint8
-    result = _shaped(op(output_quantization=quantization, out_type=out_type, **arguments), shape)
+    result = _shaped(op(output_quantization=quantization, out_type=out_type, **arguments))
     return result if output is None else Quantized(result, quantization)
 
 
@@ -63,36 +64,15 @@ def _input(x: Quantized) -> dict[str, tf.Tensor]:
     return {"input": x.codes, "input_quantization": x.quantization}
 
 
-def _sizes(tensor: Any, rank: int) -> list[int | None]:
-    return tf.convert_to_tensor(tensor).shape.with_rank(rank).as_list()
-
-
-def _known_sizes(x: Quantized) -> list[int | None] | None:
-    shape = tf.convert_to_tensor(x.codes).shape
-    return None if shape.rank is None else shape.as_list()
-
-
 def _nhwc(pair: _Pair) -> list[int]:
     return [1, pair, pair, 1] if isinstance(pair, int) else [1, *pair, 1]
 
 
-def _window(
-    x: Quantized, taps: _Sizes, strides: _Pair, padding: _Padding, dilations: _Pair = 1
-) -> tuple[list[int | None], dict[str, Any]]:
-    """Returns the output's batch, height and width, and the op's attributes."""
-    pads = [[0, 0], [0, 0]] if isinstance(padding, str) else padding
-    attributes: dict[str, Any] = {"strides": _nhwc(strides), "padding": padding}
-    if not isinstance(padding, str):
-        attributes.update(padding="EXPLICIT", explicit_paddings=[0, 0, *pads[0], *pads[1], 0, 0])
-    sizes = _sizes(x.codes, 4)[:3]
-    for axis in (1, 2):
-        size, count, stride = sizes[axis], taps[axis - 1], _nhwc(strides)[axis]
-        if size is None or count is None or stride < 1:
-            sizes[axis] = None
-            continue
-        reach = 0 if padding == "SAME" else (count - 1) * _nhwc(dilations)[axis]
-        sizes[axis] = max((size + sum(pads[axis - 1]) - reach - 1) // stride + 1, 0)
-    return sizes, attributes
+def _window(strides: _Pair, padding: _Padding) -> dict[str, Any]:
+    if isinstance(padding, str):
+        return {"strides": _nhwc(strides), "padding": padding}
+    edges = [0, 0, *padding[0], *padding[1], 0, 0]
+    return {"strides": _nhwc(strides), "padding": "EXPLICIT", "explicit_paddings": edges}
 
 
 def _weighted(
@@ -110,7 +90,8 @@ def _weighted(
 def quantize(x: Any, quantization: Any = None) -> Quantized:
     """Rounds floats to codes. Without a quantization, finds the one that spans `x`."""
     if quantization is None:
-        quantization = _shaped(raw.Int8FindQuantization(input=x), [2])
+        quantization = raw.Int8FindQuantization(input=x)
+        quantization.set_shape([2])
     quantization = tf.convert_to_tensor(quantization, tf.float32)
     codes = raw.Int8Quantize(input=x, output_quantization=quantization, multiplier=1, offset=0)
     return Quantized(codes, quantization)
@@ -135,11 +116,9 @@ def conv2d(
     output: Any = None,
 ) -> _Result:
     """`filter` is int8 [height, width, input channels / groups, output channels]."""
-    *taps, _, channels = _sizes(filter, 4)
-    sizes, arguments = _window(x, taps, strides, padding, dilations)
-    arguments |= _weighted(x, filter, filter_scales, bias, residual)
+    arguments = _weighted(x, filter, filter_scales, bias, residual) | _window(strides, padding)
     arguments.update(dilations=_nhwc(dilations), groups=groups, activation=activation)
-    return _layer(raw.Int8Conv2D, output, [*sizes, channels], **arguments)
+    return _layer(raw.Int8Conv2D, output, **arguments)
 
 
 def depthwise_conv2d(
@@ -156,10 +135,9 @@ def depthwise_conv2d(
     output: Any = None,
 ) -> _Result:
     """`filter` is int8 [height, width, input channels, multiplier]."""
-    sizes, arguments = _window(x, _sizes(filter, 4)[:2], strides, padding, dilations)
-    arguments |= _weighted(x, filter, filter_scales, bias, residual)
+    arguments = _weighted(x, filter, filter_scales, bias, residual) | _window(strides, padding)
     arguments.update(dilations=_nhwc(dilations), activation=activation)
-    return _layer(raw.Int8DepthwiseConv2D, output, sizes + _sizes(filter_scales, 1), **arguments)
+    return _layer(raw.Int8DepthwiseConv2D, output, **arguments)
 
 
 def matmul(
@@ -173,17 +151,14 @@ def matmul(
     output: Any = None,
 ) -> _Result:
     """Multiplies the last axis of `x` by `filter`, which is int8 [inputs, outputs]."""
-    sizes = _known_sizes(x)
-    shape = sizes and sizes[:-1] + _sizes(filter, 2)[1:]
     arguments = _weighted(x, filter, filter_scales, bias, residual)
-    return _layer(raw.Int8MatMul, output, shape, activation=activation, **arguments)
+    return _layer(raw.Int8MatMul, output, activation=activation, **arguments)
 
 
 def _binary(op: Any, a: Quantized, b: Quantized, activation: str, output: Any) -> _Result:
-    shape = tf.broadcast_static_shape(*(tf.TensorShape(_known_sizes(x)) for x in (a, b)))
     operands = {"a": a.codes, "b": b.codes}
     operands.update(a_quantization=a.quantization, b_quantization=b.quantization)
-    return _layer(op, output, shape, activation=activation, **operands)
+    return _layer(op, output, activation=activation, **operands)
 
 
 def add(a: Quantized, b: Quantized, *, activation: str = "NONE", output: Any = None) -> _Result:
@@ -194,53 +169,39 @@ def mul(a: Quantized, b: Quantized, *, activation: str = "NONE", output: Any = N
     return _binary(raw.Int8Mul, a, b, activation, output)
 
 
-def _pool(
-    x: Quantized, ksize: _Pair, strides: _Pair, padding: _Padding
-) -> tuple[_Sizes, dict[str, Any]]:
-    sizes, attributes = _window(x, _nhwc(ksize)[1:3], strides, padding)
-    return sizes + _sizes(x.codes, 4)[3:], attributes | {"ksize": _nhwc(ksize)}
-
-
 def max_pool(x: Quantized, ksize: _Pair, strides: _Pair, padding: _Padding) -> Quantized:
-    shape, attributes = _pool(x, ksize, strides, padding)
-    return Quantized(_shaped(raw.Int8MaxPool(input=x.codes, **attributes), shape), x.quantization)
+    codes = raw.Int8MaxPool(input=x.codes, ksize=_nhwc(ksize), **_window(strides, padding))
+    return Quantized(_shaped(codes), x.quantization)
 
 
 def avg_pool(
     x: Quantized, ksize: _Pair, strides: _Pair, padding: _Padding, *, output: Any = None
 ) -> _Result:
-    shape, attributes = _pool(x, ksize, strides, padding)
-    return _layer(raw.Int8AvgPool, output, shape, **_input(x), **attributes)
+    arguments = _input(x) | _window(strides, padding)
+    return _layer(raw.Int8AvgPool, output, ksize=_nhwc(ksize), **arguments)
 
 
 def mean(
     x: Quantized, axes: Sequence[int], *, keepdims: bool = False, output: Any = None
 ) -> _Result:
-    if shape := _known_sizes(x):
-        kept = [axis not in axes and axis - len(shape) not in axes for axis in range(len(shape))]
-        shape = [n if keep else 1 for n, keep in zip(shape, kept, strict=True) if keep or keepdims]
-    return _layer(raw.Int8Mean, output, shape, axes=list(axes), keep_dims=keepdims, **_input(x))
+    return _layer(raw.Int8Mean, output, axes=list(axes), keep_dims=keepdims, **_input(x))
 
 
 def concat(values: Sequence[Quantized], axis: int, *, output: Any = None) -> _Result:
-    if shape := _known_sizes(values[0]):
-        lengths: list[Any] = [_sizes(x.codes, len(shape))[axis] for x in values]
-        shape[axis] = None if None in lengths else sum(lengths)
     codes, quantizations = (list(column) for column in zip(*values, strict=True))
     return _layer(
-        raw.Int8Concat, output, shape, inputs=codes, input_quantizations=quantizations, axis=axis
+        raw.Int8Concat, output, inputs=codes, input_quantizations=quantizations, axis=axis
     )
 
 
 def pad(x: Quantized, paddings: Sequence[Sequence[int]]) -> Quantized:
     """Pads with zeros, by [before, after] on each axis."""
-    sizes = zip(_sizes(x.codes, len(paddings)), paddings, strict=True)
-    shape = [None if size is None else size + sum(edges) for size, edges in sizes]
     codes = raw.Int8Pad(paddings=[edge for edges in paddings for edge in edges], **_input(x))
-    return Quantized(_shaped(codes, shape), x.quantization)
+    return Quantized(_shaped(codes), x.quantization)
 
 
 def reshape(x: Quantized, shape: Any) -> Quantized:
     codes = raw.Int8Reshape(input=x.codes, shape=shape)
-    # TensorFlow's Reshape copies nothing; it is here to infer the shape.
-    return Quantized(_shaped(codes, tf.reshape(x.codes, shape).shape), x.quantization)
+    # Only TensorFlow's own Reshape sees the values that `shape` has so far. It copies nothing.
+    codes.set_shape(tf.reshape(x.codes, shape).shape)
+    return Quantized(codes, x.quantization)

@@ -10,6 +10,7 @@ from graphpress.base.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, tensor_specs
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.opset.portable import spell_with_fake_quant
 from graphpress.quantize.calibrate import bounds
@@ -104,12 +105,12 @@ class Quantizer:
         if calibration:
             calibration.survey(plan)
         is_transformer = self._candidates.sensitive.has_norms or any(
-            layer.op == "Int8LayerNorm" for layer in plan.layers.values()
+            layer.op == int8.LAYER_NORM for layer in plan.layers.values()
         )
         chosen = []
         for name in self.fixed_ranges(plan):
             layer, pays = plan.layers[name], False
-            if layer.op == "Int8MatMul" and calibration:
+            if layer.op == int8.MATMUL and calibration:
                 tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
                 choice = choose_row_scaling(layer, *seen, self._weight_share)
@@ -119,7 +120,7 @@ class Quantizer:
                 # Floats must be rounded anyway, and then a range for each row costs little more.
                 is_float = _comes_from_floats(plan, tensor)
                 pays |= is_transformer and is_float
-            elif layer.op == "Int8MatMul":  # One range for all rows would span several samples.
+            elif layer.op == int8.MATMUL:  # One range for all rows would span several samples.
                 pays = not self._choices.has_ranges
             if self._saved.per_row.get(name, pays):
                 chosen.append(name)
@@ -191,7 +192,7 @@ class Quantizer:
                     layer.name, means if len(means) == groups * inputs else None
                 )
             seeks_grid = plan.range_owner(tensor) in self._candidates.given
-            is_convolution = layer.op in ("Int8Conv2D", "Int8DepthwiseConv2D")
+            is_convolution = layer.op in (int8.CONV2D, int8.DEPTHWISE_CONV2D)
             self._rounded[key] = round_weights(
                 layer, gains, centers, seen, seeks_grid, is_convolution, order
             )
@@ -233,4 +234,4 @@ def _comes_from_floats(plan: Plan, tensor: str) -> bool:
     layer = plan.layers.get(tensor)
     while layer and layer.keeps_codes:
         layer = plan.layers.get(layer.inputs[0])
-    return layer is None or layer.op == "Int8Mul" or (layer.reads_floats and layer.filter is None)
+    return layer is None or layer.op == int8.MUL or (layer.reads_floats and layer.filter is None)

@@ -17,6 +17,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import data_inputs, edge_to, is_int8, node_name
 from graphpress.graph.session import Feeds, Runner, clear_annotations
 from graphpress.graph.signatures import input_named, output_types
+from graphpress.opset import int8
 from graphpress.quantize.lower.regions import unwrap_regions
 from graphpress.report.coded_inputs import take_float_inputs
 from graphpress.rewrite.edit import Edit
@@ -91,7 +92,7 @@ class Probe:
         self.floats = [
             edge
             for edge in self._activations
-            if self._types[edge] in _FLOATS and graph[edge].op != "Int8FindQuantization"
+            if self._types[edge] in _FLOATS and graph[edge].op != int8.FIND_QUANTIZATION
         ]
 
     def _fetchable_tensors(self, outputs: Sequence[str]) -> dict[str, int]:
@@ -158,7 +159,7 @@ class Probe:
         def rank(reading: Reading) -> int:
             if reading.edge in self.inputs:
                 return 3
-            return {"Int8Dequantize": 1, "Int8Quantize": 2}.get(reading.op, 0)
+            return {int8.DEQUANTIZE: 1, int8.QUANTIZE: 2}.get(reading.op, 0)
 
         best: dict[str, Reading] = {}
         for reading in self.readings(other_names):

@@ -10,6 +10,7 @@ from graphpress.base.errors import InputError
 from graphpress.data.samples import Samples
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, Runner
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
@@ -54,7 +55,7 @@ class Calibration:
                 self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor), False)
                 watchers.append((tensor, self.statistics[tensor]))
         for layer, tensor in zip(plan.weighted_layers(), inputs, strict=True):
-            if layer.op in ("Int8MatMul", "Int8RowMatMul") and tensor not in self.rows:
+            if layer.op in (int8.MATMUL, int8.ROW_MATMUL) and tensor not in self.rows:
                 self.rows[tensor] = SomeRows(layer.grouped_filter().shape[2])
                 watchers.append((tensor, self.rows[tensor]))
         for tensor in tensors_to_sort(plan):

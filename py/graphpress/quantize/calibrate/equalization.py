@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from graphpress.opset import int8
 from graphpress.quantize.calibrate.noise import NoiseModel
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
@@ -30,7 +31,7 @@ def equalize(
     """`given` are gains that the user wishes for."""
     channels, readers = Channels(plan), defaultdict(list)
     for layer in plan.layers.values():
-        if not layer.reads_floats and (layer.filter is not None or layer.op == "Int8Activation"):
+        if not layer.reads_floats and (layer.filter is not None or layer.op == int8.ACTIVATION):
             readers[layer.inputs[0]].append(layer)
     limits, wishes = {}, {}
     for tensor in channels.tensors:
@@ -80,7 +81,7 @@ def wish(
     span: float,
     weight_share: float,
 ) -> np.ndarray:
-    mixing = [layer for layer in readers if layer.op in ("Int8Conv2D", "Int8MatMul")]
+    mixing = [layer for layer in readers if layer.op in (int8.CONV2D, int8.MATMUL)]
     if not mixing:  # Each channel has factors of its own, so no weight pays for a gain.
         return limit
     models = [NoiseModel(layer, statistics.variance, weight_share) for layer in mixing]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import filter_scales
 from graphpress.quantize.calibrate.moments import Moments
 from graphpress.quantize.match.layers import Layer
@@ -44,7 +45,7 @@ def round_weights(
 
     gains, centers = by_window(gains), by_window(centers)
     weights = exact.reshape(groups, -1, outputs) / gains[:, :, None]
-    is_depthwise = layer.op == "Int8DepthwiseConv2D"
+    is_depthwise = layer.op == int8.DEPTHWISE_CONV2D
     met = np.arange(inputs) if order is None or is_depthwise else order
     scales = filter_scales(layer.ungrouped(weights.reshape(exact.shape)[:, :, met]), is_depthwise)
     scales = scales.reshape(groups, 1, outputs)
@@ -89,7 +90,7 @@ def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:
     assert layer.filter is not None
     _, taps, inputs, _ = layer.grouped_filter().shape
     places = np.arange(taps * inputs)
-    if layer.op == "Int8DepthwiseConv2D":
+    if layer.op == int8.DEPTHWISE_CONV2D:
         return np.full_like(places, -1)
     length = len(places) // (layer.filter.shape[0] if layer.filter.ndim == 4 else 1)
     other = places % length ^ 1

@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_node, set_attributes
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization, quantize_table
 from graphpress.quantize.calibrate.bounds import Span, usual_codes
-from graphpress.quantize.match.layers import CLAMPS, MOVES, ONLY_FLOATS, Layer
+from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine
 
@@ -63,12 +64,13 @@ class _Lowering:
     def add(self, layer: Layer) -> None:
         if layer.gives_only_floats:
             inputs = [*map(self._floats_of, layer.inputs), *self._constants(layer)]
-            types = {} if layer.op in ONLY_FLOATS else {"T": tf.float32}
+            types = {} if layer.op in int8.ONLY_FLOATS else {"T": tf.float32}
             self.graph.put(make_node(layer.op, layer.name, inputs, **layer.attributes, **types))
         elif layer.keeps_codes:
             source = self._codes_of(layer.inputs[0])
-            inputs = [*(source if layer.op == "Int8Pad" else source[:1]), *self._constants(layer)]
-            types = {"T": tf.uint8} if layer.op in MOVES else {}
+            takes_both = int8.OPS[layer.op].takes("input_quantization")
+            inputs = [*(source if takes_both else source[:1]), *self._constants(layer)]
+            types = {"T": tf.uint8} if layer.op in int8.MOVES else {}
             codes = self._node(layer.op, layer.name, "", inputs, **layer.attributes, **types)
             self._publish(layer.name, _Codes(codes, source.quantization))
         else:
@@ -95,7 +97,7 @@ class _Lowering:
             # The range caps the usual sample. An outlier's cap must have its channel's gain.
             attributes |= {"activation": "RELU", "caps": (6 * self.plan.gains[name]).tolist()}
         scaling = self.plan.row_scalings.get(name)
-        if scaling and layer.op != "Int8RowMatMul":
+        if scaling and layer.op != int8.ROW_MATMUL:
             operands.insert(0, self._by_sample(layer, scaling, is_checked=bool(fixed)))
         elif layer.reads_floats:
             attributes |= self._input_bounds(layer) if fixed else {}
@@ -103,7 +105,7 @@ class _Lowering:
             operands.insert(0, _Codes(self._floats_of(layer.inputs[0]), unit))
 
         # Other layers hand on the gains of their operands.
-        sets_gains = layer.op == "Int8Activation" or (layer.has_weights and not layer.residual)
+        sets_gains = layer.op == int8.ACTIVATION or (layer.has_weights and not layer.residual)
         gains = np.ones(1) if sets_gains and not fixed else self.plan.gains_of(name)
         inner_gains = gains if layer.activation in CLAMPS else np.ones(1)
         if layer.activation not in CLAMPS and (gains * layer.curve_gains != 1).any():
@@ -115,7 +117,7 @@ class _Lowering:
             inputs = [*source, quantization, *self._weights(layer, inner_gains, attributes)]
             inputs += [tensor for pair in residual for tensor in pair]
             attributes["residuals"] = len(residual)
-        elif layer.op == "Int8Activation":
+        elif layer.op == int8.ACTIVATION:
             affine = layer.affine or Affine.identity(name)
             before = 1 if layer.reads_floats else self.plan.gains_of(layer.inputs[0])
             factors = self._factors(
@@ -125,7 +127,7 @@ class _Lowering:
             )
             inputs = [*operands[0], quantization, *factors]
             attributes["T"] = tf.float32 if layer.reads_floats else tf.uint8
-        elif layer.op == "Int8Concat":
+        elif layer.op == int8.CONCAT:
             inputs = [
                 *(x.codes for x in operands),
                 *(x.quantization for x in operands),
@@ -168,17 +170,17 @@ class _Lowering:
             unit, types = self._constant(name, "unit", _REAL_VALUES), {"T": tf.float32}
             inputs = [source, unit, unit, *factors]
             gained = self._node(
-                "Int8Activation", name, "_input", inputs, out_type=tf.float32, **types
+                int8.ACTIVATION, name, "_input", inputs, out_type=tf.float32, **types
             )
         quantization = self._find_quantization(name, gained)
         bounds = self._input_bounds(layer) if is_checked else {}
         codes = self._node(
-            "Int8Quantize", name, "_codes", [source, quantization, *factors], **bounds
+            int8.QUANTIZE, name, "_codes", [source, quantization, *factors], **bounds
         )
         return _Codes(codes, quantization)
 
     def _find_quantization(self, tensor: str, floats: str) -> str:
-        return self._node("Int8FindQuantization", tensor, "_range", [floats], per_sample=True)
+        return self._node(int8.FIND_QUANTIZATION, tensor, "_range", [floats], per_sample=True)
 
     def checks(self, tensor: str, affine: Affine, activation: str = "NONE") -> dict[str, Any]:
         """The attributes of an Int8Quantize that applies `affine` to get a tensor's codes."""
@@ -192,13 +194,13 @@ class _Lowering:
         return span.attributes(affine, self.margin, activation)
 
     def _weights(self, layer: Layer, gains: np.ndarray, attributes: dict) -> list[str]:
-        if layer.op == "Int8RowMatMul":
+        if layer.op == int8.ROW_MATMUL:
             scaling = self.plan.row_scalings[layer.name]
             attributes["input_multipliers"] = scaling.gains.tolist()
             attributes["input_offsets"] = (-scaling.centers * scaling.gains).tolist()
         name, weights = layer.name, self.plan.weights[layer.name]
         filter = self._in_order(layer.inputs[0], weights.filter, axis=-2)
-        if layer.op != "Int8DepthwiseConv2D":
+        if layer.op != int8.DEPTHWISE_CONV2D:
             filter = self._in_order(name, filter)
         return [
             self._constant(name, "filter", filter, tf.int8),
@@ -214,7 +216,7 @@ class _Lowering:
 
     def _constants(self, layer: Layer) -> list[str]:
         constants = layer.constants
-        if layer.op == "Int8Embedding":
+        if layer.op == int8.EMBEDDING:
             constants = dict(
                 zip(("table", "scales"), quantize_table(constants["table"]), strict=True)
             )
@@ -232,7 +234,7 @@ class _Lowering:
     def _remove_gains(self, name: str, source: _Codes, dtype: tf.DType) -> None:
         unit = self._constant(name, "unit", _REAL_VALUES)
         inputs = [*source, unit, *self._factors(name, 1 / self.plan.gains[name], np.zeros(1))]
-        self.graph.put(make_node("Int8Activation", name, inputs, T=dtype, out_type=tf.float32))
+        self.graph.put(make_node(int8.ACTIVATION, name, inputs, T=dtype, out_type=tf.float32))
 
     def _publish(self, name: str, result: _Codes) -> None:
         """The float node's name goes on giving its value. Pruning removes it if nothing asks."""
@@ -242,7 +244,7 @@ class _Lowering:
         elif name in self.plan.gains:
             self._remove_gains(name, result, tf.uint8)
         else:
-            self.graph.put(make_node("Int8Dequantize", name, result))
+            self.graph.put(make_node(int8.DEQUANTIZE, name, result))
         self.codes[name] = (
             result if self.strip_redundant else self._quantize(name, result.quantization)
         )
@@ -276,7 +278,7 @@ class _Lowering:
         attributes = self.checks(tensor, affine, entry.activation) | {
             "activation": entry.activation
         }
-        codes = self._node("Int8Quantize", tensor, "_quantize", inputs, **attributes)
+        codes = self._node(int8.QUANTIZE, tensor, "_quantize", inputs, **attributes)
         self._note_gains(tensor, codes)
         return _Codes(codes, quantization)
 

@@ -9,6 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import Shape, attribute, control_inputs
 from graphpress.graph.session import TensorSpec
+from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.affine import Affine
@@ -125,7 +126,7 @@ class _Search:
 
     def _activation(self, nodes: list[str]) -> Layer | None:
         y = self._evaluate(nodes, _POINTS)
-        layer = Layer("Int8Activation", nodes, [self.source])
+        layer = Layer(int8.ACTIVATION, nodes, [self.source])
         for name, scale, shift in (x for x in _guesses(y) if abs(x[1]) >= _LEAST_SCALE):
             values = _CURVES[name](_POINTS * scale + shift)
             gains = np.ones(1)
@@ -156,7 +157,7 @@ class _Search:
             normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + epsilon)
             gamma = ((y - beta) * normal).sum(0) / np.square(normal).sum(0)
             if gamma.any() and _matches(y, normal * gamma + beta, np.abs(gamma)):
-                layer = Layer("Int8LayerNorm", nodes, [self.source], {"epsilon": epsilon})
+                layer = Layer(int8.LAYER_NORM, nodes, [self.source], {"epsilon": epsilon})
                 layer.constants = {"gamma": gamma, "beta": beta}
                 return layer
         return None

@@ -11,24 +11,16 @@ from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
-from graphpress.quantize.match.layers import (
-    CLAMPS,
-    KEEPS_CODES,
-    MOVES,
-    ONLY_FLOATS,
-    RECTIFIERS,
-    Layer,
-    Unsupported,
-)
+from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
 from graphpress.quantize.match.readers import read_layer
 from graphpress.quantize.match.sensitivity import Sensitive
 from graphpress.rewrite.affine import BATCH_NORMS
 
 IN_CONTROL_FLOW = "in a loop or a branch, where calibration cannot watch its input"
-_ELEMENTWISE = ("Int8Add", "Int8Mul", "Int8Arithmetic", "Int8Activation")
 
 
 class Candidates:
@@ -82,9 +74,9 @@ class Candidates:
         for name, step in list(steps.items()):
             if self.sensitive.masked.isdisjoint([name, *map(node_name, step.inputs)]):
                 continue
-            if step.op in _ELEMENTWISE or step.op in MOVES:
+            if step.op in int8.ELEMENTWISE or step.op in int8.MOVES:
                 use_floats(step)
-            elif step.op not in ONLY_FLOATS:
+            elif step.op not in int8.ONLY_FLOATS:
                 del steps[name]
                 self.reasons |= dict.fromkeys(step.nodes, "its input holds a mask's huge values")
 
@@ -92,8 +84,8 @@ class Candidates:
         """The sums before a norm, a softmax or a logarithm hold outliers, masks or tiny values."""
         exact = set(self.sensitive.streams)
         for step in reversed(steps):
-            passes = step.name in exact and (step.op in _ELEMENTWISE or step.op in MOVES)
-            if passes or step.op in ("Int8LayerNorm", "Int8Softmax"):
+            passes = step.name in exact and (step.op in int8.ELEMENTWISE or step.op in int8.MOVES)
+            if passes or step.op in (int8.LAYER_NORM, int8.SOFTMAX):
                 exact.update(step.inputs)
                 use_floats(step)
 
@@ -107,7 +99,7 @@ class Candidates:
                 layer.nodes += nodes
                 self.layers[node.name] = self.layers.pop(tensor)
                 return
-        if step and step.filter is not None and step.op != "Int8MatMul":
+        if step and step.filter is not None and step.op != int8.MATMUL:
             self._absorb_padding(step)
         if step and (step.has_weights or any(tensor in self.layers for tensor in step.inputs)):
             self.layers[node.name] = step
@@ -121,7 +113,7 @@ class Candidates:
         """Extends a layer over what alone reads it: bias, residual, activation, rounding."""
         if control_inputs(node) or layer.name in self.always_rounded:
             return False
-        if node.name in self.given and layer.op not in (*KEEPS_CODES, *ONLY_FLOATS):
+        if node.name in self.given and layer.op not in (*int8.KEEPS_CODES, *int8.ONLY_FLOATS):
             self.always_rounded.add(node.name)
             return True
         if "activation" in layer.attributes:
@@ -129,10 +121,10 @@ class Candidates:
         if step is None:
             is_plain = layer.filter is not None and layer.residual is None
             return is_plain and node.op == "BatchToSpaceND" and self._absorb_dilation(layer, node)
-        if step.op == "Int8Activation":
+        if step.op == int8.ACTIVATION:
             return (_take_affine if step.activation == "NONE" else _take_activation)(layer, step)
         others = [tensor for tensor in step.inputs if tensor != layer.name]
-        if step.op != "Int8Add" or layer.filter is None or layer.residual or not others:
+        if step.op != int8.ADD or layer.filter is None or layer.residual or not others:
             return False
         shape = self.specs[layer.name].shape
         if others[0] in self.layers and shape and shape == self.specs[others[0]].shape:
@@ -181,9 +173,9 @@ class Candidates:
 def _take_affine(layer: Layer, step: Layer) -> bool:
     assert step.affine
     scale, shift = step.affine.scale, step.affine.shift
-    if layer.op == "Int8Activation" and layer.affine:
+    if layer.op == int8.ACTIVATION and layer.affine:
         layer.affine = layer.affine.then(step.affine)
-    elif layer.op == "Int8BatchMatMul" and scale.size == 1 and not shift.any():
+    elif layer.op == int8.BATCH_MATMUL and scale.size == 1 and not shift.any():
         layer.attributes["scale"] *= scale.item()
     elif layer.filter is not None and (scale == 1).all():
         layer.bias = shift if layer.bias is None else layer.bias + shift
@@ -196,8 +188,8 @@ def _take_affine(layer: Layer, step: Layer) -> bool:
 
 
 def _take_activation(layer: Layer, step: Layer) -> bool:
-    takes_any = layer.op == "Int8Activation" or (layer.filter is not None and not layer.residual)
-    takes_clamps = layer.filter is not None or layer.op in ("Int8Add", "Int8Mul")
+    takes_any = layer.op == int8.ACTIVATION or (layer.filter is not None and not layer.residual)
+    takes_clamps = layer.filter is not None or layer.op in (int8.ADD, int8.MUL)
     if takes_any or (takes_clamps and step.activation in CLAMPS):
         if step.affine:
             _take_affine(layer, step)
@@ -210,9 +202,9 @@ def _take_activation(layer: Layer, step: Layer) -> bool:
 def use_floats(layer: Layer) -> None:
     """Makes an elementwise layer or a move work on floats."""
     layer.reads_floats = True
-    if layer.op in ("Int8Add", "Int8Mul"):
-        layer.attributes["operation"] = layer.op.removeprefix("Int8").upper()
-        layer.op = "Int8Arithmetic"
+    if layer.op in (int8.ADD, int8.MUL):
+        layer.attributes["operation"] = int8.short_name(layer.op).upper()
+        layer.op = int8.ARITHMETIC
 
 
 def copy_of(layer: Layer) -> Layer:

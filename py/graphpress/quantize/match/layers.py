@@ -5,16 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from graphpress.opset import int8
 from graphpress.rewrite.affine import Affine
 
-# They take codes or floats, and give what they take.
-MOVES = (
-    *("Int8Reshape", "Int8Transpose", "Int8Slice", "Int8Tile"),
-    *("Int8DepthToSpace", "Int8ResizeNearest"),
-)
-# Their codes have the quantization of their input's.
-KEEPS_CODES = ("Int8MaxPool", "Int8Pad", *MOVES)
-ONLY_FLOATS = ("Int8Arithmetic", "Int8BatchMatMul", "Int8Softmax", "Int8LayerNorm", "Int8Embedding")
 CLAMPS = ("NONE", "RELU", "RELU6")
 RECTIFIERS = ("RELU", "RELU6", "SWISH", "HARD_SWISH", "GELU", "GELU_TANH")
 
@@ -48,7 +41,7 @@ class Layer:
 
     @property
     def has_weights(self) -> bool:
-        return self.filter is not None or self.op == "Int8Embedding"
+        return self.filter is not None or self.op == int8.EMBEDDING
 
     @property
     def activation(self) -> str:
@@ -56,7 +49,7 @@ class Layer:
 
     @property
     def keeps_codes(self) -> bool:
-        return self.op in KEEPS_CODES and not self.reads_floats
+        return self.op in int8.KEEPS_CODES and not self.reads_floats
 
     @property
     def rounds_floats(self) -> bool:
@@ -65,13 +58,13 @@ class Layer:
 
     @property
     def gives_only_floats(self) -> bool:
-        return self.op in ONLY_FLOATS or (self.op in MOVES and self.reads_floats)
+        return self.op in int8.ONLY_FLOATS or (self.op in int8.MOVES and self.reads_floats)
 
     def grouped_filter(self) -> np.ndarray:
         """The filter as [groups, taps, inputs of a group, outputs of a group]."""
         assert self.filter is not None
         inputs, outputs = self.filter.shape[-2:]
-        if self.op == "Int8DepthwiseConv2D":
+        if self.op == int8.DEPTHWISE_CONV2D:
             return self.filter.reshape(-1, inputs, 1, outputs).swapaxes(0, 1)
         groups = self.attributes.get("groups", 1)
         return self.filter.reshape(-1, inputs, groups, outputs // groups).transpose(2, 0, 1, 3)

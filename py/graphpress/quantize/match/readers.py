@@ -11,7 +11,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import Shape, attribute, control_inputs
 from graphpress.graph.session import TensorSpec
-from graphpress.quantize.match.layers import ONLY_FLOATS, Layer, Unsupported
+from graphpress.opset import int8
+from graphpress.quantize.match.layers import Layer, Unsupported
 from graphpress.rewrite.affine import match_affine
 from graphpress.rewrite.sizes import multiple_of, read_bounds, read_reshape, read_sizes, sizes_of
 
@@ -45,7 +46,7 @@ class _Site:
 
     def layer(self, op: str, inputs: int = 1, **attributes: Any) -> Layer:
         tensors = list(self.node.input[:inputs])
-        return Layer(op, [self.node.name], tensors, attributes, reads_floats=op in ONLY_FLOATS)
+        return Layer(op, [self.node.name], tensors, attributes, reads_floats=op in int8.ONLY_FLOATS)
 
     def numbers(self, index: int, what: str) -> list[int]:
         return self.constant(index, what).ravel().tolist()
@@ -61,7 +62,7 @@ class _Site:
 
 
 def _convolution(site: _Site) -> Layer:
-    layer = site.layer("Int8DepthwiseConv2D", **site.window("dilations"))
+    layer = site.layer(int8.DEPTHWISE_CONV2D, **site.window("dilations"))
     layer.filter = site.weights()
     if site.node.op == "Conv2D":
         height, width, group_inputs, _ = layer.filter.shape
@@ -70,7 +71,7 @@ def _convolution(site: _Site) -> Layer:
         if groups > 1 and group_inputs == 1:
             layer.filter = layer.filter.reshape(height, width, groups, -1)
         else:
-            layer.op, layer.attributes["groups"] = "Int8Conv2D", groups
+            layer.op, layer.attributes["groups"] = int8.CONV2D, groups
     return layer
 
 
@@ -78,13 +79,13 @@ def _matmul(site: _Site) -> Layer:
     flips_x, flips_y = site["transpose_a"] or site["adj_x"], site["transpose_b"] or site["adj_y"]
     if site.graph.constant(site.node.input[1]) is None:
         flips = {"adj_x": bool(flips_x), "adj_y": bool(flips_y)}
-        return site.layer("Int8BatchMatMul", inputs=2, scale=1.0, **flips)
+        return site.layer(int8.BATCH_MATMUL, inputs=2, scale=1.0, **flips)
     weights = site.weights()
     if weights.ndim <= len(site.input_shape()) and set(weights.shape[:-2]) == {1}:
         weights = weights.reshape(weights.shape[-2:])
     if flips_x or weights.ndim != 2:
         raise Unsupported("its input is transposed, or its weights are not one matrix")
-    layer = site.layer("Int8MatMul")
+    layer = site.layer(int8.MATMUL)
     layer.filter = weights.T if flips_y else weights
     return layer
 
@@ -98,7 +99,7 @@ def _embedding(site: _Site) -> Layer:
         raise Unsupported("its table is small or not finite")
     if site["Tindices"] not in (tf.int32, tf.int64):
         raise Unsupported("its ids are not int32 or int64")
-    layer = site.layer("Int8Embedding", Tids=site["Tindices"])
+    layer = site.layer(int8.EMBEDDING, Tids=site["Tindices"])
     layer.inputs, layer.constants = [site.node.input[1]], {"table": table}
     return layer
 
@@ -109,34 +110,34 @@ def _elementwise(site: _Site) -> Layer:
     if op == "BiasAdd" and not shape and site["data_format"] == "NHWC":
         affine = match_affine(site.graph.constant, site.node, 1, site.constant(1, "bias is").size)
     if affine and (site.specs[affine.source].shape or ()) == shape:
-        return Layer("Int8Activation", [site.node.name], [affine.source], affine=affine)
+        return Layer(int8.ACTIVATION, [site.node.name], [affine.source], affine=affine)
     if op in ("Add", "AddV2", "Mul"):
-        return site.layer(f"Int8{op.removesuffix('V2')}", inputs=2)
+        return site.layer(int8.MUL if op == "Mul" else int8.ADD, inputs=2)
     if op in ("Sub", "RealDiv"):
-        return site.layer("Int8Arithmetic", inputs=2, operation="SUB" if op == "Sub" else "DIV")
+        return site.layer(int8.ARITHMETIC, inputs=2, operation="SUB" if op == "Sub" else "DIV")
     raise Unsupported("it is no constant map of the last axis")
 
 
 def _clamp(site: _Site) -> Layer:
-    return site.layer("Int8Activation", activation=site.node.op.upper())
+    return site.layer(int8.ACTIVATION, activation=site.node.op.upper())
 
 
 def _slice(site: _Site) -> Layer:
     bounds = read_bounds(site.graph, site.specs, site.node)
     if bounds is None or bounds.dropped:
         raise Unsupported("its bounds are computed at run time, run backwards or add an axis")
-    return site.layer("Int8Slice", begin=bounds.begin, end=bounds.end, strides=bounds.strides)
+    return site.layer(int8.SLICE, begin=bounds.begin, end=bounds.end, strides=bounds.strides)
 
 
 def _transpose(site: _Site) -> Layer:
     order = site.numbers(1, "order is")
-    return site.layer("Int8Transpose", perm=[axis % len(order) for axis in order])
+    return site.layer(int8.TRANSPOSE, perm=[axis % len(order) for axis in order])
 
 
 def _depth_to_space(site: _Site) -> Layer:
     if site["data_format"] != "NHWC":
         raise Unsupported(f"its layout is {site['data_format']}, not NHWC")
-    return site.layer("Int8DepthToSpace", block_size=site["block_size"])
+    return site.layer(int8.DEPTH_TO_SPACE, block_size=site["block_size"])
 
 
 def _resize(site: _Site) -> Layer:
@@ -149,14 +150,15 @@ def _resize(site: _Site) -> Layer:
     if len(fixed) != 2 and (len(factors) != 2 or not all(factors)):
         raise Unsupported("its size is neither fixed nor a multiple of its input's")
     flags = {name: site[name] for name in ("align_corners", "half_pixel_centers")}
-    op = "Int8ResizeBilinear" if site.node.op == "ResizeBilinear" else "Int8ResizeNearest"
+    op = int8.RESIZE_BILINEAR if site.node.op == "ResizeBilinear" else int8.RESIZE_NEAREST
     return site.layer(
         op, size=fixed if len(fixed) == 2 else factors, relative=len(fixed) != 2, **flags
     )
 
 
 def _pool(site: _Site) -> Layer:
-    layer = site.layer(f"Int8{site.node.op}", **site.window("ksize"))
+    op = int8.MAX_POOL if site.node.op == "MaxPool" else int8.AVG_POOL
+    layer = site.layer(op, **site.window("ksize"))
     edges = layer.attributes["explicit_paddings"]
     if any(edge >= site["ksize"][index // 2] for index, edge in enumerate(edges)):
         raise Unsupported("its padding is as large as its window")
@@ -165,7 +167,7 @@ def _pool(site: _Site) -> Layer:
 
 def _mean(site: _Site) -> Layer:
     axes = site.numbers(1, "axes are")
-    return site.layer("Int8Mean", axes=axes, keep_dims=site["keep_dims"])
+    return site.layer(int8.MEAN, axes=axes, keep_dims=site["keep_dims"])
 
 
 def _concat(site: _Site) -> Layer:
@@ -173,19 +175,19 @@ def _concat(site: _Site) -> Layer:
     axis_index = 0 if site.node.op == "Concat" else -1
     axis = site.constant(axis_index, "axis is").item()
     del inputs[axis_index]
-    return Layer("Int8Concat", [site.node.name], inputs, {"axis": axis, "N": len(inputs)})
+    return Layer(int8.CONCAT, [site.node.name], inputs, {"axis": axis, "N": len(inputs)})
 
 
 def _pad(site: _Site) -> Layer:
     if site.node.op == "PadV2" and site.constant(2, "value is") != 0:
         raise Unsupported("it pads with a value other than zero")
-    return site.layer("Int8Pad", paddings=site.numbers(1, "paddings are"))
+    return site.layer(int8.PAD, paddings=site.numbers(1, "paddings are"))
 
 
 def _reshape(site: _Site) -> Layer:
     if (found := read_reshape(site.graph, site.specs, site.node)) is None:
         raise Unsupported("its shape is computed at run time")
-    layer = site.layer("Int8Reshape", kept_axes=found[0])
+    layer = site.layer(int8.RESHAPE, kept_axes=found[0])
     layer.constants["shape"] = np.array(found[1], np.int32)
     return layer
 
@@ -197,10 +199,10 @@ _READERS: dict[str, Callable[[_Site], Layer]] = {
     **dict.fromkeys(("Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg", "BiasAdd"), _elementwise),
     **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), _elementwise),
     **dict.fromkeys(("Relu", "Relu6"), _clamp),
-    "Softmax": lambda site: site.layer("Int8Softmax"),
+    "Softmax": lambda site: site.layer(int8.SOFTMAX),
     **dict.fromkeys(("Slice", "StridedSlice"), _slice),
     "Transpose": _transpose,
-    "Tile": lambda site: site.layer("Int8Tile", multiples=site.numbers(1, "multiples are")),
+    "Tile": lambda site: site.layer(int8.TILE, multiples=site.numbers(1, "multiples are")),
     "DepthToSpace": _depth_to_space,
     **dict.fromkeys(("ResizeBilinear", "ResizeNearestNeighbor"), _resize),
     **dict.fromkeys(("MaxPool", "AvgPool"), _pool),

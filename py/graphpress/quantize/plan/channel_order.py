@@ -9,16 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan
 
 # Fewer leave little to choose, and more take long to sort.
 _CHANNEL_COUNTS = range(16, 4097)
-_BY_CHANNEL = (
-    *("Int8Activation", "Int8Add", "Int8Mul", "Int8DepthwiseConv2D", "Int8Reshape"),
-    *("Int8MaxPool", "Int8AvgPool", "Int8Mean", "Int8Pad"),
-    *("Int8ResizeBilinear", "Int8ResizeNearest"),
-)
 
 
 def tensors_to_sort(plan: Plan) -> list[str]:
@@ -26,7 +22,7 @@ def tensors_to_sort(plan: Plan) -> list[str]:
     tensors = (
         tensor
         for layer in plan.layers.values()
-        if not layer.reads_floats and (_mixes_channels(layer) or layer.op == "Int8Concat")
+        if not layer.reads_floats and (_mixes_channels(layer) or layer.op == int8.CONCAT)
         for tensor in layer.inputs
     )
     return [t for t in dict.fromkeys(tensors) if plan.channels_of(t) in _CHANNEL_COUNTS]
@@ -61,7 +57,7 @@ def _joined_order(plan: Plan, concat: Layer, orders: dict[str, np.ndarray]) -> n
 
 
 def _mixes_channels(layer: Layer) -> bool:
-    is_product = layer.op in ("Int8Conv2D", "Int8MatMul", "Int8RowMatMul")
+    is_product = layer.op in (int8.CONV2D, int8.MATMUL, int8.ROW_MATMUL)
     return is_product and layer.attributes.get("groups", 1) == 1
 
 
@@ -116,7 +112,7 @@ class _Families:
 
     def _joins_channels(self, layer: Layer) -> bool:
         return (
-            layer.op == "Int8Concat"
+            layer.op == int8.CONCAT
             and self._is_last_axis(layer, layer.attributes["axis"])
             and len(layer.inputs) > 1
             and all(map(self._channels, [layer.name, *layer.inputs]))
@@ -124,9 +120,9 @@ class _Families:
 
     def _works_by_channel(self, layer: Layer) -> bool:
         counts = {self._channels(tensor) for tensor in (layer.name, *layer.inputs)}
-        averaged = layer.attributes["axes"] if layer.op == "Int8Mean" else ()
+        averaged = layer.attributes["axes"] if layer.op == int8.MEAN else ()
         return (
-            layer.op in _BY_CHANNEL
+            layer.op in int8.BY_CHANNEL
             and not layer.reads_floats
             and len(counts) == 1
             and None not in counts

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan
 
@@ -19,7 +20,7 @@ class Channels:
         for layer in plan.layers.values():
             if layer.residual:
                 self._ids[layer.name] = self._of(layer.residual)
-            elif layer.filter is None and layer.op != "Int8Activation" and layer.code_operands:
+            elif layer.filter is None and layer.op != int8.ACTIVATION and layer.code_operands:
                 self._hand_on(layer)
         for tensor in plan.code_tensors():
             self._of(tensor)
@@ -87,21 +88,21 @@ class Channels:
         first, count = inputs[0], self._plan.channels_of(layer.name)
         last_axis = {-1, len(self._plan.specs[layer.inputs[0]].shape or ()) - 1}
         match layer.op:
-            case "Int8Mul":
+            case int8.MUL:
                 shape = self._plan.specs[layer.name].shape
                 whole = int(self._plan.specs[layer.inputs[0]].shape != shape)
                 self._pin([layer.inputs[1 - whole]])
                 return [inputs[whole]]
-            case "Int8Concat" if attributes["axis"] in last_axis:
+            case int8.CONCAT if attributes["axis"] in last_axis:
                 return [np.concatenate(inputs)]
-            case "Int8Slice":
+            case int8.SLICE:
                 return [first[slice(*(attributes[key][-1] for key in ("begin", "end", "strides")))]]
-            case "Int8Reshape" | "Int8DepthToSpace" | "Int8Tile":
+            case int8.RESHAPE | int8.DEPTH_TO_SPACE | int8.TILE:
                 if count % len(first) == 0:
                     return [np.tile(first, count // len(first))]
                 return list(first.reshape(-1, count)) if len(first) % count == 0 else []
-            case "Int8Transpose" if attributes["perm"][-1] not in last_axis:
+            case int8.TRANSPOSE if attributes["perm"][-1] not in last_axis:
                 return []
-            case "Int8Mean" if last_axis.intersection(attributes["axes"]):
+            case int8.MEAN if last_axis.intersection(attributes["axes"]):
                 return []
         return inputs

@@ -12,6 +12,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.library import callees, with_bodies
 from graphpress.graph.nodes import data_inputs, is_int8, node_name
 from graphpress.graph.session import TensorSpec
+from graphpress.opset import int8
 from graphpress.quantize.match.fusion import IN_CONTROL_FLOW
 from graphpress.quantize.plan.plan import Plan
 
@@ -45,11 +46,11 @@ class Coverage:
         times, sizes = {}, {}
         for node in lowered.in_order():
             name = node.name
-            coverage.ranges_at_run_time += node.op == "Int8FindQuantization"
-            coverage.layers_with_row_ranges += node.op == "Int8RowMatMul"
-            if node.op in ("Int8BatchMatMul", "Int8Softmax", "Int8LayerNorm"):
+            coverage.ranges_at_run_time += node.op == int8.FIND_QUANTIZATION
+            coverage.layers_with_row_ranges += node.op == int8.ROW_MATMUL
+            if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
                 name = plan.layers[name].nodes[0]
-                floats[_IN_REGION][name] = node.op.removeprefix("Int8")
+                floats[_IN_REGION][name] = int8.short_name(node.op)
             elif not is_int8(node) and node.op not in _NOT_COMPUTATION:
                 floats[_reason(lowered, plan, node, multiply_adds)][name] = node.op
             else:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 
 from graphpress.graph.index import Graph
+from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan
 
@@ -46,7 +47,7 @@ def losing_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]
         operands = {tensor for layer in group for tensor in layer.operands}
         if not all(size(layer.name) for layer in group) or not all(map(size, operands)):
             continue  # With sizes unknown, most layers gain.
-        if any(layer.op == "Int8Embedding" for layer in group):
+        if any(layer.op == int8.EMBEDDING for layer in group):
             continue  # It is there for the file's size.
         gain = sum(_gain(layer, size) for layer in group)
         rounded = set(filter(is_float, (t for layer in group for t in layer.code_operands)))
@@ -83,7 +84,7 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     """The cycles that a layer saves in 8 bits, given codes and giving codes."""
     outputs = size(layer.name)
     traffic = outputs + sum(map(size, layer.operands))
-    if layer.op == "Int8Reshape" or (layer.reads_floats and layer.filter is None):
+    if layer.op == int8.RESHAPE or (layer.reads_floats and layer.filter is None):
         return 0
     # The divisors below are multiply-adds, or gathered elements, in a cycle.
     if layer.filter is None:
@@ -92,7 +93,7 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     gain = traffic * _FLOAT_ACCESS + layer.filter.size * 2 * (_FLOAT_ACCESS - _CODE_ACCESS)
     if layer.reads_floats:
         gain -= size(layer.inputs[0]) * (_QUANTIZING + _FINDING_RANGE)
-    if layer.op == "Int8DepthwiseConv2D":
+    if layer.op == int8.DEPTHWISE_CONV2D:
         # In float, oneDNN does 8 and TensorFlow's own kernel 2. Judging by the first alone would
         # give up a threefold gain on the second, to spare a tie.
         return gain + outputs * (taps / 4 - taps / 13)

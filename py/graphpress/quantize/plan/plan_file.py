@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphpress.base.errors import InputError, nearest
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
@@ -90,7 +91,7 @@ class SavedPlan:
             self.per_row[layer.name] = entry.word("ranges", words) != "fixed"
         if self.per_row.get(layer.name) and entry.values.keys() & {"zero_point", "gains"}:
             groups, _, inputs, _ = layer.grouped_filter().shape
-            if layer.op != "Int8MatMul":
+            if layer.op != int8.MATMUL:
                 entry.allow(set(_LAYER_KEYS) - {"zero_point", "centers"})
             self.row_scalings[layer.name] = RowScaling(
                 int(entry.numbers("zero_point", 128, (0, 255)).item()),
@@ -100,7 +101,7 @@ class SavedPlan:
 
 
 def _run_time_word(layer: Layer) -> str:
-    return "per_row" if layer.op == "Int8MatMul" else "per_sample"
+    return "per_row" if layer.op == int8.MATMUL else "per_sample"
 
 
 def _numbers(values: np.ndarray) -> list[float] | float:
@@ -110,15 +111,15 @@ def _numbers(values: np.ndarray) -> list[float] | float:
 
 
 def _describe(plan: Plan, layer: Layer) -> dict[str, Any]:
-    entry: dict[str, Any] = {"op": layer.op.removeprefix("Int8"), "precision": "int8"}
+    entry: dict[str, Any] = {"op": int8.short_name(layer.op), "precision": "int8"}
     if layer.name not in plan.layers:
         return entry | {"precision": "float", "reason": plan.reasons[layer.name]}
     if scaling := plan.row_scalings.get(layer.name):
-        if layer.op != "Int8MatMul":
+        if layer.op != int8.MATMUL:
             return entry | {"ranges": _run_time_word(layer), "gains": _numbers(scaling.gains)}
         entry |= {"ranges": "per_row", "zero_point": scaling.zero_point}
         return entry | {"gains": _numbers(scaling.gains), "centers": _numbers(scaling.centers)}
-    return entry | {"ranges": "fixed"} if layer.op == "Int8MatMul" else entry
+    return entry | {"ranges": "fixed"} if layer.op == int8.MATMUL else entry
 
 
 class _Object:

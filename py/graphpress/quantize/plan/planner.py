@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
+from graphpress.opset import int8
 from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
-from graphpress.quantize.match.layers import MOVES, ONLY_FLOATS, Layer
+from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.payoff import losing_layers
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine, match_affine
 
-_OF_IMAGES = ("Int8MaxPool", "Int8AvgPool", "Int8ResizeBilinear")
 _CLAMPS = {"Relu": "RELU", "Relu6": "RELU6"}
 
 
@@ -59,7 +59,7 @@ class _Planner:
             if layer.name in choices.floats:
                 self._drop(layer, choices.floats[layer.name])
             elif layer.name in choices.per_row:
-                layer.op = "Int8RowMatMul" if layer.op == "Int8MatMul" else layer.op
+                layer.op = int8.ROW_MATMUL if layer.op == int8.MATMUL else layer.op
                 layer.reads_floats = True
                 plan.row_scalings[layer.name] = RowScaling()
 
@@ -71,8 +71,8 @@ class _Planner:
     def _works_on_floats(self, layer: Layer) -> bool:
         """Turns a layer to floats if it can work on them."""
         is_plain = layer.activation == "NONE" and layer.name not in self.plan.always_rounded
-        if layer.op in ("Int8Activation", *MOVES, *ONLY_FLOATS) or (
-            is_plain and layer.op in ("Int8Add", "Int8Mul")
+        if layer.op in (int8.ACTIVATION, *int8.MOVES, *int8.ONLY_FLOATS) or (
+            is_plain and layer.op in (int8.ADD, int8.MUL)
         ):
             use_floats(layer)
         return layer.reads_floats
@@ -87,18 +87,20 @@ class _Planner:
                 self._drop(layer, "without calibration, its ranges would span several samples")
 
     def _mixes_samples(self, layer: Layer) -> bool:
-        if layer.filter is not None or layer.reads_floats or layer.op in _OF_IMAGES:
+        if layer.filter is not None or layer.reads_floats:
             return False
-        if layer.op in (*MOVES, "Int8Activation"):  # They lose nothing by working on floats.
+        if layer.op in (*int8.MOVES, int8.ACTIVATION):  # They lose nothing by working on floats.
             return True
+        if layer.op in int8.SPATIAL:
+            return False
         shapes = [self.plan.specs[t].shape or () for t in (layer.name, *layer.code_operands)]
         rank, attributes = len(shapes[-1]), layer.attributes
         # As where time comes first, the batch may lie on a later axis.
         if any(len(s) < 2 or (len(s) != 4 and s[0] and None in s[1:]) for s in shapes):
             return True
-        if layer.op == "Int8Pad":
+        if layer.op == int8.PAD:
             return any(attributes["paddings"][:2])
-        if layer.op in ("Int8Mean", "Int8Concat"):
+        if layer.op in (int8.MEAN, int8.CONCAT):
             return any(
                 axis % rank == 0 for axis in attributes.get("axes", [attributes.get("axis")])
             )
@@ -111,7 +113,7 @@ class _Planner:
             count = len(layers)
             for layer in list(layers.values()):
                 inside = [tensor in layers for tensor in layer.inputs]
-                if layer.has_weights or all(inside) or (any(inside) and layer.op == "Int8Concat"):
+                if layer.has_weights or all(inside) or (any(inside) and layer.op == int8.CONCAT):
                     continue
                 if not any(inside) or not self._works_on_floats(layer):
                     self._drop(layer, "its input is float")
@@ -120,7 +122,7 @@ class _Planner:
                 if layer.filter is not None:
                     wanted.update(layer.operands)
                 elif layer.name in wanted:
-                    wanted.update(() if layer.op in ONLY_FLOATS else layer.operands)
+                    wanted.update(() if layer.op in int8.ONLY_FLOATS else layer.operands)
                 elif not self._works_on_floats(layer):
                     self._drop(layer, "no 8-bit layer reads it")
 
@@ -130,16 +132,16 @@ class _Planner:
         self._find_float_results()
         as_codes: set[str] = set()
         for layer in reversed(layers.values()):
-            if layer.op in MOVES and layer.name in plan.float_results:
+            if layer.op in int8.MOVES and layer.name in plan.float_results:
                 use_floats(layer)
-            elif layer.op in ("Int8Add", "Int8Mul") and layer.name not in as_codes:
+            elif layer.op in (int8.ADD, int8.MUL) and layer.name not in as_codes:
                 self._works_on_floats(layer)
             as_codes.update(layer.code_operands)
             if layer.reads_floats:
                 plan.float_results.update(layer.inputs)
         for layer in layers.values():
             source = layers.get(layer.inputs[0])
-            if source and (layer.op in MOVES or layer.op == "Int8Activation"):
+            if source and (layer.op in int8.MOVES or layer.op == int8.ACTIVATION):
                 is_rounded = source.keeps_codes or source.name in plan.always_rounded
                 is_float = source.name in plan.float_results or not self.has_ranges
                 if source.gives_only_floats or (is_float and not is_rounded):
@@ -170,7 +172,7 @@ class _Planner:
     def share_concat_quantizations(self) -> None:
         shares_with, layers = self.plan.shares_with, self.plan.layers
         for concat in reversed(layers.values()):
-            for tensor in concat.inputs if concat.op == "Int8Concat" else ():
+            for tensor in concat.inputs if concat.op == int8.CONCAT else ():
                 inherits = tensor in layers and layers[tensor].keeps_codes
                 if self.candidates.is_private(tensor, concat.nodes) and not inherits:
                     owner = concat.name

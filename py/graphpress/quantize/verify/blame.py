@@ -7,6 +7,7 @@ import numpy as np
 
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan
@@ -59,7 +60,7 @@ def _product(layer: Layer) -> str:
 def _input_errors(plan: Plan, layer: Layer, values: Feeds) -> Iterator[tuple[str, np.ndarray]]:
     if scaling := plan.row_scalings.get(layer.name):
         x = (values[layer.inputs[0]] - scaling.centers) * scaling.gains
-        axis = -1 if layer.op == "Int8RowMatMul" else None
+        axis = -1 if layer.op == int8.ROW_MATMUL else None
         step = np.ptp(x, axis, keepdims=True) / 255
         yield layer.inputs[0], np.broadcast_to(step / np.sqrt(12) / scaling.gains, x.shape)
     for tensor in layer.code_operands:
