@@ -1,3 +1,5 @@
+load(":grouping.bzl", "group_by_folder")
+
 py_library(
     name = "float_graphs",
     testonly = True,
@@ -21,11 +23,11 @@ py_library(
     srcs = [
         "conftest.py",
         "damaged_graphs.py",
+        "fork_server.py",
         "grammar_properties.py",
         "support.py",
     ],
     data = glob(["fixtures/**"]) + [
-        "//:manual",
         "//:pyproject.toml",
         "//tools:benchmark_model",
         "//tools:compare_graphs",
@@ -48,26 +50,42 @@ py_library(
     ],
 )
 
+# What only some tests need, by target. A change to the manual thus reruns few of them.
+DATA = {
+    "aot_test": [
+        "//examples/aot",
+        "//examples/aot:graph.pb",
+    ],
+    "data_test": ["//:manual"],
+    "docs_test": ["//:manual"],
+    "opset_test": ["//:manual"],
+    "transform_test": ["//:manual"],
+    "utility_test": ["//:manual"],
+}
+
 [
     py_test(
-        name = file.removesuffix(".py"),
+        name = name,
         size = "large",
-        srcs = [
-            file,
-            "pytest_main.py",
-        ],
-        args = ["$(location %s)" % file],
-        data = [
-            "//examples/aot",
-            "//examples/aot:graph.pb",
-        ] if file == "aot/aot_test.py" else [],
+        srcs = files + ["pytest_main.py"],
+        args = ["$(location %s)" % file for file in files],
+        data = DATA.get(name, []),
         # TensorFlow's own kernels lack features that oneDNN has, so one suite runs without it.
-        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if file == "quantize/eightbit_test.py" else {},
+        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if name == "quantize/eightbit_test" else {},
         main = "pytest_main.py",
         deps = [":support"],
     )
-    for file in glob(
-        ["**/*_test.py"],
-        exclude = ["android/**"],  # See `./run android`.
-    )
+    for name, files in group_by_folder(
+        glob(
+            ["**/*_test.py"],
+            exclude = ["android/**"],  # See `./run android`.
+        ),
+        # These are slow enough to be worth a process, or need another environment.
+        alone = [
+            "quantize/budget_test.py",
+            "quantize/coverage_test.py",
+            "quantize/eightbit_test.py",
+            "transform/verification_test.py",
+        ],
+    ).items()
 ]

@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+import fork_server
 import graphpress
 from graphpress.base import native_files
+from graphpress.cli import dispatch
 from graphpress.data.samples import Samples
 from graphpress.graph_transforms import TransformGraph
 from graphpress.quantize.pipeline import Job
@@ -184,17 +186,27 @@ def examples(page, language="python"):
     return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
 
 
+def _users_environment():
+    """A user's shell has no log level."""
+    return {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+
+
 def _call(command, environment):
-    # A user's shell has no log level.
-    inherited = {
-        name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"
-    }
-    return subprocess.run(command, env=inherited | environment, capture_output=True, text=True)
+    environment = _users_environment() | environment
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def built_tool(name, *flags, **environment):
+    """Starts a built tool in a new process, as a user would."""
+    return _call([native_files.find(name), *flags], environment)
 
 
 def tool(name, *flags, **environment):
-    """Runs a built tool, as a user would."""
-    return _call([native_files.find(name), *flags], environment)
+    """Like `built_tool`, but a Python tool runs from the fork server, unless it gets variables."""
+    is_python = name in ("graphpress", *dispatch.TOOLS) and name != "benchmark_model"
+    if environment or not is_python:
+        return built_tool(name, *flags, **environment)
+    return fork_server.call(flags if name == "graphpress" else (name, *flags), _users_environment())
 
 
 def shell(script):

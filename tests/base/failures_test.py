@@ -23,7 +23,7 @@ from graphpress.base import native_files
 from graphpress.base.errors import InputError
 from graphpress.base.output_files import write_file, write_files, writing_folder
 from graphpress.base.scratch import Scratch, scratch_folder
-from support import DATA, ROOT, assert_refused, build, save, tool
+from support import DATA, ROOT, assert_refused, build, built_tool, save
 
 NETWORK = build(lambda x, w: tf.nn.relu(w.conv(x, 64)))
 CATCHABLE = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
@@ -295,14 +295,14 @@ def test_a_full_temporary_folder_is_named():
 def test_a_full_disk_spares_an_input_that_is_also_the_output():
     flags = ["--input=net.pb", "--output=net.pb", "--output_names=output", "--verify=false"]
     with changing_nothing(), full_disk():
-        result = tool("optimize_for_inference", *flags)
+        result = built_tool("optimize_for_inference", *flags)
     assert result.returncode == 255
     assert result.stderr.splitlines()[-1].startswith("error: cannot write net.pb: File too large")
 
 
 def test_a_full_disk_spares_an_earlier_benchmark():
     with changing_nothing(), full_disk(100):
-        result = tool("benchmark_model", *BENCHMARK, "--output_json=out")
+        result = built_tool("benchmark_model", *BENCHMARK, "--output_json=out")
     assert result.returncode == 255
     assert result.stderr.splitlines()[-1].startswith("error: cannot write out: File too large")
 
@@ -349,7 +349,7 @@ def test_links_and_permissions_are_kept(file_system):
     write_file([b"new"], Path("to_out"))
     write_model("to_model")
     assert everything() | {"model/.graphpress.json": 0} == expected | {"model/.graphpress.json": 0}
-    assert tool("benchmark_model", *BENCHMARK, "--output_json=to_out").returncode == 0
+    assert built_tool("benchmark_model", *BENCHMARK, "--output_json=to_out").returncode == 0
     assert json.loads(Path("out").read_text())["graph"] == "net.pb"
     assert [os.stat(path).st_mode & 0o777 for path in ("out", "model")] == [0o640, 0o710]
 

@@ -16,6 +16,7 @@ from graphpress.graph.files import read_graph, write_graph
 from support import (
     assert_refused,
     build,
+    built_tool,
     decibels,
     inputs,
     load,
@@ -101,6 +102,33 @@ def test_help_is_short_has_an_example_and_needs_no_tensorflow(name):
     assert len(result.stdout.splitlines()) < 40
     assert "graphpress.cli" in result.stderr
     assert "tensorflow" not in result.stderr
+
+
+UNREADABLE_INPUTS = {
+    "freeze_graph": "--input_meta_graph=cut.pb --input_checkpoint=cut.pb --output_graph=out.pb "
+    "--output_node_names=output",
+    "optimize_for_inference": "--input=cut.pb --output=out.pb --output_names=output",
+    "transform_graph": "--in_graph=cut.pb --out_graph=out.pb --transforms=fold_constants",
+    "quantize_graph": "--input=cut.pb --output=out.pb",
+    "benchmark_model": "--graph=cut.keras",
+    "summarize_graph": "--in_graph=cut.pb",
+    "compare_graphs": "cut.pb float.pb",
+    "graph_to_dot": "--graph=cut.pb --dot_output=out.dot",
+    "compile_graph": "--graph=cut.pb --cpp_class=Network --output_prefix=network",
+    "compare_variants": "--graph=cut.pb",
+    "compare_speed": "--graph=cut.pb",
+    "roofline": "--graph=cut.pb",
+    "demo": "--graph=cut.pb",
+}
+
+
+@pytest.mark.parametrize("name", dispatch.TOOLS)
+def test_a_new_process_hides_what_tensorflow_prints_at_import(name):
+    """The fork server, which most tests use, has that import behind it."""
+    for path in ("cut.pb", "cut.keras"):
+        Path(path).write_bytes(NETWORK.SerializeToString()[:2000])
+    command = ["graphpress", name] if name == "benchmark_model" else [name]
+    assert_refused(built_tool(*command, *UNREADABLE_INPUTS[name].split()), "cut.")
 
 
 @pytest.mark.parametrize(
