@@ -108,7 +108,7 @@ def run(graph_def, feeds, output="output"):
 
 
 def check_forms(graph_def, data=DATA, least_decibels=25, **options):
-    """Layers became 8-bit, unmended, and both forms give the same bytes, near to float.
+    """Layers became 8-bit, untuned, and both forms give the same bytes, near to float.
 
     Returns them and the summary. The portable form differs only where a value rounds otherwise.
     """

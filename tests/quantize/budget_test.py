@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from graphpress.base.errors import InputError
 from graphpress.data.samples import Samples
-from graphpress.quantize.mending import REASON
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.plan.options import Options
+from graphpress.quantize.tuning import REASON
 from support import (
     FIXTURES,
     assert_refused,

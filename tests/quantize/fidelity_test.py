@@ -1,4 +1,4 @@
-"""The measure of an output's error, and the search for the fewest layers to mend."""
+"""The measure of an output's error, and the search for the fewest layers to tune."""
 
 import numpy as np
 import pytest
@@ -77,10 +77,10 @@ def test_the_spread_is_the_variance_whatever_the_shapes(lengths, seed):
 
 
 @given(st.sets(st.integers(0, 6), min_size=1), st.integers(7, 500))
-def test_the_search_finds_just_the_guilty_in_few_tries(guilty, count):
+def test_the_search_finds_just_the_needed_in_few_tries(needed, count):
     tries = []
-    found = fewest(range(count), lambda some: tries.append(some) or guilty <= set(some))
-    assert set(found) == guilty and len(tries) <= 12
+    found = fewest(range(count), lambda some: tries.append(some) or needed <= set(some))
+    assert set(found) == needed and len(tries) <= 12
     assert fewest(range(count), lambda some: False) is None
 
 

@@ -1,4 +1,4 @@
-"""The default limit on the error: what is cured at once, what is mended, and what is refused."""
+"""The default limit on the error: what is avoided at once, what is tuned, and what is refused."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def head(x, w):
 
 
 def unguarded(graph_def, data, unseen):
-    """The decibels on other samples, and the share in 8 bits, with nothing mended."""
+    """The decibels on other samples, and the share in 8 bits, with no tuning."""
     result, summary = quantize(graph_def, data, max_error=np.inf)
     share = float(summary.coverage.share_text.removesuffix("%"))
     return spread_decibels(run(graph_def, unseen), run(result, unseen)), share, summary
@@ -171,7 +171,7 @@ def with_a_weak_layer(x, w, finish=lambda x: x):
     ],
     ids=["plain", "large mean", "offsets", "mask", "no gradient"],
 )
-def test_by_default_just_the_guilty_layer_is_mended_in_few_tries(finish, monkeypatch):
+def test_by_default_just_the_sensitive_layer_is_tuned_in_few_tries(finish, monkeypatch):
     tries, verdict = [], budget.Budget.verdict
     monkeypatch.setattr(
         budget.Budget, "verdict", lambda *a, **k: tries.append(1) or verdict(*a, **k)
@@ -179,7 +179,7 @@ def test_by_default_just_the_guilty_layer_is_mended_in_few_tries(finish, monkeyp
     graph_def, unseen = build(lambda x, w: with_a_weak_layer(x, w, finish)), DATA[::-1] * 0.99
     result, summary = quantize(graph_def, inputs(20, 12, 12, 3))
     assert (summary.ranged, summary.floats) == ([], ["weak"]) and len(tries) <= 8
-    assert "Mended, from relative error" in str(summary) and "  float: 'weak'" in str(summary)
+    assert "Tuned, from relative error" in str(summary) and "  float: 'weak'" in str(summary)
     assert spread_decibels(*(run(x, unseen)[..., 2] for x in (graph_def, result))) > 20
 
 

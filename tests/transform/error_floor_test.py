@@ -1,4 +1,4 @@
-"""Every lossy transform and mode with stock ops is measured, mended or refused."""
+"""Every lossy transform and mode with stock ops is measured, tuned or refused."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from graphpress.base.errors import VerificationError
 from graphpress.data.synthetic.probes import generated_feeds
 from graphpress.graph.index import Graph
 from graphpress.graph_transforms import TransformGraph
-from graphpress.transform.mending import LossCheck
+from graphpress.transform.loss_check import LossCheck
 from support import build, decibels, inputs, ops, outputs_of, quantize, run, v1
 
 SHAPE = (None, 32)
@@ -54,12 +54,12 @@ def comparisons(monkeypatch):
         ("quantize_nodes", "layer"),
     ],
 )
-def test_a_transform_spares_the_guilty_and_names_them(transforms, part, log, comparisons):
+def test_a_transform_spares_the_sensitive_nodes_and_names_them(transforms, part, log, comparisons):
     assert decibels(run(SICK, X), run(checked(SICK, transforms, max_error=np.inf), X)) < 12
-    assert "Mending" not in log.text
+    assert "Tuning" not in log.text
     comparisons.clear()
     assert 20 < decibels(run(SICK, X), run(checked(SICK, transforms), X)) < 60
-    spared = re.search("Mending from .* spares (.*)", log.text)[1].split(", ")
+    spared = re.search("Tuning from .* spares (.*)", log.text)[1].split(", ")
     assert sorted(spared) == [f"'far/{part}'", f"'near/{part}'"]
     assert "on 8 generated inputs" in log.text
     assert len(comparisons) <= 6
@@ -70,7 +70,7 @@ def test_a_transform_spares_the_guilty_and_names_them(transforms, part, log, com
     ("mode", "part"),
     [("weights", "w"), ("weights_rounded", "w"), ("round", "layer"), ("quantize", "layer")],
 )
-def test_a_mode_spares_the_guilty(mode, part, data):
+def test_a_mode_spares_the_sensitive_nodes(mode, part, data):
     result, summary = quantize(SICK, data, mode=mode)
     assert sorted(summary.floats) == [f"far/{part}", f"near/{part}"]
     assert 20 < decibels(run(SICK, X), run(result, X)) < 60
@@ -89,15 +89,15 @@ def test_a_tighter_limit_spares_more():
 
 
 @pytest.mark.parametrize(
-    ("transforms", "guilty"),
+    ("transforms", "culprit"),
     [
         ("round_weights(num_steps=4) obfuscate_names", "round_weights"),
         ("quantize_weights remove_nodes(op=Relu)", "remove_nodes"),
         ("quantize_nodes(fallback_min=-0.1, fallback_max=0.1, ignore_op=Relu)", "quantize_nodes"),
     ],
 )
-def test_where_nothing_helps_the_guilty_step_is_named(transforms, guilty):
-    with pytest.raises(VerificationError, match=f"^{guilty} misses --max_error=0.125.*inf"):
+def test_where_nothing_helps_the_failing_step_is_named(transforms, culprit):
+    with pytest.raises(VerificationError, match=f"^{culprit} misses --max_error=0.125.*inf"):
         checked(HEALTHY, transforms)
     checked(HEALTHY, transforms, max_error=np.inf)
 

@@ -31,7 +31,7 @@ FLAGS = ["--in_graph=float.pb", "--out_graph=out.pb", "--inputs=input", "--outpu
 
 
 @pytest.mark.parametrize(
-    ("transforms", "guilty"),
+    ("transforms", "culprit"),
     [
         (
             "fold_constants remove_nodes(op=Relu) fold_batch_norms",
@@ -45,8 +45,8 @@ FLAGS = ["--in_graph=float.pb", "--out_graph=out.pb", "--inputs=input", "--outpu
         ),
     ],
 )
-def test_the_guilty_transform_is_named(transforms, guilty):
-    with pytest.raises(ValueError, match=f"^{guilty}.*--verify=false"):
+def test_the_faulty_transform_is_named(transforms, culprit):
+    with pytest.raises(ValueError, match=f"^{culprit}.*--verify=false"):
         transform(NETWORK, transforms, verify=True)
     transform(NETWORK, transforms, verify=False)
 

@@ -16,6 +16,6 @@ def repaired(header: str) -> str:
 
 
 def _allocated(buffer: re.Match[str]) -> str:
-    """The table of results gets no memory as a parameter, yet a loop that ends a graph fills it."""
+    """Gives the result table memory of its own: a loop at the end of a graph writes to it."""
     size, kind = divmod(int(buffer[0]), 4)
     return str(size * 4 + (_TEMPORARY if kind == _PARAMETER else kind))

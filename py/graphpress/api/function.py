@@ -142,7 +142,7 @@ def _fetchable(graph: Graph, signature: Signature) -> dict[str, str]:
 
 
 class _Slot:
-    """Checks what is given for one input. The session itself would take any shape."""
+    """Checks the value given for one input, since the session itself would take any shape."""
 
     def __init__(self, name: str, spec: tf.TensorSpec) -> None:
         self._name, self._spec = name, spec

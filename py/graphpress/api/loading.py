@@ -1,4 +1,4 @@
-"""The two ways in."""
+"""`load` and `load_graph`."""
 
 import os
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def tied(*command: str | os.PathLike[str]) -> list[str]:
-    """The command to give to `subprocess`. The thread that starts it must wait for it."""
+    """Wraps a command so that it ends with its parent. The starting thread must wait for it."""
     return [sys.executable, "-IS", __file__, str(os.getpid()), *map(os.fsdecode, command)]
 
 

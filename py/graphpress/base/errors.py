@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 
 class Error(Exception):
-    """Its message is one line that names the file, node or flag, and the cure."""
+    """Its message is one line that names the file, node or flag, and says what to do."""
 
     def __init__(self, message: str) -> None:
         message = " ".join(message.splitlines())  # A damaged graph's names may hold line breaks.
@@ -28,7 +28,7 @@ class InstallationError(Error, RuntimeError):
 
 @contextlib.contextmanager
 def refusing_malformed_nodes() -> Iterator[None]:
-    """Code that walks a graph trusts each node to have the inputs and attributes of its op."""
+    """Turns the errors of code that meets a node with missing inputs or attributes into ours."""
     try:
         yield
     except InputError:

@@ -13,7 +13,7 @@ _MODEL_FILE = re.compile(
 
 
 def is_saved_model(path: Path) -> bool:
-    """Its folder or its graph's file. A folder of versions counts, to be told to choose one."""
+    """True for its folder or its .pb. Also for a folder of versions, which gets its own error."""
     if path.is_dir():
         return any((path / name).is_file() for name in _SAVED_MODEL_FILES) or any(
             path.glob("*/saved_model.pb")
@@ -26,12 +26,12 @@ def is_keras(path: Path) -> bool:
 
 
 def is_whole_model(path: Path) -> bool:
-    """It brings its weights and its signatures."""
+    """True if the model has its own weights and signatures."""
     return is_saved_model(path) or is_keras(path)
 
 
 def is_checkpoint(path: Path) -> bool:
-    """With its graph: a .meta file, the prefix of one, or a folder that holds one."""
+    """True for a .meta file, the prefix of one, or a folder that holds one."""
     if path.is_dir():
         return any(path.glob("*.meta"))
     return path.suffix == ".meta" if path.exists() else Path(f"{path}.meta").is_file()

@@ -1,4 +1,4 @@
-"""The files that a result is made from, which writing it must spare."""
+"""Tracks the input files of a result, so that writing the result cannot overwrite them."""
 
 import os
 from collections.abc import Iterator
@@ -15,19 +15,19 @@ OUTPUT_SUFFIXES = (".pb", ".pbtxt", ".json", ".html", ".dot")
 class InputFiles:
     """Paths are absolute, since the working folder may change before the result is written."""
 
-    model: Path | None = None  # An exact rewrite may take its place.
+    model: Path | None = None  # A lossless rewrite may overwrite it.
     others: tuple[Path, ...] = ()
 
     @staticmethod
     def of(model: object) -> "InputFiles":
-        """Here and in `plus`, what is not a path is in memory, and safe."""
+        """Here and in `plus`, an argument that is not a path is in memory, and is ignored."""
         return InputFiles(next(_paths(model), None))
 
     def plus(self, *others: object) -> "InputFiles":
         return InputFiles(self.model, (*self.others, *_paths(*others)))
 
     def with_model_kept(self) -> "InputFiles":
-        """For a result that does not hold all that the model did."""
+        """Protects the model's file too, for a result that loses some of its content."""
         return InputFiles().plus(self.model, *self.others)
 
     def check_spared(self, *targets: Path | None) -> None:
@@ -40,7 +40,7 @@ class InputFiles:
 
 
 def files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """All but hidden ones, through links too. A link to a folder above it is not followed."""
+    """Lists the files that are not hidden. Follows links, except those to a parent folder."""
     real = Path(os.path.realpath(folder))
     if any(each.is_relative_to(real) for each in above):
         return

@@ -14,7 +14,7 @@ _GRACE_SECONDS = 5
 
 @contextlib.contextmanager
 def exiting_on_signals() -> Iterator[None]:
-    """For a command: it ends by an exception, so that it cleans up, with the shell's status."""
+    """Turns a signal into SystemExit with the shell's status, so that a command cleans up."""
     arrived: list[int] = []
 
     def stop(number: int, _: object) -> None:
@@ -34,7 +34,7 @@ def exiting_on_signals() -> Iterator[None]:
 
 
 def _enforce_grace() -> None:
-    """Python runs no handler until a call into TensorFlow returns, which may be never."""
+    """Exits a few seconds after a signal: no handler runs while a call into TensorFlow hangs."""
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer)
@@ -49,7 +49,10 @@ def _enforce_grace() -> None:
 
 @contextlib.contextmanager
 def postponing_signals() -> Iterator[None]:
-    """Python's handlers run after the block. Masking fails, as another thread takes the signal."""
+    """Runs signal handlers after the block.
+
+    A signal mask would not stop other threads taking it.
+    """
     arrived: list[int] = []
     is_interruptible = threading.current_thread() is threading.main_thread()
     handlers = {

@@ -28,7 +28,7 @@ def checkout() -> Path | None:
 
 
 def tensorflow_folder() -> Path:
-    """Found without importing it."""
+    """Finds TensorFlow's package without importing it."""
     tensorflow = importlib.util.find_spec("tensorflow")
     if tensorflow is None or not tensorflow.submodule_search_locations:
         raise InstallationError("TensorFlow is not installed: run `pip install tensorflow`")

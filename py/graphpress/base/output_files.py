@@ -63,7 +63,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def _check_not_read_only(path: Path) -> None:
-    """A rename would replace it regardless. The mark holds for root too."""
+    """A rename would replace a read-only file, so check first. This applies to root too."""
     if not path.stat().st_mode & 0o222 or not os.access(path, os.W_OK, effective_ids=True):
         raise InputError(
             f"cannot write {path}, which is read-only: choose another path, or make it writable"
@@ -81,7 +81,7 @@ def write_file(pieces: Iterable[bytes], path: Path) -> None:
 
 
 def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
-    """None takes its place until all are on the disk."""
+    """Writes all the files to disk before any of them replaces an existing one."""
     with contextlib.ExitStack() as cleanup:
         drafts = {}
         for path, pieces in contents.items():
@@ -156,7 +156,7 @@ def _swap(new: Path, target: Path) -> None:
     exchange = ctypes.CDLL(None).renameat2
     if exchange(_AT_FDCWD, bytes(new), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE) == 0:
         return
-    # NFS cannot exchange. If this is killed midway, the earlier folder is in plain sight.
+    # NFS has no atomic exchange. If this is killed midway, the old folder stays visible.
     earlier = target.rename(target.with_name(f"{target.name}.earlier-{uuid.uuid4().hex[:8]}"))
     try:
         new.rename(target)
@@ -175,7 +175,7 @@ def _check_place(path: Path) -> None:
 
 
 def _copy_access(earlier: Path, new: Path) -> None:
-    """As far as there is an earlier one, and as the user and the file system allow."""
+    """Copies the replaced file's access rights, if there is such a file and that is allowed."""
     with contextlib.suppress(OSError):
         status = earlier.stat()
         new.chmod(status.st_mode)

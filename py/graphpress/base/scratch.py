@@ -15,13 +15,13 @@ from graphpress.base.errors import InputError
 from graphpress.base.interruptions import postponing_signals
 
 _PREFIX = ".graphpress-tmp-"  # As in tools/benchmark/files.cc.
-# A lock comes a moment after its folder, and may not be seen from another machine.
+# A new folder is not locked yet, and a lock may not be visible from another machine.
 _ABANDONED_SECONDS = 600
 _NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 
 class Scratch:
-    """A private folder, locked while it is in use. It goes with this object at the latest."""
+    """A private folder, locked while in use. It is removed on exit or on garbage collection."""
 
     def __init__(self, parent: Path | None = None) -> None:
         parent = parent or Path(tempfile.gettempdir())
@@ -33,7 +33,7 @@ class Scratch:
             self._cleanup = contextlib.ExitStack()
             weakref.finalize(self, self._cleanup.close)
             self.path = Path(self._cleanup.enter_context(made))
-            with contextlib.suppress(OSError):  # Where nothing can be locked, nothing is swept.
+            with contextlib.suppress(OSError):  # Without locks, old folders are not removed either.
                 self._cleanup.enter_context(_locked(self.path))
 
     def __enter__(self) -> Path:
@@ -88,5 +88,6 @@ def _remove_if_abandoned(folder: Path) -> None:
     status = folder.lstat()
     if status.st_uid == os.geteuid() and time.time() - status.st_mtime > _ABANDONED_SECONDS:
         with _locked(folder):
-            # Renamed first, so that an owner on another machine fails, and publishes no remnant.
+            # Rename first, so that an owner on another machine fails instead of using a partial
+            # folder.
             shutil.rmtree(folder.rename(f"{folder}~"))

@@ -63,7 +63,7 @@ def _measure(
 def _measure_in_child(*arguments: Any) -> dict[str, Any]:
     """A new process, because TensorFlow's thread pool keeps its first size."""
     spawn = multiprocessing.get_context("spawn")
-    # The child inherits the silence.
+    # The child inherits the silenced standard error.
     with silenced_stderr(), ProcessPoolExecutor(1, spawn, end_with, (os.getpid(),)) as pool:
         try:
             return pool.submit(_measure, *arguments).result()

@@ -28,7 +28,7 @@ def roofline(
     call = tensorflow_call(import_graph(graph_def), feeds, outputs, threads)
     call()
 
-    # The three take turns, so that all meet the same clock speed and the same neighbours.
+    # Interleaved, so that all three see the same clock speed and background load.
     peaks, wholes, end = [], [], time.perf_counter() + seconds
     while True:
         peaks.append(_seconds(peak.run))

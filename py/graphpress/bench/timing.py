@@ -39,7 +39,7 @@ def fast_session(graph: tf.Graph, threads: int, use_xla: bool = False) -> tf.com
 def session_callable(
     session: tf.compat.v1.Session, feeds: Iterable[str], fetches: Iterable[str]
 ) -> Callable[..., list[np.ndarray]]:
-    """Session.run would add a tenth of a millisecond or more to each call. This checks nothing."""
+    """Avoids Session.run, which adds 0.1 ms or more to each call. The result checks nothing."""
     options = CallableOptions(feed=map(port_name, feeds), fetch=map(port_name, fetches))
     return session._make_callable_from_options(options)
 

@@ -68,7 +68,7 @@ class Trial:
 
     @staticmethod
     def of_model(model: Model) -> "Trial":
-        # With random weights, mending would only change what is timed.
+        # With random weights, tuning would only change what is timed.
         max_error = None if model.is_trained else math.inf
         job = Job(model.graph_def, [OUTPUT])
         return Trial.of_job(job, Samples(model.calibration, job.graph, job.outputs), max_error)

@@ -72,7 +72,7 @@ def reporting_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _checked_stdout() -> Iterator[None]:
-    """Left to the exit, a failure to write would be reported as a bug in Python's manner."""
+    """Flushes here, so that a failed write gives our one-line error instead of Python's at exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # A file's name may be any bytes.
     try:
@@ -152,7 +152,7 @@ def load_tensorflow(fastest_float: bool = False) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Only that one gives a GraphDef.
     # TensorFlow would import Keras too: seconds that few commands have a use for.
     sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
-    gc.disable()  # Its objects all stay, so looking through them now, later or at exit is waste.
+    gc.disable()  # TensorFlow's objects are never freed, so scanning them is wasted time.
     with silenced_stderr():
         importlib.import_module("tensorflow")
     gc.freeze()

@@ -35,7 +35,7 @@ flags.DEFINE_enum(
 
 
 def _check_earlier_files(prefix: Path) -> None:
-    """The user named only a prefix, and may have a header or an object file of that name."""
+    """Protects the user's own header or object file that has the same prefix."""
     header = Path(f"{prefix}.h")
     if not header.exists() or b"XlaCompiledCpuFunction" not in header.read_bytes():
         for path in (header, Path(f"{prefix}.o")):

@@ -26,7 +26,7 @@ flags.DEFINE_string("output_dir", "", "A folder to keep float.pb and int8.pb in.
 
 
 def _check_outputs(folder: Path, names: list[str]) -> None:
-    """The user named only the folder, and may have a float.pb there."""
+    """Protects the user's own files, such as a float.pb, in the output folder."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / name for name in names]
     InputFiles().plus(FLAGS.graph, FLAGS.calibration_data).check_spared(*paths)

@@ -39,7 +39,7 @@ flags.DEFINE_string("effort", "normal", "fast: one pass over at most 64 of the s
 flags.DEFINE_float(
     "max_error",
     None,
-    "The largest error of an output, over its spread; layers are mended until it holds. "
+    "The largest error of an output, over its spread; layers are tuned until it holds. "
     "Default 0.125 (18 dB); inf turns the check off.",
     flag_values=FLAGS,
 )
@@ -102,7 +102,10 @@ def _options() -> Options:
 
 
 def _keep_freed_memory() -> None:
-    """Each sample frees what the next allocates, and fresh pages would cost a sixth of the time."""
+    """Has malloc keep freed memory for the next sample.
+
+    Fresh pages would cost a sixth of the time.
+    """
     trim_threshold, top_pad, mmap_threshold = -1, -2, -3
     for option, size in (
         (trim_threshold, 256 << 20),

@@ -37,7 +37,7 @@ class _Kind:
 def folder_stream(folder: Path, inputs: GraphInputs, options: ImageOptions | None) -> Stream:
     files = list(files_below(folder))
     for file in (file for file in files if not file.exists()):
-        raise InputError(f"{file} is a broken link: mend or remove it")
+        raise InputError(f"{file} is a broken link: fix or remove it")
     files = [file for file in files if file.is_file()]
     shards = list(filter(is_record_file, files))
     arrays = [file for file in files if file.suffix.lower() in (".npy", ".npz")]

@@ -74,7 +74,7 @@ def freeze_saved_model(path: Path, tags: Sequence[str], request: Request) -> Gra
 
 
 def freeze_meta_graph(meta_graph: MetaGraphDef, folder: Path, request: Request) -> GraphDef:
-    """Of the SavedModel in that folder."""
+    """Freezes a meta graph of the SavedModel in `folder`."""
     graph = Graph(meta_graph.graph_def)
     return _freeze(
         graph,
@@ -131,7 +131,7 @@ def _freeze(
     ]
     state = restore(graph, recipe_for({*types, *tables}), types.keys(), tables)
 
-    # People go on feeding a placeholder that only a dropped update read.
+    # Callers may still feed a placeholder that only a dropped update read.
     edit = Edit(graph, [*inputs, *(n.name for n in nodes if n.op in FEEDABLE)], outputs)
     edit.prune()
     for name, device in () if request.clear_devices else devices.items():

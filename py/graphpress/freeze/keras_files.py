@@ -81,7 +81,7 @@ def export(model: Any, folder: str) -> None:
 
 
 def _fixed_signature(model: Any) -> list[tf.TensorSpec] | None:
-    """Keras would leave the batch size open, which a stateful layer cannot take."""
+    """Fixes the batch size for stateful layers. Keras would leave it open."""
     shapes = list((model._build_shapes_dict or {}).values())
     if (
         _is_stateful(model)
@@ -107,7 +107,7 @@ def _require_tensorflow_backend(keras: Any, origin: str) -> None:
 
 @contextlib.contextmanager
 def _without_cudnn(model: Any) -> Iterator[None]:
-    """Where there is a GPU, Keras would trace an LSTM or a GRU as an op that no CPU has."""
+    """Stops Keras from tracing an LSTM or a GRU as a cuDNN op, which has no CPU kernel."""
     layers = [(x, x.use_cudnn) for x in model._flatten_layers() if hasattr(x, "use_cudnn")]
     try:
         for layer, _ in layers:

@@ -24,7 +24,7 @@ _INIT_SIGNATURE = "__saved_model_init_op"
 
 
 def checkpoint_prefix(path: str) -> str:
-    """People also name the folder, or one of the checkpoint's files."""
+    """Accepts a prefix, a folder, or one of the checkpoint's files."""
     if not path:
         raise InputError("--input_checkpoint is required: give a prefix such as model.ckpt-1000")
     path = str(Path(path).expanduser())
@@ -46,7 +46,10 @@ def checkpoint_prefix(path: str) -> str:
 
 
 def _latest(folder: Path, only: str) -> str:
-    """The file "checkpoint" has an absolute path, which in a copied folder is the original's."""
+    """Finds the newest checkpoint.
+
+    In a copied folder, the "checkpoint" file still names the original.
+    """
     state = tf.train.get_checkpoint_state(str(folder))
     named = Path(state.model_checkpoint_path).absolute() if state else Path()
     for start in range(1, len(named.parts)):

@@ -41,7 +41,7 @@ def table_op(table: NodeDef, verb: str) -> str:
 
 
 def fills_itself(graph: Graph, table: NodeDef, among: Collection[NodeDef]) -> bool:
-    """As a frozen graph's table does, before each read."""
+    """True for a table that is filled before each read, as in a frozen graph."""
     if is_state(table):
         return True
     readers = [node for node in among if table.name in node.input]

@@ -40,7 +40,8 @@ class Call(NamedTuple):
     """Outputs that are fetched together."""
 
     outputs: Sequence[str]
-    may_learn: bool = False  # A model's main signature does what it does, even if that is training.
+    # True for the main signature, whose updates are kept even if they train.
+    may_learn: bool = False
 
 
 class _Update(NamedTuple):
@@ -60,7 +61,7 @@ def find_state(
     outputs = [tensor for call in calls for tensor in call.outputs]
     needed = graph.ancestors(outputs)
     updates = [each for each in updates if each.node.name in needed]
-    # Seeds and counters are no statistics of training, whatever branch updates them.
+    # Seeds and counters are state, whichever branch updates them.
     state = {
         name for name, _ in updates if name in tables or np.asarray(values[name]).dtype.kind in "iu"
     }

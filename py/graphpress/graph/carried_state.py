@@ -52,7 +52,7 @@ def mark_as_state(node: NodeDef) -> None:
 
 
 def carry(graph: Graph, name: str, value: np.ndarray) -> None:
-    """Makes whatever uses a variable wait until it has a value, which at first is this one."""
+    """Initializes a variable on the first call, and makes its users wait for that."""
     users = [node for node in graph.nodes.values() if name in node.input]
     done, _ = add_initializer(graph, name, value)
     for user in users:

@@ -56,7 +56,7 @@ def xla_node(graph_def: GraphDef) -> str | None:
 
 
 def refuse_xla(node: str | None) -> None:
-    """XLA's threads may be gone, and nothing tells whether the parent had started them."""
+    """Refuses XLA after a fork: its threads may be lost, and there is no way to tell."""
     if generation and node:
         raise Error(f"node {node!r} needs XLA, which may hang after a fork: {_CURE}")
 

@@ -112,7 +112,7 @@ class Graph:
         return names
 
     def constant(self, edge: str) -> np.ndarray | None:
-        """The value of a Const that waits for nothing, or None."""
+        """Returns the value of a Const that has no control inputs, or else None."""
         node = self[edge]
         if node.op != "Const" or node.input:
             return None

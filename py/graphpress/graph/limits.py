@@ -70,7 +70,7 @@ def check_nodes(nodes: Iterable[NodeDef]) -> None:
 
 
 def check_shape(name: str, shape: Sequence[int | None]) -> None:
-    """An open size counts as 1. So does 0, for an empty tensor's other sizes can overflow too."""
+    """Counts unknown sizes and zeros as 1, since an empty tensor's other sizes can overflow too."""
     known = [size for size in shape if size]
     if min(known, default=0) < 0:
         raise InputError(f"node {name!r} has a negative size in {_spelled(shape)}: {_DAMAGED}")
@@ -93,7 +93,7 @@ def check_total(sizes: Mapping[str, int], what: str, cure: str = "split the mode
 
 
 def least_bytes(dtype: tf.DType, shape: Iterable[int | None] | None) -> int:
-    """Of a tensor whose open sizes are 1."""
+    """Returns a tensor's size in bytes, counting unknown dimensions as 1."""
     return math.prod(1 if size is None else size for size in shape or ()) * dtype.size
 
 
@@ -111,7 +111,8 @@ def check_calls(nodes: Iterable[NodeDef], functions: Functions) -> None:
         if depth > MAX_CALL_DEPTH:
             return _Inlined(0, 0, depth)
         if name not in known:
-            known[name] = _Inlined(0, 0, MAX_CALL_DEPTH)  # What a call from inside it finds.
+            # A recursive call finds this, and fails the depth limit.
+            known[name] = _Inlined(0, 0, MAX_CALL_DEPTH)
             body = functions[name].node_def
             inner = [inlined(each, depth + 1) for n in body for each in callees(n, functions)]
             own_bytes = sum(_expanded_bytes(tensor) for n in body for tensor in _tensors(n))
@@ -226,7 +227,7 @@ def _check_tensor(name: str, tensor: TensorProto) -> None:
 
 
 def _expanded_bytes(tensor: TensorProto) -> int:
-    """The last value that is listed stands for all that are not."""
+    """Returns the size in memory. A TensorProto repeats its last value to fill its shape."""
     count = math.prod(dim.size for dim in tensor.tensor_shape.dim)
     if tensor.dtype != types_pb2.DT_STRING:
         return count * (_item_bytes(tensor.dtype) or _STRING_BYTES)

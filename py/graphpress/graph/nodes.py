@@ -31,12 +31,12 @@ def node_name(edge: str) -> str:
 
 
 def tensor_name(edge: str) -> str:
-    """The one spelling that this package uses: "x" for "x:0"."""
+    """Returns this package's form of a tensor's name: "x" for "x:0"."""
     return edge.removesuffix(":0")
 
 
 def port_name(edge: str) -> str:
-    """The spelling that sessions want: "x:0" for "x"."""
+    """Returns the form that sessions need: "x:0" for "x"."""
     return edge if ":" in edge else edge + ":0"
 
 

@@ -17,7 +17,7 @@ _loaded: dict[str, ModuleType] = {}
 
 
 def load(file: str, folder: str = "") -> ModuleType:
-    """Once for each file's name: TensorFlow refuses the same ops from a second copy."""
+    """Loads each library once, since TensorFlow refuses the same ops from a second copy."""
     with _lock:
         if file not in _loaded:
             _loaded[file] = _open(

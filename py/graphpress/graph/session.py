@@ -67,7 +67,7 @@ def in_one_line(what_failed: str) -> Iterator[None]:
 
 
 def load_needed_ops(graph_def: GraphDef) -> None:
-    """So that no result depends on whether the caller has loaded them."""
+    """Loads the op libraries if the graph uses them, so that callers need not."""
     bodies = (function.node_def for function in graph_def.library.function)
     _load_ops_of(itertools.chain(graph_def.node, *bodies))
 
@@ -137,14 +137,14 @@ def clear_annotations(graph: Graph, nodes: Iterable[NodeDef]) -> None:
 
 
 def clear_devices(graph: Graph) -> None:
-    """In function bodies too, from where inlining would bring them back."""
+    """Clears devices in function bodies too, or inlining would bring them back."""
     for nodes in (graph.nodes.values(), *(each.node_def for each in graph.functions.values())):
         for node in nodes:
             node.device = ""
 
 
 def clear_saved_shapes(graph: Graph, node: NodeDef) -> None:
-    """They can be stale. Those of inputs and of 8-bit layers are all that is known of them."""
+    """Removes `_output_shapes`, which may be stale, except where shapes cannot be inferred."""
     if "_output_shapes" in node.attr and node.op != "Placeholder":
         source = graph[node.input[0]] if node.op == "Identity" and node.input else node
         if not is_int8(source):
@@ -176,7 +176,7 @@ def thread_count() -> int:
 
 
 def open_session(graph_def: GraphDef, optimized: bool = True) -> tf.compat.v1.Session:
-    """On the CPU. For a single call, TensorFlow's optimizer costs more than it saves."""
+    """Opens a CPU session. For a single call, `optimized` costs more time than it saves."""
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
     config.intra_op_parallelism_threads = thread_count()
     if not optimized:
@@ -196,7 +196,8 @@ class Runner:
     def __init__(self, graph_def: GraphDef, fetches: Sequence[str], optimized: bool = True) -> None:
         carries_state = any(map(is_state, graph_def.node))
         self._updates = stateful_ends(Graph(graph_def)) if carries_state else []
-        self.remembers = carries_state or bool(random_nodes(graph_def))  # Order counts, then.
+        # If so, calls must run in order.
+        self.remembers = carries_state or bool(random_nodes(graph_def))
         self._session = open_session(with_fixed_seeds(graph_def), optimized)
         self._fetches = {name: port_name(name) for name in fetches}
 

@@ -37,7 +37,7 @@ class Part:
         return Part(graph_def, [*inputs], [*outputs], signatures)
 
     def graph(self) -> Graph:
-        """To read. It shares its nodes with the GraphDef, so edit only a copy."""
+        """A read-only view. It shares its nodes with the GraphDef, so edit only a copy."""
         return Graph(self.graph_def, in_place=True)
 
     def guessed_outputs(self) -> list[str]:

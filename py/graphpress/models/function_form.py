@@ -139,7 +139,7 @@ def _function(graph: Graph, trace: Trace, specs: _Specs, results: Sequence[str])
 
 
 def _always_run(function: FunctionDef) -> None:
-    """Its state must be updated even in a call whose results nothing reads."""
+    """Makes a function update its state even in a call whose results nothing reads."""
     nodes = {node.name for node in function.node_def}
     ends = nodes.intersection([_CALL, *map(node_name, function.ret.values())])
     for index, name in enumerate(sorted(ends)):

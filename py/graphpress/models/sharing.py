@@ -79,7 +79,7 @@ def _part(whole: Graph, group: _Group) -> Part:
 
 
 def _absorb(graph: Graph, host: _Group, guest: _Group) -> bool:
-    """Has the guest read the host's tensors, if both apply a layer to like inputs.
+    """Merges the guest's signatures into the host's, if both apply a layer to equivalent inputs.
 
     Inputs that are only alike in shape may hold other data, which the host's samples would not fit.
     """

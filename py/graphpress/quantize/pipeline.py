@@ -14,10 +14,10 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import is_int8, write_out_defaults
 from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
 from graphpress.quantize.eightbit import Quantizer
-from graphpress.quantize.mending import Mends, mend
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.stock_modes import apply_mode
 from graphpress.quantize.summary import Summary
+from graphpress.quantize.tuning import Tuning, tune
 from graphpress.quantize.verify.budget import Budget, Verdict
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.batch_norms import fold_batch_norms
@@ -46,7 +46,7 @@ class Job:
         may_be_8_bit: bool = False,
         keys: Mapping[str, str] = {},
     ) -> None:
-        """A job of an 8-bit graph serves to measure it. `keys` are a signature's, by output."""
+        """`may_be_8_bit` is for jobs that only measure. `keys` are the signature's, by output."""
         self.input_bytes, self._keys = graph_def.ByteSize(), keys
         self.graph = Graph(graph_def)
         self.outputs = self.graph.tensors(outputs, "--output_node_names")
@@ -111,18 +111,18 @@ class Job:
         quantizer = Quantizer(source, self.outputs, options, split)
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
         budget = self._budget(reference, source, options, split)
-        plan, mends = quantizer.plan(), Mends()
+        plan, tuning = quantizer.plan(), Tuning()
         graph = quantizer.apply(plan)
         first = last = budget and budget.verdict(graph)
-        if budget and first and not first.holds() and (mended := mend(quantizer, budget, first)):
-            plan, mends = mended
+        if budget and first and not first.holds() and (tuned := tune(quantizer, budget, first)):
+            plan, tuning = tuned
             last = budget.verdict(graph := quantizer.apply(plan))
         result = graph.to_graph_def()
         load_needed_ops(result)
-        for node in result.node:  # A reader then needs no op's definition.
+        for node in result.node:  # The engine can then read the graph without the op definitions.
             write_out_defaults(node)
         coverage = quantizer.coverage(plan, next(iter(split.held_out)) if budget else None)
-        summary = Summary(self.input_bytes, result.ByteSize(), coverage, **vars(mends))
+        summary = Summary(self.input_bytes, result.ByteSize(), coverage, **vars(tuning))
         if budget and first and last:
             _note_errors(summary, budget, first, last)
         return Outcome(result, summary, reference, source, quantizer.saved_plan(plan))
@@ -142,11 +142,11 @@ class Job:
         return None
 
 
-def _note_errors(summary: Summary, budget: Budget, unmended: Verdict, verdict: Verdict) -> None:
+def _note_errors(summary: Summary, budget: Budget, untuned: Verdict, verdict: Verdict) -> None:
     """Refuses a result that is not within the budget."""
     if not verdict.holds():
-        raise budget.refusal(unmended)
+        raise budget.refusal(untuned)
     summary.errors = {budget.names[tensor]: error for tensor, error in verdict.errors.items()}
     summary.samples, summary.has_real_samples = str(budget.split), budget.split.are_real
-    summary.unmended = str(unmended)
+    summary.untuned = str(untuned)
     summary.verdict = str(verdict) if verdict.options.has_budget else ""

@@ -22,10 +22,10 @@ def apply_mode(
     holds: Callable[[Graph, float], bool],
     feeds: Iterable[Feeds],
 ) -> tuple[Graph, list[str]]:
-    """The result, and the nodes left in float so that it `holds`. `graph` stays as it is.
+    """Returns a rewritten copy of `graph`, and the nodes that had to stay in float.
 
-    `holds` also takes the share of the limit that the error may reach.
-    If nothing helps, the result is the one that spares no node.
+    `holds` takes a graph and a share of the error limit, and tells whether the graph is within it.
+    If leaving nodes in float does not help, the result has all of them rewritten.
     """
     samples = list(itertools.islice(feeds, RANKING_SAMPLES))
 

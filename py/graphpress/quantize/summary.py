@@ -17,9 +17,9 @@ class Summary:
     errors: Mapping[str, OutputError] = field(default_factory=dict)  # By the output's key.
     samples: str = ""  # On which they were measured, as in "20 held-out samples".
     has_real_samples: bool = False
-    verdict: str = ""  # Against the user's own budget.
-    unmended: str = ""  # The error before the layers below were mended.
-    ranged: Sequence[str] = ()
+    verdict: str = ""  # The measured error, if the user set a budget.
+    untuned: str = ""  # The error before tuning.
+    dynamic: Sequence[str] = ()
     floats: Sequence[str] = ()
 
     def __str__(self) -> str:
@@ -34,15 +34,15 @@ class Summary:
                     f"{count} ranges are found at run time. "
                     "With --calibration_data the graph would be faster."
                 )
-        return "\n".join([*lines, *self.mend_lines(), *self._error_lines()])
+        return "\n".join([*lines, *self.tuning_lines(), *self._error_lines()])
 
-    def mend_lines(self) -> Iterator[str]:
-        if self.ranged or self.floats:
-            yield f"Mended, from {self.unmended}:"
-        for cure, names in (("ranges at run time", self.ranged), ("float", self.floats)):
+    def tuning_lines(self) -> Iterator[str]:
+        if self.dynamic or self.floats:
+            yield f"Tuned, from {self.untuned}:"
+        for change, names in (("ranges at run time", self.dynamic), ("float", self.floats)):
             if names:
                 more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-                yield f"  {cure}: {', '.join(map(repr, names[:_MOST_NAMES]))}{more}"
+                yield f"  {change}: {', '.join(map(repr, names[:_MOST_NAMES]))}{more}"
 
     def _error_lines(self) -> Iterator[str]:
         if not self.errors:

@@ -22,7 +22,7 @@ _HEADERS = ("tensor", "actual op", "expected op", "signal-to-noise dB", "largest
 
 @contextlib.contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """With two graphs, "the graph" in a message is not enough."""
+    """Adds the file's name to errors, since there are two graphs."""
     try:
         with refusing_malformed_nodes():
             yield

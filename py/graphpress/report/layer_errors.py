@@ -1,4 +1,4 @@
-"""How far each tensor inside one graph is from its namesake in another."""
+"""How far each tensor in one graph is from the tensor of the same name in another."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

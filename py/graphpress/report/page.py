@@ -62,12 +62,12 @@ def _count(number: int, noun: str) -> str:
 
 
 def _percent(share: float) -> str:
-    """Only nothing at all is 0%."""
+    """Formats a share. Only exactly zero is shown as 0%."""
     return "<0.001%" if 0 < share < 1e-5 else f"{100 * share:.3g}%"
 
 
 def _name(name: str) -> Iterator[Child]:
-    """Lines break between its scopes."""
+    """Formats a node's name so that lines can break between its scopes."""
     *scopes, last = name.split("/")
     for scope in scopes:
         yield from (f"{scope}/", tag("wbr"))

@@ -133,7 +133,8 @@ class Probe:
                 names = spellings[match[1]] or {match[1]}
                 names = names & set(node.input[:1]) or names
                 quantization, gains = self._meaning_of_codes(node)
-                if quantization and len(names) == 1:  # No figure is better than a wrong one.
+                # Showing no figure is better than showing a wrong one.
+                if quantization and len(names) == 1:
                     noted = node.attr.get("_channel_order")
                     order = tuple(noted.list.i) if noted else ()
                     found.append(Reading(min(names), edge, node.op, quantization, gains, order))

@@ -11,7 +11,7 @@ from graphpress.graph.nodes import make_node
 
 
 class Builder:
-    """Its nodes are named after `name`. The node of that name ends up giving `finish`'s tensor."""
+    """Adds nodes under the scope `name`. After `finish`, the node `name` gives the result."""
 
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph, self.name = graph, name

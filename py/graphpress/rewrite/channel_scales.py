@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 _DEAD = 1e-6  # Training leaves some channels this far below the largest.
-# Scales that gain this many bits of precision are worth any size, and those below the least none.
+# Scales are always used above the first gain in bits, and never below the second.
 _AMPLE_GAIN, _LEAST_GAIN = 1.0, 0.25
 _SCALING_NODES_BYTES = 200
 _SHARED_PER_OCTAVE = 2
@@ -22,7 +22,7 @@ def stored_scale(peaks: np.ndarray, elements: int) -> tuple[np.ndarray, float]:
 
 
 def shared_scale(peaks: np.ndarray, elements: int) -> tuple[np.ndarray, float]:
-    """Channels share a few mantissas, and so they still compress."""
+    """Rounds scales to a few mantissas, so that the weights still compress."""
     exponents = np.ceil(np.log2(peaks) * _SHARED_PER_OCTAVE) / _SHARED_PER_OCTAVE
     return np.ldexp(np.exp2(exponents % 1), (exponents // 1).astype(int)), _AMPLE_GAIN
 

@@ -64,7 +64,7 @@ class Constants:
 
 
 def is_quantization(node: NodeDef) -> bool:
-    """Folding it would undo a file's compression, or lose a trained range."""
+    """True for nodes whose folding would undo a file's compression, or lose a trained range."""
     return node.op.startswith(("Dequantize", "FakeQuant", "QuantizeAndDequantize"))
 
 

@@ -64,7 +64,7 @@ def drop_idle_control_edges(graph: Graph, ignored: OpTest = lambda op: False) ->
 
 
 def disarm(graph: Graph, node: NodeDef) -> None:
-    """Makes a node do nothing, but stay in its loop or branch for those that wait for it."""
+    """Turns a node into a no-op that stays in its loop or branch, for its control dependents."""
     plain = [
         (edge, dtype)
         for edge, dtype in zip(node.input, input_types(node, graph.functions), strict=False)

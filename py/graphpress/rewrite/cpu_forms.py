@@ -1,4 +1,4 @@
-"""Spells what only XLA or a GPU computes rightly with ops that TensorFlow's CPU kernels have."""
+"""Rewrites ops that only XLA or a GPU computes correctly into ops that have CPU kernels."""
 
 from collections.abc import Collection, Iterable
 

@@ -1,4 +1,4 @@
-"""What every rewrite takes: a graph, the tensors that users hold on to, and room for notes."""
+"""What every rewrite takes: a graph, the tensors that users feed and fetch, and notes for them."""
 
 import contextlib
 from collections import defaultdict

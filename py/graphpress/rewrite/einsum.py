@@ -1,4 +1,4 @@
-"""Spells an Einsum of two operands as a matrix product between transposes and reshapes."""
+"""Rewrites an Einsum of two operands as a matrix product between transposes and reshapes."""
 
 import math
 from collections.abc import Mapping

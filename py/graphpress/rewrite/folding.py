@@ -86,7 +86,7 @@ def fold_without_growth(edit: Edit, dequantize: bool = False) -> None:
 
 
 def fold_filters(edit: Edit) -> None:
-    """At batch 1, oneDNN is 1,000 times slower on a filter that is not a Const itself."""
+    """Folds filters: at batch 1, oneDNN is 1,000 times slower on one that is not a Const."""
     graph = edit.graph
     filters = (node.input[1] for node in graph.nodes.values() if node.op == "Conv2D")
     if sources := graph.ancestors(edge for edge in filters if graph[edge].op != "Const"):

@@ -94,7 +94,7 @@ def _fused(edit: Edit, match: dict[str, NodeDef]) -> NodeDef:
 
 
 def unfuse_convolutions(edit: Edit) -> None:
-    """A plain Conv2D can become 8-bit."""
+    """Splits fused convolutions, since only a plain Conv2D can become 8-bit."""
     graph = edit.graph
     for node in list(graph.nodes.values()):
         if node.op not in (_FUSED_PAD, _FUSED_RESIZE) or attribute(node, "T") != tf.float32:

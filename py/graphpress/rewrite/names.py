@@ -39,7 +39,7 @@ def obfuscate_names(edit: Edit) -> None:
     nodes = edit.graph.nodes
     kept = edit.named | {name for name, node in nodes.items() if node.op in (*FEEDABLE, *VARIABLES)}
     taken = {name.lower() for name in kept}
-    # In one case only: Python's tf.Graph does not tell names apart by case.
+    # Lower case only, since Python's tf.Graph ignores case in names.
     spellings = (
         "".join(letters)
         for length in itertools.count(1)

@@ -69,7 +69,7 @@ def pin_by_convention(edit: Edit) -> None:
 
 
 def _rate_that_drops_nothing(edit: Edit, node: NodeDef, word: str) -> int | None:
-    """Many graphs call their keep probability a dropout rate, so its use decides, if it can."""
+    """Decides by how the rate is used, since many graphs call a keep probability a dropout rate."""
     graph = edit.graph
     masks = find_masks(graph, Constants(graph, edit.fed)).values()
     driven = [mask for mask in masks if node.name in graph.ancestors([mask.threshold])]

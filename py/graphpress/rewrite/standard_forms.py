@@ -1,4 +1,4 @@
-"""Spells a float graph with the few ops, in the one layout, that 8-bit layers are made from."""
+"""Rewrites a float graph into the few ops, and the one layout, that the quantizer matches."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -22,7 +22,7 @@ _Specs = Mapping[str, TensorSpec]
 
 
 def has_nchw_layers(graph: Graph) -> bool:
-    """TensorFlow runs those on a CPU only with oneDNN."""
+    """Such layers run on a CPU only with oneDNN."""
     ops = (*_WINDOWED, "Conv2DBackpropInput")
     return any(n.op in ops and attribute(n, "data_format") == "NCHW" for n in graph.nodes.values())
 

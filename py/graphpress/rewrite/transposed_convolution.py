@@ -1,4 +1,4 @@
-"""Spells a transposed convolution as a plain one that gives each input pixel a block of outputs."""
+"""Rewrites a transposed convolution as a plain one that gives each pixel a block of outputs."""
 
 import math
 from collections.abc import Mapping

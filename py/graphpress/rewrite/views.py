@@ -1,4 +1,4 @@
-"""Moves work ahead of the ops that only rearrange values.
+"""Moves computation ahead of the ops that only rearrange values.
 
 A bias or an activation then follows its convolution directly, and opposite transposes cancel.
 """
@@ -63,7 +63,7 @@ class Sinker:
             self.views[node.name] = view
 
     def _is_normalized(self, tensor: str) -> bool:
-        """A layer norm must stay in one piece, to be recognized."""
+        """True for a layer norm's input. That pattern must stay whole to be recognized."""
         last = ([-1], [len(self.specs[tensor].shape or ()) - 1])
         return any(
             n.op == "Mean" and self._numbers(n.input[1]) in last for n in self.readers[tensor]

@@ -142,7 +142,7 @@ def _store_in_8_bits(graph: Graph, weights: _Weights, mode: str) -> Rounding:
 def _weights(
     edit: Edit, minimum_size: int, spared: Collection[str], scaling: Scaling
 ) -> Iterator[_Weights]:
-    fed, delicate, readers = edit.fed, _delicate_constants(edit.graph), edit.graph.readers()
+    fed, sensitive, readers = edit.fed, _sensitive_constants(edit.graph), edit.graph.readers()
     for node in list(edit.graph.nodes.values()):
         if node.op != "Const" or attribute(node, "dtype") != tf.float32 or node.name in fed:
             continue
@@ -153,17 +153,17 @@ def _weights(
         values = constant_value(node)
         if not np.abs(values).max() < SMALLEST_MASK:
             edit.note("left in float, holding NaN, infinity or a mask's huge values", node.name)
-        elif node.name in delicate:
+        elif node.name in sensitive:
             edit.note("left in float, being biases, statistics, scales or divisors", node.name)
         elif values.min() == values.max():
             edit.graph.replace(make_compact_constant(node.name, values, tf.float32, node.input))
-        elif _is_swamped((evened := even_out(values, scaling))[0]):
+        elif _has_large_outliers((evened := even_out(values, scaling))[0]):
             edit.note("left in float, since a few large values would swamp the rest", node.name)
         else:
             yield _Weights(node, *evened, output_axes(node.name, readers))
 
 
-def _is_swamped(values: np.ndarray) -> bool:
+def _has_large_outliers(values: np.ndarray) -> bool:
     """Whether outliers stretch the range so far that much of the rest would round to zero."""
     sizes = np.abs(values)
     peak = sizes.max()
@@ -173,8 +173,8 @@ def _is_swamped(values: np.ndarray) -> bool:
     return bool(small > share * np.count_nonzero(values))
 
 
-def _delicate_constants(graph: Graph) -> set[str]:
-    """Those in which a small error changes a result by a large factor."""
+def _sensitive_constants(graph: Graph) -> set[str]:
+    """Returns the constants in which a small error changes a result by a large factor."""
     stack = list(_channel_vectors(graph))
     for node in graph.nodes.values():
         if node.op in (*BATCH_NORMS, "RealDiv", "Div", "Dequantize") or is_int8(node):
@@ -199,7 +199,7 @@ def _is_decoded(graph: Graph, node: NodeDef) -> bool:
 
 
 def _channel_vectors(graph: Graph) -> Iterator[str]:
-    """Biases and gains are a tiny part of a network, and their error shifts a whole channel."""
+    """Finds biases and gains: they are tiny, and their error shifts a whole channel."""
     if not any(node.op in LAYERS for node in graph.nodes.values()):
         return
     for node in graph.nodes.values():

@@ -22,7 +22,7 @@ class Action:
     function: Callable[..., Roundings | None]
     lossy: bool = False
     ignore_errors: bool = False
-    mends_itself: bool = False  # Any other lossy one takes the nodes to spare.
+    tunes_itself: bool = False  # Other lossy transforms are told which nodes to leave in float.
     calibration: Data | None = None
 
     @staticmethod

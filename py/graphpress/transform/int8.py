@@ -21,7 +21,7 @@ def calibration(
     image_scale: tuple[float, ...] | None,
     image_bgr: bool,
 ) -> Data | None:
-    """The transform's arguments. The check at the end of a pipeline runs a few of these samples."""
+    """Reads the transform's arguments. The pipeline's final check reuses a few of the samples."""
     images = ImageOptions(image_mean, image_scale, image_bgr)
     if calibration_data:
         return Data(Path(calibration_data).expanduser(), images, _SAMPLES_CHECKED)
@@ -42,12 +42,12 @@ def quantize_int8(edit: Edit, data: Data | None, max_error: float | None) -> Non
     edit.graph.nodes |= {name: before[name] for name in sorted(unread)}
     if summary.coverage:
         edit.note(f"{summary.coverage.share_text} of the multiply-adds in 8 bits")
-    for cure, names in (
-        ("given ranges at run time", summary.ranged),
+    for change, names in (
+        ("given ranges at run time", summary.dynamic),
         ("left in float", summary.floats),
     ):
         if names:
-            edit.note(f"{cure}, to mend a {summary.unmended}", *names)
+            edit.note(f"{change}, to reduce a {summary.untuned}", *names)
     for name, error in summary.errors.items():
         edit.note(f"{name} on {summary.samples}: {error}")
     if not samples:

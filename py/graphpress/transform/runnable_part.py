@@ -17,7 +17,7 @@ from graphpress.rewrite.functions import inline_calls
 
 
 def runnable_part(edit: Edit) -> Edit:
-    """What such a node reads becomes an output, and what it gives becomes an input.
+    """The inputs of a removed node become outputs, and its outputs become inputs.
 
     The new names follow from the node's first name, so they are alike before and after a pipeline.
     """

@@ -15,7 +15,7 @@ from graphpress.quantize.verify.fidelity import decibels_of
 from graphpress.rewrite.edit import Edit
 from graphpress.transform.actions import Action
 from graphpress.transform.grammar import Step
-from graphpress.transform.mending import LossCheck
+from graphpress.transform.loss_check import LossCheck
 from graphpress.transform.sizes import describe_size
 from graphpress.transform.verification import Comparison, Data, Unchecked, Verifier
 
@@ -72,7 +72,8 @@ def run_actions(
     has_loss = False
     for index, action in enumerate(actions):
         if checking.enabled and index and index == pipeline.lossless_steps:
-            # Afterwards, a fault would pass for rounding. The user's data suits only the result.
+            # Check now: after a lossy step, a fault would look like rounding error. The user's data
+            # may suit only the final graph.
             pipeline.verify(edit, None)
         edit, roundings = action.apply(edit)
         has_loss |= bool(roundings)
@@ -83,7 +84,7 @@ def run_actions(
     elif pipeline.lossless_steps == len(actions):
         verdict = pipeline.verify(edit, data)
     else:
-        edit, verdict = pipeline.hold(edit, checking, data, has_loss)
+        edit, verdict = pipeline.hold_to_limit(edit, checking, data, has_loss)
     is_clean = verdict.startswith("Verified") or not checking.enabled
     _LOG.log(logging.INFO if is_clean else logging.WARNING, verdict)
     return edit
@@ -98,7 +99,7 @@ class _Pipeline:
 
     @property
     def lossless_steps(self) -> int:
-        """How many come before the first lossy one."""
+        """The number of steps before the first lossy one."""
         return next((i for i, each in enumerate(self.actions) if each.lossy), len(self.actions))
 
     def replayed(self, steps: int) -> Edit:
@@ -108,7 +109,7 @@ class _Pipeline:
         return edit
 
     def verify(self, edit: Edit, data: Data | None) -> str:
-        """Of the lossless steps."""
+        """Checks the result of the lossless steps, and returns a line for the user."""
         verifier = Verifier(self.original, self.outputs, data)
         try:
             comparison = verifier.compare(edit, exact=True)
@@ -119,7 +120,7 @@ class _Pipeline:
             for action in done:
                 edit, _ = action.apply(edit)
                 if action is done[-1] or verifier.shows_fault(edit, comparison.probe):
-                    raise _guilty(action, comparison.fault)
+                    raise _fault_error(action, comparison.fault)
         on = f"{comparison.samples} samples of {data.path}" if data else "seeded inputs"
         if comparison.unstable:
             names = ", ".join(map(repr, sorted(comparison.unstable)))
@@ -127,13 +128,13 @@ class _Pipeline:
         size = comparison.largest
         return f"Verified on {on}: outputs differ by {size:.1g} of their largest value"
 
-    def hold(
+    def hold_to_limit(
         self, edit: Edit, checking: Checking, data: Data | None, has_loss: bool
     ) -> tuple[Edit, str]:
-        """The result of all the steps, mended if it must be, and what to say of its error."""
+        """Returns the pipeline's result, tuned if necessary, and a line about its error."""
         rest, limit = self.actions[self.lossless_steps :], checking.limit
-        if not data and all(each.mends_itself for each in rest if each.lossy):
-            # It has judged itself, on better samples. What is left to find is a later step's fault.
+        if not data and all(each.tunes_itself for each in rest if each.lossy):
+            # quantize_int8 has checked its own error. Only a later step's fault is left to find.
             limit = 2 * limit if len(rest) > 1 else math.inf
         data = data or next((each.calibration for each in rest if each.calibration), None)
         check = LossCheck(self.original, self.outputs, data, is_default=checking.max_error is None)
@@ -146,16 +147,16 @@ class _Pipeline:
                 f"the error cannot be measured, since {reason}; nothing was written: give a "
                 "frozen graph and --verify_data, or --max_error=inf to go without the check"
             ) from None
-        if (unmended := check.error(comparison)) > limit or comparison.fault:
+        if (untuned := check.error(comparison)) > limit or comparison.fault:
             start, samples = self.replayed(self.lossless_steps), comparison.first_feeds
-            mended = check.mend(start, rest, samples, limit) if limit < math.inf else None
-            if mended is None:
+            tuned = check.tune(start, rest, samples, limit) if limit < math.inf else None
+            if tuned is None:
                 raise self._refusal(start, check, comparison, limit)
-            edit, spared, comparison = mended
+            edit, spared, comparison = tuned
             for index in sorted({index for index, _ in spared}):
                 names = ", ".join(repr(name) for place, name in spared if place == index)
                 edit.note(f"{rest[index].name} spares {names}")
-            _report(f"Mending from {decibels_of(unmended):.1f} dB to {_floor(limit)}", edit)
+            _report(f"Tuning from {decibels_of(untuned):.1f} dB to {_floor(limit)}", edit)
         return (
             edit,
             f"Error against the original, {_basis(check, comparison)}: {_errors(comparison)}",
@@ -164,7 +165,7 @@ class _Pipeline:
     def _refusal(
         self, edit: Edit, check: LossCheck, comparison: Comparison, limit: float
     ) -> VerificationError:
-        """Names the first step after which the result is as wrong."""
+        """Builds an error that names the first step after which the check fails."""
         *earlier, culprit = self.actions[self.lossless_steps :]
         for action in earlier:
             edit, _ = action.apply(edit)
@@ -174,16 +175,16 @@ class _Pipeline:
                     culprit = action
                     break
         if comparison.fault:
-            return _guilty(culprit, comparison.fault)
-        cures = "leave that step out, " + "give --verify_data, " * (check.data is None)
+            return _fault_error(culprit, comparison.fault)
+        advice = "leave that step out, " + "give --verify_data, " * (check.data is None)
         return VerificationError(
             f"{culprit.name} misses {_floor(limit)} {_basis(check, comparison)} "
             f"({_errors(comparison)}), and leaving some nodes in float does not help, so nothing "
-            f"was written: {cures}or raise --max_error (inf turns it off)"
+            f"was written: {advice}or raise --max_error (inf turns it off)"
         )
 
 
-def _guilty(action: Action, fault: str) -> VerificationError:
+def _fault_error(action: Action, fault: str) -> VerificationError:
     return VerificationError(
         f"{action.name} {fault}, so nothing was written: leave that step out, or pass "
         "--verify=false if the change is meant"

@@ -16,8 +16,8 @@ from graphpress.data.synthetic.probes import (
     NoInputs,
     Results,
     first_that_run,
-    lifelike_feeds,
     nudged,
+    realistic_feeds,
     seeded_feeds,
 )
 from graphpress.data.synthetic.trial_run import TrialRun, obstacle
@@ -171,7 +171,7 @@ class Verifier:
             series = (
                 (iter([feeds]) for feeds in guesses)
                 if exact
-                else lifelike_feeds(self._original, specs, edit.input_range, _GENERATED_SAMPLES)
+                else realistic_feeds(self._original, specs, edit.input_range, _GENERATED_SAMPLES)
             )
             probes = _first_that_run(original, series, edit.pins)
             if exact:

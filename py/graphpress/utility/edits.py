@@ -117,7 +117,7 @@ def _listed(names: Iterable[str]) -> list[str]:
 
 
 def _present(graph: Graph, names: Iterable[str]) -> list[str]:
-    """Callers pass the names of nodes that an earlier step removed."""
+    """Drops the names of nodes that an earlier step removed, which callers still pass."""
     names = list(dict.fromkeys(map(node_name, _listed(names))))
     for name in (name for name in names if name not in graph.nodes):
         _LOG.warning(no_such_node(name, graph.nodes))

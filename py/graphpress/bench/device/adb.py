@@ -45,7 +45,7 @@ class Device:
     def stream(self, script: str, on_line: Callable[[str], None]) -> int:
         """Returns the exit status. adb quotes nothing: the caller quotes the script's words."""
         # Before Android 7, adb loses the status, merges the streams and ends lines with \r\n.
-        # So the script prints its status and merges them itself, and text mode mends the lines.
+        # So the script prints its status and merges them itself, and text mode fixes the newlines.
         status = None
         command = f"exec 2>&1; {script}; echo {_STATUS_MARK}$?"
         with _start("-s", self.serial, "shell", command) as process:

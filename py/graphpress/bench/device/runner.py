@@ -45,7 +45,7 @@ class Runner:
         def relay(line: str) -> None:
             if errors or line.startswith("error: "):
                 errors.append(line.replace(copy, name))
-            elif self._program in line:  # The shell or the linker is speaking of it.
+            elif self._program in line:  # An error from the shell or the linker.
                 notices.append(line)
             else:
                 for path, host_name in {copy: name, **host_names}.items():
@@ -59,7 +59,7 @@ class Runner:
         command = shlex.join([self._program, *flags])
         if value := os.environ.get(_FORWARDED_VARIABLE):
             command = f"{_FORWARDED_VARIABLE}={shlex.quote(value)} {command}"
-        # When adb goes away, only the shell is told, and it hears only while in `wait`.
+        # If adb disconnects, only the shell gets a signal, and it handles that only during `wait`.
         on_hang_up = f"kill $!; rm -rf {self.folder}; exit"
         return f"trap {shlex.quote(on_hang_up)} HUP; {command} & wait $! 2>/dev/null"
 

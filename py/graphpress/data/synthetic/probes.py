@@ -1,4 +1,4 @@
-"""Makes up inputs for a graph whose author is not there to ask."""
+"""Generates inputs on which a graph runs, when the user gives no samples."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from graphpress.base.errors import InputError
 from graphpress.data.dtypes import is_float
-from graphpress.data.synthetic import lifelike
+from graphpress.data.synthetic import realistic
 from graphpress.data.synthetic.input_hints import InputHints
 from graphpress.data.synthetic.trial_run import TrialRun, obstacle
 from graphpress.graph.index import Graph
@@ -49,7 +49,7 @@ def generated_feeds(
         specs[node.name] = TensorSpec(attribute(node, "dtype"), sizes)
     try:
         run = TrialRun(graph, outputs, specs)
-        guesses = lifelike_feeds(graph, specs, bounds, count)
+        guesses = realistic_feeds(graph, specs, bounds, count)
         return [feeds for feeds, _ in first_that_run(lambda x: run(x, RUN_SECONDS), guesses)]
     except (InputError, NoInputs):
         return []
@@ -58,7 +58,7 @@ def generated_feeds(
 def first_that_run(
     run: Callable[[Feeds], Results], guesses: Iterator[Iterator[Feeds]]
 ) -> list[tuple[Feeds, Results]]:
-    """The first series on which every output has values, all finite. Else, on which some are."""
+    """Returns the first series whose outputs are all finite, or else one with some that are."""
     partly_finite, failures = [], []
     for series in guesses:
         found = []
@@ -97,19 +97,19 @@ def seeded_feeds(graph: Graph, inputs: Mapping[str, TensorSpec], bounds: Bounds)
         yield from _series(hints, inputs, sizes, least, bounds, {}, 1)
 
 
-def lifelike_feeds(
+def realistic_feeds(
     graph: Graph, inputs: Mapping[str, TensorSpec], bounds: Bounds, count: int
 ) -> Iterator[Iterator[Feeds]]:
-    """Like `seeded_feeds`, but each guess is a series, as like real inputs as the graph shows."""
+    """Like `seeded_feeds`, but each guess is a series of inputs that resemble real data."""
     hints = _hints(graph, inputs)
     for sizes, least in _attempts(hints, inputs):
-        drawers = {
+        samplers = {
             name: draw
             for name, (dtype, _) in inputs.items()
-            if (draw := lifelike.drawer(hints, name, dtype, sizes[name], bounds))
+            if (draw := realistic.sampler(hints, name, dtype, sizes[name], bounds))
         }
-        yield _series(hints, inputs, sizes, least, bounds, drawers, count)
-        if drawers and least > 0:
+        yield _series(hints, inputs, sizes, least, bounds, samplers, count)
+        if samplers and least > 0:
             yield _series(hints, inputs, sizes, least, bounds, {}, count)
 
 
@@ -162,16 +162,16 @@ def _series(
     sizes: _Sizes,
     least: float,
     bounds: Bounds,
-    drawers: Mapping[str, lifelike.Draw],
+    samplers: Mapping[str, realistic.Sampler],
     count: int,
 ) -> Iterator[Feeds]:
     random = np.random.default_rng(0)
 
     def draw(name: str, dtype: tf.DType, shape: list[int]) -> np.ndarray:
-        if name in drawers:
-            return drawers[name](random)
+        if name in samplers:
+            return samplers[name](random)
         if dtype == tf.string:
-            return lifelike.strings(hints.reading_ops(name), shape, random)
+            return realistic.strings(hints.reading_ops(name), shape, random)
         if dtype.is_floating or dtype.is_complex:
             low, high = bounds or (least if shape else 0.5, 1)
             return random.uniform(low, high, shape)

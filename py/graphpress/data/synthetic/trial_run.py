@@ -1,4 +1,4 @@
-"""Runs a graph of unknown health a few times: without side effects, repeatably, and not forever."""
+"""Runs a graph that may be broken: without side effects, with fixed seeds and a time limit."""
 
 import copy
 import re

@@ -70,7 +70,7 @@ class Options:
         try:
             re.compile(self.keep_float)
         except re.error as error:
-            raise InputError(f"--keep_float is no regular expression ({error}): mend it") from None
+            raise InputError(f"--keep_float is no regular expression ({error}): fix it") from None
         if not 1 <= self.bitdepth <= 24:
             raise InputError(f"--bitdepth={self.bitdepth} is out of range: use 1 to 24")
         if self.bitdepth != 8 and self.mode not in ("round", "weights_rounded"):

@@ -16,7 +16,7 @@ from graphpress.quantize.lower.builtin_modes import to_input_codes
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.verify import judged
 from graphpress.quantize.verify.fidelity import Model, OutputError, decibels_of
-from graphpress.quantize.verify.guard import Judge
+from graphpress.quantize.verify.guard import Evaluator
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_filters
@@ -26,8 +26,8 @@ from graphpress.rewrite.folding import fold_filters
 class Verdict:
     options: Options
     errors: Mapping[str, OutputError]  # By tensor, on the held-out samples.
-    overall: Mapping[str, OutputError]  # If those are few, on some that calibrated too.
-    judged: Collection[str]  # Those that the limit applies to.
+    overall: Mapping[str, OutputError]  # Also on some calibration samples, if few are held out.
+    judged: Collection[str]  # The tensors that the limit applies to.
     accuracy_drop: float | None  # In percentage points.
 
     @property
@@ -43,7 +43,7 @@ class Verdict:
         return self.error <= share_of_limit * self.options.error_limit + 1e-12
 
     def variances(self) -> dict[str, float]:
-        """Of the float tensors that break the limit, or else of all."""
+        """Returns the variances of the float outputs over the limit, or of all if none is."""
         floats = {name: error.variance for name, error in self.errors.items() if error.variance}
         limit = self.options.error_limit
         return {name: floats[name] for name in floats if self.error_of(name) > limit} or floats
@@ -58,7 +58,7 @@ class Verdict:
 
 
 class Budget:
-    """Judges graphs that were made from `source`, which was made exactly from `original`."""
+    """Measures graphs that were quantized from `source`, a lossless rewrite of `original`."""
 
     def __init__(
         self,
@@ -86,33 +86,33 @@ class Budget:
             for node in reference.placeholders()
             if options.input_range and attribute(node, "dtype") == tf.float32
         ]
-        self._judge = Judge(self._runner(reference, False), split.held_out, split.others)
+        self._evaluator = Evaluator(self._runner(reference, False), split.held_out, split.others)
         if split.labels is not None:  # Unsuitable labels are refused before the work.
-            self._float_accuracy = self._accuracy(self._judge.expected())
+            self._float_accuracy = self._accuracy(self._evaluator.expected())
 
     def _runner(self, graph: Graph, as_shipped: bool) -> Runner:
-        """Unless it is as shipped, it skips Grappler, which takes long on a large graph."""
+        """Only `as_shipped` turns on Grappler, which is slow on a large graph."""
         if not as_shipped:
             fold_filters(Edit(graph := graph.copy(), list(self.split.inputs), list(self.names)))
         return Runner(graph.to_graph_def(), list(self.names), optimized=as_shipped)
 
     def _model(self, graph: Graph, as_shipped: bool) -> Model:
-        """It takes float samples, even if the graph's inputs are 8-bit."""
+        """The result takes float samples, even if the graph's inputs are 8-bit."""
         run, bounds = self._runner(graph, as_shipped), self._options.input_range or (0, 0)
         return lambda feeds: run(
             {n: to_input_codes(x, *bounds) if n in self._coded else x for n, x in feeds.items()}
         )
 
     def verdict(self, graph: Graph, as_shipped: bool = True) -> Verdict:
-        errors, drop = self._judge.errors(self._model(graph, as_shipped)), None
+        errors, drop = self._evaluator.errors(self._model(graph, as_shipped)), None
         if self.split.labels is not None:
             results = map(self._model(graph, as_shipped), self.split.held_out)
             drop = self._float_accuracy - self._accuracy(results)
         return Verdict(self._options, *errors, self._judged, drop)
 
-    def refusal(self, unmended: Verdict) -> VerificationError:
+    def refusal(self, untuned: Verdict) -> VerificationError:
         options = self._options
-        worst = max(self._judged, key=unmended.error_of)
+        worst = max(self._judged, key=untuned.error_of)
         cure = "raise --max_error or --max_accuracy_drop"
         if options.max_accuracy_drop is None:
             cure = f"raise --max_error from {options.error_limit:g} (--max_error=inf is no limit)"
@@ -120,7 +120,7 @@ class Budget:
             cure = f"give --calibration_data, {cure}"
         return VerificationError(
             f"the budget cannot be met with --mode={options.mode}, so nothing was written "
-            f"({self.names[worst]!r} has {unmended} on {self.split}, and mending layers does not "
+            f"({self.names[worst]!r} has {untuned} on {self.split}, and tuning does not "
             f"help): {cure}, or keep the float model"
         )
 

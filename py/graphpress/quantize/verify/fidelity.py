@@ -29,7 +29,8 @@ class _Totals:
     noise: float = 0.0
     count: int = 0
     worst_mean_noise: float = 0.0  # Of one sample.
-    # That of the measured values, if they are many. Others with no error counted must not widen it.
+    # The variance of the compared values alone. It caps that of all values, so that further float
+    # results cannot make the error look smaller.
     own_variance: float = math.inf
 
     @property
@@ -49,7 +50,7 @@ class OutputError:
     labels: int = 0  # Elements that are not floats.
     same_labels: int = 0
     other_shapes: int = 0
-    # Masked values are judged apart, so that their size cannot hide the others' error.
+    # Masked values are measured separately, so that their size cannot hide the others' error.
     _groups: tuple[_Totals, _Totals] = field(default_factory=lambda: (_Totals(), _Totals()))
 
     def add(self, expected: np.ndarray, actual: np.ndarray) -> None:
@@ -80,7 +81,10 @@ class OutputError:
             self.same_top += int(np.sum(expected.argmax(1) == actual.argmax(1)))
 
     def add_expected(self, expected: np.ndarray) -> None:
-        """A further float result, which only helps to tell the spread."""
+        """Adds a float result with no counterpart.
+
+        It only improves the estimate of the variance.
+        """
         for totals in self._groups:
             if totals.count >= _ENOUGH_VALUES and totals.own_variance == math.inf:
                 totals.own_variance = totals.spread.variance()
@@ -124,12 +128,12 @@ class OutputError:
 
     @property
     def decibels(self) -> float:
-        """Signal to noise."""
+        """The signal-to-noise ratio."""
         return decibels_of(self.relative)
 
     @property
     def worst_decibels(self) -> float:
-        """Of one sample's error, against the spread of all."""
+        """The signal-to-noise ratio of the worst sample, against the variance of all."""
         return decibels_of(self._over_spread(lambda totals: totals.worst_mean_noise))
 
     def __str__(self) -> str:

@@ -24,7 +24,7 @@ from graphpress.quantize.verify.fidelity import OutputError
 from graphpress.quantize.verify.spread import is_masked
 
 K = TypeVar("K")
-Noises = Iterable[tuple[K, str, np.ndarray]]  # Who is to blame, in which tensor, for what variance.
+Noises = Iterable[tuple[K, str, np.ndarray]]  # The source, its tensor, and the variance.
 
 _FEWEST_PASSES = 8  # One random sum says little, so a few samples each run several times.
 # TensorFlow raises all of these for an op whose gradient it lacks, cannot build or cannot run.
@@ -95,7 +95,7 @@ def _passes(
 
 
 def _nearest_floats(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-    """For a label, the scores that it comes from."""
+    """Replaces each tensor that is not float, such as a label, with the floats behind it."""
     found: dict[str, tf.Tensor] = {}
     while tensors:
         if (tensor := tensors.pop()).name not in found:

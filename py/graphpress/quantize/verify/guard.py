@@ -1,4 +1,4 @@
-"""What every lossy rewrite uses to stay within --max_error: a judge, and a search."""
+"""Measures a model against its reference, and searches for the fewest layers to change."""
 
 import bisect
 import copy
@@ -16,15 +16,15 @@ from graphpress.quantize.verify.fidelity import Model, OutputError
 
 T = TypeVar("T")
 
-# A search favours what suits its samples by chance, so it first aims 3 dB past the default limit.
+# Shares of the limit to aim at. A search overfits its samples, so it first tries 3 dB better.
 AIMS = (0.7, 1.0)
-_MOST_TRIMS = 6  # Each runs the model again.
+_MOST_TRIMS = 6  # Each attempt to drop an item runs the model again.
 
 
 Errors = dict[str, OutputError]
 
 
-class Judge:
+class Evaluator:
     """Compares models with a reference, which runs only once. The samples are read for each model.
 
     `others` are samples that calibration saw, for when those held out are too few to tell much.
@@ -59,7 +59,7 @@ class Judge:
 
 
 def blank_results(model: Callable[[Feeds], Feeds], sample: Feeds) -> Feeds:
-    """For zeros in the place of a sample's tensors. Nothing, if the model refuses those."""
+    """Returns the outputs for all-zero inputs, or nothing if the model refuses those."""
     is_data = {name: x.ndim > 1 and x.dtype.kind in "fiu" for name, x in sample.items()}
     try:
         return (
@@ -72,10 +72,11 @@ def blank_results(model: Callable[[Feeds], Feeds], sample: Feeds) -> Feeds:
 
 
 def fewest(order: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T] | None:
-    """Few of `order`, the likeliest first, for which `holds` is true. None if all are too few.
+    """Returns a small subset of `order` for which `holds` is true, or None if even all of it fails.
 
-    It is known to be false for none. It is called about twice the logarithm of the result's length,
-    and a few times more.
+    `order` has the likeliest items first, and `holds` is known to fail for the empty set. The
+    search doubles a prefix and then bisects, so it needs about 2 log n calls, and a few more to
+    drop items.
     """
     failing, enough = 0, 1
     while not holds(order[:enough]):
@@ -84,7 +85,7 @@ def fewest(order: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T] 
         failing, enough = enough, min(2 * enough, len(order))
     count = bisect.bisect(range(enough), False, failing + 1, key=lambda n: holds(order[:n]))
     chosen = list(order[:count])
-    # The last is needed, but some before it may be innocent.
+    # The last item is needed, but some before it may not be.
     for item in chosen[-2::-1][:_MOST_TRIMS]:
         if holds(fewer := [other for other in chosen if other != item]):
             chosen = fewer

@@ -1,4 +1,4 @@
-"""Chooses the tensors by which a graph's error is judged, and what to call them."""
+"""Chooses the tensors on which a graph's error is measured, and names them for the user."""
 
 from collections.abc import Mapping, Sequence
 
@@ -36,10 +36,10 @@ def names_of(graph: Graph, outputs: Sequence[str], keys: Mapping[str, str]) -> d
 
 
 def scores_behind(graph: Graph, specs: Mapping[str, TensorSpec], output: str) -> list[str]:
-    """The float tensors from which an output is picked, as by an argmax or by suppressing boxes.
+    """Returns the float scores from which an output is selected, as by an argmax or by NMS.
 
-    The least error changes such an output wholly, wherever two scores nearly tie. Gives nothing for
-    any other output, or if layers work on what was picked.
+    A tiny error changes such an output completely where two scores nearly tie, so the scores are
+    measured instead. The list is empty for other outputs, and if layers follow the selection.
     """
     needed, guarded = graph.ancestors([output]), guarded_nodes(graph)
     is_discrete = not (specs[output].dtype.is_floating or specs[output].dtype.is_complex)
@@ -62,7 +62,7 @@ def scores_behind(graph: Graph, specs: Mapping[str, TensorSpec], output: str) ->
         return []
 
     def outside_loops(edge: str) -> list[str]:
-        """Only these can be fetched."""
+        """Returns the nearest float tensors outside control flow. Others cannot be fetched."""
         found, stack, seen = [], [edge], set()
         while stack:
             if (edge := stack.pop()) not in seen and node_name(edge) in computed:

@@ -25,9 +25,9 @@ _GENERATED = 8
 class Split:
     calibration: Samples | None
     held_out: Collection[Feeds] | Samples
-    kind: str  # Of those held out, as the summary calls them.
+    kind: str  # What the summary calls a held-out sample.
     inputs: Sequence[str] = ()  # The tensors that the user's samples feed.
-    others: Iterable[Feeds] = ()  # Some that calibrate, if those held out are too few to tell much.
+    others: Iterable[Feeds] = ()  # Calibration samples to add, if few are held out.
     labels: np.ndarray | None = None  # A row for each one held out.
     given: int = 0  # How many samples the user gave, which shows that all were read.
 

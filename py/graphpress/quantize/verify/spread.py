@@ -51,7 +51,10 @@ class Spread:
         return count, mean, self._squares.sum() + self._counts @ np.square(self._means - mean)
 
     def note_blank(self, values: np.ndarray, wanted: np.ndarray) -> None:
-        """Of an input of zeros. Means that it gives too are offsets, and no work of the layers."""
+        """Takes the output for an all-zero input.
+
+        Channel means that it shares are constant offsets.
+        """
         if values.ndim > 1 and values.shape[-1] == len(self._counts) and wanted.any():
             _, mean, _ = self._pooled()
             pattern = np.broadcast_to(self._means - mean, values.shape)[wanted]
@@ -59,7 +62,7 @@ class Spread:
             self._has_offsets = np.square(change).sum() < np.square(pattern).sum() / 100
 
     def variance(self) -> float:
-        """Around the mean, or around each channel's offset. Of a constant, its square."""
+        """Around the mean, or around each channel's offset. For a constant output, its square."""
         if not len(self._counts):
             return 0.0
         count, mean, squares = self._pooled()

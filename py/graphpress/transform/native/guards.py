@@ -19,7 +19,7 @@ _LAST_VERSION_WITH_TENSOR_ARRAY_V2 = 25
 
 
 def add_default_attributes(edit: Edit) -> None:
-    """The original stops at an op that its process lacks."""
+    """Hides unknown ops, at which TensorFlow's transform would stop."""
     graph = edit.graph
     foreign = (
         n for n in graph.nodes.values() if is_int8(n) or not op_definition(n, graph.functions)
@@ -67,7 +67,7 @@ def backport_tensor_array_v3(edit: Edit) -> None:
 
 
 def remove_device(edit: Edit) -> None:
-    """The original leaves those in function bodies."""
+    """Unlike TensorFlow's transform, this also clears the devices in function bodies."""
     clear_devices(edit.graph)
 
 

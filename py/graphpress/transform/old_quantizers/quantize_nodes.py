@@ -131,7 +131,7 @@ class _Screen:
         return names
 
     def _is_understood(self, node: NodeDef) -> bool:
-        """The original looks into these, but at none of their attributes."""
+        """TensorFlow's transform reads these nodes, but ignores their attributes."""
         if node.op == "Dequantize":
             return attribute(node, "mode") == "MIN_FIRST" and attribute(node, "T") == tf.quint8
         if node.op == "FakeQuantWithMinMaxVars":
@@ -176,7 +176,7 @@ class _Screen:
         return True
 
     def _weighs_channels_unevenly(self, node: NodeDef) -> bool:
-        """Then small channels of its input can matter as much as large ones."""
+        """If so, small channels of the node's input can matter as much as large ones."""
         if node.op in (*_MIXING, "DepthwiseConv2dNative"):
             weights = self.constants.get(node.input[1])
             axis = 1 if attribute(node, "transpose_b") else -2

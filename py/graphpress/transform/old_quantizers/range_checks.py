@@ -87,7 +87,7 @@ def check_fixed_ranges(edit: Edit, bounds: dict[str, tuple[float, float]]) -> No
 
 
 def without_checks(original: Graph) -> Graph:
-    """It shares its other nodes with the original."""
+    """Returns the graph without these checks. It shares its other nodes with the original."""
     graph = copy.copy(original)
     graph.nodes = dict(original.nodes)
     for node in original.nodes.values():

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from graphpress.data.synthetic.input_hints import InputHints
 
-Draw = Callable[[np.random.Generator], np.ndarray]
+Sampler = Callable[[np.random.Generator], np.ndarray]
 
 _SHAPES_IN_A_PICTURE = 150
 _SMALLEST_PICTURE, _SHORTEST_SOUND = 8, 4000
@@ -19,14 +19,14 @@ _PIXEL_GAIN = 1 / 25
 _WORDS = "the a of to and is it not good bad def return if for in ( ) = + , . : 0 1 2 x"
 
 
-def drawer(
+def sampler(
     hints: InputHints,
     name: str,
     dtype: tf.DType,
     sizes: Sequence[int],
     bounds: tuple[float, float] | None,
-) -> Draw | None:
-    """What draws values for an input, or None if nothing shows what the input means."""
+) -> Sampler | None:
+    """Returns a generator of values for an input, or None if its meaning is unknown."""
     if dtype == tf.string:
         return lambda random: strings(hints.reading_ops(name), sizes, random)
     if not sizes or dtype.is_complex:

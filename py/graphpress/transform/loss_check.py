@@ -1,4 +1,4 @@
-"""Holds a lossy pipeline to --max_error, by leaving in float the nodes that cost the most."""
+"""Measures a lossy pipeline, and holds it to --max_error by leaving sensitive nodes in float."""
 
 import contextlib
 import functools
@@ -27,7 +27,7 @@ class LossCheck:
     def __init__(
         self, original: Graph, outputs: list[str], data: Data | None, is_default: bool
     ) -> None:
-        """By default, an output that is picked, as by an argmax, is judged by its scores."""
+        """With the default limit, an output such as an argmax is measured on its scores."""
         self._original, self._outputs, self._is_default = original, outputs, is_default
         self._judged = outputs
         self.data = data
@@ -62,7 +62,7 @@ class LossCheck:
     def _compare(
         self, original: Graph, outputs: list[str], edit: Edit, as_shipped: bool
     ) -> Comparison:
-        if not self.data:  # That generated inputs are out of range says nothing of real ones.
+        if not self.data:  # Generated inputs may fail range checks that real ones would pass.
             original, edit = (
                 without_checks(original),
                 replace(edit, graph=without_checks(edit.graph)),
@@ -79,10 +79,10 @@ class LossCheck:
             edit, exact=False, as_shipped=as_shipped
         )
 
-    def mend(
+    def tune(
         self, start: Edit, actions: Sequence[Action], samples: Sequence[Feeds], limit: float
     ) -> tuple[Edit, list[Spared], Comparison] | None:
-        """The result of the actions that spares the fewest nodes, or None if nothing helps."""
+        """Applies the actions with as few nodes left in float as it can. None if nothing helps."""
         errors: dict[Spared, float] = {}
         edit = copied(start)
         for index, action in enumerate(actions):

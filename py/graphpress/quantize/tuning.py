@@ -1,4 +1,7 @@
-"""Mends the layers that break a budget: first with ranges found at run time, then in float."""
+"""Accuracy-aware tuning: changes as few layers as it can, until the error is within the budget.
+
+The most sensitive layers first get dynamic ranges. If that is not enough, some fall back to float.
+"""
 
 import itertools
 import math
@@ -16,38 +19,38 @@ from graphpress.quantize.verify.guard import AIMS, fewest
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16
-_BLAMED_SHARE = 0.99  # Layers that make less than the rest of the error are innocent.
+_BLAMED_SHARE = 0.99  # The search covers the layers that make this share of the error.
 
 
 @dataclass(frozen=True)
-class Mends:
-    ranged: Sequence[str] = ()  # These layers find their input's range at run time,
-    floats: Sequence[str] = ()  # and these stay float.
+class Tuning:
+    dynamic: Sequence[str] = ()  # Layers that find their input's range at run time.
+    floats: Sequence[str] = ()  # Layers that fall back to float.
 
 
-def mend(quantizer: Quantizer, budget: Budget, unmended: Verdict) -> tuple[Plan, Mends] | None:
-    """None if no layer with weights can stay in 8 bits."""
-    with tqdm(desc="Mending", unit=" tries", leave=False, disable=None) as progress:
-        search = _Search(quantizer, budget, unmended, progress)
-        mends = search.run()
-    return None if mends is None else (search.plan(mends), mends)
+def tune(quantizer: Quantizer, budget: Budget, untuned: Verdict) -> tuple[Plan, Tuning] | None:
+    """Returns None if the budget leaves no layer with weights in 8 bits."""
+    with tqdm(desc="Tuning", unit=" tries", leave=False, disable=None) as progress:
+        search = _Search(quantizer, budget, untuned, progress)
+        tuning = search.run()
+    return None if tuning is None else (search.plan(tuning), tuning)
 
 
 class _Search:
     def __init__(
-        self, quantizer: Quantizer, budget: Budget, unmended: Verdict, progress: tqdm
+        self, quantizer: Quantizer, budget: Budget, untuned: Verdict, progress: tqdm
     ) -> None:
         self._quantizer, self._budget, self._progress = quantizer, budget, progress
-        self._variances = unmended.variances()
-        self._verdicts = {(frozenset[str](), frozenset[str]()): unmended}
+        self._variances = untuned.variances()
+        self._verdicts = {(frozenset[str](), frozenset[str]()): untuned}
         self._aims = AIMS if quantizer.options.max_error is None else (1.0,)
 
-    def plan(self, mends: Mends) -> Plan:
-        return self._quantizer.plan(dict.fromkeys(mends.floats, REASON), mends.ranged)
+    def plan(self, tuning: Tuning) -> Plan:
+        return self._quantizer.plan(dict.fromkeys(tuning.floats, REASON), tuning.dynamic)
 
-    def _verdict(self, ranged: Collection[str], floats: Collection[str]) -> Verdict:
-        if (key := (frozenset(ranged), frozenset(floats))) not in self._verdicts:
-            graph = self._quantizer.apply(self.plan(Mends([*ranged], [*floats])))
+    def _verdict(self, dynamic: Collection[str], floats: Collection[str]) -> Verdict:
+        if (key := (frozenset(dynamic), frozenset(floats))) not in self._verdicts:
+            graph = self._quantizer.apply(self.plan(Tuning([*dynamic], [*floats])))
             self._verdicts[key] = self._budget.verdict(graph, as_shipped=False)
             self._progress.update()
         return self._verdicts[key]
@@ -59,36 +62,37 @@ class _Search:
         )
         return blame_layers(self._quantizer.graph, plan, self._variances, samples)
 
-    def run(self) -> Mends | None:
-        whole = self.plan(Mends())
+    def run(self) -> Tuning | None:
+        whole = self.plan(Tuning())
         blames = self._blames(whole)
         suspects = _most_of({x: blames[x].inputs for x in self._quantizer.fixed_ranges(whole)})
         for aim in self._aims:
             if self._verdict(suspects, ()).holds(aim):
-                return Mends(self._fewest_ranged(suspects, (), aim))
+                return Tuning(self._fewest_dynamic(suspects, (), aim))
         if self._verdict(suspects, ()).error < self._verdict((), ()).error:
-            blames = self._blames(whole := self.plan(Mends(suspects)))
+            blames = self._blames(whole := self.plan(Tuning(suspects)))
         else:
             suspects = []
         costs = {name: _cost(whole, name) for name in blames}
-        # A cheap layer goes first, but not for being cheap alone.
+        # Rank by error for the speed that is lost. The mean cost keeps tiny layers from winning by
+        # size alone.
         usual_cost = np.mean([*costs.values(), 1])
         order = sorted(blames, key=lambda name: -blames[name].total / (costs[name] + usual_cost))
         for aim in self._aims:
             floats = fewest(order, lambda x, aim=aim: self._verdict(suspects, x).holds(aim))  # type: ignore[misc]
-            if floats is not None and self._has_weights(Mends(suspects, floats)):
+            if floats is not None and self._has_weights(Tuning(suspects, floats)):
                 rest = [name for name in suspects if name not in floats]
-                ranged = self._fewest_ranged(rest, floats, aim)
-                return Mends(ranged, floats)
+                dynamic = self._fewest_dynamic(rest, floats, aim)
+                return Tuning(dynamic, floats)
         return None
 
-    def _fewest_ranged(self, order: list[str], floats: Collection[str], aim: float) -> list[str]:
+    def _fewest_dynamic(self, order: list[str], floats: Collection[str], aim: float) -> list[str]:
         if self._verdict((), floats).holds(aim):
             return []
         return fewest(order, lambda some: self._verdict(some, floats).holds(aim)) or order
 
-    def _has_weights(self, mends: Mends) -> bool:
-        return any(layer.has_weights for layer in self.plan(mends).layers.values())
+    def _has_weights(self, tuning: Tuning) -> bool:
+        return any(layer.has_weights for layer in self.plan(tuning).layers.values())
 
 
 def _most_of(errors: Mapping[str, float]) -> list[str]:
@@ -99,7 +103,7 @@ def _most_of(errors: Mapping[str, float]) -> list[str]:
 
 
 def _cost(plan: Plan, name: str) -> float:
-    """What a layer gives up in float, in multiply-adds or their like."""
+    """Estimates the speed that a layer loses in float, in multiply-adds."""
 
     def size(tensor: str) -> int:
         return math.prod(length or 1 for length in plan.call_specs[tensor].shape or ())
