@@ -281,6 +281,11 @@ def test_a_full_disk_harms_no_output_of_the_api():
             write()
 
 
+def test_a_file_named_like_a_full_disk_is_not_taken_for_one():
+    with pytest.raises(FileNotFoundError), scratch_folder() as folder:
+        (folder / os.strerror(errno.ENOSPC)).read_bytes()
+
+
 def test_a_full_temporary_folder_is_named():
     model = graphpress.load(NETWORK, outputs="output")
     (module := tf.Module()).weights = tf.Variable(DATA)

@@ -17,7 +17,7 @@ from graphpress.base.interruptions import postponing_signals
 _PREFIX = ".graphpress-tmp-"  # As in tools/benchmark/files.cc.
 # A new folder is not locked yet, and a lock may not be visible from another machine.
 _ABANDONED_SECONDS = 600
-_NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Scratch:
@@ -52,7 +52,8 @@ def scratch_folder() -> Iterator[Path]:
         except Exception as error:
             if shutil.disk_usage(folder).free:
                 raise
-            raise OSError(_NO_ROOM[0]) from error  # A child had no room to say so, either.
+            # A child process may have had no room to write its own error.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
 
 
 @contextlib.contextmanager
@@ -70,8 +71,15 @@ def explaining_no_room() -> Iterator[None]:
 
 
 def lack_of_room(error: Exception) -> str | None:
-    """The system's words for a full disk, if that is the cause. TensorFlow gives only text."""
-    return next((words for words in _NO_ROOM if words in f"{error} {error.__context__}"), None)
+    """Returns the system's message for a full disk, if that caused the error."""
+    causes = (error, error.__context__)
+    return next((os.strerror(n) for n in _NO_ROOM for each in causes if _has_code(each, n)), None)
+
+
+def _has_code(error: BaseException | None, code: int) -> bool:
+    if isinstance(error, OSError) and error.errno:
+        return error.errno == code
+    return os.strerror(code) in str(error)  # TensorFlow and shutil.copytree keep only the message.
 
 
 @contextlib.contextmanager
