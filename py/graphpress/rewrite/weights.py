@@ -11,6 +11,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
 from graphpress.graph.library import Body
+from graphpress.graph.masks import holds_mask
 from graphpress.graph.nodes import (
     attribute,
     constant_size,
@@ -30,8 +31,6 @@ from graphpress.rewrite.nearest_levels import LAYERS, nearest_levels, output_axe
 from graphpress.rewrite.pieces import decode_in_pieces
 from graphpress.rewrite.rounding import Rounding, Roundings
 
-# Attention masks hold -1e4 or less, beside values that one step of that range would swallow.
-SMALLEST_MASK = 1e4
 _SMALLEST_ROUNDED, _FEW_LEVELS = 16, 16
 _STEEP_NEAR_ZERO = ("Rsqrt", "Sqrt", "Log", "Reciprocal")
 _ARITHMETIC = ("BiasAdd", "Add", "AddV2", "Sub", "Mul")
@@ -151,7 +150,7 @@ def _weights(
         if size < max(minimum_size, 1) or is_stored_short or node.name in spared:
             continue
         values = constant_value(node)
-        if not np.abs(values).max() < SMALLEST_MASK:
+        if holds_mask(values):
             edit.note("left in float, holding NaN, infinity or a mask's huge values", node.name)
         elif node.name in sensitive:
             edit.note("left in float, being biases, statistics, scales or divisors", node.name)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from graphpress.data.dtypes import is_float
-from graphpress.rewrite.weights import SMALLEST_MASK
+from graphpress.graph.masks import may_be_masked
 
 
 def distance(expected: np.ndarray, actual: np.ndarray) -> float:
@@ -18,7 +18,7 @@ def distance(expected: np.ndarray, actual: np.ndarray) -> float:
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     expected, actual = expected[known].astype(wide), actual[known].astype(wide)
     sizes = np.abs(expected)
-    scale = sizes[expected.real > -SMALLEST_MASK].max(initial=0) or 1e-3
+    scale = sizes[~may_be_masked(expected.real)].max(initial=0) or 1e-3
     errors = np.abs(actual - expected) / np.maximum(sizes, scale)
     return float(np.nan_to_num(errors, nan=math.inf, posinf=math.inf).max(initial=0))
 

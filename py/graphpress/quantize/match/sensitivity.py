@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.graph import cost
+from graphpress.graph import cost, masks
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, constant_size, data_inputs, node_name
 from graphpress.graph.session import TensorSpec
@@ -25,7 +24,6 @@ _KEEP_ZERO = (
 _REDUCTIONS = ("Sum", "Mean", "Max")
 # For each op, the input whose small values it magnifies.
 _DIVISORS = {"RealDiv": 1, "Div": 1, "DivNoNan": 1, "Reciprocal": 0, "Inv": 0, "Rsqrt": 0}
-_LEAST_PENALTY, _SURE_PENALTY = 1e3, 1e8
 _LARGEST_MASK_TABLE = 1 << 22
 
 
@@ -95,10 +93,10 @@ class Sensitive:
         if any(node_name(edge) in self.masked for edge in inputs):
             return True
         if node.op in ("Mul", "Fill"):
-            least = _LEAST_PENALTY if any(map(self._is_flag, inputs)) else _SURE_PENALTY
-            return any(abs(self._scalar(edge) or 0) >= least for edge in inputs)
+            has_flags = any(map(self._is_flag, inputs))
+            return any(masks.is_mask_factor(self._scalar(x) or 0, has_flags) for x in inputs)
         if node.op in (*_CHOICES, "PadV2"):
-            return any((self._scalar(edge) or 0) <= -_LEAST_PENALTY for edge in inputs)
+            return any(masks.is_mask_filler(self._scalar(edge) or 0) for edge in inputs)
         return node.op in _SUMS and any(map(self._is_mask_table, inputs))
 
     def _is_flag(self, edge: str) -> bool:
@@ -118,8 +116,4 @@ class Sensitive:
         ):
             return False
         values = self._graph.constant(edge)
-        if values is None or values.dtype.kind != "f":
-            return False
-        is_penalty = values <= -_LEAST_PENALTY
-        others = np.abs(values[~is_penalty])
-        return bool(is_penalty.any() and others.size and others.max() < _LEAST_PENALTY / 10)
+        return values is not None and values.dtype.kind == "f" and masks.is_additive_mask(values)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphpress.data.dtypes import is_float
+from graphpress.graph.masks import masked_values
 from graphpress.graph.session import Feeds
-from graphpress.quantize.verify.spread import Spread, is_masked
+from graphpress.quantize.verify.spread import Spread
 
 _ENOUGH_VALUES = 50
 
@@ -94,12 +95,12 @@ class OutputError:
     def add_blank(self, expected: np.ndarray) -> None:
         """The float result for inputs of zeros, after all others. It shows any constant offsets."""
         if is_float(expected := np.asarray(expected)):
-            masked, values = is_masked(_real(expected)), _real(expected)
+            masked, values = masked_values(_real(expected)), _real(expected)
             for totals, wanted in zip(self._groups, (~masked, masked), strict=True):
                 totals.spread.note_blank(values, wanted & np.isfinite(values))
 
     def _add_to_spread(self, expected: np.ndarray) -> list[tuple[_Totals, np.ndarray]]:
-        masked = is_masked(expected)
+        masked = masked_values(expected)
         groups = [(t, w) for t, w in zip(self._groups, (~masked, masked), strict=True) if w.any()]
         for totals, wanted in groups:
             totals.spread.add(expected, wanted & np.isfinite(expected))

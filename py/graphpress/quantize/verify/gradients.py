@@ -17,11 +17,11 @@ import tensorflow as tf
 from graphpress.base.quiet import silenced_stderr
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.masks import masked_values
 from graphpress.graph.nodes import node_name, port_name
 from graphpress.graph.randomness import with_fixed_seeds
 from graphpress.graph.session import Feeds, in_one_line, open_session
 from graphpress.quantize.verify.fidelity import OutputError
-from graphpress.quantize.verify.spread import is_masked
 
 K = TypeVar("K")
 Noises = Iterable[tuple[K, str, np.ndarray]]  # The source, its tensor, and the variance.
@@ -79,7 +79,7 @@ def _passes(
     spreads, unmasked = [OutputError() for _ in ends], []
     for each in feeds:
         values = session.run(ends, each)
-        unmasked.append([~is_masked(np.asarray(value)) for value in values])
+        unmasked.append([~masked_values(np.asarray(value)) for value in values])
         for spread, value in zip(spreads, values, strict=True):
             spread.add_expected(value)
     known = {port_name(name): variance for name, variance in outputs.items()}

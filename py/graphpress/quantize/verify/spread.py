@@ -2,21 +2,7 @@
 
 import numpy as np
 
-# Values that are this far from zero, and so many times as far as all others, are a mask.
-_LEAST_MASK, _MASK_GAP = 100, 20
-_SURE_MASK = -1e8
 _FLOAT_RESOLUTION = 1e-6
-
-
-def is_masked(values: np.ndarray) -> np.ndarray:
-    """Finds the values that lie far from all the rest, as those under a mask of -1e9 do."""
-    sizes = np.abs(np.where(np.isfinite(values), values, 0))
-    largest = float(sizes.max(initial=0))
-    if largest < _LEAST_MASK:
-        return np.zeros(values.shape, bool)
-    is_far = sizes > largest / 4
-    rest = float(sizes.max(initial=0, where=~is_far))
-    return is_far if 0 < rest < largest / _MASK_GAP else values < _SURE_MASK
 
 
 class Spread:

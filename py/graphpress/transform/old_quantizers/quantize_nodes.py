@@ -9,6 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.base.errors import InputError
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.masks import holds_mask
 from graphpress.graph.nodes import (
     Shape,
     attribute,
@@ -25,7 +26,6 @@ from graphpress.rewrite.channel_scales import small_channel_share
 from graphpress.rewrite.constants import Constants
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.rounding import Rounding, Roundings
-from graphpress.rewrite.weights import SMALLEST_MASK
 from graphpress.transform.native.process import run_native
 from graphpress.transform.old_quantizers.range_checks import check_fixed_ranges, check_found_ranges
 
@@ -189,7 +189,7 @@ class _Screen:
     def _reads_mask(self, node: NodeDef) -> bool:
         values = (self.constants.get(edge) for edge in data_inputs(node))
         floats = (value for value in values if value is not None and value.dtype.kind == "f")
-        return any(not np.abs(value).max(initial=0) < SMALLEST_MASK for value in floats)
+        return any(map(holds_mask, floats))
 
     def _spread(self, starts: Iterable[NodeDef], back: bool) -> set[str]:
         """The nodes that handle the same values, as far as those that make new ones."""
