@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from graphpress.data.images import ImageOptions
 from graphpress.graph.index import Graph
-from graphpress.quantize.calibrate.silences import Silences, quietest_order
+from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.lower.regions import unwrap_regions
 from graphpress.report.file_comparison import compare_files
 from support import DATA, build, calibrating, check_forms, ops, quantize, run, save
@@ -146,15 +146,15 @@ def test_tools_read_inner_tensors_in_the_graphs_own_order():
 def test_channels_that_are_zero_together_are_found():
     random = np.random.default_rng(0)
     teams = random.permutation(np.arange(18) // 4)  # The last has only two.
-    silences = Silences(18)
+    patterns = ZeroPatterns(18)
     for _ in range(40):
-        silences.add(np.tile(random.random(5) > [0.6, 0.6, 0.6, 0.6, 0.1], (50, 1))[:, teams])
-    order = quietest_order([silences])
+        patterns.add(np.tile(random.random(5) > [0.6, 0.6, 0.6, 0.6, 0.1], (50, 1))[:, teams])
+    order = sparsest_order([patterns])
     assert sorted(order) == list(range(18))
     assert all(len(set(step)) == 1 for step in teams[order[:16]].reshape(4, 4))
 
 
 def test_channels_that_are_never_zero_stay_where_they_are():
-    silences = Silences(16)
-    silences.add(np.random.default_rng(0).normal(size=(99, 16)))
-    assert quietest_order([silences]) is None
+    patterns = ZeroPatterns(16)
+    patterns.add(np.random.default_rng(0).normal(size=(99, 16)))
+    assert sparsest_order([patterns]) is None

@@ -178,7 +178,7 @@ def test_by_default_just_the_sensitive_layer_is_tuned_in_few_tries(finish, monke
     )
     graph_def, unseen = build(lambda x, w: with_a_weak_layer(x, w, finish)), DATA[::-1] * 0.99
     result, summary = quantize(graph_def, inputs(20, 12, 12, 3))
-    assert (summary.ranged, summary.floats) == ([], ["weak"]) and len(tries) <= 8
+    assert (summary.dynamic, summary.floats) == ([], ["weak"]) and len(tries) <= 8
     assert "Tuned, from relative error" in str(summary) and "  float: 'weak'" in str(summary)
     assert spread_decibels(*(run(x, unseen)[..., 2] for x in (graph_def, result))) > 20
 
@@ -193,7 +193,7 @@ def test_ranges_at_run_time_come_before_float():
     data, unseen = np.split(inputs(60, 12, 12, 3) * loudness, [40])
     assert unguarded(graph_def, data, unseen)[0] < 10
     result, summary = quantize(graph_def, data)
-    assert len(summary.ranged) == 2 and summary.coverage.share_text == "100.0%"
+    assert len(summary.dynamic) == 2 and summary.coverage.share_text == "100.0%"
     assert "ranges at run time: '" in str(summary)
     assert spread_decibels(run(graph_def, unseen), run(result, unseen)) > 30
 
@@ -239,7 +239,7 @@ def test_a_graph_that_cannot_be_checked_needs_samples_or_no_limit():
 def test_an_output_that_is_picked_from_scores_is_judged_by_them(pick):
     graph_def = build(lambda x, w: pick(head(x, w)), (None, 128))
     _, summary = quantize(graph_def, inputs(40, 128))
-    assert summary.coverage.share_text == "100.0%" and not summary.ranged
+    assert summary.coverage.share_text == "100.0%" and not summary.dynamic
     assert "from which output is picked: signal-to-noise" in str(summary)
     ruined = build(lambda x, w: pick(tf.reshape(with_a_weak_layer(x, w), [-1, 32])))
     assert quantize(ruined, DATA)[1].floats == ["weak"]

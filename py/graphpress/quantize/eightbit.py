@@ -36,12 +36,12 @@ from graphpress.quantize.plan.planner import Choices, make_plan
 from graphpress.quantize.plan.work import multiply_adds_by_node
 from graphpress.quantize.verify.split import Split
 
-# What passing errors on leaves of the weights' noise, roughly.
+# Roughly the share of the weights' rounding noise that GPTQ leaves.
 _WEIGHT_NOISE_SHARES = {"fast": 1.0, "normal": 0.4}
 
 
 class Quantizer:
-    """Of a graph in standard form. Further plans reuse what the first has measured and rounded."""
+    """Plans and lowers a graph in standard form. Later plans reuse the first one's measurements."""
 
     def __init__(
         self, graph: Graph, outputs: Sequence[str], options: Options, split: Split | None
@@ -71,7 +71,8 @@ class Quantizer:
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
         self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
         self._row_scalings: dict[str, RowScaling] = {}
-        # Rounding that suits a few massive rows ruins the rest, so it gets only the others' mean.
+        # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
+        # with the mean of the other rows.
         self._typical_means: dict[str, np.ndarray] = {}
         self._per_row = self._choose_row_scalings()
 
@@ -101,9 +102,9 @@ class Quantizer:
 
     def _choose_row_scalings(self) -> list[str]:
         """Finds one for each dense layer, and returns the layers that should use theirs."""
-        plan, calibration = self._outline(judges_speed=False), self._calibration
+        plan, calibration = self._outline(uses_cost_model=False), self._calibration
         if calibration:
-            calibration.survey(plan)
+            calibration.collect_statistics(plan)
         is_transformer = self._candidates.sensitive.has_norms or any(
             layer.op == int8.LAYER_NORM for layer in plan.layers.values()
         )
@@ -146,17 +147,20 @@ class Quantizer:
             self._row_scalings[layer.name] = scaling
         return self._row_scalings[layer.name]
 
-    def plan(self, floats: Mapping[str, str] = {}, ranged: Collection[str] = ()) -> Plan:
-        """`floats` are further layers that stay float, and why; `ranged` ones find their range."""
+    def plan(self, floats: Mapping[str, str] = {}, dynamic: Collection[str] = ()) -> Plan:
+        """`floats` maps further layers that stay float to the reason.
+
+        `dynamic` ones get dynamic ranges.
+        """
         options, calibration, saved = self.options, self._calibration, self._saved
         floats = {**floats, **self._choices.floats}
-        plan = self._outline(floats=floats, per_row={*self._per_row, *ranged})
+        plan = self._outline(floats=floats, per_row={*self._per_row, *dynamic})
         plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
         unknown = plan.tensors_to_calibrate()
         if calibration:
-            calibration.survey(plan)
+            calibration.collect_statistics(plan)
             plan.seen = calibration.statistics
-            if self._refuses_outliers:  # Not those on which it is measured, though.
+            if self._refuses_outliers:  # The held-out samples must not count as outliers.
                 plan.seen = calibration.widened(self._held_out)
             plan.gains = equalize(plan, calibration.statistics, self._weight_share, saved.gains)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
@@ -191,16 +195,16 @@ class Quantizer:
                 seen = calibration.moments.get(
                     layer.name, means if len(means) == groups * inputs else None
                 )
-            seeks_grid = plan.range_owner(tensor) in self._candidates.given
+            keeps_trained_grid = plan.range_owner(tensor) in self._candidates.given
             is_convolution = layer.op in (int8.CONV2D, int8.DEPTHWISE_CONV2D)
             self._rounded[key] = round_weights(
-                layer, gains, centers, seen, seeks_grid, is_convolution, order
+                layer, gains, centers, seen, keeps_trained_grid, is_convolution, order
             )
         return self._rounded[key]
 
     @property
     def _refuses_outliers(self) -> bool:
-        """Only a region can give a sample ranges of its own."""
+        """Only a region can give a sample its own ranges. Elsewhere an outlier is an error."""
         return self.options.portable or not self.options.regions
 
     def _lower(self, plan: Plan) -> tuple[Graph, Crossings]:
@@ -230,7 +234,7 @@ class Quantizer:
 
 
 def _comes_from_floats(plan: Plan, tensor: str) -> bool:
-    """Or from a gate's product, whose range is as wide as those of both factors together."""
+    """True if a tensor is computed in float, or is a gate's product, whose range is very wide."""
     layer = plan.layers.get(tensor)
     while layer and layer.keeps_codes:
         layer = plan.layers.get(layer.inputs[0])

@@ -13,13 +13,13 @@ from tqdm import tqdm
 
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.plan.plan import Plan
-from graphpress.quantize.verify.blame import Blame, blame_layers
+from graphpress.quantize.verify.attribution import LayerError, attribute_errors
 from graphpress.quantize.verify.budget import Budget, Verdict
 from graphpress.quantize.verify.guard import AIMS, fewest
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16
-_BLAMED_SHARE = 0.99  # The search covers the layers that make this share of the error.
+_COVERED_SHARE = 0.99  # The search covers the layers that make this share of the error.
 
 
 @dataclass(frozen=True)
@@ -55,29 +55,29 @@ class _Search:
             self._progress.update()
         return self._verdicts[key]
 
-    def _blames(self, plan: Plan) -> dict[str, Blame]:
+    def _layer_errors(self, plan: Plan) -> dict[str, LayerError]:
         split = self._budget.split
         samples = list(
             itertools.islice(itertools.chain(split.held_out, split.others), _RANKING_SAMPLES)
         )
-        return blame_layers(self._quantizer.graph, plan, self._variances, samples)
+        return attribute_errors(self._quantizer.graph, plan, self._variances, samples)
 
     def run(self) -> Tuning | None:
         whole = self.plan(Tuning())
-        blames = self._blames(whole)
-        suspects = _most_of({x: blames[x].inputs for x in self._quantizer.fixed_ranges(whole)})
+        errors = self._layer_errors(whole)
+        suspects = _most_of({x: errors[x].inputs for x in self._quantizer.fixed_ranges(whole)})
         for aim in self._aims:
             if self._verdict(suspects, ()).holds(aim):
                 return Tuning(self._fewest_dynamic(suspects, (), aim))
         if self._verdict(suspects, ()).error < self._verdict((), ()).error:
-            blames = self._blames(whole := self.plan(Tuning(suspects)))
+            errors = self._layer_errors(whole := self.plan(Tuning(suspects)))
         else:
             suspects = []
-        costs = {name: _cost(whole, name) for name in blames}
+        costs = {name: _cost(whole, name) for name in errors}
         # Rank by error for the speed that is lost. The mean cost keeps tiny layers from winning by
         # size alone.
         usual_cost = np.mean([*costs.values(), 1])
-        order = sorted(blames, key=lambda name: -blames[name].total / (costs[name] + usual_cost))
+        order = sorted(errors, key=lambda name: -errors[name].total / (costs[name] + usual_cost))
         for aim in self._aims:
             floats = fewest(order, lambda x, aim=aim: self._verdict(suspects, x).holds(aim))  # type: ignore[misc]
             if floats is not None and self._has_weights(Tuning(suspects, floats)):
@@ -99,7 +99,7 @@ def _most_of(errors: Mapping[str, float]) -> list[str]:
     """The layers that make nearly all of the error, the worst first."""
     order = sorted(errors, key=lambda name: -errors[name])
     totals = np.cumsum([errors[name] for name in order])
-    return order[: np.searchsorted(totals, _BLAMED_SHARE * totals[-1]) + 1] if order else []
+    return order[: np.searchsorted(totals, _COVERED_SHARE * totals[-1]) + 1] if order else []
 
 
 def _cost(plan: Plan, name: str) -> float:

@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
     @staticmethod
     def of(statistics: ChannelStatistics | None, affine: Affine) -> "Span":
-        """Of the values that were seen, after an affine map."""
+        """Returns the range of the observed values, after an affine map."""
         if statistics is None or not np.isfinite(statistics.least).all():
             return Span()
         ends = np.array([statistics.least, statistics.most]) * affine.scale + affine.shift

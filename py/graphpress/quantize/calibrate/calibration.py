@@ -14,8 +14,8 @@ from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
-from graphpress.quantize.calibrate.silences import Silences, quietest_order
-from graphpress.quantize.calibrate.statistics import Histogram, SomeRows
+from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
+from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
 from graphpress.quantize.match.layers import CLAMPS
 from graphpress.quantize.plan.channel_order import choose_orders, tensors_to_sort
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics, NotFinite
@@ -26,7 +26,7 @@ _LARGEST_COVARIANCE_BYTES = 4 * 6144**2
 _ALL_COVARIANCE_BYTES = 1 << 30
 
 
-class _Watcher(Protocol):
+class _Observer(Protocol):
     def add(self, values: np.ndarray) -> None: ...
 
 
@@ -34,63 +34,63 @@ class Calibration:
     def __init__(self, graph: Graph, samples: Samples) -> None:
         self._graph, self._samples = graph, samples
         self.statistics: dict[str, ChannelStatistics] = {}  # By tensor.
-        self.rows: dict[str, SomeRows] = {}  # Of the inputs of matrix products.
+        self.rows: dict[str, RowReservoir] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.
         self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
-        self._silences: dict[str, Silences] = {}
+        self._zero_patterns: dict[str, ZeroPatterns] = {}
         self._orders: dict[tuple[str, ...], np.ndarray | None] = {}  # By the tensors that share it.
 
-    def survey(self, plan: Plan) -> None:
+    def collect_statistics(self, plan: Plan) -> None:
         """The first pass: the statistics of each channel."""
-        watchers: list[tuple[str, _Watcher]] = []
+        observers: list[tuple[str, _Observer]] = []
         inputs = [layer.inputs[0] for layer in plan.weighted_layers()]
         for tensor in (*plan.code_tensors(), *plan.tensors_to_calibrate(), *inputs):
             if tensor not in self.statistics:
                 self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor))
-                watchers.append((tensor, self.statistics[tensor]))
+                observers.append((tensor, self.statistics[tensor]))
                 if tensor in plan.layers and (rectified := plan.layers[tensor].rectified):
-                    watchers.append((rectified, self.statistics[tensor].depths))
+                    observers.append((rectified, self.statistics[tensor].negative_peaks))
         for layer in plan.layers.values():  # Their bounds need these.
             if layer.rounds_floats and (tensor := layer.inputs[0]) not in self.statistics:
                 self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor), False)
-                watchers.append((tensor, self.statistics[tensor]))
+                observers.append((tensor, self.statistics[tensor]))
         for layer, tensor in zip(plan.weighted_layers(), inputs, strict=True):
             if layer.op in (int8.MATMUL, int8.ROW_MATMUL) and tensor not in self.rows:
-                self.rows[tensor] = SomeRows(layer.grouped_filter().shape[2])
-                watchers.append((tensor, self.rows[tensor]))
+                self.rows[tensor] = RowReservoir(layer.grouped_filter().shape[2])
+                observers.append((tensor, self.rows[tensor]))
         for tensor in tensors_to_sort(plan):
-            if tensor not in self._silences:
-                self._silences[tensor] = Silences(plan.channels_of(tensor))
-                watchers.append((tensor, self._silences[tensor]))
-        self._watch("Calibrating", watchers)
+            if tensor not in self._zero_patterns:
+                self._zero_patterns[tensor] = ZeroPatterns(plan.channels_of(tensor))
+                observers.append((tensor, self._zero_patterns[tensor]))
+        self._observe("Calibrating", observers)
 
     def channel_orders(self, plan: Plan) -> dict[str, np.ndarray]:
         def best_order(tensors: tuple[str, ...]) -> np.ndarray | None:
             if tensors not in self._orders:
-                self._orders[tensors] = quietest_order([self._silences[t] for t in tensors])
+                self._orders[tensors] = sparsest_order([self._zero_patterns[t] for t in tensors])
             return self._orders[tensors]
 
         return choose_orders(plan, best_order)
 
     def refine(self, plan: Plan, method: str, wants_moments: bool) -> dict[str, Quantization]:
         """The second pass, if one is needed: histograms, which need the gains, and moments."""
-        watchers: list[tuple[str, _Watcher]] = []
+        observers: list[tuple[str, _Observer]] = []
         spare = _ALL_COVARIANCE_BYTES
         for layer in sorted(plan.weighted_layers(), key=covariance_bytes) if wants_moments else ():
             spare -= covariance_bytes(layer)
             fits = spare >= 0 and covariance_bytes(layer) <= _LARGEST_COVARIANCE_BYTES
             if fits and layer.name not in self.moments:
                 self.moments[layer.name] = Moments(layer, len(self._samples))
-                watchers.append((layer.inputs[0], self.moments[layer.name]))
+                observers.append((layer.inputs[0], self.moments[layer.name]))
         gains = {tensor: plan.gains_of(tensor) for tensor in plan.tensors_to_calibrate()}
         bounds = {tensor: self.statistics[tensor].bounds(gains[tensor]) for tensor in gains}
         keys = {t: (t, gains[t].tobytes()) for t in gains if method != "minmax" and any(bounds[t])}
         for tensor, key in keys.items():
             if key not in self._histograms:
-                reach = float((self.statistics[tensor].reach * gains[tensor]).max())
-                self._histograms[key] = Histogram(*bounds[tensor], gains[tensor], reach)
-                watchers.append((tensor, self._histograms[key]))
-        self._watch("Refining", watchers)
+                expected_high = float((self.statistics[tensor].expected_high * gains[tensor]).max())
+                self._histograms[key] = Histogram(*bounds[tensor], gains[tensor], expected_high)
+                observers.append((tensor, self._histograms[key]))
+        self._observe("Refining", observers)
         bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}
         for layer in plan.weighted_layers() if method == "auto" else ():
             if layer.name in keys and layer.activation in CLAMPS:
@@ -112,27 +112,27 @@ class Calibration:
     def widened(self, samples: Iterable[Feeds]) -> dict[str, ChannelStatistics]:
         """A copy of the statistics that has seen further samples."""
         statistics = copy.deepcopy(self.statistics)
-        self._watch("Widening", list(statistics.items()), samples)
+        self._observe("Widening", list(statistics.items()), samples)
         return statistics
 
-    def _watch(
+    def _observe(
         self,
         task: str,
-        watchers: Sequence[tuple[str, _Watcher]],
+        observers: Sequence[tuple[str, _Observer]],
         samples: Iterable[Feeds] | None = None,
     ) -> None:
-        if not watchers:
+        if not observers:
             return
-        tensors = list(dict.fromkeys(tensor for tensor, _ in watchers))
+        tensors = list(dict.fromkeys(tensor for tensor, _ in observers))
         # A new runner also starts a graph's state anew.
         runner = Runner(self._graph.to_graph_def(), tensors, optimized=False)
         samples = self._samples.with_progress(task) if samples is None else samples
         for index, values in enumerate(runner.each(samples)):
-            for tensor, watcher in watchers:
+            for tensor, observer in observers:
                 try:
-                    watcher.add(values[tensor])
+                    observer.add(values[tensor])
                 except NotFinite:
                     raise InputError(
                         f"node {tensor!r} gives NaN or infinity on sample {index} of "
-                        f"{self._samples.path}: remove that sample, or mend the graph"
+                        f"{self._samples.path}: remove that sample, or fix the graph"
                     ) from None

@@ -28,15 +28,15 @@ _Statistics = Mapping[str, ChannelStatistics]
 def equalize(
     plan: Plan, statistics: _Statistics, weight_share: float, given: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """`given` are gains that the user wishes for."""
+    """Chooses each tensor's gains. `given` are those from the user's plan file."""
     channels, readers = Channels(plan), defaultdict(list)
     for layer in plan.layers.values():
         if not layer.reads_floats and (layer.filter is not None or layer.op == int8.ACTIVATION):
             readers[layer.inputs[0]].append(layer)
-    limits, wishes = {}, {}
+    limits, preferences = {}, {}
     for tensor in channels.tensors:
         if tensor in given:
-            wishes[tensor] = given[tensor]
+            preferences[tensor] = given[tensor]
         elif _activation_of(plan, tensor) == "RELU6" and _has_one_cap(plan, tensor):
             limits[tensor] = np.ones(1)
         elif tensor in statistics and plan.range_owner(tensor) in statistics:
@@ -44,14 +44,14 @@ def equalize(
             is_capped = _activation_of(plan, tensor) == "RELU6"  # The cap applies after the gain.
             largest = LARGEST_INPUT_GAIN if tensor in plan.entries else _LARGEST_GAIN
             top = min(high, 6) if is_capped else high
-            limits[tensor] = room(statistics[tensor], low, top, largest)
+            limits[tensor] = max_gains(statistics[tensor], low, top, largest)
             if readers[tensor]:
-                wishes[tensor] = wish(
+                preferences[tensor] = preferred_gains(
                     readers[tensor], statistics[tensor], limits[tensor], high - low, weight_share
                 )
         elif _activation_of(plan, tensor) == "RELU6":
             limits[tensor] = np.ones(1)
-    return channels.agree(wishes, limits)
+    return channels.resolve(preferences, limits)
 
 
 def _activation_of(plan: Plan, tensor: str) -> str:
@@ -64,17 +64,17 @@ def _has_one_cap(plan: Plan, tensor: str) -> bool:
     return tensor not in plan.layers or tensor in plan.shares_with or tensor in plan.float_results
 
 
-def room(
+def max_gains(
     statistics: ChannelStatistics, low: float, high: float, largest: float = _LARGEST_GAIN
 ) -> np.ndarray:
     """The gain that each channel can take within a range. Fewer samples leave a wider margin."""
-    used = np.maximum(statistics.reach / (high or 1), statistics.low / (low or -1))
-    margin = max(1 + 3 / math.sqrt(statistics.samples), statistics.surprise)
+    used = np.maximum(statistics.expected_high / (high or 1), statistics.low / (low or -1))
+    margin = max(1 + 3 / math.sqrt(statistics.samples), statistics.split_half_ratio)
     # A channel that was always zero says nothing of its size.
     return np.where(used > 0, np.clip(1 / np.maximum(used * margin, 1e-30), 1, largest), 1)
 
 
-def wish(
+def preferred_gains(
     readers: list[Layer],
     statistics: ChannelStatistics,
     limit: np.ndarray,
@@ -82,7 +82,8 @@ def wish(
     weight_share: float,
 ) -> np.ndarray:
     mixing = [layer for layer in readers if layer.op in (int8.CONV2D, int8.MATMUL)]
-    if not mixing:  # Each channel has factors of its own, so no weight pays for a gain.
+    # These readers have a scale for each channel, so gains cost their weights nothing.
+    if not mixing:
         return limit
     models = [NoiseModel(layer, statistics.variance, weight_share) for layer in mixing]
     return best_gains(models, limit, span)[0]

@@ -16,7 +16,7 @@ def covariance_bytes(layer: Layer) -> int:
 
 
 class Moments:
-    """Of a random choice of each sample's windows, by group of channels."""
+    """Estimated from a random sample of the windows, for each group of channels."""
 
     def __init__(self, layer: Layer, sample_count: int) -> None:
         self._layer = layer
@@ -24,7 +24,7 @@ class Moments:
         self._per_sample = math.ceil(_WANTED_ROWS / sample_count)
         self._random = np.random.default_rng(0)
         self._waiting: list[np.ndarray] = []
-        # Sums are taken around a first guess at the mean, so that they keep their digits.
+        # Sums are taken around a first estimate of the mean, to avoid cancellation.
         self._center, self._sums = np.zeros((2, self._groups, taps * self._inputs))
         self._products = np.zeros((*self._sums.shape, taps * self._inputs), np.float32)
         self.count = 0

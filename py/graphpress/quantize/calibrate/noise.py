@@ -11,7 +11,7 @@ _LARGEST_CODE = 105
 
 
 class NoiseModel:
-    """`weight_share` is what the way of rounding leaves of the noise of rounding to nearest."""
+    """`weight_share` is the weights' rounding noise, relative to that of rounding to nearest."""
 
     def __init__(self, layer: Layer, variance: np.ndarray, weight_share: float) -> None:
         filter = layer.grouped_filter()
@@ -19,7 +19,7 @@ class NoiseModel:
         self._variance = np.broadcast_to(variance, groups * inputs).reshape(groups, inputs)
         self._largest = np.abs(filter).max(1)
         self._weight_share = weight_share
-        # How strongly each input channel reaches the output.
+        # The sum of the squared weights of each input channel.
         self.strengths = np.einsum("gtio,gtio->gi", filter, filter).ravel().astype(np.float64)
 
     @property
@@ -41,7 +41,7 @@ class NoiseModel:
         return float(of_inputs + self._weight_share * of_weights) / 12
 
     def balance(self) -> np.ndarray:
-        """Up to a factor, the gains at which the two noises together are least."""
+        """Returns, up to a factor, the gains that minimize input and weight noise together."""
         variance = self._variance.ravel()
         strengths = self.strengths + self.strengths.mean() * 1e-6 + 1e-30
         return (strengths / (variance + variance.mean() * 1e-6 + 1e-30)) ** 0.25

@@ -13,8 +13,8 @@ _GOOD_ENOUGH_DECIBELS = 36
 _NEAR_ENOUGH = 1.1
 # A peak has neighbours that are clipped too, and all of that error falls on one sample.
 _WEIGHT_OF_CLIPPING = 4
-_SELDOM = 0.04  # So few values pass a Relu that the samples may lack what it detects.
-_MOST_ERROR_OF_DIVERGENCE = 4  # Times the least.
+_RARELY_ACTIVE = 0.04  # With so few values past a Relu, the samples may lack what it detects.
+_MOST_ERROR_OF_DIVERGENCE = 4  # Relative to the least squared error.
 
 
 def _errors(histogram: Histogram, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
@@ -50,9 +50,9 @@ def least_clipping(histogram: Histogram) -> _Range:
     below, above = histogram.peaks
     low = -_with_headroom(histogram, -low, high, below)
     high = _with_headroom(histogram, high, -low, above)
-    if histogram.reach < high or histogram.counts.sum() > _SELDOM * histogram.zeros:
+    if histogram.expected_high < high or histogram.counts.sum() > _RARELY_ACTIVE * histogram.zeros:
         return low, high
-    highs = np.linspace(histogram.reach, high, 32)
+    highs = np.linspace(histogram.expected_high, high, 32)
     is_cheap = _errors(histogram, np.array([low]), highs) <= negligible
     return low, highs[is_cheap.argmax()] if is_cheap.any() else high
 
@@ -75,7 +75,7 @@ def _with_headroom(histogram: Histogram, end: float, other_end: float, peaks: np
 
 
 def clear_of_plateaus(histogram: Histogram, bounds: _Range) -> _Range:
-    """Moves an end a few steps past a peak that many samples share, as black areas give.
+    """Moves an end of the range a few steps past a peak that many samples share, such as black.
 
     Such values would otherwise get the end's code, which the engine takes for clipping.
     """
@@ -95,7 +95,7 @@ def percentile(histogram: Histogram) -> _Range:
 
 
 def least_divergence(histogram: Histogram) -> _Range:
-    """Kullback-Leibler's, from the clipped histogram to what 256 levels keep of its inside."""
+    """Minimizes the Kullback-Leibler divergence between the histogram and its 256-level form."""
 
     def divergence(bounds: _Range) -> float:
         first, end = np.searchsorted(histogram.centers, bounds)

@@ -9,15 +9,15 @@ from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Weights
 from graphpress.rewrite.nearest_levels import nearest_levels
 
-# Of the mean variance. It bounds the harm on inputs that are unlike the samples.
+# GPTQ's damping, as a share of the mean variance. It limits overfitting to the samples.
 _DAMPING = 0.01
 _BLOCK = 64
 _ON_THE_GRID = 0.01  # Of a step.
 # A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
 # coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
-_STRETCHES = np.linspace(1, 1.25, 24, dtype=np.float32)
+_SCALE_FACTORS = np.linspace(1, 1.25, 24, dtype=np.float32)
 _DEEPEST_TO_SEARCH = 64
-_MOST_WEIGHTS_TO_SEARCH = 1 << 20  # All their stretches are held at once.
+_MOST_WEIGHTS_TO_SEARCH = 1 << 20  # All scale factors are tried at once, in memory.
 
 
 def round_weights(
@@ -25,16 +25,16 @@ def round_weights(
     gains: np.ndarray,
     centers: np.ndarray,
     seen: Moments | np.ndarray | None = None,
-    seeks_grid: bool = False,
-    cancels: bool = False,
+    keeps_trained_grid: bool = False,
+    cancels_errors: bool = False,
     order: np.ndarray | None = None,
 ) -> Weights:
-    """For a layer that is given (input - centers) * gains.
+    """Rounds the weights of a layer whose input is (x - centers) * gains.
 
-    With the input channels' means as `seen`, the bias takes up the mean error. With moments, each
-    weight's error is also passed on to the weights that are not yet rounded. With neither,
-    `cancels` makes each channel's errors sum to about zero, which suits inputs of one sign.
-    `order` is the one in which the kernels will meet the input's channels, and so pair them.
+    If `seen` is the input channels' means, the bias corrects the mean error. If it is their
+    moments, GPTQ rounds the weights first. With neither, `cancels_errors` makes each channel's
+    errors sum to about zero, which suits inputs of one sign. `order` is the order in which the
+    kernels read and pair the input's channels.
     """
     exact = layer.grouped_filter()
     groups, taps, inputs, outputs = exact.shape
@@ -46,10 +46,12 @@ def round_weights(
     gains, centers = by_window(gains), by_window(centers)
     weights = exact.reshape(groups, -1, outputs) / gains[:, :, None]
     is_depthwise = layer.op == int8.DEPTHWISE_CONV2D
-    met = np.arange(inputs) if order is None or is_depthwise else order
-    scales = filter_scales(layer.ungrouped(weights.reshape(exact.shape)[:, :, met]), is_depthwise)
+    kernel_order = np.arange(inputs) if order is None or is_depthwise else order
+    scales = filter_scales(
+        layer.ungrouped(weights.reshape(exact.shape)[:, :, kernel_order]), is_depthwise
+    )
     scales = scales.reshape(groups, 1, outputs)
-    if seeks_grid:
+    if keeps_trained_grid:
         scales = _trained_scales(weights, scales)
     steps, mean = weights / scales, centers
     codes = np.rint(steps)
@@ -59,11 +61,11 @@ def round_weights(
         covariance *= gains[:, None]
         if np.isfinite(covariance).all() and np.abs(steps - codes).max() > _ON_THE_GRID:
             _regularize(covariance, seen.count)
-            codes, stretch = _round_at_best_scale(steps, covariance, _partners(layer, met))
-            steps, scales = steps / stretch, scales * stretch
+            codes, factor = _round_at_best_scale(steps, covariance, _partners(layer, kernel_order))
+            steps, scales = steps / factor, scales * factor
     elif seen is not None:
         mean = by_window(seen)
-    elif cancels:
+    elif cancels_errors:
         codes = nearest_levels(steps, [], (0, 2)).clip(-127, 127)
     # What the float layer gives for the mean input, less what the rounded one does.
     lost = ((mean - centers) * gains)[:, None] @ ((steps - codes) * scales)
@@ -73,7 +75,7 @@ def round_weights(
 
 
 def _trained_scales(weights: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """A channel that training has left on a grid keeps it, if that suits the kernels."""
+    """Keeps the grid that quantization-aware training left, where the kernels allow it."""
     sizes = np.sort(np.abs(weights), 1)
     gaps, largest = np.diff(sizes, axis=1, prepend=0), sizes[:, -1:]
     with np.errstate(all="ignore"):
@@ -94,16 +96,16 @@ def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:
         return np.full_like(places, -1)
     length = len(places) // (layer.filter.shape[0] if layer.filter.ndim == 4 else 1)
     other = places % length ^ 1
-    met = places - places % inputs + order[places % inputs]
+    indices = places - places % inputs + order[places % inputs]
     partners = np.full_like(places, -1)
-    partners[met[other < length]] = met[(places - places % length + other)[other < length]]
+    partners[indices[other < length]] = indices[(places - places % length + other)[other < length]]
     return partners
 
 
 def _regularize(covariance: np.ndarray, count: int) -> None:
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     floor = _DAMPING * variances.mean(1, keepdims=True)
-    # Few rows show correlations that are not there.
+    # Shrink the correlations, which few rows overestimate.
     covariance *= (count + 1) / (count + 1 + covariance.shape[1] / 2)
     np.einsum("gii->gi", covariance)[:] = variances + np.where(floor > 1e-30, floor, 1)
 
@@ -114,17 +116,17 @@ def _round_at_best_scale(
     """Returns the codes, and a factor for each channel's scale."""
     groups, depth, outputs = steps.shape
     if depth > _DEEPEST_TO_SEARCH or steps.size > _MOST_WEIGHTS_TO_SEARCH:
-        return _round_in_turn(steps / _STRETCHES[-1], covariance, partners), _STRETCHES[-1:]
-    tried = (steps[..., None] / _STRETCHES).reshape(groups, depth, -1)
-    codes = _round_in_turn(tried, covariance, partners)
+        return _gptq(steps / _SCALE_FACTORS[-1], covariance, partners), _SCALE_FACTORS[-1:]
+    tried = (steps[..., None] / _SCALE_FACTORS).reshape(groups, depth, -1)
+    codes = _gptq(tried, covariance, partners)
     errors = tried - codes
     noise = (errors * (covariance @ errors)).sum(1).reshape(groups, 1, outputs, -1)
-    best = (noise * _STRETCHES**2).argmin(-1, keepdims=True)
+    best = (noise * _SCALE_FACTORS**2).argmin(-1, keepdims=True)
     codes = np.take_along_axis(codes.reshape(*steps.shape, -1), best, -1)
-    return codes[..., 0], _STRETCHES[best[..., 0]]
+    return codes[..., 0], _SCALE_FACTORS[best[..., 0]]
 
 
-def _round_in_turn(steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
+def _gptq(steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
     """GPTQ, with the inputs of most variance first. `steps` is [groups, depth, outputs]."""
     depth = steps.shape[1]
     rising = np.argsort(np.einsum("gii->i", covariance), kind="stable")

@@ -6,7 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from graphpress.graph.index import Graph
-from graphpress.quantize.calibrate.equalization import LARGEST_INPUT_GAIN, best_gains, room, wish
+from graphpress.quantize.calibrate.equalization import (
+    LARGEST_INPUT_GAIN,
+    best_gains,
+    max_gains,
+    preferred_gains,
+)
 from graphpress.quantize.calibrate.noise import NoiseModel
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
@@ -18,7 +23,9 @@ _ZERO_POINTS = np.array([0, 2, 4, 6, 8, 12, *range(16, 241, 8), 248, 252, 255])
 _LARGEST_GAIN, _POWERS = 8, (0, 0.5, 1, 1.5)
 _LEAST_ROWS_TO_FIT, _ENOUGH_ROWS = 6, 256
 _STANDARDIZING_GAIN = 4  # Its gains have no bound, so they must take away most of the noise.
-_MASSIVE_ENERGY = 100  # Times the median row's, and together times that of all other rows.
+# Rows are massive if each has this many times the median squared norm, and together this many times
+# that of the rest.
+_MASSIVE_RATIO = 100
 _GAIN_BOUNDS = (1e-12, 1e12)
 _UNUSUAL_STRENGTH = 16  # Times the median, or over it.
 _NOT_NEGATIVE = ("Relu", "Relu6", "Sigmoid", "Softmax", "Softplus", "Abs", "Square")
@@ -28,7 +35,7 @@ _KEEP_SIGNS = ("Identity", "Reshape", "Squeeze", "ExpandDims", "MaxPool", "AvgPo
 class RowChoice(NamedTuple):
     scaling: RowScaling
     pays: bool  # Whether a fixed range would lose too much.
-    typical_mean: np.ndarray | None = None  # Of the other rows, if a few are massive.
+    typical_mean: np.ndarray | None = None  # The mean of the other rows, if a few are massive.
 
 
 class _Rows(NamedTuple):
@@ -67,43 +74,43 @@ def choose_row_scaling(
     rows = _Rows(values, model, statistics.mean, statistics.most - statistics.least)
     if len(typical) < len(values) or not has_channels:
         rows = _Rows.of(typical, model)
-    noise, scaling = rows.tried(*rows.fit(*_best_way(rows)))
+    noise, scaling = rows.tried(*rows.fit(*_best_fit(rows)))
     if len(typical) < len(values):
         return RowChoice(scaling, True, rows.mean)
     low, high = statistics.bounds(np.ones(1))
-    _, fixed_noise = best_gains([model], room(statistics, low, high), high - low)
+    _, fixed_noise = best_gains([model], max_gains(statistics, low, high), high - low)
     noise /= model.signal or 1
     return RowChoice(scaling, fixed_noise - noise > max(noise, _LEAST_SAVING))
 
 
 def _without_massive_rows(values: np.ndarray, model: NoiseModel) -> np.ndarray:
-    """A language model's first token is so large that any error in the other rows seems small."""
-    energies = np.square(values - np.median(values, 0), dtype=np.float64) @ model.strengths
-    if len(values) < _LEAST_ROWS_TO_FIT or not energies.any():
+    """Drops outlier rows, such as a language model's first token, which would hide other errors."""
+    squared_norms = np.square(values - np.median(values, 0), dtype=np.float64) @ model.strengths
+    if len(values) < _LEAST_ROWS_TO_FIT or not squared_norms.any():
         return values
-    is_typical = energies <= _MASSIVE_ENERGY * np.median(energies[energies > 0])
-    are_drowned = energies[is_typical].sum() * _MASSIVE_ENERGY < energies.sum()
-    return values[is_typical] if are_drowned else values
+    is_typical = squared_norms <= _MASSIVE_RATIO * np.median(squared_norms[squared_norms > 0])
+    are_dominated = squared_norms[is_typical].sum() * _MASSIVE_RATIO < squared_norms.sum()
+    return values[is_typical] if are_dominated else values
 
 
-def _best_way(rows: _Rows) -> tuple[float | None, bool]:
-    """The arguments of `fit`. Among few rows, each half is judged by what suits the other."""
+def _best_fit(rows: _Rows) -> tuple[float | None, bool]:
+    """Chooses the arguments of `fit`. With few rows, it uses two-fold cross-validation."""
     if len(rows.values) < _LEAST_ROWS_TO_FIT:
         return 0, False
     folds = [(rows, rows)]
     if len(rows.values) < _ENOUGH_ROWS:
         first, second = (_Rows.of(rows.values[start::2], rows.model) for start in (0, 1))
         folds = [(first, second), (second, first)]
-    ways: list[tuple[float | None, bool]] = [*itertools.product(_POWERS, (False, True))]
-    noises = [sum(test.tried(*seen.fit(*way))[0] for seen, test in folds) for way in ways]
+    fits: list[tuple[float | None, bool]] = [*itertools.product(_POWERS, (False, True))]
+    noises = [sum(test.tried(*seen.fit(*each))[0] for seen, test in folds) for each in fits]
     standardized = sum(test.tried(*seen.fit(None, True))[0] for seen, test in folds)
     if standardized * _STANDARDIZING_GAIN < min(noises):
         return None, True
-    return ways[np.argmin(noises)]
+    return fits[np.argmin(noises)]
 
 
 def _standardizing_gains(model: NoiseModel, ranges: np.ndarray) -> np.ndarray:
-    """A column that hardly varied is judged by its weights."""
+    """Gives each column the same range. One that hardly varied gets a range from its weights."""
     strengths = np.sqrt(model.strengths)
     effects = ranges * strengths
     if not effects.any():
@@ -118,12 +125,14 @@ def choose_sample_scaling(
 ) -> RowScaling:
     """For a convolution that gives each sample a range."""
     low, high = statistics.bounds(np.ones(1))
-    limit = room(statistics, low, high, LARGEST_INPUT_GAIN)
-    return RowScaling(gains=wish([layer], statistics, limit, high - low, weight_share).astype("f"))
+    limit = max_gains(statistics, low, high, LARGEST_INPUT_GAIN)
+    return RowScaling(
+        gains=preferred_gains([layer], statistics, limit, high - low, weight_share).astype("f")
+    )
 
 
 def guess_scaling(graph: Graph, layer: Layer) -> RowScaling:
-    """Without samples. Weights that are far smaller than the rest are for a far larger column."""
+    """Guesses gains without samples: much smaller weights suggest a much larger input column."""
     node = graph[layer.inputs[0]]
     while node.op in _KEEP_SIGNS:
         node = graph[node.input[0]]

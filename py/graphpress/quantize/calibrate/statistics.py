@@ -1,4 +1,4 @@
-"""What calibration keeps of a tensor as samples pass. None of it grows with their number."""
+"""Fixed-size statistics of a tensor, gathered as samples pass."""
 
 import numpy as np
 
@@ -9,28 +9,31 @@ _BINS = 2048
 _KEPT_PEAKS = 9
 
 
-class SomeRows:
-    """An even random choice among the rows that have passed."""
+class RowReservoir:
+    """A uniform random sample of the rows seen so far."""
 
     def __init__(self, length: int) -> None:
-        self.rows, self._tickets = np.zeros((0, length), np.float32), np.zeros(0)
+        self.rows, self._keys = np.zeros((0, length), np.float32), np.zeros(0)
         self._random = np.random.default_rng(0)
 
     def add(self, values: np.ndarray) -> None:
         rows = values.reshape(-1, self.rows.shape[1])
-        tickets = self._random.random(len(rows))
-        wins = tickets < (self._tickets[-1] if len(self._tickets) == _KEPT_ROWS else 1)
-        tickets = np.concatenate([self._tickets, tickets[wins]])
-        kept = np.argsort(tickets)[:_KEPT_ROWS]
-        self.rows, self._tickets = np.concatenate([self.rows, rows[wins]])[kept], tickets[kept]
+        keys = self._random.random(len(rows))
+        is_kept = keys < (self._keys[-1] if len(self._keys) == _KEPT_ROWS else 1)
+        keys = np.concatenate([self._keys, keys[is_kept]])
+        kept = np.argsort(keys)[:_KEPT_ROWS]
+        self.rows, self._keys = np.concatenate([self.rows, rows[is_kept]])[kept], keys[kept]
 
 
 class Histogram:
-    """Of values times their channels' gains. It leaves out zero, which every range holds."""
+    """Counts values times their channels' gains. It leaves out zero, which every range holds."""
 
-    def __init__(self, low: float, high: float, gains: np.ndarray, reach: float = 0.0) -> None:
+    def __init__(
+        self, low: float, high: float, gains: np.ndarray, expected_high: float = 0.0
+    ) -> None:
         self.low, self.high = low, high
-        self.reach = reach  # Where a channel that seldom passes its Relu may yet go.
+        # The largest value that a rarely active channel may reach.
+        self.expected_high = expected_high
         self.counts, self.zeros = np.zeros(_BINS), 0
         self._width = max((high - low) / _BINS, 1e-30)
         self._factors = (gains / self._width).astype(np.float32)

@@ -237,9 +237,12 @@ class _Lowering:
         self.graph.put(make_node(int8.ACTIVATION, name, inputs, T=dtype, out_type=tf.float32))
 
     def _publish(self, name: str, result: _Codes) -> None:
-        """The float node's name goes on giving its value. Pruning removes it if nothing asks."""
+        """Keeps the float node's name giving the real value.
+
+        Pruning removes it if nothing reads it.
+        """
         self._note_gains(name, result.codes)
-        if name in self.plan.orders:  # Nothing asks for these.
+        if name in self.plan.orders:  # Reordered codes are never read as floats.
             set_attributes(self.graph[result.codes], _channel_order=self.plan.orders[name].tolist())
         elif name in self.plan.gains:
             self._remove_gains(name, result, tf.uint8)
@@ -250,7 +253,7 @@ class _Lowering:
         )
 
     def _note_gains(self, tensor: str, node: str) -> None:
-        """The engine has no use for them, but tools that compare tensors do."""
+        """Records the gains for tools that compare tensors. The engine ignores them."""
         if tensor in self.plan.gains:
             set_attributes(self.graph[node], _channel_gains=self.plan.gains[tensor].tolist())
 

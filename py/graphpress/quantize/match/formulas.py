@@ -1,4 +1,4 @@
-"""Recognizes activations and layer norms by what they compute, however a graph spells them."""
+"""Recognizes activations and layer norms by what they compute, whichever ops a graph uses."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 
@@ -39,7 +39,7 @@ _CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def find_formulas(
     graph: Graph, specs: Mapping[str, TensorSpec], eligible: Collection[str], keep: Collection[str]
 ) -> dict[str, Layer]:
-    """By result. Nothing outside a formula reads its other nodes."""
+    """Returns the matches by their last node. Nothing outside a match reads its other nodes."""
     readers, found = graph.readers(), {}
     taken: set[str] = set()
     for node in graph.in_order():
@@ -58,7 +58,7 @@ def find_formulas(
 
 
 class _Search:
-    """Among the nodes that depend on one tensor alone."""
+    """Searches the nodes that depend on one tensor alone."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class _Search:
         self.needs = {name: needs for name, needs in self.needs.items() if needs.isdisjoint(nodes)}
 
     def closed_parts(self, keep: Collection[str]) -> Iterator[list[str]]:
-        """The largest first, each in order."""
+        """Yields subgraphs of which only the last node is read from outside, largest first."""
         for end, needs in sorted(self.needs.items(), key=lambda item: -len(item[1])):
             inner = needs - {end}
             read = {reader.name for name in inner for reader in self.readers[name]}

@@ -1,4 +1,4 @@
-"""Finds a graph's layers: reads each node, and joins those that one kernel can do at once."""
+"""Finds a graph's candidate layers: matches each node, and fuses those that one kernel can run."""
 
 import contextlib
 from collections.abc import Collection, Mapping
@@ -44,8 +44,8 @@ class Candidates:
         self.always_rounded: set[str] = set()
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
-        steps = find_formulas(graph, specs, self.eligible, self.outputs)
-        inside = {name for step in steps.values() for name in step.nodes}
+        parts = find_formulas(graph, specs, self.eligible, self.outputs)
+        inside = {name for part in parts.values() for name in part.nodes}
         self.sensitive = sensitive = Sensitive(graph, specs, inside)
         order = graph.in_order()
         edges = (*outputs, *(edge for node in order for edge in node.input))
@@ -61,56 +61,56 @@ class Candidates:
                 self.reasons[node.name] = sensitive.layers[node.name]
             elif node.name not in inside:
                 try:
-                    steps[node.name] = read_layer(graph, specs, node)
+                    parts[node.name] = read_layer(graph, specs, node)
                 except Unsupported as reason:
                     self.reasons[node.name] = str(reason)
-        self._keep_masks_in_float(steps)
-        self._keep_streams_in_float([steps[n.name] for n in order if n.name in steps])
+        self._keep_masks_in_float(parts)
+        self._keep_streams_in_float([parts[n.name] for n in order if n.name in parts])
         for node in order:
             if node.name in self.eligible:
-                self._visit(node, steps.get(node.name))
+                self._visit(node, parts.get(node.name))
 
-    def _keep_masks_in_float(self, steps: dict[str, Layer]) -> None:
-        for name, step in list(steps.items()):
-            if self.sensitive.masked.isdisjoint([name, *map(node_name, step.inputs)]):
+    def _keep_masks_in_float(self, parts: dict[str, Layer]) -> None:
+        for name, part in list(parts.items()):
+            if self.sensitive.masked.isdisjoint([name, *map(node_name, part.inputs)]):
                 continue
-            if step.op in int8.ELEMENTWISE or step.op in int8.MOVES:
-                use_floats(step)
-            elif step.op not in int8.ONLY_FLOATS:
-                del steps[name]
-                self.reasons |= dict.fromkeys(step.nodes, "its input holds a mask's huge values")
+            if part.op in int8.ELEMENTWISE or part.op in int8.MOVES:
+                use_floats(part)
+            elif part.op not in int8.ONLY_FLOATS:
+                del parts[name]
+                self.reasons |= dict.fromkeys(part.nodes, "its input holds a mask's huge values")
 
-    def _keep_streams_in_float(self, steps: list[Layer]) -> None:
-        """The sums before a norm, a softmax or a logarithm hold outliers, masks or tiny values."""
+    def _keep_streams_in_float(self, parts: list[Layer]) -> None:
+        """The sums before a norm, softmax or logarithm have too wide a range for 8 bits."""
         exact = set(self.sensitive.streams)
-        for step in reversed(steps):
-            passes = step.name in exact and (step.op in int8.ELEMENTWISE or step.op in int8.MOVES)
-            if passes or step.op in (int8.LAYER_NORM, int8.SOFTMAX):
-                exact.update(step.inputs)
-                use_floats(step)
+        for part in reversed(parts):
+            passes = part.name in exact and (part.op in int8.ELEMENTWISE or part.op in int8.MOVES)
+            if passes or part.op in (int8.LAYER_NORM, int8.SOFTMAX):
+                exact.update(part.inputs)
+                use_floats(part)
 
-    def _visit(self, node: NodeDef, step: Layer | None) -> None:
+    def _visit(self, node: NodeDef, part: Layer | None) -> None:
         if quantization := given_quantization(self.graph, node):
             self.given[node.name] = quantization
-        nodes = step.nodes if step else [node.name]
-        for tensor in step.inputs if step else node.input[:1]:
+        nodes = part.nodes if part else [node.name]
+        for tensor in part.inputs if part else node.input[:1]:
             layer = self.layers.get(tensor)
-            if layer and self.is_private(tensor, nodes) and self._fuse(layer, node, step):
+            if layer and self.is_private(tensor, nodes) and self._fuse(layer, node, part):
                 layer.nodes += nodes
                 self.layers[node.name] = self.layers.pop(tensor)
                 return
-        if step and step.filter is not None and step.op != int8.MATMUL:
-            self._absorb_padding(step)
-        if step and (step.has_weights or any(tensor in self.layers for tensor in step.inputs)):
-            self.layers[node.name] = step
-        elif step:
+        if part and part.filter is not None and part.op != int8.MATMUL:
+            self._absorb_padding(part)
+        if part and (part.has_weights or any(tensor in self.layers for tensor in part.inputs)):
+            self.layers[node.name] = part
+        elif part:
             self.reasons |= dict.fromkeys(nodes, "its input is float")
 
     def is_private(self, tensor: str, nodes: Collection[str]) -> bool:
         return tensor not in self.outputs and all(n.name in nodes for n in self.readers[tensor])
 
-    def _fuse(self, layer: Layer, node: NodeDef, step: Layer | None) -> bool:
-        """Extends a layer over what alone reads it: bias, residual, activation, rounding."""
+    def _fuse(self, layer: Layer, node: NodeDef, part: Layer | None) -> bool:
+        """Fuses a layer's only reader into it: a bias, a residual, an activation or a FakeQuant."""
         if control_inputs(node) or layer.name in self.always_rounded:
             return False
         if node.name in self.given and layer.op not in (*int8.KEEPS_CODES, *int8.ONLY_FLOATS):
@@ -118,13 +118,13 @@ class Candidates:
             return True
         if "activation" in layer.attributes:
             return False
-        if step is None:
+        if part is None:
             is_plain = layer.filter is not None and layer.residual is None
             return is_plain and node.op == "BatchToSpaceND" and self._absorb_dilation(layer, node)
-        if step.op == int8.ACTIVATION:
-            return (_take_affine if step.activation == "NONE" else _take_activation)(layer, step)
-        others = [tensor for tensor in step.inputs if tensor != layer.name]
-        if step.op != int8.ADD or layer.filter is None or layer.residual or not others:
+        if part.op == int8.ACTIVATION:
+            return (_take_affine if part.activation == "NONE" else _take_activation)(layer, part)
+        others = [tensor for tensor in part.inputs if tensor != layer.name]
+        if part.op != int8.ADD or layer.filter is None or layer.residual or not others:
             return False
         shape = self.specs[layer.name].shape
         if others[0] in self.layers and shape and shape == self.specs[others[0]].shape:
@@ -170,11 +170,11 @@ class Candidates:
         return True
 
 
-def _take_affine(layer: Layer, step: Layer) -> bool:
-    assert step.affine
-    scale, shift = step.affine.scale, step.affine.shift
+def _take_affine(layer: Layer, part: Layer) -> bool:
+    assert part.affine
+    scale, shift = part.affine.scale, part.affine.shift
     if layer.op == int8.ACTIVATION and layer.affine:
-        layer.affine = layer.affine.then(step.affine)
+        layer.affine = layer.affine.then(part.affine)
     elif layer.op == int8.BATCH_MATMUL and scale.size == 1 and not shift.any():
         layer.attributes["scale"] *= scale.item()
     elif layer.filter is not None and (scale == 1).all():
@@ -187,15 +187,15 @@ def _take_affine(layer: Layer, step: Layer) -> bool:
     return True
 
 
-def _take_activation(layer: Layer, step: Layer) -> bool:
+def _take_activation(layer: Layer, part: Layer) -> bool:
     takes_any = layer.op == int8.ACTIVATION or (layer.filter is not None and not layer.residual)
     takes_clamps = layer.filter is not None or layer.op in (int8.ADD, int8.MUL)
-    if takes_any or (takes_clamps and step.activation in CLAMPS):
-        if step.affine:
-            _take_affine(layer, step)
-        layer.attributes |= step.attributes
-        layer.curve_gains = step.curve_gains
-        layer.rectified = step.inputs[0] if step.activation in RECTIFIERS else None
+    if takes_any or (takes_clamps and part.activation in CLAMPS):
+        if part.affine:
+            _take_affine(layer, part)
+        layer.attributes |= part.attributes
+        layer.curve_gains = part.curve_gains
+        layer.rectified = part.inputs[0] if part.activation in RECTIFIERS else None
     return "activation" in layer.attributes
 
 

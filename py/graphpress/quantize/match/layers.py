@@ -22,10 +22,11 @@ class Layer:
     bias: np.ndarray | None = None
     residual: str | None = None
     constants: dict[str, np.ndarray] = field(default_factory=dict)  # Other inputs, in order.
-    affine: Affine | None = None  # Before an Int8Activation's activation,
-    curve_gains: np.ndarray = field(default_factory=lambda: np.ones(1))  # and after any curve.
-    reads_floats: bool = False  # Its inputs; a residual is always codes.
-    rectified: str | None = None  # The float tensor that it passes through a Relu or its like.
+    affine: Affine | None = None  # Applied before an Int8Activation's function.
+    # Factors applied after a nonlinear activation.
+    curve_gains: np.ndarray = field(default_factory=lambda: np.ones(1))
+    reads_floats: bool = False  # True if its inputs are floats. A residual is always codes.
+    rectified: str | None = None  # The input of its Relu or similar activation.
 
     @property
     def name(self) -> str:

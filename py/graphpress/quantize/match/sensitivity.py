@@ -48,7 +48,7 @@ class Sensitive:
                 self.masked.add(node.name)
 
     def _trace_back(self, tensor: str, reason: str, passes_reductions: bool) -> None:
-        """Finds the layers whose results reach a tensor with their small values still small."""
+        """Finds the layers whose small results reach `tensor` and are still small there."""
         stack, seen = [(tensor, True)], set()
         while stack:
             if (item := stack.pop()) in seen:

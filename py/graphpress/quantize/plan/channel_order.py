@@ -13,12 +13,12 @@ from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan
 
-# Fewer leave little to choose, and more take long to sort.
+# With fewer channels there is little to gain, and more take long to sort.
 _CHANNEL_COUNTS = range(16, 4097)
 
 
 def tensors_to_sort(plan: Plan) -> list[str]:
-    """Those whose zeros a layer could skip, at once or after a Concat."""
+    """Returns the tensors whose zeros a layer could skip, directly or after a Concat."""
     tensors = (
         tensor
         for layer in plan.layers.values()
@@ -64,7 +64,7 @@ def _mixes_channels(layer: Layer) -> bool:
 class _Families:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._leaders: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
         self._concats: dict[str, Layer] = {}
         # Floats always have the graph's own order.
         self._fixed = {*plan.float_results, *(set(plan.code_tensors()) - plan.layers.keys())}
@@ -85,8 +85,8 @@ class _Families:
     def free(self) -> list[list[str]]:
         """The families whose order may change."""
         families = defaultdict(list)
-        for tensor in dict.fromkeys([*self._plan.layers, *self._leaders]):
-            families[self._leader(tensor)].append(tensor)
+        for tensor in dict.fromkeys([*self._plan.layers, *self._parents]):
+            families[self._root(tensor)].append(tensor)
         fixed, free = set(self._fixed), []
         for family in sorted(families.values(), key=lambda f: -self._plan.channels_of(f[0])):
             concats = self.concats_in(family)
@@ -96,13 +96,13 @@ class _Families:
                 fixed.update(tensor for concat in concats for tensor in concat.inputs)
         return free
 
-    def _leader(self, tensor: str) -> str:
-        while (leader := self._leaders.setdefault(tensor, tensor)) != tensor:
-            tensor = leader
+    def _root(self, tensor: str) -> str:
+        while (parent := self._parents.setdefault(tensor, tensor)) != tensor:
+            tensor = parent
         return tensor
 
     def _join(self, tensor: str, earlier: str) -> None:
-        self._leaders[self._leader(tensor)] = self._leader(earlier)
+        self._parents[self._root(tensor)] = self._root(earlier)
 
     def _channels(self, tensor: str) -> int | None:
         return (self._plan.specs[tensor].shape or (None,))[-1]

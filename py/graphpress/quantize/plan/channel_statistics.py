@@ -2,16 +2,16 @@
 
 import numpy as np
 
-_REACH = 0.6
-_SURPRISING_SHARE = 0.99
+_MIRRORED_SHARE = 0.6
+_RATIO_QUANTILE = 0.99
 
 
 class NotFinite(Exception):
     pass
 
 
-class Depths:
-    """How far below zero each channel went, before a Relu or its like."""
+class NegativePeaks:
+    """How far below zero each channel went, before its Relu or similar activation."""
 
     def __init__(self, channels: int) -> None:
         self.values = np.zeros(channels)
@@ -24,7 +24,7 @@ class Depths:
 class ChannelStatistics:
     def __init__(self, channels: int, must_be_finite: bool = True) -> None:
         self.least, self.most = np.full(channels, np.inf), np.full(channels, -np.inf)
-        self.depths = Depths(channels)
+        self.negative_peaks = NegativePeaks(channels)
         self._sizes_by_half = np.zeros((2, channels))  # Of the even samples, and of the odd ones.
         self._sums = np.zeros((2, channels))
         self._rows = self.samples = 0
@@ -56,16 +56,18 @@ class ChannelStatistics:
         return np.maximum(self.most, 0)
 
     @property
-    def reach(self) -> np.ndarray:
-        """A channel that seldom passes its Relu may yet go about as far above zero as below."""
-        return np.maximum(self.high, _REACH * self.depths.values)
+    def expected_high(self) -> np.ndarray:
+        """The largest value to expect. A rarely active channel may mirror its negative peak."""
+        return np.maximum(self.high, _MIRRORED_SHARE * self.negative_peaks.values)
 
     @property
-    def surprise(self) -> float:
-        """How many times its size in half of the samples a channel may reach in the other half."""
-        smaller, larger = np.sort(np.maximum(self._sizes_by_half, _REACH * self.depths.values), 0)
+    def split_half_ratio(self) -> float:
+        """How many times a channel's peak in half of the samples may exceed that in the rest."""
+        smaller, larger = np.sort(
+            np.maximum(self._sizes_by_half, _MIRRORED_SHARE * self.negative_peaks.values), 0
+        )
         ratios = larger[smaller > 0] / smaller[smaller > 0]
-        return float(np.quantile(ratios, _SURPRISING_SHARE)) if len(ratios) else 1.0
+        return float(np.quantile(ratios, _RATIO_QUANTILE)) if len(ratios) else 1.0
 
     @property
     def mean(self) -> np.ndarray:

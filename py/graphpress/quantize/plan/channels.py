@@ -16,12 +16,12 @@ class Channels:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._ids: dict[str, np.ndarray] = {}
-        self._leaders = [0]  # The channels that join number 0 must have no gain.
+        self._parents = [0]  # A union-find forest. Channels joined to 0 have a gain of 1.
         for layer in plan.layers.values():
             if layer.residual:
                 self._ids[layer.name] = self._of(layer.residual)
             elif layer.filter is None and layer.op != int8.ACTIVATION and layer.code_operands:
-                self._hand_on(layer)
+                self._propagate(layer)
         for tensor in plan.code_tensors():
             self._of(tensor)
         for tensor in self._ids:
@@ -33,47 +33,45 @@ class Channels:
     def tensors(self) -> list[str]:
         return list(self._ids)
 
-    def agree(
-        self, wishes: Mapping[str, np.ndarray], limits: Mapping[str, np.ndarray]
+    def resolve(
+        self, preferences: Mapping[str, np.ndarray], limits: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
-        """Each channel gets the least that is wished for it, within every limit."""
-        leaders = np.array([self._leader(each) for each in range(len(self._leaders))])
-        gains = np.full(len(leaders), np.inf)
-        for tensor, wish in wishes.items():
-            np.minimum.at(gains, leaders[self._ids[tensor]], wish)
+        """Gives each set of tied channels the smallest of its preferred gains and limits."""
+        roots = np.array([self._root(each) for each in range(len(self._parents))])
+        gains = np.full(len(roots), np.inf)
+        for tensor, preferred in preferences.items():
+            np.minimum.at(gains, roots[self._ids[tensor]], preferred)
         gains[np.isinf(gains)] = 1
         for tensor, limit in limits.items():
-            np.minimum.at(gains, leaders[self._ids[tensor]], limit)
+            np.minimum.at(gains, roots[self._ids[tensor]], limit)
         gains[0] = 1
-        found = {
-            tensor: gains[leaders[ids]].astype(np.float32) for tensor, ids in self._ids.items()
-        }
+        found = {tensor: gains[roots[ids]].astype(np.float32) for tensor, ids in self._ids.items()}
         return {tensor: values for tensor, values in found.items() if (values != 1).any()}
 
     def _of(self, tensor: str) -> np.ndarray:
         if tensor not in self._ids:
-            first = len(self._leaders)
-            self._leaders += range(first, first + self._plan.channels_of(tensor))
-            self._ids[tensor] = np.arange(first, len(self._leaders))
+            first = len(self._parents)
+            self._parents += range(first, first + self._plan.channels_of(tensor))
+            self._ids[tensor] = np.arange(first, len(self._parents))
         return self._ids[tensor]
 
-    def _leader(self, channel: int) -> int:
-        while self._leaders[channel] != channel:
-            self._leaders[channel] = self._leaders[self._leaders[channel]]
-            channel = self._leaders[channel]
+    def _root(self, channel: int) -> int:
+        while self._parents[channel] != channel:
+            self._parents[channel] = self._parents[self._parents[channel]]
+            channel = self._parents[channel]
         return channel
 
     def _join(self, rows: Iterable[np.ndarray]) -> None:
         for column in zip(*rows, strict=True):
-            leaders = [self._leader(int(channel)) for channel in column]
-            for leader in leaders:
-                self._leaders[leader] = min(leaders)
+            roots = [self._root(int(channel)) for channel in column]
+            for root in roots:
+                self._parents[root] = min(roots)
 
     def _pin(self, tensors: Iterable[str]) -> None:
         for ids in map(self._of, tensors):
             self._join([ids, np.zeros_like(ids)])
 
-    def _hand_on(self, layer: Layer) -> None:
+    def _propagate(self, layer: Layer) -> None:
         specs, own = self._plan.specs, self._of(layer.name)
         shapes = [specs[tensor].shape for tensor in (layer.name, *layer.inputs)]
         rows = self._sources(layer) if all(shape and shape[-1] for shape in shapes) else []

@@ -40,7 +40,7 @@ class Options:
 
     @property
     def method(self) -> str:
-        """Of choosing ranges. Only minmax needs no second pass over the samples."""
+        """How ranges are chosen. Only minmax needs no second pass over the samples."""
         return "minmax" if (self.calibration, self.effort) == ("auto", "fast") else self.calibration
 
     @property

@@ -15,7 +15,7 @@ from graphpress.rewrite.affine import Affine
 
 @dataclass
 class Entry:
-    """Float steps that are folded into a tensor's quantization: an affine map, then a clamp."""
+    """Float ops that are folded into an Int8Quantize: an affine map, then a clamp."""
 
     affine: Affine
     activation: str
@@ -46,15 +46,16 @@ class Plan:
     entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
     reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
     chosen_floats: Collection[str] = ()  # The layers that the user or a budget keeps in float.
-    float_results: set[str] = field(default_factory=set)  # What something reads in float.
-    # A tensor that has neither of these two gets its quantization at run time.
+    # The results that something reads as floats.
+    float_results: set[str] = field(default_factory=set)
+    # A tensor that is in neither of the next two gets a dynamic range.
     quantizations: dict[str, Quantization] = field(default_factory=dict)
     # Tensors that only feed a Concat take its quantization, so that they are rounded just once.
     shares_with: dict[str, str] = field(default_factory=dict)
     given: Collection[str] = ()  # Tensors whose range comes with the graph, or with a flag.
     # Results that the graph itself rounds, with a FakeQuant node.
     always_rounded: set[str] = field(default_factory=set)
-    # A tensor's codes stand for each of its channels times a gain, so that small ones keep digits.
+    # Codes stand for each channel times its gain, so that small channels keep their precision.
     gains: dict[str, np.ndarray] = field(default_factory=dict)
     # The channel at each place of a tensor's codes, where that lets the kernels skip more zeros.
     # Everything else here keeps the graph's own order.
@@ -74,7 +75,7 @@ class Plan:
         return self.gains.get(tensor, np.ones(1))
 
     def scaling_of(self, layer: Layer) -> RowScaling:
-        """What a layer with weights rounds in the place of its input."""
+        """Returns the gains and centers that a weighted layer's input gets before it is rounded."""
         return self.row_scalings.get(layer.name, RowScaling(gains=self.gains_of(layer.inputs[0])))
 
     def code_tensors(self) -> list[str]:

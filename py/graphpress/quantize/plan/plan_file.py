@@ -57,7 +57,7 @@ class SavedPlan:
             document = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{path} is not JSON ({error}): mend it, or save the plan again"
+                f"{path} is not JSON ({error}): fix it, or save the plan again"
             ) from None
         saved, top = SavedPlan(), _Object(str(path), document)
         if top.values.get("format_version") != FORMAT_VERSION:

@@ -8,7 +8,7 @@ from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
 from graphpress.quantize.match.layers import Layer
-from graphpress.quantize.plan.payoff import losing_layers
+from graphpress.quantize.plan.cost_model import slower_layers
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine, match_affine
 
@@ -20,7 +20,7 @@ class Choices:
     has_ranges: bool  # Without them, they will be found at run time.
     floats: Mapping[str, str] = field(default_factory=dict)  # Layers that stay float, and why.
     per_row: Collection[str] = ()  # The layers that give each row or sample a range.
-    judges_speed: bool = True
+    uses_cost_model: bool = True
 
 
 def make_plan(
@@ -32,10 +32,10 @@ def make_plan(
     planner = _Planner(candidates, call_specs, keep, choices)
     if not choices.has_ranges:
         planner.keep_samples_apart()
-    planner.drop_layers_that_lead_nowhere()
+    planner.drop_layers_at_the_edges()
     planner.choose_types()
-    if choices.judges_speed:
-        planner.drop_layers_that_lose()
+    if choices.uses_cost_model:
+        planner.drop_slower_layers()
     planner.share_concat_quantizations()
     return planner.plan
 
@@ -78,7 +78,7 @@ class _Planner:
         return layer.reads_floats
 
     def keep_samples_apart(self) -> None:
-        """A range found at run time is for one index of the first axis, which no layer may mix."""
+        """Dynamic ranges are per sample, so layers that mix samples must work in float."""
         has_fixed = set(self.plan.quantizations)
         for layer in list(self.plan.layers.values()):
             if has_fixed.issuperset(layer.code_operands):
@@ -106,8 +106,8 @@ class _Planner:
             )
         return len(set(map(len, shapes))) > 1
 
-    def drop_layers_that_lead_nowhere(self) -> None:
-        """Before the first multiplying layer and after the last, rounding would gain nothing."""
+    def drop_layers_at_the_edges(self) -> None:
+        """Rounding gains nothing before the first weighted layer, or after the last."""
         layers, count = self.plan.layers, -1
         while count != len(layers):
             count = len(layers)
@@ -162,10 +162,10 @@ class _Planner:
                 stack += self.graph[name].input
             plan.float_results.add(name)
 
-    def drop_layers_that_lose(self) -> None:
+    def drop_slower_layers(self) -> None:
         # Ranges that the graph brings are those of its FakeQuant nodes.
         has_ranges = self.has_ranges or bool(self.plan.quantizations)
-        for layer in list(losing_layers(self.graph, self.plan, has_ranges)):
+        for layer in list(slower_layers(self.graph, self.plan, has_ranges)):
             self._drop(layer, "8 bits would be slower")
         self._find_float_results()
 
@@ -190,7 +190,7 @@ class _Planner:
             shape = specs[source].shape
             if source not in eligible or source in self.plan.layers or not shape:
                 return entry
-            step = match_affine(self.graph.constant, self.graph[source], len(shape), shape[-1])
-            if step is None or specs[step.source].shape != shape:
+            affine = match_affine(self.graph.constant, self.graph[source], len(shape), shape[-1])
+            if affine is None or specs[affine.source].shape != shape:
                 return entry
-            entry.affine = step.then(entry.affine)
+            entry.affine = affine.then(entry.affine)

@@ -52,7 +52,7 @@ def _in_body(graph: Graph, caller: NodeDef, function: str, specs: _Specs) -> int
             set_attributes(body.graph[name], dtype=dtype, shape=tf.TensorShape(shape))
         inner_specs = known_specs(body.graph)
     except (InputError, KeyError):
-        return 1  # Its size is unknown, but it is not nothing.
+        return 1  # Unknown, but the node must still count as a layer.
     return sum(_count(body.graph, node, inner_specs) for node in body.graph.nodes.values())
 
 
@@ -91,7 +91,7 @@ def _counters(graph: Graph, specs: _Specs) -> dict[str, str]:
 
 
 def _frame_of(graph: Graph, switch: NodeDef) -> str | None:
-    """Of the loop whose variable it is."""
+    """Returns the frame of the loop whose variable a Switch handles."""
     merge = graph[switch.input[0]]
     enters = (graph[x] for x in merge.input if merge.op in MERGE and graph[x].op in ENTER)
     return next((attribute(enter, "frame_name") for enter in enters), None)

@@ -1,4 +1,4 @@
-"""Tells, from one pass over a few samples, how much of the outputs' error each layer makes."""
+"""Estimates each layer's share of the outputs' error, from one pass over a few samples."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,20 +15,20 @@ from graphpress.quantize.verify.gradients import Noises, output_errors
 
 
 @dataclass
-class Blame:
+class LayerError:
     """Squared errors of the outputs, over their variance."""
 
-    inputs: float = 0.0  # From rounding what a layer reads,
-    weights: float = 0.0  # and from rounding its weights.
+    inputs: float = 0.0  # From rounding the layer's inputs.
+    weights: float = 0.0  # From rounding its weights.
 
     @property
     def total(self) -> float:
         return self.inputs + self.weights
 
 
-def blame_layers(
+def attribute_errors(
     graph: Graph, plan: Plan, variances: Mapping[str, float], samples: Iterable[Feeds]
-) -> dict[str, Blame]:
+) -> dict[str, LayerError]:
     """`variances` are those of the outputs that count."""
     layers = [x for x in plan.layers.values() if x.has_weights or x.code_operands]
     layers = [layer for layer in layers if not layer.keeps_codes]
@@ -47,7 +47,9 @@ def blame_layers(
 
     errors = output_errors(graph, variances, tensors, list(samples), noises)
     return {
-        x.name: Blame(errors.get((x.name, "inputs"), 0.0), errors.get((x.name, "weights"), 0.0))
+        x.name: LayerError(
+            errors.get((x.name, "inputs"), 0.0), errors.get((x.name, "weights"), 0.0)
+        )
         for x in layers
     }
 

@@ -1,25 +1,25 @@
 """Finds the channels that tend to be zero together.
 
-The kernels skip a step of four channels where it is zero in a few adjacent pixels.
+The kernels skip a group of four channels where it is zero in a few adjacent pixels.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from graphpress.quantize.calibrate.statistics import SomeRows
+from graphpress.quantize.calibrate.statistics import RowReservoir
 
-STEP_CHANNELS = 4
+GROUP_CHANNELS = 4
 _ADJACENT_PIXELS = 3
 _PLACES_IN_A_SAMPLE = 32
-_LEAST_GAIN = 0.03  # In the share of steps that are skipped.
+_LEAST_GAIN = 0.03  # In the share of groups that are skipped.
 
 
-class Silences:
+class ZeroPatterns:
     """For some runs of adjacent pixels, which channels were zero in all of them."""
 
     def __init__(self, channels: int) -> None:
-        self._channels, self._kept = channels, SomeRows(channels)
+        self._channels, self._kept = channels, RowReservoir(channels)
         self._random = np.random.default_rng(0)
 
     @property
@@ -33,27 +33,27 @@ class Silences:
             self._kept.add(~pixels[runs].any(1))
 
 
-def quietest_order(silences: Sequence[Silences]) -> np.ndarray | None:
+def sparsest_order(patterns: Sequence[ZeroPatterns]) -> np.ndarray | None:
     """One order for the channels of several tensors, or None if their own is about as good."""
-    rows = np.concatenate([each.rows for each in silences])
+    rows = np.concatenate([each.rows for each in patterns])
     if not rows.any():
         return None
-    steps, rest = _group_into_steps(rows)
-    own = np.arange(steps.size).reshape(steps.shape)
-    if rows[:, steps].all(2).mean() < rows[:, own].all(2).mean() + _LEAST_GAIN:
+    groups, rest = _form_groups(rows)
+    own = np.arange(groups.size).reshape(groups.shape)
+    if rows[:, groups].all(2).mean() < rows[:, own].all(2).mean() + _LEAST_GAIN:
         return None
-    # Quiet steps alternate with loud ones. A row of loud ones would shorten AVX2's runs.
-    alternating = np.stack([steps, steps[::-1]], 1).reshape(-1, STEP_CHANNELS)[: len(steps)]
+    # Sparse groups alternate with dense ones, since dense ones in a row slow down the AVX2 kernel.
+    alternating = np.stack([groups, groups[::-1]], 1).reshape(-1, GROUP_CHANNELS)[: len(groups)]
     return np.concatenate([alternating.ravel(), rest])
 
 
-def _group_into_steps(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each step starts from the quietest channel that is left. Also returns those left over."""
+def _form_groups(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Greedy: each group starts from the sparsest channel left. Also returns those left over."""
     is_left, chosen = np.ones(rows.shape[1], bool), list[int]()
-    for _ in range(rows.shape[1] // STEP_CHANNELS):
+    for _ in range(rows.shape[1] // GROUP_CHANNELS):
         together = np.ones(len(rows), np.float32)
-        for _ in range(STEP_CHANNELS):
+        for _ in range(GROUP_CHANNELS):
             chosen.append(channel := int(np.where(is_left, together @ rows, -1).argmax()))
             is_left[channel] = False
             together *= rows[:, channel]
-    return np.reshape(chosen, (-1, STEP_CHANNELS)), np.flatnonzero(is_left)
+    return np.reshape(chosen, (-1, GROUP_CHANNELS)), np.flatnonzero(is_left)

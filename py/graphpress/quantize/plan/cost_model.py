@@ -15,15 +15,21 @@ from graphpress.quantize.plan.plan import Plan
 
 _LANES = 8
 # Each is for one element.
-_FLOAT_ACCESS, _CODE_ACCESS, _QUANTIZING, _FINDING_RANGE, _FINISHING = 0.25, 0.07, 0.5, 0.4, 0.375
+_FLOAT_ACCESS, _CODE_ACCESS, _QUANTIZING, _FINDING_RANGE, _REQUANTIZING = (
+    0.25,
+    0.07,
+    0.5,
+    0.4,
+    0.375,
+)
 # A few microseconds, which vanish in the cost of calling any graph.
 _UNNOTICED_LOSS = 10_000
 # Between float ops, such losses can repeat, and a region costs a little more to start than an op.
-_LEAST_GAIN_BETWEEN_FLOAT_OPS = 150
+_LEAST_SAVING_BETWEEN_FLOAT_OPS = 150
 
 
-def losing_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]:
-    """Judges each connected group as a whole."""
+def slower_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]:
+    """Yields the layers of each connected group that would, as a whole, be slower in 8 bits."""
     layers, readers = plan.layers, graph.readers()
     inside = {name for layer in layers.values() for name in layer.nodes}
 
@@ -48,18 +54,18 @@ def losing_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]
         if not all(size(layer.name) for layer in group) or not all(map(size, operands)):
             continue  # With sizes unknown, most layers gain.
         if any(layer.op == int8.EMBEDDING for layer in group):
-            continue  # It is there for the file's size.
-        gain = sum(_gain(layer, size) for layer in group)
+            continue  # Embeddings are quantized for size, not speed.
+        saving = sum(_saving(layer, size) for layer in group)
         rounded = set(filter(is_float, (t for layer in group for t in layer.code_operands)))
         widened = {x.name for x in group if not x.gives_only_floats} & (
             plan.float_results | rounded
         )
-        gain -= sum(map(size, rounded)) * (_QUANTIZING + (0 if has_ranges else _FINDING_RANGE))
-        gain -= sum(map(size, widened)) * _FLOAT_ACCESS
+        saving -= sum(map(size, rounded)) * (_QUANTIZING + (0 if has_ranges else _FINDING_RANGE))
+        saving -= sum(map(size, widened)) * _FLOAT_ACCESS
         is_between = any(feeds_float_op(x.name) for x in group) and any(
             map(follows_float_op, operands)
         )
-        if gain < (_LEAST_GAIN_BETWEEN_FLOAT_OPS if is_between else -_UNNOTICED_LOSS):
+        if saving < (_LEAST_SAVING_BETWEEN_FLOAT_OPS if is_between else -_UNNOTICED_LOSS):
             yield from group
 
 
@@ -80,7 +86,7 @@ def _connected(layers: Mapping[str, Layer]) -> Iterator[list[Layer]]:
             yield list(group.values())
 
 
-def _gain(layer: Layer, size: Callable[[str], int]) -> float:
+def _saving(layer: Layer, size: Callable[[str], int]) -> float:
     """The cycles that a layer saves in 8 bits, given codes and giving codes."""
     outputs = size(layer.name)
     traffic = outputs + sum(map(size, layer.operands))
@@ -90,19 +96,19 @@ def _gain(layer: Layer, size: Callable[[str], int]) -> float:
     if layer.filter is None:
         return traffic * (_FLOAT_ACCESS - _CODE_ACCESS)
     taps = math.prod(layer.filter.shape[:-2])
-    gain = traffic * _FLOAT_ACCESS + layer.filter.size * 2 * (_FLOAT_ACCESS - _CODE_ACCESS)
+    saving = traffic * _FLOAT_ACCESS + layer.filter.size * 2 * (_FLOAT_ACCESS - _CODE_ACCESS)
     if layer.reads_floats:
-        gain -= size(layer.inputs[0]) * (_QUANTIZING + _FINDING_RANGE)
+        saving -= size(layer.inputs[0]) * (_QUANTIZING + _FINDING_RANGE)
     if layer.op == int8.DEPTHWISE_CONV2D:
         # In float, oneDNN does 8 and TensorFlow's own kernel 2. Judging by the first alone would
         # give up a threefold gain on the second, to spare a tie.
-        return gain + outputs * (taps / 4 - taps / 13)
+        return saving + outputs * (taps / 4 - taps / 13)
     channels = layer.filter.shape[-1]
     rows, depth = math.ceil(outputs / channels), layer.filter.size // channels
     padded = _LANES * math.ceil(channels / _LANES)
     # TensorFlow has a kernel of its own for one channel.
     in_float = depth * (padded if channels > 1 else 1) / 14
-    in_8_bits = padded * (4 * math.ceil(depth / 4) / 40 + _FINISHING)
+    in_8_bits = padded * (4 * math.ceil(depth / 4) / 40 + _REQUANTIZING)
     if taps > 1:  # Both gather each window first.
         in_float, in_8_bits = in_float + depth / 2, in_8_bits + depth / 16
-    return gain + rows * (in_float - in_8_bits)
+    return saving + rows * (in_float - in_8_bits)
