@@ -1,7 +1,7 @@
 #include "tests/engine/case.h"
 
 #include "tests/engine/outcome.h"
-#include "tools/engine/denormals.h"
+#include "tools/engine/threads/denormals.h"
 
 namespace graphpress {
 namespace {
@@ -40,12 +40,12 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
   const DenormalsAsZero mode;
   const std::unique_ptr<Layer> layer = type.Make({node, constants, kernels});
   Tensor output;
-  const Step step = layer->Prepare(others, output, threads);
+  const Execution execution = layer->Prepare(others, output, threads);
   output.may_hold_outliers = true;
   output.data = blocks.emplace_back(output.Bytes(), ElementBytes(output.type)).data();
-  const size_t scratch_bytes = RoundUp(step.scratch_bytes + kOverreadBytes, kCacheLineBytes);
+  const size_t scratch_bytes = RoundUp(execution.scratch_bytes + kOverreadBytes, kCacheLineBytes);
   const Block scratch(scratch_bytes * threads, kCacheLineBytes);
-  if (output.Size()) step.run({threads, scratch.data(), scratch_bytes});
+  if (output.Size()) execution.run({threads, scratch.data(), scratch_bytes});
   if (shape) *shape = output.shape;
   return Outcome(output);
 }

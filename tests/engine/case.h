@@ -9,7 +9,7 @@
 #include <random>
 
 #include "tests/engine/graph_writer.h"
-#include "tools/engine/network.h"
+#include "tools/engine/schedule/network.h"
 
 namespace graphpress {
 

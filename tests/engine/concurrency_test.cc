@@ -12,7 +12,7 @@
 namespace graphpress {
 namespace {
 
-constexpr int kChannels = 32, kShapes = 12;
+constexpr int kChannels = 32, kShapes = 20;
 
 std::string RegionOfLayers() {
   GraphWriter graph;
@@ -50,20 +50,19 @@ std::string ResultOf(const Program& program, int shape, int threads) {
 
 int CountWrongResults() {
   const std::string node = RegionOfLayers();
-  const Region region{Node(node)};
   Kernels kernels = SelectedKernels();
   kernels.rates.bytes = 1e-6;  // So that the callers race to make Winograd's weights.
-  const Program serial(Network::FromRegion(region, SelectedKernels()));
-  const Program shared(Network::FromRegion(region, kernels));
+  const auto serial = Program::FromRegion(Node(node), SelectedKernels());
+  const auto shared = Program::FromRegion(Node(node), kernels);
   std::vector<std::string> expected;
-  for (int shape = 0; shape < kShapes; ++shape) expected.push_back(ResultOf(serial, shape, 1));
+  for (int shape = 0; shape < kShapes; ++shape) expected.push_back(ResultOf(*serial, shape, 1));
   std::atomic<int> wrong = 0;
   std::vector<std::thread> callers;
   for (int caller = 0; caller < 8; ++caller) {
     callers.emplace_back([&, caller] {
       for (int i = 0; i < 60; ++i) {
         const int shape = (caller + i * i) % kShapes;
-        wrong += ResultOf(shared, shape, 1 + i % 3) != expected[shape];
+        wrong += ResultOf(*shared, shape, 1 + i % 3) != expected[shape];
       }
     });
   }

@@ -1,6 +1,6 @@
 // CPU quotas, from made-up /proc and cgroup folders.
 
-#include "tools/engine/cpu_quota.h"
+#include "tools/engine/threads/cpu_quota.h"
 
 #include <cstdlib>
 #include <filesystem>

@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TESTS_ENGINE_GRAPH_WRITER_H_
 #define GRAPHPRESS_TESTS_ENGINE_GRAPH_WRITER_H_
 
-#include "tools/engine/graph_def.h"
+#include "tools/graphdef/node.h"
 
 namespace graphpress {
 

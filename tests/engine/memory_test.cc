@@ -7,8 +7,8 @@
 #include <random>
 
 #include "tests/engine/graph_writer.h"
-#include "tools/engine/arena.h"
 #include "tools/engine/program.h"
+#include "tools/engine/schedule/arena.h"
 #include "tools/kernels/cpu.h"
 #include "tools/kernels/dispatch.h"
 
@@ -104,9 +104,9 @@ void TestNetwork(int batch, int threads) {
   const Call call = {feeds, [&](int, const Tensor&) { return results.data(); }, threads};
 
   const int64_t before = held_bytes;
-  const Program program(Network::FromRegion(Region(Node(region)), SelectedKernels()));
+  const std::unique_ptr<Program> program = Program::FromRegion(Node(region), SelectedKernels());
   const int64_t loaded = held_bytes;
-  program.Run(call);
+  program->Run(call);
   ExpectAtMost("bytes of the network", loaded - before, graph.weight_bytes * 1.1);
   // Whatever the batch, since large tensors are made an image at a time.
   const int64_t live_bytes = 2 * kSize * kSize * kChannels;
@@ -114,7 +114,7 @@ void TestNetwork(int batch, int threads) {
                live_bytes * 1.2 + threads * SecondLevelCacheBytes() / 2);
 
   const int64_t first_calls = allocations;
-  for (int i = 0; i < 2; ++i) program.Run(call);
+  for (int i = 0; i < 2; ++i) program->Run(call);
   ExpectAtMost("allocations in steady calls", allocations - first_calls, 0);
 }
 
@@ -137,7 +137,7 @@ void TestArena() {
       };
       overlaps += end(a) > layout.bytes;
       for (size_t b = 0; b < a; ++b) {
-        overlaps += tensors[b].last_step >= tensors[a].first_step && layout.offsets[a] < end(b) &&
+        overlaps += tensors[b].last_layer >= tensors[a].first_layer && layout.offsets[a] < end(b) &&
                     layout.offsets[b] < end(a);
       }
     }

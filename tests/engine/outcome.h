@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "tools/engine/tensor.h"
+#include "tools/graphdef/tensor.h"
 
 namespace graphpress {
 

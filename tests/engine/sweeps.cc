@@ -173,11 +173,11 @@ Case RunLimits() {
   int level = 0, loud_row = 0, first = 0, end = 0;
   layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [&, next = 0]() mutable {
     const int row = next / depth, i = next++ % depth;
-    if (i == 0 && row % kRowsPerEnergy == 0) {
+    if (i == 0 && row % kRowsPerNorm == 0) {
       const int run = 2 << Between(0, kRunKinds - 1), run_bytes = run * kStepBytes;
       level = (32767 / (2 * run * std::abs(weight)) + Between(-4, 2)) *
               (zero_point ? OneOf({-1, 1}) : 1);
-      loud_row = row + Between(0, kRowsPerEnergy - 1);
+      loud_row = row + Between(0, kRowsPerNorm - 1);
       first = Between(0, (depth - 1) / run_bytes) * run_bytes,
       end = first + run_bytes * Between(1, 2);
     }

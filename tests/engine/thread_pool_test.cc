@@ -1,6 +1,6 @@
 // The pool under stalls, competing callers, forks and a lack of threads.
 
-#include "tools/engine/thread_pool.h"
+#include "tools/engine/threads/thread_pool.h"
 
 #include <sys/resource.h>
 #include <sys/wait.h>

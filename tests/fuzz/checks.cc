@@ -13,6 +13,8 @@
 namespace graphpress {
 namespace {
 
+constexpr int64_t kFuzzIterations = 200;
+
 // As TensorFlow's are: with no room to overread, and no address if they are empty.
 class Tensors {
  public:
@@ -49,8 +51,9 @@ class Tensors {
 
 std::string RunGraph(std::string_view graph_def, const Kernels& kernels, int threads) {
   setenv("GRAPHPRESS_KERNELS", kernels.name, true);
-  const Graph graph{std::string(graph_def)};
+  const GraphDef graph{std::string(graph_def)};
   Model model(graph, {}, graph.LikelyOutputs(), threads);
+  model.set_max_iterations(kFuzzIterations);
   Tensors tensors;
   for (size_t i = 0; i < model.input_names().size(); ++i) {
     model.SetInput(i, tensors.AddFeed(graph.Find(model.input_names()[i], "a feed")));
@@ -67,12 +70,12 @@ std::string RunRegion(std::string_view graph_def, const Kernels& kernels, int th
   for (const Node& node : ParseNodes(graph_def)) {
     if (node.op == "Placeholder") feeds.push_back(tensors.AddFeed(node));
     if (node.op != "Int8Region") continue;
-    const Region region(node);
-    outputs.resize(region.outputs.size());
+    const std::unique_ptr<Program> program = Program::FromRegion(node, kernels);
+    outputs.resize(program->result_count());
     const auto allocate = [&](int index, const Tensor& tensor) {
       return (outputs[index] = tensors.Add(tensor.type, tensor.shape)).data;
     };
-    Program(Network::FromRegion(region, kernels)).Run({feeds, allocate, threads});
+    program->Run({feeds, allocate, threads, nullptr, kFuzzIterations});
     std::string results;
     for (const Tensor& output : outputs) results += Outcome(output);
     return results;

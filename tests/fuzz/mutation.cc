@@ -6,7 +6,7 @@
 #include <random>
 
 #include "tests/engine/graph_writer.h"
-#include "tools/engine/layer.h"
+#include "tools/engine/layers/layer.h"
 
 namespace graphpress {
 namespace {

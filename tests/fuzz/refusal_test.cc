@@ -129,7 +129,7 @@ void TestStructure() {
   GraphWriter graph;
   const std::string output = Moved("Int8Softmax", "")(graph), whole = graph.GraphOfRegion({output});
   for (const auto check : {CheckRegion, CheckGraph}) {
-    Expect(check(graph.GraphOfRegion({output}, 2), 1 << 20), "format version 2", __LINE__);
+    Expect(check(graph.GraphOfRegion({output}, 3), 1 << 20), "format version 3", __LINE__);
     Expect(check(whole.substr(0, whole.size() - 1), 1 << 20), "cut short", __LINE__);
   }
 }

@@ -8,8 +8,8 @@ namespace {
 
 class EngineRuntime : public Runtime {
  public:
-  EngineRuntime(const Graph& graph, const Flags& flags) : graph_(graph), flags_(flags) {
-    // The engine has no state, so any that this accepts have no effect.
+  EngineRuntime(const GraphDef& graph, const Flags& flags) : graph_(graph), flags_(flags) {
+    // Carried state sets itself up, so any that this accepts have no effect.
     CheckOps({}, Split(flags.init_ops, ','));
   }
 
@@ -22,7 +22,7 @@ class EngineRuntime : public Runtime {
   bool HasOutputs(const std::string&) const override { return true; }
 
   void CheckOps(const Names& inputs, const Names& roots) const override {
-    Model(graph_, inputs, Tensors(roots), 1);
+    CheckSupport(graph_, inputs, Tensors(roots));
   }
 
   void Load(const Workload& workload) override {
@@ -38,7 +38,6 @@ class EngineRuntime : public Runtime {
       input.WriteNumbers(tensor.data = bytes.data());
       Explained([&] { model_->SetInput(i, tensor); });
     }
-    Explained([&] { model_->Prepare(); });
   }
 
   void Run() override {
@@ -91,7 +90,7 @@ class EngineRuntime : public Runtime {
     }
   }
 
-  const Graph& graph_;
+  const GraphDef& graph_;
   const Flags& flags_;
   const Workload* workload_ = nullptr;
   std::optional<Model> model_;
@@ -100,7 +99,7 @@ class EngineRuntime : public Runtime {
 
 }  // namespace
 
-std::unique_ptr<Runtime> MakeEngineRuntime(const Graph& graph, const Flags& flags) {
+std::unique_ptr<Runtime> MakeEngineRuntime(const GraphDef& graph, const Flags& flags) {
   return std::make_unique<EngineRuntime>(graph, flags);
 }
 

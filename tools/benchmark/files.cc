@@ -12,8 +12,8 @@
 #include <tuple>
 
 #include "tools/benchmark/runtime.h"
-#include "tools/engine/error.h"
-#include "tools/engine/graph_def.h"
+#include "tools/graphdef/error.h"
+#include "tools/graphdef/node.h"
 
 namespace graphpress {
 namespace {

@@ -10,7 +10,7 @@
 #include <variant>
 
 #include "tools/benchmark/runtime.h"
-#include "tools/engine/thread_pool.h"
+#include "tools/engine/threads/thread_pool.h"
 
 namespace graphpress {
 

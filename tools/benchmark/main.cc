@@ -113,7 +113,7 @@ void Benchmark(const Flags& flags) {
   const bool writes_entries = !flags.benchmark_name.empty() && !flags.output_prefix.empty();
   if (writes_entries) CheckWritable(flags.output_prefix + "entry", flags.graph);
   if (!flags.output_json.empty()) CheckWritable(flags.output_json, flags.graph);
-  const Graph graph(ReadGraph(flags.graph));
+  const GraphDef graph(ReadGraph(flags.graph));
   for (const std::string& name : Split(flags.init_ops, ',')) graph.Find(name, "--init_ops");
   const MakeRuntime make = flags.runtime == "engine" ? MakeEngineRuntime : LoadTensorFlow();
 

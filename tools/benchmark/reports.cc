@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "tools/benchmark/files.h"
-#include "tools/engine/wire.h"
-#include "tools/runtime/graph.h"
+#include "tools/graphdef/graph_def.h"
+#include "tools/graphdef/wire.h"
 
 namespace graphpress {
 namespace {

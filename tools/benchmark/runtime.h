@@ -33,12 +33,12 @@ class Runtime {
   virtual int64_t OtherMultiplyAdds() = 0;
 };
 
-std::unique_ptr<Runtime> MakeEngineRuntime(const Graph& graph, const Flags& flags);
+std::unique_ptr<Runtime> MakeEngineRuntime(const GraphDef& graph, const Flags& flags);
 
 // The rest is TensorFlow's: without_tensorflow.cc stands in on a phone.
 extern const char kDefaultRuntime[];
 // Loads the op libraries, and returns what makes the runtime.
-using MakeRuntime = std::function<std::unique_ptr<Runtime>(const Graph&, const Flags&)>;
+using MakeRuntime = std::function<std::unique_ptr<Runtime>(const GraphDef&, const Flags&)>;
 MakeRuntime LoadTensorFlow();
 // Serializes a GraphDef in protobuf's text format. The result is empty if the text is not one.
 std::string TextGraphToBinary(std::string_view text);

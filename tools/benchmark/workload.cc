@@ -62,7 +62,7 @@ std::vector<std::string> PerInput(const std::string& text, char separator, const
   return parts.empty() ? std::vector<std::string>(inputs.size()) : parts;
 }
 
-Names LikelyOutputs(const Graph& graph, const Runtime& runtime) {
+Names LikelyOutputs(const GraphDef& graph, const Runtime& runtime) {
   Names outputs;
   for (const std::string& name : graph.LikelyOutputs()) {
     if (runtime.HasOutputs(name)) outputs.push_back(name);
@@ -71,7 +71,7 @@ Names LikelyOutputs(const Graph& graph, const Runtime& runtime) {
   return outputs;
 }
 
-Names NamesIn(const Graph& graph, const std::string& text, const char* flag) {
+Names NamesIn(const GraphDef& graph, const std::string& text, const char* flag) {
   const Names names = Split(text, ',');
   for (const std::string& name : names) graph.Find(name, flag);
   return names;
@@ -83,7 +83,7 @@ void Input::WriteNumbers(void* data) const {
   for (size_t i = 0; i < values.size(); ++i) type.set(data, i, values[i]);
 }
 
-Workload::Workload(const Flags& flags, const Graph& graph, const Runtime& runtime)
+Workload::Workload(const Flags& flags, const GraphDef& graph, const Runtime& runtime)
     : output_names(NamesIn(graph, flags.output_layer, "--output_layer")),
       target_names(NamesIn(graph, flags.target_layer, "--target_layer")) {
   if (output_names.empty() && target_names.empty()) output_names = LikelyOutputs(graph, runtime);

@@ -24,7 +24,7 @@ struct Input {
 };
 
 struct Workload {
-  Workload(const Flags& flags, const Graph& graph, const Runtime& runtime);
+  Workload(const Flags& flags, const GraphDef& graph, const Runtime& runtime);
 
   // What goes before the error of a call.
   std::string FailureContext() const;

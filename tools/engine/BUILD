@@ -1,3 +1,5 @@
+# Each library is a folder, and depends only on those before it.
+
 package(default_visibility = [
     "//tests:__subpackages__",
     "//tools/benchmark:__pkg__",
@@ -5,48 +7,60 @@ package(default_visibility = [
     "//tools/runtime:__pkg__",
 ])
 
-GRAPH_DEF_SOURCES = [
-    "graph_def.cc",
-    "tensor.cc",
-    "wire.cc",
-]
-
-GRAPH_DEF_HEADERS = [
-    "error.h",
-    "graph_def.h",
-    "tensor.h",
-    "wire.h",
-]
-
 cc_library(
-    name = "graph_def",
-    srcs = GRAPH_DEF_SOURCES,
-    hdrs = GRAPH_DEF_HEADERS,
-)
-
-cc_library(
-    name = "engine",
-    srcs = glob(
-        [
-            "*.cc",
-            "layers/*.cc",
-        ],
-        exclude = GRAPH_DEF_SOURCES,
-    ),
-    hdrs = glob(
-        [
-            "*.h",
-            "layers/*.h",
-        ],
-        exclude = GRAPH_DEF_HEADERS,
-    ),
-    copts = ["-O3"],
+    name = "threads",
+    srcs = glob(["threads/*.cc"]),
+    hdrs = glob(["threads/*.h"]),
     linkopts = select({
         "@platforms//os:android": [],  # Its C library has the threads.
         "//conditions:default": ["-pthread"],
     }),
+    deps = ["//tools/kernels"],
+)
+
+cc_library(
+    name = "layers",
+    srcs = glob(["layers/*.cc"]),
+    hdrs = glob(["layers/*.h"]),
+    copts = [
+        "-O3",
+        "-fno-math-errno",
+        "-fno-trapping-math",
+    ],
     deps = [
-        ":graph_def",
+        ":threads",
+        "//tools/graphdef",
         "//tools/kernels",
     ],
+)
+
+cc_library(
+    name = "schedule",
+    srcs = glob(["schedule/*.cc"]),
+    hdrs = glob(["schedule/*.h"]),
+    deps = [":layers"],
+)
+
+# The inner loops are in the layers, so the rest is built for size.
+cc_library(
+    name = "ops",
+    srcs = glob(["ops/*.cc"]),
+    hdrs = glob(["ops/*.h"]),
+    copts = ["-Os"],
+    deps = [":schedule"],
+)
+
+cc_library(
+    name = "graph",
+    srcs = glob(["graph/*.cc"]),
+    hdrs = glob(["graph/*.h"]),
+    copts = ["-Os"],
+    deps = [":ops"],
+)
+
+cc_library(
+    name = "engine",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [":graph"],
 )

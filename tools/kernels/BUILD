@@ -75,6 +75,7 @@ cc_library(
     visibility = [
         "//tests:__subpackages__",
         "//tools/engine:__pkg__",
+        "//tools/graphdef:__pkg__",
     ],
     deps = [":simd"] + select({
         "@platforms//cpu:x86_64": [":" + name for name in X86_SETS],

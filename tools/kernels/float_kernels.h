@@ -30,7 +30,7 @@ struct FloatGemmTask {
 
 // Ends a layer of a float graph. For channel c, the result is
 //   clamp(value * multipliers[c] + offsets[c] + residual, low, high)
-struct FloatFinish {
+struct FloatEpilogue {
   const float* multipliers;
   const float* offsets;
   const float* residual;  // Null, or laid out like the output.
@@ -52,7 +52,7 @@ struct FloatProductTask {
   FloatRows input;
   const float* weights;  // [depth][channels rounded up to lanes]
   int channels;
-  FloatFinish finish;
+  FloatEpilogue epilogue;
   ptrdiff_t output_stride;
 };
 
@@ -63,7 +63,7 @@ struct FloatWindowTask {
   int pixels, channels, taps;
   const int32_t* offsets;       // Of each tap, in the input.
   const float* const* weights;  // Of each tap, for `depthwise`.
-  FloatFinish finish;
+  FloatEpilogue epilogue;
 };
 
 enum class Function : uint8_t { kSigmoid, kTanh, kErf, kErfc };

@@ -13,7 +13,7 @@ int16_t PairSize(const int8_t* pair) {
   return std::max<int16_t>(sum, -sum);
 }
 
-uint16_t SafeEnergy(int64_t squared_norm) {
+uint16_t SafeSquaredNorm(int64_t squared_norm) {
   return std::min<int64_t>(32767 * 32767 / std::max<int64_t>(4 * squared_norm, 1), 65535);
 }
 
@@ -37,7 +37,7 @@ std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_byte
   return extra;
 }
 
-void FindSafeEnergies(const int8_t* weights, int steps, size_t step_bytes, Energies* safe) {
+void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe) {
   constexpr int kMaxLanes = kMaxPanelChannels * kStepBytes / 2;
   const int lanes = step_bytes / 2;
   // Squared norms of the open run of each kind: of all its weights, and of the positive ones.
@@ -67,8 +67,8 @@ void FindSafeEnergies(const int8_t* weights, int steps, size_t step_bytes, Energ
   }
   for (int kind = 0; kind < kRunKinds; ++kind) {
     // Without a zero point no input is negative, so weights of opposite signs cannot add up.
-    safe[0].of_run[kind] = SafeEnergy(largest_of_a_sign[kind]);
-    safe[1].of_run[kind] = SafeEnergy(largest[kind]);
+    safe[0].of_run[kind] = SafeSquaredNorm(largest_of_a_sign[kind]);
+    safe[1].of_run[kind] = SafeSquaredNorm(largest[kind]);
   }
 }
 

@@ -15,8 +15,8 @@ namespace graphpress {
 std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_bytes,
                                     std::vector<int32_t>& ids);
 
-// Sets Panel::safe: inputs with less energy cannot overflow a run.
-void FindSafeEnergies(const int8_t* weights, int steps, size_t step_bytes, Energies* safe);
+// Sets Panel::safe: inputs with a smaller squared norm cannot overflow a run.
+void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe);
 
 // Gives Panel::runs, for weights with a lane depth of 2.
 std::vector<uint8_t> CutIntoRuns(const int8_t* weights, int steps, size_t step_bytes);

@@ -46,7 +46,7 @@ enum class Curve : uint8_t {
 
 // Turns a real value of channel c into a result: curve(value) * gains[c] + zero_point.
 // The arrays may be overread like an epilogue's. Without a curve or gains, the value is the result.
-struct Bend {
+struct Nonlinearity {
   Curve curve;
   const float* slopes;  // Below zero, for kPrelu.
   const float* gains;
@@ -55,7 +55,7 @@ struct Bend {
 
 // Turns the integer sum of channel c into a result:
 //   float(sum + initial_sums[c]) * multipliers[c] + offsets[c] + residual * residual_multiplier
-// and then bends it. A row's scale, if it has one, multiplies the float sum first.
+// and then applies the nonlinearity. A row's scale, if it has one, multiplies the float sum first.
 // The three arrays may be read kOverreadBytes elements past the last channel.
 struct Epilogue {
   const int32_t* initial_sums;
@@ -68,7 +68,7 @@ struct Epilogue {
   bool fits_int32;
   bool fits_int16;  // So that narrowing them need not saturate.
   uint8_t low_code, high_code;
-  Bend bend;
+  Nonlinearity nonlinearity;
 };
 
 // What a GEMM kernel keeps in registers, from which its packing follows.
@@ -83,11 +83,12 @@ struct GemmTile {
 
 constexpr int kMaxPanelChannels = 64;
 
-// For kernels that sum runs of 2, 4, 8 or 16 steps in int16. An input's energy is a quarter of the
-// largest squared norm that one int16 lane meets in a run. See avx2/int16_runs.h.
+// For kernels that sum runs of 2, 4, 8 or 16 steps in int16. SquaredNorms holds, for each
+// length, a quarter of the largest squared norm that one int16 lane meets in a run. See
+// avx2/int16_runs.h.
 constexpr int kRunKinds = 4;
-constexpr int kRowsPerEnergy = 12;
-struct Energies {
+constexpr int kRowsPerNorm = 12;
+struct SquaredNorms {
   uint16_t of_run[kRunKinds];
 };
 
@@ -96,8 +97,8 @@ struct Panel {
   int channels;
   int steps;
   const int8_t* weights;  // [depth / lane_depth][channels rounded up to lanes][lane_depth]
-  // The rest is for sums in int16. The largest safe energies, without and with a zero point:
-  Energies safe[2];
+  // The rest is for sums in int16. The largest safe norms, without and with a zero point:
+  SquaredNorms safe[2];
   // A pair of weights that could saturate alone is split. Its second half is in an extra step,
   // which multiplies the listed step of the input again.
   int extra_steps;
@@ -134,12 +135,12 @@ constexpr int kPackOverrunBytes = 64;
 struct GemmTask {
   Rows input;  // Packed, if the kernels pack rows.
   uint8_t zero_point;
-  const Energies* energies;  // Of each kRowsPerEnergy rows, or null if they were not measured.
+  const SquaredNorms* norms;  // Of each kRowsPerNorm rows, or null if they were not measured.
   const Panel& panel;
   bool prefetches;  // Whether the weights that follow the panel should be fetched meanwhile.
   Epilogue epilogue;
   ptrdiff_t output_stride;
-  const float* row_scales;  // Null, or one for each row. They need a bend with gains.
+  const float* row_scales;  // Null, or one for each row. They need a nonlinearity with gains.
   LiveSteps live;
 };
 
@@ -253,13 +254,14 @@ struct Operand {
   float multiplier;
 };
 
-// bend(input[i] * multipliers[i] + offsets[i]), with an element of each array for each input.
+// nonlinearity(input[i] * multipliers[i] + offsets[i]), with an element of each array for each
+// input.
 struct ActivationTask {
   const void* input;
   bool reads_floats;  // Or else codes.
   const float* multipliers;
   const float* offsets;
-  Bend bend;
+  Nonlinearity nonlinearity;
   int count;
   Output output;
 };
@@ -303,7 +305,7 @@ struct Kernels {
 
   void (*gemm)(const GemmTask& task);
   // Null unless `gemm` sums in int16.
-  void (*measure_energies)(const Rows& input, int steps, uint8_t zero_point, Energies* energies);
+  void (*measure_norms)(const Rows& input, int steps, uint8_t zero_point, SquaredNorms* norms);
   // Null unless `gemm` needs it. Interleaves each tile's rows, whose stride becomes the bytes of
   // their steps. Both the rows and the steps are rounded up as the tile asks.
   void (*pack_rows)(const Rows& input, int steps, uint8_t* packed);

@@ -29,6 +29,8 @@ class MemoryLimit {
 
   // Throws OutOfMemory if these bytes would pass a limit.
   static void Count(uint64_t bytes);
+  // Throws it if `bytes` are over `limit`.
+  static void Check(uint64_t bytes, uint64_t limit);
 
  private:
   MemoryLimit* outer_;

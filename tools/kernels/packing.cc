@@ -64,11 +64,11 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
         placed.runs = CutIntoRuns(packed, steps_, step_bytes);
         placed.panel.runs = placed.runs.data();
       }
-      if (kernels.measure_energies) {
+      if (kernels.measure_norms) {
         Panel& panel = placed.panel;
         const std::vector<int8_t> extra =
             SplitLargePairs(packed, steps_, step_bytes, placed.extra_step_ids);
-        FindSafeEnergies(packed, steps_, step_bytes, panel.safe);
+        FindSafeSquaredNorms(packed, steps_, step_bytes, panel.safe);
         if (!extra.empty()) {
           placed.extra_weights = Buffer(extra.size());
           std::memcpy(placed.extra_weights.data(), extra.data(), extra.size());

@@ -40,7 +40,7 @@ cc_library(
     ],
     visibility = ["//tools/benchmark:__pkg__"],
     deps = [
-        "//tools/engine:graph_def",
+        "//tools/graphdef",
         "@tensorflow//:plugin_api",
     ],
 )

@@ -128,10 +128,10 @@ bool DefineOps() {
   Define("Int8FindQuantization", {"input: float"}, "quantization: float",
          {"per_sample: bool = false"});
 
-  Define("Int8Region", {"inputs: input_types"}, "outputs: output_types",
-         {"format_version: int", "graph: string", "input_names: list(string)",
-          "output_names: list(string)", "input_types: list({float, uint8, int32, int64}) >= 0",
-          "output_types: list({float, uint8})"});
+  Define(
+      "Int8Region", {"inputs: input_types"}, "outputs: output_types",
+      {"format_version: int", "graph: string", "input_names: list(string)",
+       "output_names: list(string)", "input_types: list(type) >= 0", "output_types: list(type)"});
 
   // It does nothing. Our SavedModels start with it, so that TensorFlow's refusal names the cure.
   Define("ImportGraphpressAndCallLoadOpsFirst", {}, nullptr, {});

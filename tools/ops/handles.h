@@ -9,8 +9,8 @@
 #include "tensorflow/c/tf_buffer.h"
 #include "tensorflow/c/tf_status.h"
 #include "tensorflow/c/tf_tensor.h"
-#include "tools/engine/error.h"
-#include "tools/engine/tensor.h"
+#include "tools/graphdef/error.h"
+#include "tools/graphdef/tensor.h"
 
 namespace graphpress {
 

@@ -76,11 +76,10 @@ class OpKernel {
 
 class RegionKernel : public OpKernel {
  public:
-  RegionKernel(const Node& node, size_t output_count) {
-    const Region region(node);
-    Require(region.outputs.size() == output_count,
+  RegionKernel(const Node& node, size_t output_count)
+      : program_(Program::FromRegion(node, SelectedKernels())) {
+    Require(program_->result_count() == output_count,
             "output_names and output_types differ in length");
-    program_ = std::make_shared<Program>(Network::FromRegion(region, SelectedKernels()));
   }
 
  private:
@@ -98,10 +97,10 @@ class LayerKernel : public OpKernel {
  private:
   struct Packed {
     std::vector<std::pair<Shape, std::string>> sources;
-    Program program;
+    std::unique_ptr<Program> program;
 
     Packed(const Node& node, const std::vector<Tensor>& inputs)
-        : program(Network::FromLayer(node, inputs, SelectedKernels())) {}
+        : program(Program::FromLayer(node, inputs, SelectedKernels())) {}
   };
 
   static std::string_view BytesOf(const Tensor& tensor) {
@@ -122,7 +121,7 @@ class LayerKernel : public OpKernel {
       std::atomic_store(&packed_, packed);
     }
     inputs.erase(first, end);
-    return {packed, &packed->program};
+    return {packed, packed->program.get()};
   }
 
   std::string node_def_;

@@ -2,27 +2,8 @@ package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "model",
-    srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-            "ops/*.cc",
-        ],
-        exclude = [
-            "c_api.cc",
-            "graph.h",
-            "graphpress.h",
-            "model.h",
-        ],
-    ),
-    hdrs = [
-        "graph.h",
-        "model.h",
-    ],
-    copts = [
-        "-ftree-vectorize",
-        "-fno-math-errno",
-    ],
+    srcs = ["model.cc"],
+    hdrs = ["model.h"],
     visibility = [
         "//tests:__subpackages__",
         "//tools/benchmark:__pkg__",

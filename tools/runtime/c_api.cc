@@ -6,8 +6,9 @@
 using namespace graphpress;
 
 struct graphpress_model {
-  std::optional<Graph> graph;
-  std::optional<Model> model;
+  std::shared_ptr<const GraphDef> graph;
+  Model model;
+  std::vector<Tensor> inputs = {};  // Kept, so that a call allocates nothing.
 };
 
 namespace {
@@ -40,6 +41,34 @@ const char* NameAt(const Names& names, size_t index) {
   return index < names.size() ? names[index].c_str() : nullptr;
 }
 
+std::shared_ptr<const GraphDef> Parse(const void* graph_def, size_t bytes) {
+  Require(bytes <= INT32_MAX, "the graph is over the 2 GB that a GraphDef can hold");
+  return std::make_shared<GraphDef>(std::string(static_cast<const char*>(graph_def), bytes));
+}
+
+Names InputNames(const char* inputs) { return Split(inputs ? inputs : "", ','); }
+
+Names OutputNames(const GraphDef& graph, const char* outputs) {
+  const Names names = outputs ? Split(outputs, ',') : graph.LikelyOutputs();
+  Require(!names.empty(), "the graph has no clear output: name one");
+  return names;
+}
+
+void Read(const graphpress_tensor& given, Tensor& tensor) {
+  Require((given.shape || !given.rank) && (given.data || !given.bytes), "an argument is null");
+  Require(given.rank >= 0, "a rank cannot be ", given.rank);
+  tensor.type = ToDataType(given.type);
+  tensor.shape.assign(given.shape, given.shape + given.rank);
+  tensor.data = const_cast<void*>(given.data);
+  Require(given.bytes == tensor.Bytes(), "shape ", tensor.shape, " of ", TypeName(tensor.type),
+          " takes ", tensor.Bytes(), " bytes, not ", given.bytes);
+}
+
+graphpress_tensor ViewOf(const Tensor& tensor) {
+  return {static_cast<int32_t>(tensor.type), static_cast<int32_t>(tensor.shape.size()),
+          tensor.shape.data(), tensor.data, tensor.Bytes()};
+}
+
 }  // namespace
 
 const char* graphpress_last_error() { return last_error; }
@@ -48,50 +77,79 @@ graphpress_status graphpress_load(const void* graph_def, size_t bytes, const cha
                                   const char* outputs, int threads, graphpress_model** model) {
   if (model) *model = nullptr;
   return Guarded(graph_def && model, [&] {
-    Require(bytes <= INT32_MAX, "the graph is over the 2 GB that a GraphDef can hold");
-    auto loaded = std::make_unique<graphpress_model>();
-    const Graph& graph =
-        loaded->graph.emplace(std::string(static_cast<const char*>(graph_def), bytes));
-    const Names fetches = outputs ? Split(outputs, ',') : graph.LikelyOutputs();
-    Require(!fetches.empty(), "the graph has no clear output: name one");
-    loaded->model.emplace(graph, Split(inputs ? inputs : "", ','), fetches, threads);
-    *model = loaded.release();
+    const std::shared_ptr<const GraphDef> graph = Parse(graph_def, bytes);
+    *model = new graphpress_model{
+        graph, Model(*graph, InputNames(inputs), OutputNames(*graph, outputs), threads)};
   });
 }
 
+graphpress_status graphpress_check(const void* graph_def, size_t bytes, const char* inputs,
+                                   const char* outputs) {
+  return Guarded(graph_def, [&] {
+    const std::shared_ptr<const GraphDef> graph = Parse(graph_def, bytes);
+    CheckSupport(*graph, InputNames(inputs), OutputNames(*graph, outputs));
+  });
+}
+
+graphpress_status graphpress_share(const graphpress_model* model, const char* inputs,
+                                   const char* outputs, graphpress_model** other) {
+  if (other) *other = nullptr;
+  return Guarded(model && other, [&] {
+    *other = new graphpress_model{model->graph, inputs || outputs
+                                                    ? Model(model->model, InputNames(inputs),
+                                                            OutputNames(*model->graph, outputs))
+                                                    : Model(model->model)};
+  });
+}
+
+int graphpress_has_state(const graphpress_model* model) {
+  return model && model->model.has_state();
+}
+
 const char* graphpress_input_name(const graphpress_model* model, int index) {
-  return model ? NameAt(model->model->input_names(), index) : nullptr;
+  return model ? NameAt(model->model.input_names(), index) : nullptr;
 }
 
 const char* graphpress_output_name(const graphpress_model* model, int index) {
-  return model ? NameAt(model->model->output_names(), index) : nullptr;
+  return model ? NameAt(model->model.output_names(), index) : nullptr;
+}
+
+graphpress_status graphpress_input_spec(const graphpress_model* model, int index,
+                                        graphpress_tensor* spec) {
+  return Guarded(model && spec, [&] {
+    const auto& [type_number, shape] = model->model.declaration(index);
+    *spec = {static_cast<int32_t>(StorageType(type_number)),
+             shape ? static_cast<int32_t>(shape->size()) : -1, shape ? shape->data() : nullptr,
+             nullptr, 0};
+  });
 }
 
 graphpress_status graphpress_set_input(graphpress_model* model, int index,
                                        const graphpress_tensor* tensor) {
-  const bool has_pointers =
-      model && tensor && (tensor->shape || !tensor->rank) && (tensor->data || !tensor->bytes);
-  return Guarded(has_pointers, [&] {
-    Require(tensor->rank >= 0, "a rank cannot be ", tensor->rank);
-    const Tensor given = {ToDataType(tensor->type),
-                          {tensor->shape, tensor->shape + tensor->rank},
-                          const_cast<void*>(tensor->data)};
-    Require(tensor->bytes == given.Bytes(), "shape ", ToString(given.shape), " of ",
-            TypeName(given.type), " takes ", given.Bytes(), " bytes, not ", tensor->bytes);
-    model->model->SetInput(index, given);
+  return Guarded(model && tensor, [&] {
+    Tensor given;
+    Read(*tensor, given);
+    model->model.SetInput(index, given);
   });
 }
 
 graphpress_status graphpress_run(graphpress_model* model) {
-  return Guarded(model, [&] { model->model->Run(); });
+  return Guarded(model, [&] { model->model.Run(); });
 }
 
 graphpress_status graphpress_get_output(const graphpress_model* model, int index,
                                         graphpress_tensor* tensor) {
-  return Guarded(model && tensor, [&] {
-    const Tensor& output = model->model->output(index);
-    *tensor = {static_cast<int32_t>(output.type), static_cast<int32_t>(output.shape.size()),
-               output.shape.data(), output.data, output.Bytes()};
+  return Guarded(model && tensor, [&] { *tensor = ViewOf(model->model.output(index)); });
+}
+
+graphpress_status graphpress_call(graphpress_model* model, const graphpress_tensor* inputs,
+                                  graphpress_tensor* outputs) {
+  return Guarded(model && outputs && (inputs || model->model.input_names().empty()), [&] {
+    model->inputs.resize(model->model.input_names().size());
+    for (size_t i = 0; i < model->inputs.size(); ++i) Read(inputs[i], model->inputs[i]);
+    model->model.RunOn(model->inputs);
+    for (size_t i = 0; i < model->model.output_names().size(); ++i)
+      outputs[i] = ViewOf(model->model.output(i));
   });
 }
 

@@ -23,11 +23,18 @@ typedef enum {
 /* Numbered as in TensorFlow. A quint8 tensor is UINT8. */
 typedef enum {
   GRAPHPRESS_FLOAT32 = 1,
+  GRAPHPRESS_FLOAT64 = 2,
   GRAPHPRESS_INT32 = 3,
   GRAPHPRESS_UINT8 = 4,
+  GRAPHPRESS_INT16 = 5,
   GRAPHPRESS_INT8 = 6,
   GRAPHPRESS_INT64 = 9,
-  GRAPHPRESS_BOOL = 10
+  GRAPHPRESS_BOOL = 10,
+  GRAPHPRESS_BFLOAT16 = 14,
+  GRAPHPRESS_UINT16 = 17,
+  GRAPHPRESS_FLOAT16 = 19,
+  GRAPHPRESS_UINT32 = 22,
+  GRAPHPRESS_UINT64 = 23
 } graphpress_type;
 
 /* Dense and row-major. */
@@ -41,7 +48,7 @@ typedef struct {
 
 typedef struct graphpress_model graphpress_model;
 
-/* One line on why this thread's last failed call did. It lasts until the next fails. */
+/* Returns this thread's last error message. It lasts until the next call fails. */
 const char* graphpress_last_error(void);
 
 /* Copies a binary GraphDef. `outputs` and `inputs` name tensors, with commas between them. If null,
@@ -50,20 +57,41 @@ const char* graphpress_last_error(void);
 graphpress_status graphpress_load(const void* graph_def, size_t bytes, const char* inputs,
                                   const char* outputs, int threads, graphpress_model** model);
 
+/* Says what graphpress_load would say of the graph's ops, without the work of packing weights. */
+graphpress_status graphpress_check(const void* graph_def, size_t bytes, const char* inputs,
+                                   const char* outputs);
+
+/* Makes another model with the same packed weights, and with inputs, outputs and state of its own.
+ * Other threads may be running `model`, and either may be freed first. `inputs` and `outputs` are
+ * as in graphpress_load; if both are null, they are those of `model`. */
+graphpress_status graphpress_share(const graphpress_model* model, const char* inputs,
+                                   const char* outputs, graphpress_model** other);
+
+/* 1 if the graph keeps variables from run to run, as a stateful RNN does. Otherwise 0. */
+int graphpress_has_state(const graphpress_model* model);
+
 /* Null past the last. */
 const char* graphpress_input_name(const graphpress_model* model, int index);
 const char* graphpress_output_name(const graphpress_model* model, int index);
+
+/* The type and shape that an input is declared with. An unknown rank or size is -1. */
+graphpress_status graphpress_input_spec(const graphpress_model* model, int index,
+                                        graphpress_tensor* spec);
 
 /* Copies the tensor, which then serves every run until it is set again. */
 graphpress_status graphpress_set_input(graphpress_model* model, int index,
                                        const graphpress_tensor* tensor);
 
-/* The first run, and the first after an input's shape changes, also packs the weights. */
+/* The first run with a shape also plans its memory. */
 graphpress_status graphpress_run(graphpress_model* model);
 
 /* The pointers are the model's, and last until it is next set, run or freed. */
 graphpress_status graphpress_get_output(const graphpress_model* model, int index,
                                         graphpress_tensor* tensor);
+
+/* Runs on an array of all inputs, which it does not copy or keep, and gets all outputs. */
+graphpress_status graphpress_call(graphpress_model* model, const graphpress_tensor* inputs,
+                                  graphpress_tensor* outputs);
 
 /* Null is allowed. */
 void graphpress_free(graphpress_model* model);

@@ -3,14 +3,29 @@
 #include <algorithm>
 
 #include "tools/kernels/dispatch.h"
-#include "tools/runtime/importer.h"
 
 namespace graphpress {
 namespace {
 
-bool Fits(const Shape& shape, const Shape& declared) {
-  return std::equal(shape.begin(), shape.end(), declared.begin(), declared.end(),
-                    [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; });
+Graph ImportModel(const GraphDef& graph, Names& inputs, const Names& outputs) {
+  for (const std::string& name : outputs) graph.Find(name, "the list of outputs");
+  const bool finds_inputs = inputs.empty();
+  for (const Node* node : graph.Needed(outputs, inputs, /*with_control_edges=*/false)) {
+    if (finds_inputs && node->op == "Placeholder") inputs.push_back(node->name);
+  }
+  bool has_types = true;
+  for (const std::string& name : inputs) {
+    const Node& node = graph.Find(name, "the list of inputs");
+    has_types &= node.op != "Placeholder" || IsStorable(Declared(node).type_number);
+  }
+  const size_t given = inputs.size();
+  // Left unfed, such an input is listed with whatever else the engine lacks.
+  const Source source(graph.nodes(), graph.functions());
+  if (Names none; !has_types) ImportSupported(source, none, outputs);
+  Graph imported = ImportSupported(source, inputs, outputs);
+  if (!finds_inputs && inputs.size() > given)
+    Fail("the outputs need '", inputs[given], "': add it to the inputs");
+  return imported;
 }
 
 }  // namespace
@@ -28,93 +43,113 @@ Declaration Declared(const Node& node) {
   return declaration;
 }
 
-Model::Model(const Graph& graph, Names input_names, Names output_names, int threads)
-    : input_names_(std::move(input_names)),
-      output_names_(std::move(output_names)),
-      threads_(std::min(threads > 0 ? threads : UsableCpuCount(), kMaxThreads)) {
-  for (const std::string& name : output_names_) graph.Find(name, "the list of outputs");
-  const bool finds_inputs = input_names_.empty();
-  const std::vector<const Node*> needed = graph.Needed(output_names_, input_names_, false);
-  std::vector<const Node*> checked = needed;
-  for (const std::string& name : input_names_) {
-    const Node& node = graph.Find(name, "the list of inputs");
-    if (node.op == "Placeholder") checked.push_back(&node);
-  }
-  if (const Names lacking = UnsupportedOps(checked); !lacking.empty()) {
-    throw Unsupported(
-        OneLine("the engine lacks these ops: ", Join(lacking, ", "),
-                "; remove training ops with optimize_for_inference, or name inputs and "
-                "outputs that leave them out"));
-  }
-  for (const Node* node : needed) {
-    if (node->op != "Placeholder") {
-      nodes_.push_back(node);
-      continue;
-    }
-    Require(finds_inputs, "the outputs need '", node->name, "': add it to the inputs");
-    input_names_.push_back(node->name);
-  }
-  for (const std::string& name : input_names_)
-    declarations_.push_back(Declared(graph.Find(name, "")));
-  inputs_.resize(input_names_.size());
-  input_buffers_.resize(inputs_.size());
+void CheckSupport(const GraphDef& graph, Names input_names, const Names& output_names) {
+  ImportModel(graph, input_names, output_names);
 }
 
-void Model::SetInput(size_t index, const Tensor& tensor) {
-  Require(index < inputs_.size(), "there is no such input: the model has ", inputs_.size());
-  const auto& [type_number, declared] = declarations_[index];
+Model::Weights::Weights(const GraphDef& graph) : graph(graph), store(SelectedKernels()) {}
+
+Model::Loaded::Loaded(std::shared_ptr<Weights> shared, Names inputs, Names outputs)
+    : weights(std::move(shared)), input_names(std::move(inputs)), output_names(std::move(outputs)) {
+  Graph imported = ImportModel(weights->graph, input_names, output_names);
+  for (const std::string& name : input_names)
+    declarations.push_back(Declared(weights->graph.Find(name, "")));
+  const std::lock_guard<std::mutex> lock(weights->mutex);
+  program = std::make_unique<Program>(std::move(imported), weights->store);
+}
+
+Model::Model(const GraphDef& graph, Names input_names, Names output_names, int threads)
+    : Model(std::make_shared<Loaded>(std::make_shared<Weights>(graph), std::move(input_names),
+                                     std::move(output_names)),
+            std::min(threads > 0 ? threads : UsableCpuCount(), kMaxThreads)) {}
+
+Model::Model(const Model& other, Names input_names, Names output_names)
+    : Model(std::make_shared<Loaded>(other.loaded_->weights, std::move(input_names),
+                                     std::move(output_names)),
+            other.threads_) {}
+
+Model::Model(std::shared_ptr<const Loaded> loaded, int threads)
+    : loaded_(std::move(loaded)),
+      threads_(threads),
+      interpreter_(loaded_->program->NewInterpreter()),
+      inputs_(input_names().size()),
+      outputs_(output_names().size()),
+      feeds_(inputs_.size()) {}
+
+void* Model::Held::Become(const Tensor& like) {
+  // It also shrinks, so that one large call does not hold its memory for ever.
+  if (!buffer.data() || like.Bytes() > capacity || like.Bytes() < capacity / 16) {
+    buffer = Buffer(like.Bytes());
+    capacity = like.Bytes();
+  }
+  tensor.type = like.type, tensor.shape = like.shape;
+  return tensor.data = buffer.data();
+}
+
+bool Model::Held::Holds(const void* data) const {
+  return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(buffer.data()) < capacity;
+}
+
+const Declaration& Model::declaration(size_t input) const {
+  Require(input < inputs_.size(), "there is no such input: the model has ", inputs_.size());
+  return loaded_->declarations[input];
+}
+
+void Model::CheckInput(size_t index, const Tensor& tensor) const {
+  const auto& [type_number, declared] = declaration(index);
+  const std::string& name = input_names()[index];
   const DataType type = StorageType(type_number);
-  Require(tensor.type == type, "input '", input_names_[index], "' takes ", TypeName(type), ", not ",
+  Require(tensor.type == type, "input '", name, "' takes ", TypeName(type), ", not ",
           TypeName(tensor.type));
   // Old graphs declare an unknown shape as a scalar.
   if (declared && !declared->empty() && !Fits(tensor.shape, *declared)) {
-    Fail("input '", input_names_[index], "' has shape ", ToString(*declared), ", not ",
-         ToString(tensor.shape));
+    Fail("input '", name, "' has shape ", *declared, ", not ", tensor.shape);
   }
-  Tensor& input = inputs_[index];
-  const bool is_new = !input.data || input.shape != tensor.shape;
-  if (is_new) {
-    input_buffers_[index] = Buffer(tensor.Bytes());
-    input = {type, tensor.shape, input_buffers_[index].data()};
-  }
-  std::copy_n(tensor.As<char>(), tensor.Bytes(), input.As<char>());
-  if (is_new) plan_.reset();  // Only now, since the tensor may be one of its outputs.
-  has_outputs_ &= !is_new;
 }
 
-void Model::Prepare() {
-  if (plan_) return;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    Require(inputs_[i].data, "input '", input_names_[i], "' is not set: set it before a run");
-  }
-  auto plan = std::make_unique<Plan>();
-  plan->network = Import(nodes_, input_names_, inputs_, output_names_, SelectedKernels());
-  plan->schedule.emplace(plan->network, Call{inputs_, nullptr, threads_});
-  plan->outputs.resize(output_names_.size());
-  plan->buffers.resize(output_names_.size());
-  plan_ = std::move(plan);
+void Model::SetInput(size_t index, const Tensor& tensor) {
+  CheckInput(index, tensor);
+  std::copy_n(tensor.As<char>(), tensor.Bytes(), static_cast<char*>(inputs_[index].Become(tensor)));
 }
 
-void Model::Run(const std::function<void(const LayerRun&)>& observe) {
+void Model::Run(const Observe& observe) {
   has_outputs_ = false;
-  Prepare();
-  const auto allocate = [this](int index, const Tensor& tensor) {
-    Tensor& output = plan_->outputs[index];
-    if (!output.data) {
-      plan_->buffers[index] = Buffer(tensor.Bytes());
-      output = {tensor.type, tensor.shape, plan_->buffers[index].data()};
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    Require(inputs_[i].tensor.data, "input '", input_names()[i],
+            "' is not set: set it before a run");
+    feeds_[i] = inputs_[i].tensor;
+  }
+  Call(feeds_, observe);
+}
+
+void Model::RunOn(std::vector<Tensor>& inputs) {
+  has_outputs_ = false;
+  std::vector<SharedConstant> copies;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& input = inputs[i];
+    CheckInput(i, input);
+    // The call would write over an earlier output that is fed back.
+    const auto holds_it = [&](const Held& output) { return output.Holds(input.data); };
+    if (std::any_of(outputs_.begin(), outputs_.end(), holds_it) ||
+        reinterpret_cast<uintptr_t>(input.data) % ElementBytes(input.type)) {
+      input.data = copies.emplace_back(Constant::CopyOf(input))->tensor().data;
     }
-    return output.data;
+  }
+  Call(inputs, nullptr);
+}
+
+void Model::Call(const std::vector<Tensor>& inputs, const Observe& observe) {
+  const auto allocate = [this](int index, const Tensor& tensor) {
+    return outputs_[index].Become(tensor);
   };
-  plan_->schedule->Run({inputs_, allocate, threads_, observe});
+  interpreter_->Run({inputs, allocate, threads_, observe, max_iterations_});
   has_outputs_ = true;
 }
 
 const Tensor& Model::output(size_t index) const {
-  Require(index < output_names_.size(), "there is no such output: the model has ",
-          output_names_.size());
+  Require(index < outputs_.size(), "there is no such output: the model has ", outputs_.size());
   Require(has_outputs_, "there are no outputs yet: run the model first");
-  return plan_->outputs[index];
+  return outputs_[index].tensor;
 }
 
 }  // namespace graphpress

@@ -1,19 +1,15 @@
-// A whole graph, run by the engine alone. It serves one thread at a time.
+// A whole graph, run by the engine alone.
 
 #ifndef GRAPHPRESS_TOOLS_RUNTIME_MODEL_H_
 #define GRAPHPRESS_TOOLS_RUNTIME_MODEL_H_
 
+#include <mutex>
 #include <optional>
 
-#include "tools/engine/schedule.h"
-#include "tools/runtime/graph.h"
+#include "tools/engine/program.h"
+#include "tools/graphdef/graph_def.h"
 
 namespace graphpress {
-
-// The graph is sound, but has ops that the engine lacks.
-struct Unsupported : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 // Of a tensor that can be fed: the number of its type in TensorFlow, and its shape if that is
 // known.
@@ -23,39 +19,71 @@ struct Declaration {
 };
 Declaration Declared(const Node& node);
 
+// Throws Unsupported unless the engine has all that these outputs need. It packs no weights.
+void CheckSupport(const GraphDef& graph, Names input_names, const Names& output_names);
+
+// It serves one thread at a time. Its copies share its weights, and nothing else.
 class Model {
  public:
   // Without names of inputs, those are the Placeholders that the outputs need. Unless `threads` is
   // positive, it takes all CPUs. The graph must outlive it.
-  Model(const Graph& graph, Names input_names, Names output_names, int threads);
+  Model(const GraphDef& graph, Names input_names, Names output_names, int threads);
+  Model(const Model& other) : Model(other.loaded_, other.threads_) {}
+  // For other tensors of the same graph.
+  Model(const Model& other, Names input_names, Names output_names);
 
-  const Names& input_names() const { return input_names_; }
-  const Names& output_names() const { return output_names_; }
+  const Names& input_names() const { return loaded_->input_names; }
+  const Names& output_names() const { return loaded_->output_names; }
+  const Declaration& declaration(size_t input) const;
+  bool has_state() const { return loaded_->program->has_state(); }
+  void set_max_iterations(int64_t count) { max_iterations_ = count; }
 
   void SetInput(size_t index, const Tensor& tensor);  // Copies it.
-
-  // Packs the weights and plans the memory, unless that is done for the inputs' shapes.
-  void Prepare();
-  void Run(const std::function<void(const LayerRun&)>& observe = nullptr);
+  void Run(const Observe& observe = nullptr);
+  // Runs on these inputs where they lie, in place of those that are set.
+  void RunOn(std::vector<Tensor>& inputs);
 
   // Throws unless the last run succeeded.
   const Tensor& output(size_t index) const;
 
  private:
-  struct Plan {
-    Network network;
-    std::optional<Schedule> schedule;
-    std::vector<Tensor> outputs;
-    std::vector<Buffer> buffers;
+  struct Weights {
+    explicit Weights(const GraphDef& graph);
+
+    const GraphDef& graph;
+    std::mutex mutex;
+    WeightStore store;
   };
 
-  Names input_names_, output_names_;
+  struct Loaded {
+    Loaded(std::shared_ptr<Weights> weights, Names inputs, Names outputs);
+
+    std::shared_ptr<Weights> weights;
+    Names input_names, output_names;
+    std::vector<Declaration> declarations;
+    std::unique_ptr<Program> program;
+  };
+
+  // A tensor in memory that is kept for the next one, if that fits.
+  struct Held {
+    void* Become(const Tensor& like);
+    bool Holds(const void* data) const;
+
+    Tensor tensor;
+    Buffer buffer;
+    size_t capacity = 0;
+  };
+
+  Model(std::shared_ptr<const Loaded> loaded, int threads);
+  void CheckInput(size_t index, const Tensor& tensor) const;
+  void Call(const std::vector<Tensor>& inputs, const Observe& observe);
+
+  std::shared_ptr<const Loaded> loaded_;
   int threads_;
-  std::vector<const Node*> nodes_;
-  std::vector<Declaration> declarations_;
-  std::vector<Tensor> inputs_;
-  std::vector<Buffer> input_buffers_;  // Our own, since kernels overread.
-  std::unique_ptr<Plan> plan_;
+  int64_t max_iterations_ = kMaxIterations;
+  std::unique_ptr<Interpreter> interpreter_;
+  std::vector<Held> inputs_, outputs_;
+  std::vector<Tensor> feeds_;
   bool has_outputs_ = false;
 };
 

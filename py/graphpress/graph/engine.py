@@ -87,10 +87,17 @@ class Model:
         return [self.output(index) for index in range(self._output_count)]
 
 
-def unsupported_ops(graph_def: GraphDef) -> list[str] | None:
-    """Among those that the likely outputs need. None if the engine cannot read the graph."""
+def unsupported_ops(graph_def: GraphDef, outputs: Sequence[str] | None = None) -> list[str] | None:
+    """Among those that the outputs, or the likely ones, need. None if it cannot read the graph."""
+    data = b"".join(serialize(graph_def))
     try:
-        Model(graph_def)
+        call(
+            "check",
+            data,
+            c_size_t(len(data)),
+            None,
+            ",".join(outputs).encode() if outputs else None,
+        )
     except Failure as failure:
         if failure.status != UNSUPPORTED:
             return None

@@ -3,7 +3,7 @@
 
 #include "tools/benchmark/tensorflow/flops.h"
 #include "tools/benchmark/tensorflow/op_libraries.h"
-#include "tools/engine/network.h"
+#include "tools/engine/schedule/network.h"
 
 namespace graphpress {
 namespace {
@@ -27,7 +27,7 @@ TensorHandle MakeValue(const Input& input) {
 
 class TensorFlowRuntime : public Runtime {
  public:
-  TensorFlowRuntime(const OpLibraries& libraries, const Graph& graph, const Flags& flags)
+  TensorFlowRuntime(const OpLibraries& libraries, const GraphDef& graph, const Flags& flags)
       : libraries_(libraries), session_(graph, flags.num_threads, flags.xla) {
     for (const std::string& name : Split(flags.init_ops, ',')) {
       session_.Run({"--init_ops does not run: ", {}, {}, {}, {session_.Operation(name)}});
@@ -98,7 +98,7 @@ const char kDefaultRuntime[] = "tensorflow";
 const char kGraphForms[] = "GraphDef";
 
 MakeRuntime LoadTensorFlow() {
-  return [libraries = OpLibraries()](const Graph& graph, const Flags& flags) {
+  return [libraries = OpLibraries()](const GraphDef& graph, const Flags& flags) {
     return std::make_unique<TensorFlowRuntime>(libraries, graph, flags);
   };
 }

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "tools/engine/graph_def.h"
-#include "tools/engine/thread_pool.h"
+#include "tools/engine/threads/thread_pool.h"
+#include "tools/graphdef/node.h"
 
 namespace graphpress {
 namespace {
@@ -74,7 +74,7 @@ Names CountAttributes(TF_Graph* registry, const std::string& op) {
 }
 
 // TensorFlow makes a list as long as an attribute says, before it checks anything.
-void CheckPortCounts(TF_Graph* registry, const Graph& graph) {
+void CheckPortCounts(TF_Graph* registry, const GraphDef& graph) {
   constexpr int64_t kMaxPorts = 1'000'000;
   std::map<std::string, Names> by_op;
   const auto check = [&](const std::vector<Node>& nodes) {
@@ -87,12 +87,12 @@ void CheckPortCounts(TF_Graph* registry, const Graph& graph) {
     }
   };
   check(graph.nodes());
-  for (const auto& [name, body] : graph.functions()) check(body);
+  for (const auto& [name, body] : graph.functions()) check(body.nodes);
 }
 
 }  // namespace
 
-Session::Session(const Graph& graph, int threads, bool xla) {
+Session::Session(const GraphDef& graph, int threads, bool xla) {
   CheckPortCounts(graph_.get(), graph);
   Status status;
   const TF_Buffer serialized = {graph.serialized().data(), graph.serialized().size(), nullptr};

@@ -9,8 +9,8 @@
 
 #include "tensorflow/c/c_api.h"
 #include "tools/benchmark/profile.h"
+#include "tools/graphdef/graph_def.h"
 #include "tools/ops/handles.h"
-#include "tools/runtime/graph.h"
 
 namespace graphpress {
 
@@ -25,7 +25,7 @@ struct Request {
 
 class Session {
  public:
-  Session(const Graph& graph, int threads, bool xla);
+  Session(const GraphDef& graph, int threads, bool xla);
   ~Session();
 
   // The node must exist.

@@ -15,7 +15,7 @@ class Activation : public Layer {
         multiplier_(*source.constants[0], "the multiplier"),
         offset_(*source.constants[1], "the offset") {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodesOrFloats, Role::kQuantization, Role::kQuantization});
     const Tensor& input = *inputs[0];
     int64_t channels = 1;
@@ -30,22 +30,22 @@ class Activation : public Layer {
     return {[=, &input, &output, factors = Factors(chunk)](const Workers& workers) mutable {
       const Quantization to = Quantization::Read(*inputs[2]);
       Update(factors, Quantization::Read(*inputs[1]), to);
-      const Bend bend = {format_.curve(), factors.slopes.data(), factors.gains.data(),
-                         static_cast<float>(to.zero_point)};
+      const Nonlinearity nonlinearity = {format_.curve(), factors.slopes.data(),
+                                         factors.gains.data(), static_cast<float>(to.zero_point)};
       const Output results = format_.For(output, to);
       const int64_t size = output.Size(), bytes = ElementBytes(input.type);
       ForEachRange(
           workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
             for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
               kernels_.activate({input.As<char>() + i * bytes, input.type == DataType::kFloat,
-                                 factors.multipliers.data(), factors.offsets.data(), bend,
+                                 factors.multipliers.data(), factors.offsets.data(), nonlinearity,
                                  static_cast<int>(std::min(chunk, size - i)), Advance(results, i)});
             }
           });
     }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   // The kernel takes each for every element of a chunk.

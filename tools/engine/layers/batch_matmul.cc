@@ -56,12 +56,11 @@ class BatchMatMul : public Layer {
         transposes_b_(source.node.Bool("adj_y")),
         scale_(FiniteFloat(source.node, "scale")) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});
     const Shape &a_shape = inputs[0]->shape, &b_shape = inputs[1]->shape;
     const Matrix a(a_shape, transposes_a_), b(b_shape, transposes_b_);
-    Require(a.columns == b.rows, "shapes ", ToString(a_shape), " and ", ToString(b_shape),
-            " cannot be multiplied");
+    Require(a.columns == b.rows, "shapes ", a_shape, " and ", b_shape, " cannot be multiplied");
     const Broadcast batch({a_shape.begin(), a_shape.end() - 2},
                           {b_shape.begin(), b_shape.end() - 2});
     output = {DataType::kFloat, batch.shape()};

@@ -6,10 +6,6 @@
 namespace graphpress {
 namespace {
 
-bool SharesFirstAxis(const Tensor& a, const Tensor& b) {
-  return a.shape.size() == b.shape.size() || std::min(a.shape.size(), b.shape.size()) < 2;
-}
-
 class Binary : public Layer {
  public:
   Binary(const LayerSource& source, bool multiplies)
@@ -17,7 +13,7 @@ class Binary : public Layer {
         multiplies_(multiplies),
         format_(source.node, Activations::kClamps) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kCodes, Role::kQuantization,
                          Role::kQuantization});
     const Broadcast broadcast(inputs[0]->shape, inputs[2]->shape);
@@ -28,7 +24,7 @@ class Binary : public Layer {
             kElementsPerTask};
   }
 
-  bool KeepsImagesApart(const Inputs& inputs) const override {
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
     return SharesFirstAxis(*inputs[0], *inputs[2]);
   }
 
@@ -70,11 +66,11 @@ class FloatBinary : public Layer {
     operation_ = static_cast<Arithmetic>(found - kNames);
   }
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});
     const Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
     output = {DataType::kFloat, broadcast.shape()};
-    return Step::InPlace([this, inputs, broadcast, &output](const Workers& workers) {
+    return Execution::InPlace([this, inputs, broadcast, &output](const Workers& workers) {
       ForEachRange(workers, output.Size(), 1, [&](int64_t first, int64_t end, uint8_t*) {
         broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
           kernels_.floats.arithmetic(operation_, {inputs[0]->As<float>() + a, broadcast.Repeats(0)},
@@ -85,7 +81,7 @@ class FloatBinary : public Layer {
     });
   }
 
-  bool KeepsImagesApart(const Inputs& inputs) const override {
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
     return SharesFirstAxis(*inputs[0], *inputs[1]);
   }
 

@@ -7,6 +7,10 @@
 
 namespace graphpress {
 
+inline bool SharesFirstAxis(const Tensor& a, const Tensor& b) {
+  return a.shape.size() == b.shape.size() || std::min(a.shape.size(), b.shape.size()) < 2;
+}
+
 // Walks the output in runs along which each operand is either contiguous or one repeated value.
 class Broadcast {
  public:
@@ -15,8 +19,8 @@ class Broadcast {
     for (size_t back = 1; back <= std::max(a.size(), b.size()); ++back) {
       const int64_t sizes[2] = {back <= a.size() ? a[a.size() - back] : 1,
                                 back <= b.size() ? b[b.size() - back] : 1};
-      Require(sizes[0] == sizes[1] || sizes[0] == 1 || sizes[1] == 1, "shapes ", ToString(a),
-              " and ", ToString(b), " do not broadcast");
+      Require(sizes[0] == sizes[1] || sizes[0] == 1 || sizes[1] == 1, "shapes ", a, " and ", b,
+              " do not broadcast");
       const Dimension next = {sizes[0] == 1 ? sizes[1] : sizes[0],
                               {sizes[0] == 1 ? 0 : strides[0], sizes[1] == 1 ? 0 : strides[1]}};
       shape_.insert(shape_.begin(), next.size);

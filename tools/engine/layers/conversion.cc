@@ -20,7 +20,7 @@ class Quantize : public Layer {
         offset_(*source.constants[1], "the offset"),
         bounds_(source) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kQuantization});
     const Shape& shape = inputs[0]->shape;
     multiplier_.Check(shape);
@@ -36,12 +36,12 @@ class Quantize : public Layer {
     const auto run = [=, &output](const Workers& workers) {
       return Run(workers, inputs, *tables, output);
     };
-    Step step = {run};
-    step.run_and_check = run;
-    return step;
+    Execution execution = {run};
+    execution.run_and_check = run;
+    return execution;
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   // The kernel takes constants for each element, so they are written out for a whole chunk.
@@ -94,7 +94,7 @@ class Dequantize : public Layer {
  public:
   explicit Dequantize(const LayerSource& source) : kernels_(source.kernels) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization});
     output = {DataType::kFloat, inputs[0]->shape};
     return {[this, inputs, &output](const Workers& workers) {
@@ -106,7 +106,7 @@ class Dequantize : public Layer {
     }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   const Kernels& kernels_;
@@ -128,7 +128,7 @@ class FindQuantization : public Layer {
   explicit FindQuantization(const LayerSource& source)
       : kernels_(source.kernels), per_sample_(source.node.BoolOr("per_sample", false)) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats});
     const Tensor& input = *inputs[0];
     const int64_t samples = per_sample_ ? input.Samples() : 1;
@@ -148,7 +148,7 @@ class FindQuantization : public Layer {
     }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return per_sample_; }
+  bool KeepsSamplesApart(const Inputs&) const override { return per_sample_; }
 
  private:
   const Kernels& kernels_;

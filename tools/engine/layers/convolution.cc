@@ -3,7 +3,7 @@
 #include <mutex>
 #include <optional>
 
-#include "tools/engine/layers/convolution_steps.h"
+#include "tools/engine/layers/convolution_executions.h"
 #include "tools/engine/layers/layers.h"
 
 namespace graphpress {
@@ -49,10 +49,10 @@ class Convolution : public Layer {
     if (constants_.scales_rows) row_quantizer_.emplace(source, channels_);
   }
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Shape& shape = inputs[0]->shape;
     Require(!shape.empty() && shape.back() == channels_, "the filter takes ", channels_,
-            " channels, but the input has shape ", ToString(shape));
+            " channels, but the input has shape ", shape);
     output = {constants_.format.TypeOf(output), OutputShape(shape)};
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
@@ -70,15 +70,15 @@ class Convolution : public Layer {
                           row_quantizer_ ? &*row_quantizer_ : nullptr};
     const bool transforms =
         AllowsWinograd() && WinogradCycles(job) * kLeastWinogradGain < GemmCycles(job);
-    Step step = transforms           ? MakeWinogradStep(std::move(job), TransformedFilter())
-                : AllowsShallow(job) ? MakeShallowStep(std::move(job))
-                : AllowsDirect(job)  ? MakeDirectStep(std::move(job))
-                                     : MakeGemmStep(std::move(job));
-    step.multiply_adds = output.Size() / outputs_ * weight_count_;
-    return step;
+    Execution execution = transforms ? MakeWinogradExecution(std::move(job), TransformedFilter())
+                          : AllowsShallow(job) ? MakeShallowExecution(std::move(job))
+                          : AllowsDirect(job)  ? MakeDirectExecution(std::move(job))
+                                               : MakeGemmExecution(std::move(job));
+    execution.multiply_adds = output.Size() / outputs_ * weight_count_;
+    return execution;
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
   int64_t WeightBytes() const override { return filter_.bytes(); }
 
  protected:

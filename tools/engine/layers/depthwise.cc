@@ -5,7 +5,7 @@
 // padded, with channels repeated by the multiplier, and with columns sorted by their phase in the
 // stride.
 
-#include "tools/engine/layers/depthwise_3x3_step.h"
+#include "tools/engine/layers/depthwise_3x3_execution.h"
 #include "tools/engine/layers/gather.h"
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/strips.h"
@@ -18,10 +18,10 @@ namespace {
 // Rows a multiple of this apart crowd into a few of the cache's sets.
 constexpr int kCrowdingPitch = 1024;
 
-class DepthwiseStep {
+class DepthwiseExecution {
  public:
-  DepthwiseStep(const Kernels& kernels, const Table<int32_t>& filter, const Window& window,
-                int outputs, const Tensor& input, EpilogueCache epilogue, int threads)
+  DepthwiseExecution(const Kernels& kernels, const Table<int32_t>& filter, const Window& window,
+                     int outputs, const Tensor& input, EpilogueCache epilogue, int threads)
       : kernels_(kernels),
         filter_(filter),
         window_(window),
@@ -117,24 +117,25 @@ class Depthwise : public Layer {
         filter_(PackDepthwise(filter.As<int8_t>(), window_.y.taps, window_.x.taps, outputs_,
                               kernels_.taps_per_lane)) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Window window = window_.Over(inputs[0]->shape);
     Require(window.channels == channels_, "the filter takes ", channels_,
-            " channels, but the input has shape ", ToString(inputs[0]->shape));
+            " channels, but the input has shape ", inputs[0]->shape);
     output = {constants_.format.TypeOf(output), window.OutputShape(outputs_)};
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
     const int64_t multiply_adds = output.Size() * window.y.taps * window.x.taps;
     if (kernels_.depthwise_3x3 && Suits3x3Kernel(window, outputs_)) {
-      return {Depthwise3x3Step(kernels_, filter_, window, *inputs[0], std::move(epilogue), threads),
+      return {Depthwise3x3Execution(kernels_, filter_, window, *inputs[0], std::move(epilogue),
+                                    threads),
               0, multiply_adds};
     }
-    const DepthwiseStep step(kernels_, filter_, window, outputs_, *inputs[0], std::move(epilogue),
-                             threads);
-    return {step, step.scratch_bytes(), multiply_adds};
+    const DepthwiseExecution execution(kernels_, filter_, window, outputs_, *inputs[0],
+                                       std::move(epilogue), threads);
+    return {execution, execution.scratch_bytes(), multiply_adds};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   const Kernels& kernels_;

@@ -16,14 +16,14 @@ class Embedding : public Layer {
         scales_(*source.constants[1], "row_scales") {
     const Tensor& table = *source.constants[0];
     CheckType(table, DataType::kInt8, "the table");
-    Require(shape_.size() == 2, "the table must have 2 sizes, not ", ToString(shape_));
+    Require(shape_.size() == 2, "the table must have 2 sizes, not ", shape_);
     scales_.Check({shape_[0]});
     codes_ = Buffer(table.Size());
     std::transform(table.As<uint8_t>(), table.As<uint8_t>() + table.Size(), codes_.data(),
                    [](uint8_t weight) { return weight ^ kZeroPoint; });
   }
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     Require(inputs.size() == 1, "it has the wrong number of inputs");
     const Tensor& ids = *inputs[0];
     if (ids.type != DataType::kInt64) CheckType(ids, DataType::kInt32, "the ids");
@@ -45,7 +45,7 @@ class Embedding : public Layer {
     }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   static constexpr int kZeroPoint = 128;

@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_
 
-#include "tools/engine/layer.h"
+#include "tools/engine/layers/layer.h"
 
 namespace graphpress {
 

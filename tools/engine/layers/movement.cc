@@ -12,7 +12,7 @@ class Concat : public Layer {
   explicit Concat(const LayerSource& source)
       : kernels_(source.kernels), format_(source.node), axis_(source.node.Int("axis")) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     const size_t count = std::max<size_t>(inputs.size() / 2, 1);
     std::vector<Role> roles(count, Role::kCodes);
     roles.resize(2 * count + 1, Role::kQuantization);
@@ -24,8 +24,7 @@ class Concat : public Layer {
     for (size_t i = 0; i < count; ++i) {
       const Shape& part = inputs[i]->shape;
       if (part.size() == shape.size()) shape[axis] = part[axis];
-      Require(part == shape, "shapes ", ToString(inputs[0]->shape), " and ", ToString(part),
-              " differ off axis ", axis);
+      Require(part == shape, "shapes ", inputs[0]->shape, " and ", part, " differ off axis ", axis);
       joined += part[axis];
       parts.push_back(
           {inputs[i], inputs[count + i], ElementCount({part.begin() + axis, part.end()})});
@@ -40,7 +39,7 @@ class Concat : public Layer {
         }};
   }
 
-  bool KeepsImagesApart(const Inputs& inputs) const override {
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
     return CheckAxis(axis_, inputs[0]->shape) > 0;
   }
 
@@ -86,12 +85,12 @@ class Pad : public Layer {
     }
   }
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     const bool is_coded = inputs.size() != 1;
     if (is_coded) CheckInputs(inputs, {Role::kCodes, Role::kQuantization});
     Shape from = inputs[0]->shape, to = from, before;
-    Require(paddings_.size() == 2 * from.size(), "paddings ", ToString(paddings_),
-            " are not two for each axis of ", ToString(from));
+    Require(paddings_.size() == 2 * from.size(), "paddings ", paddings_,
+            " are not two for each axis of ", from);
     for (size_t axis = 0; axis < from.size(); ++axis) {
       before.push_back(paddings_[2 * axis]);
       to[axis] += paddings_[2 * axis] + paddings_[2 * axis + 1];
@@ -119,7 +118,7 @@ class Pad : public Layer {
     }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override {
+  bool KeepsSamplesApart(const Inputs&) const override {
     return !paddings_.empty() && !paddings_[0] && !paddings_[1];
   }
 
@@ -152,11 +151,11 @@ class Reshape : public Layer {
     shape_.assign(sizes.begin(), sizes.end());
   }
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kAny});
     const Tensor& input = *inputs[0];
     Require(kept_axes_ >= 0 && kept_axes_ <= static_cast<int64_t>(input.shape.size()), "shape ",
-            ToString(input.shape), " cannot keep ", kept_axes_, " axes");
+            input.shape, " cannot keep ", kept_axes_, " axes");
     const auto rest = input.shape.begin() + kept_axes_;
     output = {input.type, shape_};
     const auto inferred = std::find(output.shape.begin(), output.shape.end(), -1);
@@ -165,9 +164,8 @@ class Reshape : public Layer {
       *inferred = ElementCount({rest, input.shape.end()}) / std::max<int64_t>(output.Size(), 1);
     }
     output.shape.insert(output.shape.begin(), input.shape.begin(), rest);
-    Require(output.Size() == input.Size(), "shape ", ToString(input.shape), " cannot become ",
-            ToString(shape_));
-    return Step::InPlace([&input, &output](const Workers& workers) {
+    Require(output.Size() == input.Size(), "shape ", input.shape, " cannot become ", shape_);
+    return Execution::InPlace([&input, &output](const Workers& workers) {
       if (output.data == input.data) return;
       ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
         std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
@@ -176,7 +174,7 @@ class Reshape : public Layer {
     });
   }
 
-  bool KeepsImagesApart(const Inputs&) const override {
+  bool KeepsSamplesApart(const Inputs&) const override {
     return kept_axes_ > 0 || (!shape_.empty() && shape_[0] == -1);
   }
 

@@ -8,17 +8,17 @@ namespace {
 
 class RowLayer : public Layer {
  public:
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  protected:
-  // The step that calls change(input, length, output) on each row.
+  // The execution that calls change(input, length, output) on each row.
   template <typename Change>
-  static Step EachRow(const Inputs& inputs, Tensor& output, Change change) {
+  static Execution EachRow(const Inputs& inputs, Tensor& output, Change change) {
     CheckInputs(inputs, {Role::kFloats});
     const Tensor& input = *inputs[0];
     const int64_t length = input.shape[CheckAxis(-1, input.shape)];
     output = {DataType::kFloat, input.shape};
-    return Step::InPlace([=, &input, &output](const Workers& workers) {
+    return Execution::InPlace([=, &input, &output](const Workers& workers) {
       // A value takes several passes, so fewer of them make a task.
       ForEachRange(
           workers, input.Size() / length, 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
@@ -34,7 +34,7 @@ class Softmax : public RowLayer {
  public:
   explicit Softmax(const LayerSource& source) : kernels_(source.kernels.floats) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     return EachRow(inputs, output, kernels_.softmax);
   }
 
@@ -50,7 +50,7 @@ class LayerNorm : public RowLayer {
         beta_(*source.constants[1], "beta"),
         epsilon_(FiniteFloat(source.node, "epsilon")) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     const Shape& shape = inputs[0]->shape;
     gamma_.Check(shape);
     beta_.Check(shape);

@@ -17,7 +17,7 @@ void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles) {
     CheckType(*inputs[i], is_codes ? DataType::kUint8 : DataType::kFloat,
               roles[i] == Role::kQuantization ? "a quantization" : "the input");
     if (roles[i] == Role::kQuantization && inputs[i]->shape != Shape{2}) {
-      Fail("a quantization is [scale, zero point], not of shape ", ToString(inputs[i]->shape));
+      Fail("a quantization is [scale, zero point], not of shape ", inputs[i]->shape);
     }
   }
 }
@@ -30,7 +30,7 @@ float FiniteFloat(const Node& node, const char* attribute) {
 
 int CheckAxis(int64_t axis, const Shape& shape) {
   const int64_t rank = shape.size();
-  Require(axis >= -rank && axis < rank, "shape ", ToString(shape), " has no axis ", axis);
+  Require(axis >= -rank && axis < rank, "shape ", shape, " has no axis ", axis);
   return axis < 0 ? axis + rank : axis;
 }
 
@@ -50,7 +50,7 @@ ChannelValues::ChannelValues(const Node& node, const char* attribute, float if_a
                     attribute) {}
 
 void ChannelValues::Check(const Shape& shape) const {
-  Require(size() == 1 || (!shape.empty() && size() == shape.back()), "shape ", ToString(shape),
+  Require(size() == 1 || (!shape.empty() && size() == shape.back()), "shape ", shape,
           " does not have the ", size(), " channels of ", name_);
 }
 

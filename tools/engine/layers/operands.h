@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tools/engine/layer.h"
+#include "tools/engine/layers/layer.h"
 #include "tools/kernels/buffer.h"
 
 namespace graphpress {

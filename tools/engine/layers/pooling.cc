@@ -44,7 +44,7 @@ class Pool : public Layer {
         format_(source.node),
         window_(Window::OfPool(source.node)) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, averages_
                             ? std::vector{Role::kCodes, Role::kQuantization, Role::kQuantization}
                             : std::vector{Role::kCodes});
@@ -65,7 +65,7 @@ class Pool : public Layer {
     return {run, uint64_t(taps) * sizeof(int32_t)};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   // The first input under an output, and how many there are.
@@ -115,7 +115,7 @@ class Mean : public Layer {
         axes_(source.node.Ints("axes")),
         keeps_dims_(source.node.Bool("keep_dims")) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kQuantization});
     const Shape& shape = inputs[0]->shape;
     std::vector<bool> reduced(shape.size());
@@ -125,7 +125,7 @@ class Mean : public Layer {
       if (!reduced[axis] || keeps_dims_) output.shape.push_back(reduced[axis] ? 1 : shape[axis]);
     }
     if (output.Size() == 0) return {};
-    Require(inputs[0]->Size() > 0, "shape ", ToString(shape), " leaves nothing to average");
+    Require(inputs[0]->Size() > 0, "shape ", shape, " leaves nothing to average");
     CheckSumFits(inputs[0]->Size() / output.Size());
 
     // The kept axes at the end are the kernel's channels; the others are listed as offsets.
@@ -152,7 +152,7 @@ class Mean : public Layer {
     }};
   }
 
-  bool KeepsImagesApart(const Inputs& inputs) const override {
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
     return std::all_of(axes_.begin(), axes_.end(),
                        [&](int64_t axis) { return CheckAxis(axis, inputs[0]->shape) > 0; });
   }

@@ -70,7 +70,7 @@ UsualCodes::UsualCodes(const LayerSource& source)
   const Shape codes = source.node.Has("usual_codes") ? source.node.Ints("usual_codes") : Shape();
   if (codes.empty()) return;
   Require(codes.size() == 2 && 0 <= codes[0] && codes[0] <= codes[1] && codes[1] <= 255,
-          "usual_codes must be a low and a high code, not ", ToString(codes));
+          "usual_codes must be a low and a high code, not ", codes);
   low_ = codes[0], high_ = codes[1];
 }
 

@@ -38,8 +38,8 @@ auto CopierOf(size_t run_bytes) {
 }
 
 void CheckRank(const Shape& values, const Shape& shape, const char* name) {
-  Require(values.size() == shape.size(), name, " ", ToString(values),
-          " does not have one value for each axis of ", ToString(shape));
+  Require(values.size() == shape.size(), name, " ", values,
+          " does not have one value for each axis of ", shape);
 }
 
 class Transpose : public Rearrangement {
@@ -47,12 +47,12 @@ class Transpose : public Rearrangement {
   explicit Transpose(const LayerSource& source) : order_(source.node.Ints("perm")) {
     Require(order_.size() <= kMaxRank, "perm has over ", kMaxRank, " axes");
     for (size_t axis = 0; axis < order_.size(); ++axis) {
-      Require(std::count(order_.begin(), order_.end(), axis) == 1, "perm ", ToString(order_),
+      Require(std::count(order_.begin(), order_.end(), axis) == 1, "perm ", order_,
               " does not list each axis once");
     }
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return !order_.empty() && order_[0] == 0; }
+  bool KeepsSamplesApart(const Inputs&) const override { return !order_.empty() && order_[0] == 0; }
 
  private:
   Shape OutputShape(const Shape& input) const override {
@@ -82,7 +82,7 @@ class Slice : public Rearrangement {
       Require(step > 0 && step <= kMaxElements, "a stride cannot be ", step);
   }
 
-  bool KeepsImagesApart(const Inputs&) const override {
+  bool KeepsSamplesApart(const Inputs&) const override {
     return !begin_.empty() && begin_[0] == 0 && end_[0] >= kMaxElements && steps_[0] == 1;
   }
 
@@ -120,7 +120,7 @@ class Tile : public Rearrangement {
     ElementCount(multiples_);
   }
 
-  bool KeepsImagesApart(const Inputs&) const override {
+  bool KeepsSamplesApart(const Inputs&) const override {
     return !multiples_.empty() && multiples_[0] == 1;
   }
 
@@ -149,11 +149,11 @@ class DepthToSpace : public Rearrangement {
     Require(ElementCount({block_, block_}) > 0, "block_size must be positive");
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   Shape OutputShape(const Shape& input) const override {
-    Require(input.size() == 4 && input[3] % (block_ * block_) == 0, "shape ", ToString(input),
+    Require(input.size() == 4 && input[3] % (block_ * block_) == 0, "shape ", input,
             " is not an image whose channels fill blocks of ", block_);
     return {input[0], input[1] * block_, input[2] * block_, input[3] / (block_ * block_)};
   }
@@ -182,7 +182,7 @@ Shape Rearrangement::Strides(const Shape& shape) {
   return strides;
 }
 
-Step Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) const {
+Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) const {
   CheckInputs(inputs, {Role::kAny});
   const Tensor& input = *inputs[0];
   output = {input.type, OutputShape(input.shape)};

@@ -28,7 +28,7 @@ class Offsets {
 
 class Rearrangement : public Layer {
  public:
-  Step Prepare(const Inputs& inputs, Tensor& output, int threads) const final;
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const final;
 
   static Shape Strides(const Shape& shape);
 

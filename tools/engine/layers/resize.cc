@@ -11,7 +11,7 @@ class ResizeNearest : public Rearrangement {
  public:
   explicit ResizeNearest(const LayerSource& source) : sampling_(source.node) {}
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   Shape OutputShape(const Shape& input) const override { return sampling_.OutputShape(input); }
@@ -36,7 +36,7 @@ class ResizeBilinear : public Layer {
   explicit ResizeBilinear(const LayerSource& source)
       : kernels_(source.kernels), format_(source.node), sampling_(source.node) {}
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kQuantization});
     const Shape& shape = inputs[0]->shape;
     output = {format_.TypeOf(output), sampling_.OutputShape(shape)};
@@ -70,7 +70,7 @@ class ResizeBilinear : public Layer {
     }};
   }
 
-  bool KeepsImagesApart(const Inputs&) const override { return true; }
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
   const Kernels& kernels_;

@@ -2,16 +2,16 @@
 
 #include <cfloat>
 
-#include "tools/engine/layers/outlier_step.h"
+#include "tools/engine/layers/outlier_execution.h"
 
 namespace graphpress {
 namespace {
 
-// Runs a layer's usual step, and then its outliers.
-class GuardedStep {
+// Runs a layer's usual execution, and then its outliers.
+class GuardedExecution {
  public:
-  GuardedStep(const OutlierSettings& settings, const Inputs& inputs, Tensor& output,
-              const Step& usual, bool keeps_apart)
+  GuardedExecution(const OutlierSettings& settings, const Inputs& inputs, Tensor& output,
+                   const Execution& usual, bool keeps_apart)
       : settings_(settings),
         inputs_(inputs),
         output_(output),
@@ -40,9 +40,10 @@ class GuardedStep {
     return true;
   }
 
-  OutlierStep& Slow(const Workers& workers) {
+  OutlierExecution& Slow(const Workers& workers) {
     if (!slow_) {
-      slow_ = std::make_shared<OutlierStep>(settings_, inputs_, output_, samples_, workers.threads);
+      slow_ = std::make_shared<OutlierExecution>(settings_, inputs_, output_, samples_,
+                                                 workers.threads);
     }
     return *slow_;
   }
@@ -71,7 +72,7 @@ class GuardedStep {
       output_.outliers.cause = input->outliers.cause;
     }
     const MemoryLimit limit;
-    OutlierStep& slow = Slow(workers);
+    OutlierExecution& slow = Slow(workers);
     std::set<int64_t> outliers = slow.ReadersOfOutliers();
     for (int64_t sample = 0, length = floats_ / samples_; length && sample < samples_; ++sample) {
       const float* values = inputs_[0]->As<float>() + sample * length;
@@ -90,9 +91,9 @@ class GuardedStep {
   std::function<bool(const Workers&)> usual_and_check_;
   int64_t samples_;
   bool keeps_apart_;
-  int64_t floats_;                     // Of the input, if they become codes.
-  bool watches_;                       // For results that were clipped.
-  std::shared_ptr<OutlierStep> slow_;  // Made for the first outlier.
+  int64_t floats_;                          // Of the input, if they become codes.
+  bool watches_;                            // For results that were clipped.
+  std::shared_ptr<OutlierExecution> slow_;  // Made for the first outlier.
 };
 
 class SampleRanges : public Layer {
@@ -111,7 +112,7 @@ class SampleRanges : public Layer {
     }
   }
 
-  Step Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     // The layer itself takes one quantization for each operand.
     const Tensor stand_in = {DataType::kFloat, {2}};
     Inputs plain = inputs;
@@ -119,23 +120,23 @@ class SampleRanges : public Layer {
       const Shape& shape = inputs[i]->shape;
       if (IsQuantization(inputs, i) && shape.size() == 2 && shape[1] == 2) plain[i] = &stand_in;
     }
-    Step step = settings_.layer->Prepare(plain, output, threads);
+    Execution execution = settings_.layer->Prepare(plain, output, threads);
     if (settings_.bounds) settings_.bounds->Check(inputs[0]->shape);
     settings_.caps.Check(output.shape);
     if (output.Size() == 0) return {};
     const bool keeps_apart = KeepsApart(plain, output);
     if (plain != inputs) {
-      step = {BySample(inputs, output, keeps_apart, threads), 0, step.multiply_adds};
+      execution = {BySample(inputs, output, keeps_apart, threads), 0, execution.multiply_adds};
     }
     const auto is_codes = [](const Tensor* tensor) { return tensor->type == DataType::kUint8; };
     if (is_codes(&output) || std::any_of(inputs.begin(), inputs.end(), is_codes)) {
-      step.run = GuardedStep(settings_, inputs, output, step, keeps_apart);
+      execution.run = GuardedExecution(settings_, inputs, output, execution, keeps_apart);
     }
-    return step;
+    return execution;
   }
 
-  bool KeepsImagesApart(const Inputs& inputs) const override {
-    return settings_.layer->KeepsImagesApart(inputs);
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
+    return settings_.layer->KeepsSamplesApart(inputs);
   }
   int64_t WeightBytes() const override { return settings_.layer->WeightBytes(); }
 
@@ -144,7 +145,7 @@ class SampleRanges : public Layer {
     const auto suits = [&](const Tensor* input) {
       return input->Samples() == 1 || input->Samples() == output.Samples();
     };
-    return KeepsImagesApart(inputs) && std::all_of(inputs.begin(), inputs.end(), suits);
+    return KeepsSamplesApart(inputs) && std::all_of(inputs.begin(), inputs.end(), suits);
   }
 
   std::function<void(const Workers&)> BySample(const Inputs& inputs, Tensor& output,
@@ -153,16 +154,16 @@ class SampleRanges : public Layer {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const int64_t count = inputs[i]->Samples();
       Require(!IsQuantization(inputs, i) || count == 1 || count == samples, "it cannot take ",
-              count, " quantizations for a result of shape ", ToString(output.shape));
+              count, " quantizations for a result of shape ", output.shape);
     }
-    const auto step =
-        std::make_shared<SampleStep>(*settings_.layer, inputs, samples, output.type, threads);
-    Require(step->output().Size() * samples == output.Size(),
+    const auto execution =
+        std::make_shared<SampleExecution>(*settings_.layer, inputs, samples, output.type, threads);
+    Require(execution->output().Size() * samples == output.Size(),
             "it has more quantizations than samples");
-    return [step, samples, &output](const Workers&) {
+    return [execution, samples, &output](const Workers&) {
       for (int64_t sample = 0; sample < samples; ++sample) {
-        step->Select(sample);
-        step->Run(output.As<char>() + sample * step->output().Bytes());
+        execution->Select(sample);
+        execution->Run(output.As<char>() + sample * execution->output().Bytes());
       }
     };
   }

@@ -10,7 +10,7 @@
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_SAMPLE_RANGES_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_SAMPLE_RANGES_H_
 
-#include "tools/engine/layer.h"
+#include "tools/engine/layers/layer.h"
 
 namespace graphpress {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tools/engine/layer.h"
+#include "tools/engine/layers/layer.h"
 #include "tools/kernels/memory_limit.h"
 
 namespace graphpress {
@@ -22,8 +22,7 @@ class Sampling {
   }
 
   Shape OutputShape(const Shape& input) const {
-    Require(input.size() == 4 && input[1] > 0 && input[2] > 0, "shape ", ToString(input),
-            " is not an image");
+    Require(input.size() == 4 && input[1] > 0 && input[2] > 0, "shape ", input, " is not an image");
     const Shape output = {input[0], size_[0] * (is_relative_ ? input[1] : 1),
                           size_[1] * (is_relative_ ? input[2] : 1), input[3]};
     ElementCount(output);

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "tools/engine/layer.h"
+#include "tools/engine/layers/layer.h"
 #include "tools/kernels/buffer.h"
 
 namespace graphpress {

@@ -12,7 +12,7 @@ enum Input { kInput, kInputQuantization, kOutputQuantization, kResidual, kResidu
 std::vector<float> PerChannel(const Tensor& tensor, int channels, const char* name) {
   CheckType(tensor, DataType::kFloat, name);
   Require(tensor.shape == Shape{channels}, name, " must have shape [", channels, "], not ",
-          ToString(tensor.shape));
+          tensor.shape);
   std::vector<float> values = CopyValues<float>(tensor);
   for (float value : values) Require(std::isfinite(value), name, " holds ", value);
   return values;
@@ -24,7 +24,7 @@ const Tensor& CheckFilter(const LayerSource& source, size_t rank) {
   const Tensor& filter = *source.constants[0];
   CheckType(filter, DataType::kInt8, "the filter");
   Require(filter.shape.size() == rank && filter.Size() > 0, "the filter must have ", rank,
-          " positive sizes, not ", ToString(filter.shape));
+          " positive sizes, not ", filter.shape);
   return filter;
 }
 
@@ -80,7 +80,7 @@ EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& in
   if (inputs.size() > kResidual) {
     roles.insert(roles.end(), {Role::kCodes, Role::kQuantization});
     Require(inputs[kResidual]->shape == output.shape, "the residual has shape ",
-            ToString(inputs[kResidual]->shape), ", but the output ", ToString(output.shape));
+            inputs[kResidual]->shape, ", but the output ", output.shape);
   }
   CheckInputs(inputs, roles);
 }
@@ -92,9 +92,9 @@ Epilogue EpilogueCache::Current() {
   const Quantization output = Quantization::Read(*inputs_[kOutputQuantization]);
   const Quantization residual =
       has_residual() ? Quantization::Read(*inputs_[kResidualQuantization]) : Quantization();
-  // A bend takes real values, and applies the output's quantization itself.
-  const bool bends = !gains_.empty();
-  const Quantization to = bends ? Quantization{1, 0} : output;
+  // Nonlinear activations run on real values, before requantization.
+  const bool is_nonlinear = !gains_.empty();
+  const Quantization to = is_nonlinear ? Quantization{1, 0} : output;
   const float residual_multiplier = residual.scale / to.scale;
   if (!(input == input_ && output == output_ && residual == residual_)) {
     input_ = input, output_ = output, residual_ = residual;
@@ -111,7 +111,7 @@ Epilogue EpilogueCache::Current() {
                             std::abs(offsets_[i]) + 255 * residual_multiplier;
       fits_int32_ &= largest < 0x1p30f;
       fits_int16_ &= largest < 32000;
-      if (bends) {
+      if (is_nonlinear) {
         slopes_[i] = constants_.format.slopes()[channel];
         gains_[i] = constants_.format.gains()[channel] / output.scale;
       }
@@ -132,7 +132,7 @@ Epilogue EpilogueCache::Current() {
           fits_int16_,
           code(results.low),
           code(results.high),
-          {constants_.format.curve(), slopes_.data(), bends ? gains_.data() : nullptr,
+          {constants_.format.curve(), slopes_.data(), is_nonlinear ? gains_.data() : nullptr,
            static_cast<float>(output.zero_point)}};
 }
 

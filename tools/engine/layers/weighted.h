@@ -24,7 +24,7 @@ struct ChannelConstants {
   int64_t largest_sum = 0;  // In magnitude, of any channel on any codes.
 };
 
-// Holds a step's epilogue, and recomputes it when a quantization has changed.
+// Holds an execution's epilogue, and recomputes it when a quantization has changed.
 class EpilogueCache {
  public:
   // Checks the inputs against the output's shape. Past the last channel, the arrays start again.
@@ -49,7 +49,8 @@ inline Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {
   epilogue.initial_sums += channels;
   epilogue.multipliers += channels;
   epilogue.offsets += channels;
-  if (epilogue.bend.gains) epilogue.bend.gains += channels, epilogue.bend.slopes += channels;
+  if (epilogue.nonlinearity.gains)
+    epilogue.nonlinearity.gains += channels, epilogue.nonlinearity.slopes += channels;
   if (epilogue.residual) epilogue.residual += elements;
   epilogue.output = Advance(epilogue.output, elements);
   return epilogue;

@@ -32,7 +32,7 @@ void Complete(Axis& axis, int64_t input, bool pads_to_same, const char* name) {
 std::array<int64_t, 2> SpatialPair(const Node& node, const char* attribute) {
   const std::vector<int64_t> values = node.Ints(attribute);
   Require(values.size() == 4 && values[0] == 1 && values[3] == 1, attribute,
-          " must be [1, height, width, 1], not ", ToString(values));
+          " must be [1, height, width, 1], not ", values);
   return {CheckSize(values[1], 1, attribute), CheckSize(values[2], 1, attribute)};
 }
 
@@ -46,7 +46,7 @@ Window::Window(const Node& node, int64_t filter_height, int64_t filter_width) {
   std::vector<int64_t> pads(8);
   if (padding == "EXPLICIT") pads = node.Ints("explicit_paddings");
   Require(pads.size() == 8 && !pads[0] && !pads[1] && !pads[6] && !pads[7],
-          "explicit_paddings must be [0, 0, top, bottom, left, right, 0, 0], not ", ToString(pads));
+          "explicit_paddings must be [0, 0, top, bottom, left, right, 0, 0], not ", pads);
   for (int i = 0; i < 2; ++i) {
     Axis& axis = i ? x : y;
     axis.taps = CheckSize(i ? filter_width : filter_height, 1, "the filter's size");
@@ -68,7 +68,7 @@ Window Window::OfPool(const Node& node) {
 }
 
 Window Window::Over(const Shape& input) const {
-  Require(input.size() == 4, "the input must be NHWC, not of shape ", ToString(input));
+  Require(input.size() == 4, "the input must be NHWC, not of shape ", input);
   Window window = *this;
   window.batch = input[0];
   Complete(window.y, input[1], pads_to_same, "height");

@@ -13,7 +13,7 @@ struct Amx : Dots512 {
   // Storing tiles is slow, so their sums take a panel's whole depth at once.
   static constexpr int kBlockRows = kGemmRows, kBlockSteps = 1 << 29;
   static constexpr Rates kRates = {500, 0};
-  static constexpr decltype(Kernels::measure_energies) kMeasureEnergies = nullptr;
+  static constexpr decltype(Kernels::measure_norms) kMeasureNorms = nullptr;
   // With fewer, loading and storing the tiles costs as much as VNNI's multiplies.
   static constexpr int kLeastSteps = 9;
 

@@ -45,9 +45,10 @@ class PackedGemm {
       Isa::template SumRows<kVectors>(
           {task.input.data + row * task.input.stride, task.input.stride, rows}, panel,
           task.epilogue.initial_sums, sums);
-      Finisher<Isa, kVectors>::Run(sums, rows, task.epilogue,
-                                   {0, panel.channels, row * task.output_stride, task.output_stride,
-                                    task.row_scales ? task.row_scales + row : nullptr});
+      EpilogueWriter<Isa, kVectors>::Run(
+          sums, rows, task.epilogue,
+          {0, panel.channels, row * task.output_stride, task.output_stride,
+           task.row_scales ? task.row_scales + row : nullptr});
     }
   }
 

@@ -15,8 +15,8 @@ template <typename Isa, typename Vectors, int kSpare>
 struct Int16Gemm : Vectors {
   using Int = typename Vectors::Int;
   using Words = typename Vectors::Words;
-  static constexpr int kGemmRows = kRowsPerEnergy, kGemmSteps = 1, kTapsPerLane = 2;
-  static constexpr auto kMeasureEnergies = MeasureEnergies;
+  static constexpr int kGemmRows = kRowsPerNorm, kGemmSteps = 1, kTapsPerLane = 2;
+  static constexpr auto kMeasureNorms = MeasureNorms;
 
   // Volatile, so that it takes a register only while it is needed.
   static GRAPHPRESS_INLINE Int LoadOnes() {

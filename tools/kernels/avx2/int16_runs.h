@@ -1,7 +1,7 @@
 // Sums runs of steps in int16, which is half again as fast as widening each, and stays exact.
 //
 // By the Cauchy-Schwarz inequality, a lane's sum over a run is at most the norm of its inputs times
-// the norm of its weights. The packer knows the weights' norms, MeasureEnergies finds the inputs',
+// the norm of its weights. The packer knows the weights' norms, MeasureNorms finds the inputs',
 // and each dozen rows take the longest run that cannot overflow. Large inputs only cost time.
 //
 // With a zero point it is the inputs' distances from it that are small. Then a run starts from
@@ -17,7 +17,7 @@ namespace graphpress {
 namespace {
 
 template <bool kHasZeroPoint>
-Energies MeasureDozen(const Rows& input, int steps, __m256i zero_point) {
+SquaredNorms MeasureDozen(const Rows& input, int steps, __m256i zero_point) {
   using Int = __m256i;
   const Int zero = {};
   // All ones over the steps that the last vector has.
@@ -59,23 +59,23 @@ Energies MeasureDozen(const Rows& input, int steps, __m256i zero_point) {
     for (; offset + 32 < ptrdiff_t{steps} * kStepBytes; offset += 32) measure(offset, false);
     measure(offset, true);
   }
-  Energies energies;
+  SquaredNorms norms;
   GRAPHPRESS_UNROLL
   for (int kind = 0; kind < kRunKinds; ++kind) {
     const __m128i half = _mm_max_epu16(_mm256_castsi256_si128(largest[kind]),
                                        _mm256_extracti128_si256(largest[kind], 1));
-    energies.of_run[kind] = ~_mm_cvtsi128_si32(_mm_minpos_epu16(~half));
+    norms.of_run[kind] = ~_mm_cvtsi128_si32(_mm_minpos_epu16(~half));
   }
-  return energies;
+  return norms;
 }
 
-void MeasureEnergies(const Rows& input, int steps, uint8_t zero_point, Energies* energies) {
+void MeasureNorms(const Rows& input, int steps, uint8_t zero_point, SquaredNorms* norms) {
   const __m256i center = Vectors256::SplatCode(zero_point);
-  for (int row = 0; row < input.count; row += kRowsPerEnergy) {
+  for (int row = 0; row < input.count; row += kRowsPerNorm) {
     const Rows dozen = {input.data + row * input.stride, input.stride,
-                        Least(input.count - row, kRowsPerEnergy)};
-    *energies++ = zero_point ? MeasureDozen<true>(dozen, steps, center)
-                             : MeasureDozen<false>(dozen, steps, center);
+                        Least(input.count - row, kRowsPerNorm)};
+    *norms++ = zero_point ? MeasureDozen<true>(dozen, steps, center)
+                          : MeasureDozen<false>(dozen, steps, center);
   }
 }
 
@@ -94,8 +94,8 @@ class Int16Runs {
     };
     for (int row = 0, end; row < block.rows; row = end) {
       const int kind = kind_at(row);
-      end = row + kRowsPerEnergy;
-      while (end < block.rows && kind_at(end) == kind) end += kRowsPerEnergy;
+      end = row + kRowsPerNorm;
+      while (end < block.rows && kind_at(end) == kind) end += kRowsPerNorm;
       end = Least(end, block.rows);
       if (kind < 0) {
         Grid::template Sum<typename Isa::ByteProduct>(block, row, end, prefetcher);
@@ -114,13 +114,13 @@ class Int16Runs {
   using Int = typename Isa::Int;
   using Words = typename Isa::Words;
   using Grid = Tiles<Isa, kVectors>;
-  static_assert(Isa::kBlockRows % kRowsPerEnergy == 0 && Isa::kBlockSteps % (1 << kRunKinds) == 0);
+  static_assert(Isa::kBlockRows % kRowsPerNorm == 0 && Isa::kBlockSteps % (1 << kRunKinds) == 0);
 
   // Returns -1 if every step must be widened.
   static GRAPHPRESS_INLINE int LongestSafeRun(const GemmTask& task, int row) {
-    if (!task.energies) return -1;
-    const Energies& found = task.energies[unsigned(row) / kRowsPerEnergy];
-    const Energies& safe = task.panel.safe[task.zero_point != 0];
+    if (!task.norms) return -1;
+    const SquaredNorms& found = task.norms[unsigned(row) / kRowsPerNorm];
+    const SquaredNorms& safe = task.panel.safe[task.zero_point != 0];
     int kind = -1;  // A run is safe only if the shorter ones are, so counting finds the longest.
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRunKinds; ++i) kind += found.of_run[i] < safe.of_run[i];

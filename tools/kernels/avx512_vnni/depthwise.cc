@@ -174,8 +174,8 @@ void RunPhase(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t index,
     if constexpr (kStoresSums) {
       Int sums[kMaxDepthwiseRows * 4];
       RunColumn<kStride, kPicks, true, true>(task, &phase, source, index, count, sums);
-      Finisher<Isa, 4>::Run(sums, task.rows, task.epilogue,
-                            {phase.channel, count, index, task.output_stride});
+      EpilogueWriter<Isa, 4>::Run(sums, task.rows, task.epilogue,
+                                  {phase.channel, count, index, task.output_stride});
     } else if (is_inside) {
       RunColumn<kStride, kPicks, false, false>(task, &phase, source, index, count, nullptr);
     } else {

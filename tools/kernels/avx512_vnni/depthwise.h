@@ -1,4 +1,4 @@
-// 3x3 depthwise convolution on AVX-512 VNNI, which reads in place and finishes in registers.
+// 3x3 depthwise convolution on AVX-512 VNNI, which reads in place and requantizes in registers.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX512_VNNI_DEPTHWISE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX512_VNNI_DEPTHWISE_H_

@@ -12,7 +12,7 @@ namespace {
 // Whether sums can become codes in registers. The rarer epilogues are the shared ones, which read
 // sums from memory.
 GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
-  return !epilogue.output.is_float && !epilogue.bend.gains && epilogue.fits_int32;
+  return !epilogue.output.is_float && !epilogue.nonlinearity.gains && epilogue.fits_int32;
 }
 
 struct Dots512 : Vectors512 {

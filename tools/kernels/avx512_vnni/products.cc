@@ -90,18 +90,18 @@ class Multiplier {
     for (int count; rows > 0; rows -= count) {
       count = rows > kBlockRows + kSlack ? kBlockRows : rows;
       SumRows<kRows, kSkips>(product, count, sums);
-      FinishStored(product, count, sums);
+      WriteStored(product, count, sums);
     }
   }
 
-  // The finisher takes rows that are evenly spaced.
-  static void FinishStored(Product& product, int rows, Int* sums) {
+  // The epilogue takes rows that are evenly spaced.
+  static void WriteStored(Product& product, int rows, Int* sums) {
     Offsets& outputs = product.outputs;
     for (int count; rows > 0; rows -= count, sums += count * kVectors) {
       const ptrdiff_t first = outputs.list[0], stride = rows > 1 ? outputs.list[1] - first : 0;
       count = outputs.list_step ? 1 : rows;
       while (count < rows && outputs.list[count] == first + count * stride) ++count;
-      Finisher<Isa, kVectors>::Run(
+      EpilogueWriter<Isa, kVectors>::Run(
           sums, count, product.epilogue,
           {0, product.channels, outputs.origin + first, stride, product.row_scales});
       outputs.Advance(count);

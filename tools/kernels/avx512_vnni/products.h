@@ -1,4 +1,4 @@
-// Matrix products and convolutions on AVX-512 VNNI, which finish their sums in registers.
+// Matrix products and convolutions on AVX-512 VNNI, whose epilogues work in registers.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX512_VNNI_PRODUCTS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX512_VNNI_PRODUCTS_H_

@@ -162,7 +162,7 @@ class Shallow {
           stored[row * kVectors + i] = sum;
         }
       }
-      Finisher<Isa, kVectors>::Run(
+      EpilogueWriter<Isa, kVectors>::Run(
           stored, rows, task.epilogue,
           {0, task.panel.channels, first * task.output_stride, task.output_stride});
     }

@@ -35,7 +35,7 @@ class Winograd {
     const bool is_plain = RoundsPlainly(task.epilogue) && !task.epilogue.residual;
     for (int i = 0; i < tiles; ++i, products += kTileStep) {
       const WinogradTile& tile = task.tiles[i];
-      if (!is_plain) SimdWinograd<Isa>::FinishTile<kVectors>(task, tile, products, kPlaneStep);
+      if (!is_plain) SimdWinograd<Isa>::WriteTile<kVectors>(task, tile, products, kPlaneStep);
       for (int vector = 0; is_plain && vector < kVectors; ++vector) {
         WriteCodes(task, tile, products + vector, vector * kLanes);
       }

@@ -25,11 +25,11 @@ void Store(float value, const Output& output, ptrdiff_t index) {
   static_cast<uint8_t*>(output.data)[index] = static_cast<uint8_t>((value + kRounder) - kRounder);
 }
 
-float Bent(float value, const Bend& bend, int channel) {
-  value = WithCurve(bend.curve, [&](auto curve) {
-    return CurveAt<decltype(curve)::kValue>(value, bend.slopes[channel]);
+float Activated(float value, const Nonlinearity& nonlinearity, int channel) {
+  value = WithCurve(nonlinearity.curve, [&](auto curve) {
+    return CurveAt<decltype(curve)::kValue>(value, nonlinearity.slopes[channel]);
   });
-  return value * bend.gains[channel] + bend.zero_point;
+  return value * nonlinearity.gains[channel] + nonlinearity.zero_point;
 }
 
 void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index,
@@ -38,7 +38,8 @@ void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index,
                     epilogue.multipliers[channel] +
                 epilogue.offsets[channel];
   if (epilogue.residual) value += epilogue.residual[index] * epilogue.residual_multiplier;
-  Store(epilogue.bend.gains ? Bent(value, epilogue.bend, channel) : value, epilogue.output, index);
+  Store(epilogue.nonlinearity.gains ? Activated(value, epilogue.nonlinearity, channel) : value,
+        epilogue.output, index);
 }
 
 void Sum(const uint8_t* input, const int8_t* weights, int steps, int32_t* sums) {
@@ -131,7 +132,8 @@ void Activate(const ActivationTask& task) {
     float value = task.reads_floats ? static_cast<const float*>(task.input)[i]
                                     : static_cast<const uint8_t*>(task.input)[i];
     value = value * task.multipliers[i] + task.offsets[i];
-    Store(task.bend.curve == Curve::kNone ? value : Bent(value, task.bend, i), task.output, i);
+    Store(task.nonlinearity.curve == Curve::kNone ? value : Activated(value, task.nonlinearity, i),
+          task.output, i);
   }
 }
 

@@ -74,8 +74,8 @@ class SimdDepthwise {
         if (channel >= task.channels) channel -= task.channels;
         if (channel == 0) input += gap;
       }
-      Finisher<Isa, 4>::Run(sums, task.row_count, task.epilogue,
-                            {first_channel, count, x, task.output_stride});
+      EpilogueWriter<Isa, 4>::Run(sums, task.row_count, task.epilogue,
+                                  {first_channel, count, x, task.output_stride});
     }
   }
 
@@ -117,7 +117,7 @@ class SimdDepthwise {
         }
       }
     };
-    const auto finish_row = [&](const int open) __attribute__((always_inline)) {
+    const auto complete_row = [&](const int open) __attribute__((always_inline)) {
       add_rows(kSize - kStride, kSize, open);
       sums[0].Store(results);
       results += 4;
@@ -130,13 +130,13 @@ class SimdDepthwise {
     if constexpr (kVectors > 1 && kOpen <= 3) {
       for (; rows >= 2 * kOpen - 1; rows -= kOpen) {
         GRAPHPRESS_UNROLL
-        for (int i = 0; i < kOpen; ++i) finish_row(kOpen);
+        for (int i = 0; i < kOpen; ++i) complete_row(kOpen);
       }
     }
-    for (; rows >= kOpen; --rows) finish_row(kOpen);
+    for (; rows >= kOpen; --rows) complete_row(kOpen);
     GRAPHPRESS_UNROLL
     for (int open = kOpen - 1; open > 0; --open) {
-      if (rows >= open) finish_row(open);
+      if (rows >= open) complete_row(open);
     }
   }
 

@@ -81,13 +81,13 @@ class SimdElementwise {
 
   static void Activate(const ActivationTask& task) {
     const float *multipliers = task.multipliers, *offsets = task.offsets;
-    WithCurve(task.bend.curve, [&](auto curve) {
+    WithCurve(task.nonlinearity.curve, [&](auto curve) {
       constexpr Curve kCurve = decltype(curve)::kValue;
-      const auto activate = [=, bend = task.bend](Float values, int i) {
+      const auto activate = [=, nonlinearity = task.nonlinearity](Float values, int i) {
         values = values * Isa::LoadFloats(multipliers + i) + Isa::LoadFloats(offsets + i);
         if (kCurve == Curve::kNone) return values;
-        values = CurveAt<kCurve>(values, Isa::LoadFloats(bend.slopes + i));
-        return values * Isa::LoadFloats(bend.gains + i) + bend.zero_point;
+        values = CurveAt<kCurve>(values, Isa::LoadFloats(nonlinearity.slopes + i));
+        return values * Isa::LoadFloats(nonlinearity.gains + i) + nonlinearity.zero_point;
       };
       if (task.reads_floats) {
         return MapFloats(static_cast<const float*>(task.input), task.count, task.output, activate);

@@ -70,9 +70,10 @@ struct Writer {
   Int low_code;
 };
 
-// Every weighted layer leaves its int32 sums in memory as [rows][kVectors], for this to finish.
+// Every weighted layer leaves its int32 sums in memory as [rows][kVectors], for this to turn into
+// results.
 template <typename Isa, int kVectors>
-class Finisher {
+class EpilogueWriter {
  public:
   using Int = typename Isa::Int;
 
@@ -86,7 +87,7 @@ class Finisher {
   // The sums include the epilogue's initial ones.
   static GRAPHPRESS_INLINE void Run(Int* sums, int rows, const Epilogue& epilogue,
                                     const Place& place) {
-    if (epilogue.bend.gains) return RunBent(sums, rows, epilogue, place);
+    if (epilogue.nonlinearity.gains) return RunNonlinear(sums, rows, epilogue, place);
     if constexpr (Isa::kPacksSmallCodes) {
       if (epilogue.fits_int16 && !epilogue.output.is_float && !epilogue.residual &&
           place.channels == kVectors * kLanes) {
@@ -107,15 +108,15 @@ class Finisher {
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4;
 
-  // Leaves real values in the place of the sums, bends them there, and then writes them.
-  static GRAPHPRESS_NOINLINE void RunBent(Int* sums, int rows, const Epilogue& epilogue,
-                                          const Place& place) {
+  // Leaves real values in the place of the sums, activates them there, and then writes them.
+  static GRAPHPRESS_NOINLINE void RunNonlinear(Int* sums, int rows, const Epilogue& epilogue,
+                                               const Place& place) {
     Float multipliers[kVectors], offsets[kVectors], slopes[kVectors];
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
       multipliers[i] = Isa::LoadFloats(epilogue.multipliers + place.first_channel + i * kLanes);
       offsets[i] = Isa::LoadFloats(epilogue.offsets + place.first_channel + i * kLanes);
-      slopes[i] = Isa::LoadFloats(epilogue.bend.slopes + place.first_channel + i * kLanes);
+      slopes[i] = Isa::LoadFloats(epilogue.nonlinearity.slopes + place.first_channel + i * kLanes);
     }
     const uint8_t* residual = epilogue.residual;
     const float* row_scales = place.row_scales;
@@ -132,7 +133,7 @@ class Finisher {
         sum = Int(value);
       }
     }
-    WithCurve(epilogue.bend.curve, [&](auto curve) {
+    WithCurve(epilogue.nonlinearity.curve, [&](auto curve) {
       for (Int *row = sums, *end = sums + rows * kVectors; row != end; row += kVectors) {
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kVectors; ++i) {
@@ -159,7 +160,7 @@ class Finisher {
     }
     uint8_t* to = static_cast<uint8_t*>(epilogue.output.data) + place.index;
     const ptrdiff_t stride = place.stride;
-    const auto finish = [&](const int count) GRAPHPRESS_INLINE_LAMBDA {
+    const auto write_rows = [&](const int count) GRAPHPRESS_INLINE_LAMBDA {
       Float values[4];
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4; ++i) {
@@ -175,13 +176,13 @@ class Finisher {
       sums += count * kVectors;
     };
     for (unsigned twice = unsigned(rows) / (2 * kRowsAtOnce); twice; --twice) {
-      finish(kRowsAtOnce), finish(kRowsAtOnce);
+      write_rows(kRowsAtOnce), write_rows(kRowsAtOnce);
     }
-    if (rows & kRowsAtOnce) finish(kRowsAtOnce);
-    if (rows & (kRowsAtOnce - 1)) finish(1);
+    if (rows & kRowsAtOnce) write_rows(kRowsAtOnce);
+    if (rows & (kRowsAtOnce - 1)) write_rows(1);
   }
 
-  template <bool kIsFloat, bool kIsPlain, bool kHasResidual, bool kIsBent = false>
+  template <bool kIsFloat, bool kIsPlain, bool kHasResidual, bool kIsNonlinear = false>
   static void RunRows(const Int* sums, int rows, const Epilogue& epilogue, const Place& place) {
     constexpr int kRowsAtOnce = kIsFloat ? 1 : 4 / kVectors;  // Four vectors make one of codes.
     const Writer<Isa> writer(epilogue.output);
@@ -194,19 +195,19 @@ class Finisher {
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
       const int channel = place.first_channel + i * kLanes;
-      multipliers[i] =
-          Isa::LoadFloats((kIsBent ? epilogue.bend.gains : epilogue.multipliers) + channel);
-      offsets[i] = kIsBent ? Isa::Splat(epilogue.bend.zero_point)
-                           : Isa::LoadFloats(epilogue.offsets + channel);
+      multipliers[i] = Isa::LoadFloats(
+          (kIsNonlinear ? epilogue.nonlinearity.gains : epilogue.multipliers) + channel);
+      offsets[i] = kIsNonlinear ? Isa::Splat(epilogue.nonlinearity.zero_point)
+                                : Isa::LoadFloats(epilogue.offsets + channel);
     }
     ptrdiff_t index = place.index;
-    const auto finish = [&](const int count) __attribute__((always_inline)) {
+    const auto write_rows = [&](const int count) __attribute__((always_inline)) {
       Float values[4];
       GRAPHPRESS_UNROLL
       for (int i = 0; i < (kIsFloat ? kVectors : 4); ++i) {
         const int sum = Least(i, count * kVectors - 1), vector = sum % kVectors;
         const ptrdiff_t at = index + sum / kVectors * stride + vector * kLanes;
-        const Float value = kIsBent ? Float(sums[sum]) : Isa::ToFloat(sums[sum]);
+        const Float value = kIsNonlinear ? Float(sums[sum]) : Isa::ToFloat(sums[sum]);
         values[i] = value * multipliers[vector] + offsets[vector];
         if (kHasResidual) {
           values[i] += Isa::ToFloat(Isa::LoadWidened(residual + at)) * residual_multiplier;
@@ -216,7 +217,7 @@ class Finisher {
         }
       }
       if constexpr (!kIsFloat) {
-        const Int codes = kIsPlain && !kIsBent
+        const Int codes = kIsPlain && !kIsNonlinear
                               ? Isa::MinCodes(Isa::MaxCodes(RoundAndPack<Isa>(values), low), high)
                               : writer.Codes(values);
         uint8_t* to = static_cast<uint8_t*>(writer.data) + index;
@@ -229,8 +230,8 @@ class Finisher {
       }
       sums += count * kVectors, index += count * stride, rows -= count;
     };
-    while (rows >= kRowsAtOnce) finish(kRowsAtOnce);
-    while (kRowsAtOnce > 1 && rows > 0) finish(1);
+    while (rows >= kRowsAtOnce) write_rows(kRowsAtOnce);
+    while (kRowsAtOnce > 1 && rows > 0) write_rows(1);
   }
 };
 

@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_GEMM_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_GEMM_H_
 
-#include "tools/kernels/simd/float_finish.h"
+#include "tools/kernels/simd/float_epilogue.h"
 
 #ifdef __ARM_NEON
 #include "tools/kernels/arm/floats.h"
@@ -49,7 +49,7 @@ class FloatProduct {
       }
       for (int i = 0; i < kVectors; ++i) {
         const Wide* next = sums + i;
-        FloatFinisher<Wide, false>(task.finish, i * kLanes, task.channels)
+        FloatEpilogueWriter<Wide, false>(task.epilogue, i * kLanes, task.channels)
             .WriteEach(row * task.output_stride, task.output_stride, rows,
                        [&] { return (next += kVectors)[-kVectors]; });
       }

@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_WINDOWS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_WINDOWS_H_
 
-#include "tools/kernels/simd/float_finish.h"
+#include "tools/kernels/simd/float_epilogue.h"
 
 namespace graphpress {
 namespace {
@@ -42,10 +42,10 @@ class FloatWindows {
     for (int pixel = 0; pixel < task.pixels; pixel += kPixels) {
       const int pixels = Least(task.pixels - pixel, kPixels);
       for (int channel = 0; channel < task.channels; channel += kLanes) {
-        const FloatFinisher<Wide, kRoundsTwice> finisher(task.finish, channel, task.channels);
+        const FloatEpilogueWriter<Wide, kRoundsTwice> writer(task.epilogue, channel, task.channels);
         visit(task.input + pixel * task.pixel_step + channel, channel,
               [&](auto next) __attribute__((always_inline)) {
-                finisher.WriteEach(ptrdiff_t{pixel} * task.channels, task.channels, pixels, next);
+                writer.WriteEach(ptrdiff_t{pixel} * task.channels, task.channels, pixels, next);
               });
       }
     }

@@ -48,9 +48,10 @@ class SimdGemm {
              reinterpret_cast<const Int*>(panel.extra_weights) + i * kVectors, 1, nullptr, sums},
             0, rows, idle);
       }
-      Finisher<Isa, kVectors>::Run(sums, rows, task.epilogue,
-                                   {0, panel.channels, row * task.output_stride, task.output_stride,
-                                    task.row_scales ? task.row_scales + row : nullptr});
+      EpilogueWriter<Isa, kVectors>::Run(
+          sums, rows, task.epilogue,
+          {0, panel.channels, row * task.output_stride, task.output_stride,
+           task.row_scales ? task.row_scales + row : nullptr});
     }
   }
 

@@ -71,7 +71,7 @@ constexpr Kernels KernelTable(const char* name) {
   kernels.gemm_tile = {Isa::kGemmRows, sizeof(typename Isa::Int) / 4, Isa::kGemmVectors,
                        Isa::kGemmSteps};
   kernels.gemm = SimdGemm<Isa>::template Run<>;
-  kernels.measure_energies = Isa::kMeasureEnergies;
+  kernels.measure_norms = Isa::kMeasureNorms;
   return kernels;
 }
 
@@ -79,7 +79,7 @@ constexpr Kernels KernelTable(const char* name) {
 template <typename Isa>
 struct PlainGemm {
   static constexpr int kGemmRows = 6, kGemmSteps = 1;
-  static constexpr decltype(Kernels::measure_energies) kMeasureEnergies = nullptr;
+  static constexpr decltype(Kernels::measure_norms) kMeasureNorms = nullptr;
 
   template <int kVectors>
   static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask&, int,

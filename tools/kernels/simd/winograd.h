@@ -73,13 +73,13 @@ class SimdWinograd {
           0, tiles, prefetcher);
     }
     for (int i = 0; i < tiles; ++i) {
-      FinishTile<kVectors>(task, task.tiles[i], products + i * kVectors, plane);
+      WriteTile<kVectors>(task, task.tiles[i], products + i * kVectors, plane);
     }
   }
 
   template <int kVectors>
-  static GRAPHPRESS_INLINE void FinishTile(const WinogradTask& task, const WinogradTile& tile,
-                                           const Int* products, ptrdiff_t plane) {
+  static GRAPHPRESS_INLINE void WriteTile(const WinogradTask& task, const WinogradTile& tile,
+                                          const Int* products, ptrdiff_t plane) {
     Int sums[kWinogradOutputs][kWinogradOutputs * kVectors];
     for (int vector = 0; vector < kVectors; ++vector) {
       TransformOutput(products + vector, plane,
@@ -87,7 +87,7 @@ class SimdWinograd {
                       kVectors);
     }
     for (int y = 0; y < tile.rows; ++y) {
-      Finisher<Isa, kVectors>::Run(
+      EpilogueWriter<Isa, kVectors>::Run(
           sums[y], tile.columns, task.epilogue,
           {0, task.channels, tile.output_index + y * task.output_row_stride,
            task.output_pixel_stride});

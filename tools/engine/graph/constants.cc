@@ -1,0 +1,84 @@
+#include "tools/engine/graph/constants.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace graphpress {
+namespace {
+
+// Field numbers of TensorProto.
+enum Field {
+  kFloats = 5,
+  kDoubles = 6,
+  kInts = 7,
+  kInt64s = 10,
+  kBools = 11,
+  kHalves = 13,
+  kUint32s = 16,
+  kUint64s = 17
+};
+
+// The values that a TensorProto lists, as a tensor's bytes.
+std::string ListedBytes(const Message& proto, DataType type) {
+  std::string bytes;
+  if (type == DataType::kFloat || type == DataType::kDouble) {
+    for (std::string_view run : proto.AllBytes(type == DataType::kFloat ? kFloats : kDoubles))
+      bytes += run;
+    return bytes;
+  }
+  const Field field = type == DataType::kBool     ? kBools
+                      : type == DataType::kInt64  ? kInt64s
+                      : type == DataType::kUint32 ? kUint32s
+                      : type == DataType::kUint64 ? kUint64s
+                      : IsFloating(type)          ? kHalves
+                                                  : kInts;
+  // The low bytes come first, on every CPU that the engine runs on.
+  for (const int64_t value : proto.Ints(field))
+    bytes.append(reinterpret_cast<const char*>(&value), ElementBytes(type));
+  return bytes;
+}
+
+}  // namespace
+
+SharedConstant ReadConstant(const Node& node) {
+  constexpr size_t kLeastViewBytes = 4096;
+  const Tensor view = node.TensorOf("value");
+  if (view.data)
+    return view.Bytes() < kLeastViewBytes ? Constant::CopyOf(view)
+                                          : std::make_shared<Constant>(view);
+  const auto constant = std::make_shared<Constant>(view.type, view.shape);
+  char* values = constant->tensor().As<char>();
+  const std::string listed = ListedBytes(node.TensorProtoOf("value"), view.type);
+  const size_t each = ElementBytes(view.type), size = view.Bytes(),
+               given = std::min(listed.size() / each * each, size);
+  // Listed values may stop early, and the last then stands for the rest.
+  if (!given) return std::memset(values, 0, size), constant;
+  std::memcpy(values, listed.data(), given);
+  for (size_t last = given - each, end = given; end < size; end += end - last) {
+    std::memcpy(values + end, values + last, std::min(end - last, size - end));
+  }
+  return constant;
+}
+
+SharedConstant WeightStore::ConstantOf(const Node& node) {
+  SharedConstant& constant = constants_[node.origin];
+  if (!constant) origins_[(constant = ReadConstant(node)).get()] = node.origin;
+  return constant;
+}
+
+std::shared_ptr<const Layer> WeightStore::LayerOf(const Node& node,
+                                                  const std::vector<SharedConstant>& weights) {
+  Inputs tensors;
+  std::vector<const void*> key = {node.origin};
+  for (const SharedConstant& weight : weights) {
+    tensors.push_back(&weight->tensor());
+    if (origins_.count(weight.get())) key.push_back(origins_.at(weight.get()));
+  }
+  const auto make = [&] { return FindLayerType(node.op).Make({node, tensors, kernels_}); };
+  if (key.size() <= weights.size()) return make();
+  std::shared_ptr<const Layer>& layer = layers_[key];
+  if (!layer) layer = make();
+  return layer;
+}
+
+}  // namespace graphpress

@@ -1,0 +1,36 @@
+// Reads Const nodes, and keeps the weights that several programs of one GraphDef share.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_GRAPH_CONSTANTS_H_
+#define GRAPHPRESS_TOOLS_ENGINE_GRAPH_CONSTANTS_H_
+
+#include <map>
+
+#include "tools/engine/layers/constant.h"
+#include "tools/engine/layers/layer.h"
+
+namespace graphpress {
+
+// A large one is a view of the node's bytes.
+SharedConstant ReadConstant(const Node& node);
+
+// The GraphDef must outlive it. It serves one thread at a time.
+class WeightStore {
+ public:
+  explicit WeightStore(const Kernels& kernels) : kernels_(kernels) {}
+
+  const Kernels& kernels() const { return kernels_; }
+  SharedConstant ConstantOf(const Node& node);
+  // Packs the weights, unless this node had the same Consts before.
+  std::shared_ptr<const Layer> LayerOf(const Node& node,
+                                       const std::vector<SharedConstant>& weights);
+
+ private:
+  const Kernels& kernels_;
+  std::map<const void*, SharedConstant> constants_;  // By the origins of their nodes.
+  std::map<const Constant*, const void*> origins_;
+  std::map<std::vector<const void*>, std::shared_ptr<const Layer>> layers_;
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_GRAPH_CONSTANTS_H_

@@ -1,0 +1,101 @@
+#include "tools/engine/layers/float_images.h"
+
+#include "tools/engine/layers/operands.h"
+
+namespace graphpress {
+namespace {
+
+class ResizeBilinear : public Layer {
+ public:
+  explicit ResizeBilinear(const Sampling& sampling) : sampling_(sampling) {}
+
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kFloats});
+    const Shape &from = inputs[0]->shape, to = sampling_.OutputShape(from);
+    output = {DataType::kFloat, to};
+    const auto ys = sampling_.Neighbours(from[1], to[1]), xs = sampling_.Neighbours(from[2], to[2]);
+    const int64_t height = from[1], channels = from[3], pitch = from[2] * channels;
+    const int64_t length = to[2] * channels;
+    return {[=, &output](const Workers& workers) {
+      ForEachRange(workers, to[0] * to[1], 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
+        for (; row < end; ++row) {
+          const Sampling::Between& y = ys[row % ys.size()];
+          const float* image = inputs[0]->As<float>() + row / ys.size() * height * pitch;
+          BlendRows(image + y.first * pitch, image + y.second * pitch, y.share_of_second, xs,
+                    channels, output.As<float>() + row * length);
+        }
+      });
+    }};
+  }
+
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
+
+ private:
+  static void BlendRows(const float* upper, const float* lower, float share_of_lower,
+                        const Table<Sampling::Between>& xs, ptrdiff_t channels,
+                        float* __restrict output) {
+    const auto between = [](float a, float b, float share) { return a + (b - a) * share; };
+    for (const Sampling::Between& x : xs) {
+      const ptrdiff_t left = x.first * channels, right = x.second * channels;
+      for (ptrdiff_t c = 0; c < channels; ++c) {
+        *output++ =
+            between(between(upper[left + c], upper[right + c], x.share_of_second),
+                    between(lower[left + c], lower[right + c], x.share_of_second), share_of_lower);
+      }
+    }
+  }
+
+  Sampling sampling_;
+};
+
+class OverlapAdd : public Layer {
+ public:
+  explicit OverlapAdd(const Window& window) : window_(window) {}
+
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    output = {DataType::kFloat,
+              {window_.batch, window_.y.input, window_.x.input, window_.channels}};
+    return {[this, &taps = *inputs[0], &output](const Workers& workers) {
+      const int64_t length = int64_t{window_.x.input} * window_.channels;
+      ForEachRange(workers, output.Size() / length, length,
+                   [&](int64_t row, int64_t end, uint8_t*) {
+                     for (; row < end; ++row)
+                       AddRow(taps.As<float>(), row, output.As<float>() + row * length);
+                   });
+    }};
+  }
+
+ private:
+  void AddRow(const float* taps, int64_t row, float* __restrict output) const {
+    const Axis &down = window_.y, &across = window_.x;
+    const int64_t channels = window_.channels, image = row / down.input;
+    std::fill_n(output, across.input * channels, 0.0f);
+    for (int64_t tap_y = 0; tap_y < down.taps; ++tap_y) {
+      const int64_t top = row % down.input + down.pad_before - tap_y * down.dilation;
+      if (top < 0 || top % down.stride || top / down.stride >= down.output) continue;
+      for (int x = 0; x < across.output; ++x) {
+        const int64_t pixel = (image * down.output + top / down.stride) * across.output + x;
+        const float* from = taps + (pixel * down.taps + tap_y) * across.taps * channels;
+        for (int64_t tap_x = 0; tap_x < across.taps; ++tap_x, from += channels) {
+          const int64_t column = across.FirstInput(x) + tap_x * across.dilation;
+          if (column < 0 || column >= across.input) continue;
+          for (int64_t c = 0; c < channels; ++c) output[column * channels + c] += from[c];
+        }
+      }
+    }
+  }
+
+  Window window_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeFloatResizeBilinear(const Sampling& sampling) {
+  return std::make_unique<ResizeBilinear>(sampling);
+}
+
+std::unique_ptr<Layer> MakeOverlapAdd(const Window& window) {
+  return std::make_unique<OverlapAdd>(window);
+}
+
+}  // namespace graphpress

@@ -1,0 +1,138 @@
+// A convolution as a matrix product. The windows of one block of pixels at a time are gathered into
+// rows, which then serve every panel. A pointwise layer's input already is those rows,
+// unless it is floats, which are quantized in the place of gathering. Some kernels then pack the
+// rows.
+
+#include "tools/engine/layers/convolution_executions.h"
+#include "tools/engine/layers/gather.h"
+#include "tools/engine/layers/tiling.h"
+
+namespace graphpress {
+namespace {
+
+constexpr int kLeastBlockRows = 48;
+// With fewer channels to share it, measuring the input costs more than long runs save.
+constexpr int kLeastChannelsToMeasure = 24;
+
+size_t LiveBytes(const ConvolutionJob& job, int rows) {
+  const int64_t masks = rows * MasksPerWindow(job, 1, job.filter.steps());
+  return masks ? RoundUp(sizeof(LiveSteps) + masks * sizeof(StepMask), kCacheLineBytes) : 0;
+}
+
+class GemmExecution {
+ public:
+  explicit GemmExecution(ConvolutionJob job)
+      : job_(std::move(job)),
+        group_inputs_(job_.window.channels / job_.groups),
+        gathers_(!job_.window.IsPointwise() || job_.row_quantizer),
+        measures_(job_.kernels.measure_norms &&
+                  job_.outputs / job_.groups >= kLeastChannelsToMeasure),
+        stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
+                                   kCacheLineBytes)
+                         : job_.window.channels),
+        packed_stride_(job_.kernels.pack_rows
+                           ? RoundUp(job_.filter.steps(), job_.kernels.gemm_tile.steps) * kStepBytes
+                           : 0),
+        tiling_(
+            {job_.Pixels(), stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+             job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows,
+             job_.row_quantizer && job_.Pixels() >= kLeastBlockRows * job_.threads},
+            job_.threads),
+        norm_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerNorm) * sizeof(SquaredNorms),
+                            kCacheLineBytes)),
+        packed_bytes_(packed_stride_
+                          ? RoundUp(RoundUp(tiling_.max_rows(), job_.kernels.gemm_tile.rows) *
+                                            packed_stride_ +
+                                        kPackOverrunBytes,
+                                    kCacheLineBytes)
+                          : 0),
+        gathered_bytes_(gathers_ ? tiling_.max_rows() * stride_ : 0),
+        live_bytes_(LiveBytes(job_, tiling_.max_rows())) {}
+
+  size_t scratch_bytes() const {
+    const size_t float_bytes = job_.row_quantizer ? tiling_.max_rows() * sizeof(float) +
+                                                        job_.row_quantizer->scratch_bytes()
+                                                  : 0;
+    return Tiling::ScratchBytes(live_bytes_ + norm_bytes_ + packed_bytes_ + gathered_bytes_ +
+                                float_bytes);
+  }
+
+  void operator()(const Workers& workers) {
+    const Epilogue epilogue = job_.epilogue.Current();
+    tiling_.ForEach(workers, [&](const Tiling::Task& task, int& group, uint8_t* scratch) {
+      RunTask(task, epilogue, group, scratch);
+    });
+  }
+
+ private:
+  void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
+               uint8_t* scratch) const {
+    const uint8_t zero_point = job_.epilogue.input_zero_point();
+    // Like all that is prepared, it lasts from one task to the next.
+    LiveSteps* live = live_bytes_ && !zero_point ? reinterpret_cast<LiveSteps*>(scratch) : nullptr;
+    SquaredNorms* norms =
+        measures_ ? reinterpret_cast<SquaredNorms*>(scratch + live_bytes_) : nullptr;
+    uint8_t* packed = scratch + live_bytes_ + norm_bytes_;
+    uint8_t* gathered = packed + packed_bytes_;
+    float* row_scales =
+        job_.row_quantizer ? reinterpret_cast<float*>(gathered + gathered_bytes_) : nullptr;
+    // After a thread's first block, small weights are in its cache.
+    const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
+    for (int i = task.first_panel; i < task.end_panel; ++i) {
+      const PackedFilter::PlacedPanel& placed = job_.filter.panels()[i];
+      const uint8_t* input = job_.input.As<uint8_t>() + placed.group * group_inputs_;
+      const Rows rows = {gathers_ ? gathered : input + task.first_row * stride_, stride_,
+                         task.rows};
+      if (prepared_group != placed.group) {
+        prepared_group = placed.group;
+        if (row_scales) {
+          const float* floats = job_.input.As<float>() + task.first_row * group_inputs_;
+          for (int row = 0; row < task.rows; ++row, floats += group_inputs_) {
+            uint8_t* codes = gathered + row * stride_;
+            row_scales[row] =
+                (*job_.row_quantizer)(floats, zero_point, codes, row_scales + task.rows);
+          }
+        } else if (gathers_) {
+          GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
+                        {gathered, stride_, job_.filter.row_pitch()});
+        }
+        if (measures_) job_.kernels.measure_norms(rows, placed.panel.steps, zero_point, norms);
+        if (packed_stride_) job_.kernels.pack_rows(rows, placed.panel.steps, packed);
+        if (live) {
+          *live = job_.kernels.find_live_steps(
+              {rows.data, nullptr, rows.stride, rows.count, 1, placed.panel.steps, 0, 0},
+              reinterpret_cast<StepMask*>(live + 1));
+        }
+      }
+      const int channel = placed.first_channel;
+      job_.kernels.gemm({packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows,
+                         zero_point, norms, placed.panel, prefetches,
+                         Advance(epilogue, channel, task.first_row * job_.outputs + channel),
+                         job_.outputs, row_scales, live ? *live : LiveSteps{}});
+    }
+  }
+
+  ConvolutionJob job_;
+  int group_inputs_;
+  bool gathers_, measures_;
+  ptrdiff_t stride_, packed_stride_;
+  Tiling tiling_;
+  size_t norm_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
+};
+
+}  // namespace
+
+float GemmCycles(const ConvolutionJob& job) {
+  const float epilogue = job.outputs * kEpilogueCyclesPerVector * job.kernels.rates.vector_cost /
+                         job.kernels.gemm_tile.lanes;
+  return std::max(job.Pixels() * (job.filter.bytes() / job.kernels.rates.bytes + epilogue),
+                  job.filter.bytes() / kStreamedBytesPerCycle);
+}
+
+Execution MakeGemmExecution(ConvolutionJob job) {
+  GemmExecution execution(std::move(job));
+  const size_t scratch_bytes = execution.scratch_bytes();
+  return {std::move(execution), scratch_bytes};
+}
+
+}  // namespace graphpress

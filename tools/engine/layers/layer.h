@@ -1,0 +1,109 @@
+// What the engine asks of each op.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYER_H_
+#define GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYER_H_
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "tools/engine/threads/thread_pool.h"
+#include "tools/graphdef/error.h"
+#include "tools/graphdef/node.h"
+#include "tools/graphdef/tensor.h"
+#include "tools/kernels/kernels.h"
+
+namespace graphpress {
+
+using Inputs = std::vector<const Tensor*>;
+
+// The threads of one call, each with scratch memory of its own.
+struct Workers {
+  // Calls task(index, scratch) for each index below count.
+  template <typename Task>
+  void ForEach(int count, const Task& task) const {
+    const auto run = [&](int index, int thread) { task(index, scratch + thread * scratch_bytes); };
+    const TaskFunction function = [](const void* context, int index, int thread) {
+      (*static_cast<decltype(&run)>(context))(index, thread);
+    };
+    RunTasks(threads, count, function, &run);
+  }
+
+  int threads;
+  uint8_t* scratch;
+  size_t scratch_bytes;
+};
+
+// A layer prepared for certain input shapes. One call uses it at a time, so it may keep state.
+// It is not run if its output is empty.
+struct Execution {
+  std::function<void(const Workers&)> run;
+  uint64_t scratch_bytes = 0;
+  int64_t multiply_adds = 0;
+  bool may_work_in_place = false;  // The output may lie just where an input of its size does.
+  // Optional: `run`, which also tells whether its floats lay within the node's input bounds.
+  std::function<bool(const Workers&)> run_and_check = nullptr;
+  bool overreads_floats = false;  // Its inputs must then lie in the engine's own memory.
+
+  static Execution InPlace(std::function<void(const Workers&)> run) {
+    return {std::move(run), 0, 0, true};
+  }
+};
+
+// A node's attributes and packed weights, shared by all shapes and calls.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  // Checks the inputs, of which there is at least one, and sets the output's type and shape. The
+  // tensors stay where they are for the life of the execution, but have data only while it runs.
+  // A layer that rounds gives floats instead, if the output's type is float already.
+  virtual Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const = 0;
+
+  // True if the samples of a batch are independent, for inputs that Prepare took, whatever the
+  // batch's size. Inputs of rank 1, or with one sample, are shared by all samples.
+  virtual bool KeepsSamplesApart(const Inputs&) const { return false; }
+  virtual int64_t WeightBytes() const { return 0; }
+};
+
+struct LayerSource {
+  const Node& node;
+  const Inputs& constants;  // The inputs that LayerType marks, with data; it may be unaligned.
+  const Kernels& kernels;
+};
+
+// What a layer does with codes. Inputs are counted as Prepare gets them.
+enum class CodeUse {
+  kNone,
+  kReshapes,  // They stay as they are.
+  kMoves,     // They keep their quantization.
+  kWidens,    // They become floats.
+  kRounds,    // Each operand is followed by its quantization, and the output's is last.
+  kWeighted,  // The same, but the output's is third.
+  kJoins,     // All operands, then their quantizations, then the output's.
+};
+
+struct LayerType {
+  const char* op;
+  std::unique_ptr<Layer> (*construct)(const LayerSource& source);
+  // Inputs [first_constant, first_constant + constant_count) are read once, by `Make`. Prepare
+  // gets the others.
+  int first_constant;
+  int constant_count;
+  CodeUse codes;
+
+  std::unique_ptr<Layer> Make(const LayerSource& source) const;
+  bool IsConstant(int input) const {
+    return input >= first_constant && input < first_constant + constant_count;
+  }
+  void CheckInputCount(size_t count) const {
+    Require(count >= std::max<size_t>(first_constant + constant_count, 1), "it has too few inputs");
+  }
+};
+
+const std::vector<LayerType>& LayerTypes();
+const LayerType& FindLayerType(std::string_view op);  // Throws if there is none.
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYER_H_

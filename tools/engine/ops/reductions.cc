@@ -1,0 +1,180 @@
+// The ops that take in whole axes.
+
+#include <numeric>
+
+#include "tools/engine/layers/reduction.h"
+#include "tools/engine/ops/translation.h"
+
+namespace graphpress {
+namespace {
+
+// Each run of adjacent axes is one layer, from the last on.
+template <Reduction kKind, bool kAverages = false>
+Values Reduce(const Translation& t) {
+  Shape shape = t.ShapeOf(0);
+  std::vector<bool> is_reduced(shape.size());
+  for (int64_t axis : t.Ints(1)) is_reduced[CheckAxis(axis, shape)] = true;
+  Value* value = t.TypeOf(0) == DataType::kFloat ? t[0] : t.Widened(t[0]);
+  int64_t count = 1;
+  for (int end = shape.size(), first; end > 0; end = first - 1) {
+    for (first = end; first > 0 && is_reduced[first - 1];) --first;
+    if (first == end) continue;
+    const AxisGroup group(shape, first, end);
+    std::fill(shape.begin() + first, shape.begin() + end, 1);
+    if (!t.node.BoolOr("keep_dims", false)) shape.erase(shape.begin() + first, shape.begin() + end);
+    count *= group.length;
+    const bool is_last = !std::count(is_reduced.begin(), is_reduced.begin() + first, true);
+    const int64_t divisor = kAverages && is_last ? count : 1;
+    value = t.Compute({value->tensor.type, shape}, {value},
+                      [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
+                        ForEachRange(workers, group.outer, group.length * group.inner,
+                                     [&](int64_t i, int64_t end, uint8_t*) {
+                                       for (; i < end; ++i)
+                                         ReduceBlock(kKind, group, divisor, *inputs[0], i, output);
+                                     });
+                      });
+  }
+  // The extreme of no integers is the limit of their own type.
+  const DataType type = t.TypeOf(0);
+  if (count == 0 && kKind >= Reduction::kMax && Only(type) & kIntegers && ElementBytes(type) < 8) {
+    const bool is_signed = TypeName(type)[0] == 'i';
+    const int64_t highest = (int64_t{1} << (8 * ElementBytes(type) - is_signed)) - 1;
+    return {t.Broadcasted(t.Scalar(type, kKind == Reduction::kMin ? highest
+                                         : is_signed              ? ~highest
+                                                                  : 0),
+                          shape)};
+  }
+  return {t.Cast(value, type)};
+}
+
+Values EuclideanNorm(const Translation& t) {
+  return {t.Apply("Sqrt", {t.Apply("Sum", {t.Apply("Square", {t[0]}), t[1]}, t.node)})};
+}
+
+// Of the first element of one of the lines along a group's axis.
+int64_t LineStart(const AxisGroup& group, int64_t line) {
+  return line / group.inner * group.length * group.inner + line % group.inner;
+}
+
+template <bool kLargest>
+Values PlaceOfExtreme(const Translation& t) {
+  Shape shape = t.ShapeOf(0);
+  const int axis = CheckAxis(t.Int(1), shape);
+  const AxisGroup group(shape, axis, axis + 1);
+  Require(group.length > 0, "axis ", axis, " of ", shape, " is empty");
+  shape.erase(shape.begin() + axis);
+  const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
+    ForEachRange(workers, output.Size(), group.length, [&](int64_t line, int64_t end, uint8_t*) {
+      const auto search = [&](auto zero) {
+        for (; line < end; ++line) {
+          const auto* values = inputs[0]->As<decltype(zero)>() + LineStart(group, line);
+          int64_t best = 0;
+          for (int64_t at = 1; at < group.length; ++at) {
+            const auto next = values[at * group.inner], extreme = values[best * group.inner];
+            // NaN never wins.
+            if ((kLargest ? next > extreme : next < extreme) ||
+                (extreme != extreme && next == next))
+              best = at;
+          }
+          StoreFrom(&best, 1, output, line);
+        }
+      };
+      inputs[0]->type == DataType::kFloat ? search(float()) : WithWideType(inputs[0]->type, search);
+    });
+  };
+  Value* input = t.TypeOf(0) == DataType::kFloat ? t[0] : t.Widened(t[0]);
+  return {t.Compute({t.node.TypeOr("output_type", DataType::kInt64), shape}, {input}, work)};
+}
+
+Values Accumulate(const Translation& t) {
+  const int axis = CheckAxis(t.Int(1), t.ShapeOf(0));
+  const AxisGroup group(t.ShapeOf(0), axis, axis + 1);
+  const bool multiplies = std::string_view(t.op.name) == "Cumprod";
+  const bool is_exclusive = t.node.BoolOr("exclusive", false),
+             reverses = t.node.BoolOr("reverse", false);
+  const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
+    WithWideType(output.type, [&](auto zero) {
+      using T = std::conditional_t<std::is_integral_v<decltype(zero)>, uint64_t, double>;
+      for (int64_t line = 0; line < group.outer * group.inner; ++line) {
+        const int64_t start = LineStart(group, line);
+        T total = multiplies;
+        for (int64_t i = 0; i < group.length; ++i) {
+          const int64_t at = start + (reverses ? group.length - 1 - i : i) * group.inner;
+          const T before = total, value = inputs[0]->As<T>()[at];
+          total = multiplies ? total * value : total + value;
+          output.As<T>()[at] = is_exclusive ? before : total;
+        }
+      }
+    });
+  };
+  Value* input = t.Widened(t[0]);
+  return {t.Cast(t.Compute(input->tensor, {input}, work), t.TypeOf(0))};
+}
+
+Values Softmax(const Translation& t) {
+  const bool takes_log = std::string_view(t.op.name) == "LogSoftmax";
+  if (!takes_log && t.TypeOf(0) == DataType::kFloat)
+    return {t.Reuse("Int8Softmax", t.node, {t[0]})};
+  const auto along_rows = [&](const char* op, Value* value) {
+    return t.Apply(op, {value, t.IntList({-1})}, Node().SetBool("keep_dims", true));
+  };
+  Value* shifted = t.Apply("Sub", {t[0], along_rows("Max", t[0])});
+  Value *powers = t.Apply("Exp", {shifted}), *sums = along_rows("Sum", powers);
+  return {takes_log ? t.Apply("Sub", {shifted, t.Apply("Log", {sums})})
+                    : t.Apply("RealDiv", {powers, sums})};
+}
+
+Values Largest(const Translation& t) {
+  Shape shape = t.ShapeOf(0);
+  const int64_t length = shape[CheckAxis(-1, shape)], count = t.Int(1);
+  Require(count >= 0 && count <= length, "shape ", shape, " does not have ", count,
+          " values in a row");
+  shape.back() = count;
+  MemoryLimit::Count(length * sizeof(int64_t));
+  const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
+    Shape places(length);
+    for (int64_t row = 0, rows = output.Size() / count; row < rows; ++row) {
+      // Of equal values the first wins, and NaN is the largest.
+      std::function<bool(int64_t, int64_t)> comes_first;
+      WithWideType(inputs[0]->type, [&](auto zero) {
+        comes_first = [values = inputs[0]->As<decltype(zero)>() + row * length](int64_t a,
+                                                                                int64_t b) {
+          const auto above = [](auto x, auto y) { return x > y || (x != x && y == y); };
+          return above(values[a], values[b]) || (!above(values[b], values[a]) && a < b);
+        };
+      });
+      std::iota(places.begin(), places.end(), 0);
+      std::partial_sort(places.begin(), places.begin() + count, places.end(),
+                        std::cref(comes_first));
+      StoreFrom(places.data(), count, output, row * count);
+    }
+  };
+  Value* places = t.Compute({DataType::kInt32, shape}, {t.Widened(t[0])}, work);
+  Value* values = t.Apply("GatherV2", {t[0], places, t.IntList({-1})},
+                          Node().SetInt("batch_dims", shape.size() - 1));
+  return {values, t.Cast(places, t.node.TypeOr("index_type", DataType::kInt32))};
+}
+
+}  // namespace
+
+Ops ReductionOps() {
+  return {
+      Op("All", Reduce<Reduction::kProduct>).Reading({1}),
+      Op("Any", Reduce<Reduction::kSum>).Reading({1}),
+      Op("ArgMax", PlaceOfExtreme<true>).On(kNumbers | kBools).Reading({1}),
+      Op("ArgMin", PlaceOfExtreme<false>).On(kNumbers | kBools).Reading({1}),
+      Op("Cumprod", Accumulate).On(kNumbers).Reading({1}),
+      Op("Cumsum", Accumulate).On(kNumbers).Reading({1}),
+      Op("EuclideanNorm", EuclideanNorm).On(kReals).Reading({1}),
+      Op("LogSoftmax", Softmax).On(kReals),
+      Op("Max", Reduce<Reduction::kMax>).On(kNumbers).Reading({1}),
+      Op("Mean", Reduce<Reduction::kSum, true>).On(kNumbers).Reading({1}),
+      Op("Min", Reduce<Reduction::kMin>).On(kNumbers).Reading({1}),
+      Op("Prod", Reduce<Reduction::kProduct>).On(kNumbers).Reading({1}),
+      Op("Softmax", Softmax).On(kReals),
+      Op("Sum", Reduce<Reduction::kSum>).On(kNumbers).Reading({1}),
+      Op("TopKV2", Largest).On(kNumbers).Reading({1}).Giving("values indices"),
+  };
+}
+
+}  // namespace graphpress

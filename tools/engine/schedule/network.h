@@ -1,0 +1,43 @@
+// A run of layers with no branch or loop, as it is for certain input shapes.
+
+#ifndef GRAPHPRESS_TOOLS_ENGINE_SCHEDULE_NETWORK_H_
+#define GRAPHPRESS_TOOLS_ENGINE_SCHEDULE_NETWORK_H_
+
+#include <memory>
+#include <vector>
+
+#include "tools/engine/layers/constant.h"
+#include "tools/engine/layers/layer.h"
+
+namespace graphpress {
+
+// Tensors are known by number: first the fed ones, then constants and layers' results as they come.
+struct Network {
+  struct Operation {
+    const Node* node;  // It names the layer in errors and profiles.
+    std::shared_ptr<const Layer> layer;
+    std::vector<int> inputs;
+    int output;
+  };
+
+  struct ConstantTensor {
+    int id;
+    Tensor tensor;
+    SharedConstant owner;
+  };
+
+  struct Fetch {
+    int id;               // Of a layer's result. No two fetches have the same.
+    bool keeps_outliers;  // Only other networks read it, and they take outliers' codes.
+  };
+
+  int feed_count = 0;
+  int tensor_count = 0;
+  std::vector<ConstantTensor> constants;
+  std::vector<Operation> operations;
+  std::vector<Fetch> fetches;
+};
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_SCHEDULE_NETWORK_H_

@@ -1,0 +1,22 @@
+#ifndef GRAPHPRESS_TOOLS_ENGINE_THREADS_THREAD_POOL_H_
+#define GRAPHPRESS_TOOLS_ENGINE_THREADS_THREAD_POOL_H_
+
+namespace graphpress {
+
+constexpr int kMaxThreads = 256;
+
+// How many CPUs this process may run on, and has the time for under its cgroup's quota.
+int UsableCpuCount();
+
+using TaskFunction = void (*)(const void* context, int task, int thread);
+
+// Runs tasks [0, count) on the caller, which is thread 0, and on up to threads - 1 workers of the
+// process's one pool. If another caller has the pool, this one works alone. Tasks must not throw.
+//
+// Each thread starts on its own contiguous share, so that consecutive layers find their rows in
+// the same core's cache, and then takes from the others' shares.
+void RunTasks(int threads, int count, TaskFunction function, const void* context);
+
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_ENGINE_THREADS_THREAD_POOL_H_
