@@ -21,6 +21,7 @@ CODES = ops.Quantized(np.arange(60, dtype=np.uint8).reshape(1, 4, 5, 3), np.floa
 
 
 def allowed(attribute):
+    """Empty if any value is."""
     return {*attribute.allowed_values.list.s, *attribute.allowed_values.list.type}
 
 
@@ -34,7 +35,8 @@ def test_a_released_op_has_only_gained_attributes_and_values(line):
     for was in old.attr:
         now = attributes.pop(was.name)
         assert (now.type, now.default_value) == (was.type, was.default_value)
-        assert now.minimum <= was.minimum and allowed(now) >= allowed(was)
+        assert now.minimum <= was.minimum
+        assert not allowed(now) or (allowed(was) and allowed(now) >= allowed(was))
     assert all(each.HasField("default_value") for each in attributes.values())
 
 

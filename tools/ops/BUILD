@@ -1,11 +1,22 @@
+load(":op_table.bzl", "op_table")
+
 package(default_visibility = ["//visibility:public"])
 
 # Nothing of ours can clash with a symbol of the process that loads the libraries.
 HIDE_SYMBOLS = ["-Wl,--version-script=$(location exports.lds)"]
 
+op_table(
+    name = "op_table",
+    out = "op_table.inc",
+    table = "//py/graphpress/opset:table",
+)
+
 cc_binary(
     name = "_quantized_ops.so",
-    srcs = ["definitions.cc"],
+    srcs = [
+        "definitions.cc",
+        "op_table.inc",
+    ],
     additional_linker_inputs = ["exports.lds"],
     linkopts = HIDE_SYMBOLS,
     linkshared = True,

@@ -307,8 +307,8 @@ REGION = _define(
         "graph: string",
         "input_names: list(string)",
         "output_names: list(string)",
-        "input_types: list({float, uint8, int32, int64}) >= 0",
-        "output_types: list({float, uint8})",
+        "input_types: list(type) >= 0",
+        "output_types: list(type)",
     ],
     None,
 )
