@@ -41,8 +41,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # A type checker would take any misspelled name for one of these.
 
     def __getattr__(name: str) -> object:
-        if name == "utility":
-            return importlib.import_module("graphpress.utility")
+        if name in ("runtime", "utility"):
+            return importlib.import_module(f"graphpress.{name}")
         if name in __all__:
             return getattr(importlib.import_module("graphpress.api"), name)
         raise AttributeError(f"module 'graphpress' has no attribute {name!r}")

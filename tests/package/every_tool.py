@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import graphpress
-from graphpress import utility
+from graphpress import runtime, utility
 
 used = set()
 
@@ -52,6 +52,7 @@ tool(f"{quantize} --input=model --output=small --output_format=saved_model")
 graphpress.load_ops()
 serve = tf.saved_model.load("small").signatures["serving_default"]
 assert_near(serve(image=samples)["output_0"].numpy(), 0.03)
+assert_near(runtime.load("small")(image=samples), 0.03)
 assert_near(graphpress.load(model).quantize(samples)(samples), 0.03)
 assert_near(graphpress.load_graph("model.keras", use_xla=True)(samples), 1e-5)
 

@@ -28,6 +28,7 @@ from graphpress.graph.session import (
 )
 from graphpress.graph.signatures import output_types
 from graphpress.models.signature import Signature
+from graphpress.runtime.arguments import cast, in_order
 
 _BENCHMARK_ROUNDS = 5
 
@@ -77,8 +78,7 @@ class Function:
         return {key: tf.TensorSpec(x.shape, x.dtype, x.op.name) for key, x in found.items()}
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
-        if named or len(arrays) != len(self._slots) or (arrays and type(arrays[0]) is dict):
-            arrays = self._in_order(arrays, named)
+        arrays = in_order(self.inputs, arrays, named)
         values = [slot.convert(array) for slot, array in zip(self._slots, arrays, strict=True)]
         if self._generation != forks.generation:
             self._open()
@@ -91,19 +91,6 @@ class Function:
         # TensorFlow's array may be the input itself, another output, or a constant of the graph.
         results = [each.copy() if type(each) is np.ndarray else each for each in results]
         return results[0] if len(results) == 1 else dict(zip(self.outputs, results, strict=True))
-
-    def _in_order(self, arrays: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
-        """As with Keras, several inputs may also come in one dict or list."""
-        only = arrays[0] if len(arrays) == 1 else None
-        if isinstance(only, Mapping):
-            arrays, named = (), {**only, **named}
-        elif isinstance(only, list | tuple) and not named:
-            arrays = tuple(only)
-        rest = list(self.inputs)[len(arrays) :]
-        if len(arrays) > len(self.inputs) or set(named) != set(rest):
-            given = f"{len(arrays)} by position and {list(named)} by name"
-            raise InputError(f"give one array for each of {list(self.inputs)}, not {given}")
-        return (*arrays, *(named[name] for name in rest))
 
     @public()
     def benchmark(self, /, *arrays: Any, **named: Any) -> float:
@@ -163,18 +150,12 @@ class _Slot:
 
     def _cast(self, value: Any) -> np.ndarray:
         dtype = self._spec.dtype
-        try:
-            if dtype == tf.string:
+        plain = self._dtype[0] if dtype.is_quantized else self._dtype
+        if dtype == tf.string:
+            with contextlib.suppress(TypeError, ValueError, NotImplementedError):
                 return np.asarray(value, object)
-            array = np.asarray(value)
-            plain = self._dtype[0] if dtype.is_quantized else self._dtype
-            with np.errstate(invalid="ignore"):
-                cast = array.astype(plain)
-            rounds = dtype.is_floating and array.dtype.kind not in "cOSU"
-            if rounds or dtype.is_complex or np.array_equal(cast, array):
-                return cast.view(self._dtype)
-        except (TypeError, ValueError, NotImplementedError):
-            pass
+        elif (array := cast(value, plain)) is not None:
+            return array.view(self._dtype)
         raise InputError(
             f"the input {self._name!r} is {dtype.name}, which cannot hold what was given: "
             "give an array of that type, outside any tf.function"

@@ -4,16 +4,13 @@ Its SignatureDef is a map, which has no order. But it calls a wrapper, which cal
 user's own function, and that one takes its arguments as the user wrote them.
 """
 
-import re
 from typing import NamedTuple
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 
 from graphpress.graph.nodes import data_inputs, node_name, port_of, tensor_name
-
-# The collections in which our SavedModels list each signature's keys in order.
-ORDER_KEY = "graphpress/{side}_order/{signature}"
+from graphpress.runtime.signatures import ORDER_KEY, by_number
 
 
 class Trace(NamedTuple):
@@ -82,15 +79,10 @@ def in_order(
         if not traces and meta_graph.HasField("saver_def"):  # TensorFlow 1 made them in this order.
             order = [node.name for node in meta_graph.graph_def.node]
             return dict(sorted(tensors.items(), key=lambda item: _place(order, node_name(item[1]))))
-        return dict(sorted(tensors.items(), key=lambda item: _by_number(item[0])))
+        return dict(sorted(tensors.items(), key=lambda item: by_number(item[0])))
 
     return ordered("inputs", inputs), ordered("outputs", outputs)
 
 
 def _place(order: list[str], name: str) -> int:
     return order.index(name) if name in order else len(order)
-
-
-def _by_number(key: str) -> str:
-    """Sorts "output_10" after "output_9"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)

@@ -9,5 +9,5 @@ py_library(
         "//py/graphpress:__subpackages__",
         "//tests:__subpackages__",
     ],
-    deps = ["//py/graphpress/base"],
+    deps = ["//py/graphpress/runtime"],
 )

@@ -7,8 +7,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.nodes import attribute, node_name, port_of, set_attributes
-
-_PORT_ORDER = "_output_order"  # Of a node that gives several outputs, where it is not 0, 1, 2...
+from graphpress.runtime.graph_def import PORT_ORDER
 
 
 def arrange(graph_def: GraphDef, inputs: Iterable[str], outputs: Iterable[str]) -> GraphDef:
@@ -37,11 +36,11 @@ def _order_ports(graph_def: GraphDef, outputs: Iterable[str]) -> None:
         ports[node_name(tensor)].append(port_of(tensor))
     for node in graph_def.node:
         if (order := ports.get(node.name, [])) != sorted(order):
-            set_attributes(node, **{_PORT_ORDER: order})
+            set_attributes(node, **{PORT_ORDER: order})
 
 
 def ports_in_order(node: NodeDef, count: int) -> list[int]:
-    order = attribute(node, _PORT_ORDER)
+    order = attribute(node, PORT_ORDER)
     return (
         order if isinstance(order, list) and sorted(order) == [*range(count)] else [*range(count)]
     )

@@ -14,7 +14,6 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from graphpress.base.errors import InputError
 from graphpress.base.output_files import writing_folder
 from graphpress.freeze.assets import asset_name
-from graphpress.freeze.traces import ORDER_KEY
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.library import prune_library
@@ -25,6 +24,7 @@ from graphpress.models.contents import Contents, Part
 from graphpress.models.methods import is_method
 from graphpress.models.signature import Signature
 from graphpress.opset import int8
+from graphpress.runtime.signatures import ORDER_KEY
 
 _LOG = logging.getLogger("graphpress")
 _ASSET_FOLDERS = ("assets", "assets.extra")

@@ -1,0 +1,174 @@
+"""The binding of tools/runtime/graphpress.h."""
+
+import ctypes
+import functools
+import itertools
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, addressof, byref, c_char, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from typing import Any
+
+import numpy as np
+
+from graphpress.base import native_files
+from graphpress.base.errors import InputError, InstallationError
+from graphpress.runtime import forks
+from graphpress.runtime.arguments import TensorSpec
+from graphpress.runtime.signatures import Signature
+
+_TYPE_NAMES = {
+    **{1: "float32", 2: "float64", 19: "float16", 10: "bool"},
+    **{6: "int8", 5: "int16", 3: "int32", 9: "int64"},
+    **{4: "uint8", 17: "uint16", 22: "uint32", 23: "uint64"},
+}
+_DTYPES = {number: np.dtype(name) for number, name in _TYPE_NAMES.items()}
+# One type serves for memory of any size, since ctypes is slow to make a type.
+_memory_at: Callable[[int], Any] = (c_char * sys.maxsize).from_address
+_first_byte: Callable[[Any], c_char] = c_char.from_buffer
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+    )
+
+
+def _dtype(tensor: _Tensor) -> np.dtype:
+    if tensor.type not in _DTYPES:
+        raise InputError(
+            "an input or an output is bfloat16, which NumPy lacks: cast it in the model"
+        )
+    return _DTYPES[tensor.type]
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    """Its functions release the GIL."""
+    path = str(native_files.find("runtime/libgraphpress.so"))
+    try:
+        library = ctypes.CDLL(path)
+    except OSError as error:
+        raise InstallationError(f"{error}: install graphpress again") from None
+    for name in ("last_error", "input_name", "output_name"):
+        getattr(library, f"graphpress_{name}").restype = c_char_p
+    # This one keeps the GIL, and so keeps a fork out. The garbage collector may call it anywhere,
+    # so it cannot wait for a lock.
+    library.graphpress_free = ctypes.PyDLL(path).graphpress_free  # type: ignore[attr-defined]
+    return library
+
+
+def _last_error() -> str:
+    return _library().graphpress_last_error().decode(errors="replace")
+
+
+def _check(status: int) -> None:
+    if status:
+        raise InputError(_last_error())
+
+
+def _names(signature: Signature) -> list[bytes]:
+    return [",".join(side.values()).encode(errors="replace") for side in signature]
+
+
+class _Output:
+    """Copies one result out of the engine's memory.
+
+    Making a view of that memory takes longer than a small copy. So the view is kept for as long as
+    the engine gives the same address, type and shape.
+    """
+
+    def __init__(self, tensor: _Tensor) -> None:
+        self._tensor, self._fields = tensor, memoryview(tensor).cast("B")
+        self._seen_fields = bytearray()
+
+    def copy(self) -> Any:
+        # The sizes' memory is valid only if the fields still point to it.
+        if self._seen_fields != self._fields or self._seen_sizes != self._sizes:
+            self._make_view()
+        # As from TensorFlow, a tensor without axes gives a NumPy scalar.
+        return self._view.copy() if self._view.ndim else self._view[()]
+
+    def _make_view(self) -> None:
+        self._seen_fields = bytearray()  # In case Ctrl-C interrupts the next lines.
+        tensor = self._tensor
+        data = _memory_at(tensor.data) if tensor.bytes else None
+        self._view: np.ndarray = np.ndarray(tensor.shape[: tensor.rank], _dtype(tensor), data)
+        sizes = _memory_at(addressof(tensor.shape.contents)) if tensor.rank else b""
+        self._sizes: memoryview = memoryview(sizes)[: tensor.rank * ctypes.sizeof(c_int64)]
+        self._seen_sizes: bytearray = bytearray(self._sizes)
+        self._seen_fields = bytearray(self._fields)
+
+
+class Handle:
+    """A graphpress_model. Its calls take turns."""
+
+    def __init__(self, create: Callable[[Any], int], signature: Signature) -> None:
+        """`create` fills in the pointer that it is given, and returns a status."""
+        self._signature, self._pointer, self._lock = signature, c_void_p(), forks.new_lock()
+        # At exit, a daemon thread may still be in a call.
+        weakref.finalize(self, _library().graphpress_free, self._pointer).atexit = False
+        with self._lock:
+            _check(create(byref(self._pointer)))
+        counts = self._count("input"), self._count("output")
+        if counts != (len(signature.inputs), len(signature.outputs)):
+            raise InputError("the signature does not match the graph: export the model again")
+        self.has_state = bool(_library().graphpress_has_state(self._pointer))
+
+        inputs, outputs = ((_Tensor * count)() for count in counts)
+        self._inputs, self._outputs = list(inputs), [*map(_Output, outputs)]
+        self.input_specs = [self._read_spec(i, tensor) for i, tensor in enumerate(self._inputs)]
+        self._shapes: list[tuple[int, ...] | None] = [None] * len(inputs)
+        self._call = functools.partial(
+            _library().graphpress_call, self._pointer, byref(inputs), byref(outputs)
+        )
+
+    @staticmethod
+    def load(graph_def: memoryview, signature: Signature, threads: int) -> "Handle":
+        data = c_void_p(np.frombuffer(graph_def, np.uint8).ctypes.data), c_size_t(len(graph_def))
+        create = functools.partial(_library().graphpress_load, *data, *_names(signature), threads)
+        return Handle(create, signature)
+
+    def share(self, signature: Signature | None = None) -> "Handle":
+        """Another handle to the same weights, with a state of its own."""
+        names = _names(signature) if signature else (None, None)
+        create = functools.partial(_library().graphpress_share, self._pointer, *names)
+        return Handle(create, signature or self._signature)
+
+    def _count(self, side: str) -> int:
+        name_at = getattr(_library(), f"graphpress_{side}_name")
+        return next(i for i in itertools.count() if name_at(self._pointer, i) is None)
+
+    def _read_spec(self, index: int, tensor: _Tensor) -> TensorSpec:
+        """It also leaves the input's type in `tensor`."""
+        _check(_library().graphpress_input_spec(self._pointer, index, byref(tensor)))
+        sizes = tensor.shape[: max(tensor.rank, 0)]
+        shape = tuple(None if size < 0 else size for size in sizes)
+        return TensorSpec(_dtype(tensor), None if tensor.rank < 0 else shape)
+
+    def call(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The arrays must be dense, aligned and of the inputs' types. The results are copies."""
+        if forks.is_pending:
+            forks.wait()
+        with self._lock:
+            for index, array in enumerate(arrays):
+                tensor = self._inputs[index]
+                if array.shape != self._shapes[index]:
+                    self._shapes[index] = None  # In case Ctrl-C interrupts the next lines.
+                    tensor.rank, tensor.bytes = array.ndim, array.nbytes
+                    tensor.shape = (c_int64 * array.ndim)(*array.shape)
+                    self._shapes[index] = array.shape
+                try:
+                    tensor.data = addressof(_first_byte(array))
+                except (TypeError, ValueError):  # It is read-only or empty. This way is slower.
+                    tensor.data = array.ctypes.data
+            if self._call():
+                shapes = ", ".join(str(list(array.shape)) for array in arrays)
+                raise InputError(
+                    f"the graph does not run on inputs of shape {shapes}: {_last_error()}"
+                )
+            return [*map(_Output.copy, self._outputs)]
