@@ -22,12 +22,12 @@ from graphpress.graph.session import Feeds
 _IMAGE_DECODERS = {"DecodeBmp", "DecodeGif", "DecodeImage", "DecodeJpeg", "DecodePng"}
 _OTHER_PHOTOS = (".heic", ".heif", ".avif", ".jxl", ".exr", ".dcm", ".dng", ".cr2", ".nef", ".arw")
 _OTHER_SOUNDS = (".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff")
-_MAJORITY = 5  # Files of one kind are strays beside so many times their samples of another.
+_MAJORITY = 5  # Files of one kind are ignored if another kind has this many times their samples.
 
 
 @dataclass(frozen=True)
 class _Kind:
-    """Files that can feed the graph. Opening images waits, as it may ask for their scale."""
+    """Files of one kind that can feed the graph. They are opened late: images may need a scale."""
 
     files: list[Path]
     count: int

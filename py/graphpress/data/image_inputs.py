@@ -1,4 +1,4 @@
-"""What a graph's first nodes show of the images that an input takes: their layout and scale."""
+"""Infers the layout and pixel scale of an image input from the nodes that read it."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -68,7 +68,7 @@ class ImageInput:
         options = given or ImageOptions()
         if options.mean or options.scale or not (self._dtype.is_floating or self._dtype == tf.int8):
             return options
-        whites = set(self._whites(self._name, 1.0, 0.0, _DEEPEST))
+        whites = set(self._pixel_maxima(self._name, 1.0, 0.0, _DEEPEST))
         if len(whites) != 1:
             cure = (
                 "give --image_scale=1 for 0 to 255, --image_scale=0.00392157 for 0 to 1, or "
@@ -84,15 +84,15 @@ class ImageInput:
         )
         return replace(options, scale=(white / 255,))
 
-    def _whites(self, edge: str, gain: float, shift: float, depth: int) -> Iterator[int]:
-        """The input's top value, for each path that shows it. `edge` is gain * input + shift."""
+    def _pixel_maxima(self, edge: str, gain: float, shift: float, depth: int) -> Iterator[int]:
+        """Yields the input's largest pixel value by each path. `edge` is gain * input + shift."""
         for node in self._next(edge) if depth else ():
             if node.op in _MOVES:
-                yield from self._whites(node.name, gain, shift, depth - 1)
+                yield from self._pixel_maxima(node.name, gain, shift, depth - 1)
             elif step := self._affine(node, edge):
                 both = gain * step[0], shift * step[0] + step[1]
-                white = _white_of(*both)
-                yield from [white] if white else self._whites(node.name, *both, depth - 1)
+                white = _pixel_maximum(*both)
+                yield from [white] if white else self._pixel_maxima(node.name, *both, depth - 1)
 
     def _affine(self, node: NodeDef, edge: str) -> tuple[float, float] | None:
         """The node's gain and shift, averaged over the channels."""
@@ -159,8 +159,8 @@ class ImageInput:
         )
 
 
-def _white_of(gain: float, shift: float) -> int | None:
-    """The top of the range of pixels that `gain * pixel + shift` normalizes, if it does."""
+def _pixel_maximum(gain: float, shift: float) -> int | None:
+    """Returns the largest pixel value, if `gain * pixel + shift` is a usual normalization."""
     centre = -shift / gain if gain else -1
     if 1 / 260 < gain < 1 / 126 and 0 <= centre < 230:  # To 0..1 or -1..1.
         return 255

@@ -87,14 +87,14 @@ def is_image(data: bytes) -> bool:
 
 
 def _starts_as_image(path: Path) -> bool:
-    """Downloads and caches often have no suffix."""
+    """Checks a file's header, since downloads and caches often have no suffix."""
     with contextlib.suppress(Exception), Image.open(path, formats=["JPEG", "PNG", "WEBP"]):
         return True
     return False
 
 
 def read_encoded_image(path: Path) -> bytes:
-    """For a graph that decodes it, and whose own error would not name the file."""
+    """Returns a file's bytes, checked here because the graph's own error would not name it."""
     with _opened(path) as file:
         if file.format not in _TENSORFLOW_FORMATS:
             raise InputError(

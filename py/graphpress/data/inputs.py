@@ -115,7 +115,7 @@ class GraphInputs:
         return array
 
     def has_batches_of(self, size: int) -> bool:
-        """Whether an input's first size, which is fixed, may be a batch's: an output has it too."""
+        """True if an input's fixed first size may be a batch size, because an output has it too."""
         shapes = (self.specs[name].shape for name in self.outputs if name in self.specs)
         return any(shape is None or shape[:1] in ((size,), (None,)) for shape in shapes)
 

@@ -48,5 +48,5 @@ class PixelArrays:
 
 
 def _is_centred(pixels: np.ndarray) -> bool:
-    """Bicubic resizing leaves a few pixels a little below zero, but not so many."""
+    """True if many values are negative. Bicubic resizing alone makes only a few so."""
     return bool(np.mean(pixels < 0) > 1 / 4)

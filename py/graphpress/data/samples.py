@@ -74,7 +74,7 @@ class Samples:
         return view
 
     def spread(self, count: int) -> "Samples":
-        """At most so many, from all over."""
+        """Returns at most that many samples, evenly spaced."""
         total = len(self)
         return self.subset(lambda index: index * count % total < count)
 
@@ -132,7 +132,7 @@ def _open_path(path: Path, inputs: GraphInputs, options: ImageOptions | None) ->
 
 
 def _with_wav_ending(text: bytes) -> bytes:
-    """NumPy drops the zero bytes at the end of a string; a WAV file's header says how many."""
+    """Restores the trailing zero bytes that NumPy drops, by the length in the WAV header."""
     if text[:4] != b"RIFF" or len(text) < 8:
         return bytes(text)
     return bytes(text).ljust(min(int.from_bytes(text[4:8], "little") + 8, 2**26), b"\0")

@@ -11,7 +11,7 @@ from graphpress.graph.session import Feeds
 
 
 class Spool:
-    """The file has no name, so it goes with this object, or with the process however that ends."""
+    """The file has no name, so it is deleted with this object, or however the process ends."""
 
     def __init__(self) -> None:
         self.count = 0
