@@ -17,6 +17,7 @@ import graphpress
 from graphpress.base import native_files
 from graphpress.cli import dispatch
 from graphpress.data.samples import Samples
+from graphpress.graph import engine
 from graphpress.graph_transforms import TransformGraph
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.plan.options import Options
@@ -125,9 +126,19 @@ def check_forms(graph_def, data=DATA, least_decibels=25, **options):
         # Only a region gives an outlier its own ranges, and a sample that is held out may be one.
         seen = feeds if data is None else calibrating(feeds)
         result = run(wrapped, seen, output)
-        np.testing.assert_array_equal(result, run(layers, seen, output))
+        assert_same_layers(wrapped, layers, seen, output)
         assert decibels(result, run(portable, seen, output)) > min(fidelity + 8, 60)
     return wrapped, layers, summary
+
+
+def assert_same_layers(wrapped, layers, feeds, output="output"):
+    """Both forms give the same bytes, when the same kernels run their float ops."""
+    if any(n.op == "Int8Region" and n.attr["format_version"].i > 1 for n in wrapped.node):
+        feeds = feeds if isinstance(feeds, dict) else {"input": feeds}
+        (expected,) = engine.Model(layers, list(feeds), [output])(*feeds.values())
+    else:
+        expected = run(layers, feeds, output)
+    np.testing.assert_array_equal(run(wrapped, feeds, output), expected)
 
 
 def held_out(data):

@@ -51,18 +51,15 @@ class EngineRuntime : public Runtime {
     });
     std::vector<NodeRun> runs;
     double start_us = 0;
-    other_multiply_adds_ = 0;
     for (const LayerRun& layer : layers) {
-      const bool is_ours = std::string_view(layer.op).substr(0, 4) == "Int8";
       runs.push_back({layer.name, layer.op, start_us, layer.nanoseconds / 1e3, layer.output_bytes,
-                      is_ours ? layer.multiply_adds : 0});
+                      layer.multiply_adds});
       start_us += runs.back().duration_us;
-      if (!is_ours) other_multiply_adds_ += layer.multiply_adds;
     }
     return runs;
   }
 
-  int64_t OtherMultiplyAdds() override { return other_multiply_adds_; }
+  int64_t OtherMultiplyAdds() override { return 0; }
 
  private:
   // The tensors that running these nodes computes. A NoOp stands for the nodes that it waits for.
@@ -94,7 +91,6 @@ class EngineRuntime : public Runtime {
   const Flags& flags_;
   const Workload* workload_ = nullptr;
   std::optional<Model> model_;
-  int64_t other_multiply_adds_ = 0;
 };
 
 }  // namespace

@@ -59,12 +59,13 @@ void WriteEntry(const Flags& flags, const std::string& suffix, int64_t runs, dou
 void WriteJson(const Flags& flags, const Results& results) {
   std::vector<std::string> nodes;
   for (const NodeSummary& node : results.profile.InRunOrder()) {
-    nodes.push_back(Object({{"name", Quoted(node.name)},
-                            {"op", Quoted(node.op)},
-                            {"avg_us", Number(node.mean_us)},
-                            {"output_bytes", Number(node.output_bytes)},
-                            {"times_called", Number(node.times_called)},
-                            {"int8_multiply_adds", Number(node.multiply_adds)}}));
+    nodes.push_back(Object(
+        {{"name", Quoted(node.name)},
+         {"op", Quoted(node.op)},
+         {"avg_us", Number(node.mean_us)},
+         {"output_bytes", Number(node.output_bytes)},
+         {"times_called", Number(node.times_called)},
+         {"int8_multiply_adds", Number(node.op.rfind("Int8", 0) == 0 ? node.multiply_adds : 0)}}));
   }
   const Members members = {{"format_version", "1"},
                            {"graph", Quoted(flags.graph)},

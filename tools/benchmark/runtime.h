@@ -29,7 +29,7 @@ class Runtime {
   virtual void Run() = 0;
   // Also sets how long the call took, without the work of reading its trace.
   virtual std::vector<NodeRun> Trace(double& microseconds) = 0;
-  // Of one call's convolutions and matrix products, but for those of our 8-bit ops.
+  // Of one call's convolutions and matrix products, but for those that a trace reports.
   virtual int64_t OtherMultiplyAdds() = 0;
 };
 

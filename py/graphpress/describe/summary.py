@@ -32,7 +32,7 @@ def _every_node(graph: Graph) -> Iterator[NodeDef]:
     for node in graph.nodes.values():
         yield node
         if node.op == int8.REGION:
-            yield from (n for n in region_body(node).nodes.values() if n.op != "Placeholder")
+            yield from (n for n in _every_node(region_body(node)) if n.op != "Placeholder")
     for function in graph.functions.values():
         yield from function.node_def
 

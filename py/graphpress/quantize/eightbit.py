@@ -9,6 +9,7 @@ import numpy as np
 from graphpress.base.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
+from graphpress.graph.nodes import PLACEHOLDERS
 from graphpress.graph.session import Feeds, tensor_specs
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
@@ -26,6 +27,7 @@ from graphpress.quantize.calibrate.row_scaling import (
 from graphpress.quantize.lower import builtin_modes
 from graphpress.quantize.lower.lowering import Crossings, lower
 from graphpress.quantize.lower.regions import wrap_regions
+from graphpress.quantize.lower.whole_model import wrap_whole_model
 from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.coverage import Coverage
@@ -49,7 +51,7 @@ class Quantizer:
         self.graph, self.options = graph, options
         samples = split.calibration if split else None
         feeds = samples.first_specs() if samples else {}
-        self._keep = [*outputs, *feeds]
+        self._fed, self._keep = list(feeds), [*outputs, *feeds]
         specs = tensor_specs(graph)
         self._call_specs = call_specs(graph, specs, feeds)
         self._candidates = Candidates(graph, specs, outputs, feeds)
@@ -222,7 +224,10 @@ class Quantizer:
         if options.input_range:
             builtin_modes.take_8_bit_inputs(graph, *options.input_range)
         if options.regions and not options.portable:
-            wrap_regions(graph, self._keep, crossings)
+            # Samples that feed an inner tensor need it to stay outside.
+            may_be_whole = all(graph[name].op in PLACEHOLDERS for name in self._fed)
+            if not (may_be_whole and wrap_whole_model(graph, self._keep, plan.specs)):
+                wrap_regions(graph, self._keep, crossings)
         return graph
 
     def coverage(self, plan: Plan, sample: Feeds | None) -> Coverage:

@@ -10,6 +10,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from graphpress.base.errors import InputError
 from graphpress.data.samples import Samples
 from graphpress.graph.carried_state import is_unfrozen
+from graphpress.graph.engine import unsupported_ops
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import is_int8, write_out_defaults
 from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
@@ -72,9 +73,10 @@ class Job:
         if not samples and (options.labels is not None or options.calibration != "auto"):
             flag = "--calibration" if options.labels is None else "--max_accuracy_drop"
             raise InputError(f"{flag} needs samples: give --calibration_data")
-        if options.mode == "eightbit":
-            return self._to_8_bits(options, samples)
-        return self._with_stock_ops(options, samples)
+        convert = self._to_8_bits if options.mode == "eightbit" else self._with_stock_ops
+        outcome = convert(options, samples)
+        outcome.summary.tensorflow_ops = unsupported_ops(outcome.graph_def, self.outputs) or ()
+        return outcome
 
     def _with_stock_ops(self, options: Options, samples: Samples | None) -> Outcome:
         inline_partitionedcall(Edit(source := self.graph.copy(), [], self.outputs))

@@ -21,6 +21,7 @@ class Summary:
     untuned: str = ""  # The error before tuning.
     dynamic: Sequence[str] = ()
     floats: Sequence[str] = ()
+    tensorflow_ops: Sequence[str] = ()  # Those of the result that the engine alone lacks.
 
     def __str__(self) -> str:
         ratio = self.output_bytes / self.input_bytes
@@ -34,6 +35,8 @@ class Summary:
                     f"{count} ranges are found at run time. "
                     "With --calibration_data the graph would be faster."
                 )
+        if self.tensorflow_ops:
+            lines.append(f"The result needs TensorFlow, for {', '.join(self.tensorflow_ops)}")
         return "\n".join([*lines, *self.tuning_lines(), *self._error_lines()])
 
     def tuning_lines(self) -> Iterator[str]:

@@ -15,6 +15,9 @@ void ListLacking(const Instruction& instruction, std::set<std::string>& ops) {
     ops.insert(node.op);
   } else if (const char* obstacle = Obstacle(*instruction.op, node)) {
     ops.insert(node.op + " (" + obstacle + ")");
+  } else if (const char* names = instruction.op->output_names;
+             names && instruction.outputs.size() > Split(names, ' ').size()) {
+    ops.insert(node.op + " (its later outputs)");
   }
   for (const Graph& body : instruction.bodies) {
     for (const Instruction& inner : body.instructions) ListLacking(inner, ops);

@@ -338,7 +338,7 @@ Values ReverseSequences(const Translation& t) {
 }  // namespace
 
 Ops IndexingOps() {
-  return {
+  Ops ops = {
       Op("Bincount", Bincount).On(kNumbers).Reading({1}),
       Op("Bucketize", Bucketize).On(kNumbers),
       Op("DenseBincount", Bincount).On(kNumbers).Reading({1}),
@@ -363,6 +363,13 @@ Ops IndexingOps() {
       Op("XlaDynamicSlice", ReadBlock).Reading({2}),
       Op("XlaDynamicUpdateSlice", UpdateBlock),
   };
+  for (Op& op : ops) {
+    op.obstacle = [](const Node& node) {
+      return node.StringOr("bad_indices_policy", "") == "IGNORE" ? "its bad_indices_policy"
+                                                                 : nullptr;
+    };
+  }
+  return ops;
 }
 
 }  // namespace graphpress

@@ -13,8 +13,11 @@ from graphpress.graph import op_libraries
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import edge_to, is_int8, make_node, node_name
 from graphpress.graph.signatures import input_types, output_types
+from graphpress.opset import int8
+from graphpress.quantize.lower import whole_model
 from graphpress.quantize.lower.lowering import Crossings
 
+# Regions of 8-bit layers alone keep the format that every release reads.
 FORMAT_VERSION = 1
 
 
@@ -53,12 +56,12 @@ def _cross_as_floats(graph: Graph, groups: list[list[NodeDef]], crossings: Cross
             quantization, attributes = crossings[codes]
             if codes not in floats:
                 homes[codes].append(
-                    put("Int8Dequantize", f"{codes}_leaving", [codes, quantization])
+                    put(int8.DEQUANTIZE, f"{codes}_leaving", [codes, quantization])
                 )
                 floats[codes] = homes[codes][-1].name
             factors = (graph.put_constant(f"{codes}_factor", [x], tf.float32) for x in (1, 0))
             inputs = [floats[codes], quantization, *factors]
-            again = put("Int8Quantize", f"{codes}_entering", inputs, **attributes)
+            again = put(int8.QUANTIZE, f"{codes}_entering", inputs, **attributes)
             for node in group:
                 node.input[:] = [again.name if edge == codes else edge for edge in node.input]
             group.insert(0, again)
@@ -150,7 +153,7 @@ def _wrap(
         inner.node.append(node)
         inner.node[-1].input[:] = [fed.get(edge, edge) for edge in node.input]
     region = make_node(
-        "Int8Region",
+        int8.REGION,
         graph.free_name("int8_region"),
         fed,
         format_version=FORMAT_VERSION,
@@ -168,7 +171,7 @@ def _wrap(
 
 
 def region_body(region: NodeDef) -> Graph:
-    if region.attr["format_version"].i > FORMAT_VERSION:
+    if region.attr["format_version"].i > whole_model.FORMAT_VERSION:
         raise InputError(f"node {region.name!r} is from a newer graphpress: upgrade to read it")
     try:
         return Graph(GraphDef.FromString(region.attr["graph"].s))
@@ -179,20 +182,21 @@ def region_body(region: NodeDef) -> Graph:
 def unwrap_regions(graph: Graph) -> None:
     """Puts each region's layers back in the graph, under their own names, for people to see."""
     readers = graph.readers()
-    for region in [node for node in graph.nodes.values() if node.op == "Int8Region"]:
+    for region in [node for node in graph.nodes.values() if node.op == int8.REGION]:
         body = region_body(region)
         fed, results = (
             [s.decode() for s in region.attr[n].list.s] for n in ("input_names", "output_names")
         )
         sources = dict(zip(fed, region.input, strict=False))
-        own = {name for name in results if any(each.name == name for each in readers[region.name])}
+        own = {each.name for each in readers[region.name]} & set(map(node_name, results))
+        graph.functions |= body.functions
         names = {n: n if n in own else graph.free_name(n) for n in body.nodes if n not in sources}
         for name, new_name in names.items():
             node = body[name]
             node.input[:] = [sources.get(edge) or renamed(edge, names) for edge in node.input]
             node.name = new_name
             graph.put(node)
-        ports = {edge_to(region.name, port): names[name] for port, name in enumerate(results)}
+        ports = {edge_to(region.name, i): renamed(edge, names) for i, edge in enumerate(results)}
         for reader in readers[region.name]:
             reader.input[:] = [ports.get(edge, edge) for edge in reader.input]
         del graph.nodes[region.name]
