@@ -58,6 +58,27 @@ int main() {
 }
 """
 
+MAIN_WITH_ABSEIL = """
+#include <iostream>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/log/check.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "network.h"
+
+int main() {
+  Network network;
+  network.arg_data(0, 1) = 20;
+  CHECK_EQ(network.Run(), true);
+  absl::Mutex mutex;
+  absl::ReaderMutexLock lock(mutex);
+  absl::flat_hash_map<int, absl::Status> statuses;
+  statuses[1] = absl::NotFoundError(std::to_string(network.result_output(0, 1)));
+  std::cout << statuses.contains(1) << " " << statuses[1].message();
+}
+"""
+
 
 def layers(x, w):
     rows = tf.reshape(x, [-1, 72])
@@ -130,8 +151,8 @@ def test_three_graphs_in_one_program_give_tensorflows_outputs():
         printed[name] = result.stdout.split()
     assert printed["loop"] == ["arg_input_data()", "f32[4,8]", "result_output_data()", "f32[4,8]"]
     kernels = {name: (folder / f"{name}.kernels.cc").read_text() for name in graphs}
-    assert "convolution_lib_f32" in kernels["layers"] and "dot_lib_f32" in kernels["layers"]
-    assert "#include" not in kernels["loop"]
+    assert "EigenConv2D" in kernels["layers"] and "TypedMatMul" in kernels["layers"]
+    assert "EigenConv2D" not in kernels["loop"] and "TypedMatMul" not in kernels["loop"]
 
     writes = " ".join(f"WRITE(layers, {name})" for name in outputs_of(graphs["layers"]))
     Path("main.cc").write_text(MAIN.replace("LAYERS", writes))
@@ -152,6 +173,29 @@ def test_three_graphs_in_one_program_give_tensorflows_outputs():
             assert_close(np.fromfile(f"{name}.{output}", expected.dtype), expected.ravel())
     assert_close(np.fromfile("pair.total", np.float32), left + right * [1, 2, 3])
     assert_close(np.fromfile("pair.difference", np.float32), left - right)
+
+
+def test_a_program_may_use_its_own_abseil():
+    """The program takes a whole Abseil from TensorFlow's headers and library."""
+    # The accessor of this input has the name of one of XLA's own methods.
+    graph_def = build(lambda x, w: tf.cast(tf.identity(x, "data") * 2 + 2, tf.int32), (1, 2))
+    save(graph_def, "graph.pb")
+    flags = ["--graph=graph.pb", "--inputs=data", "--cpp_class=Network", "--output_prefix=network"]
+    assert tool("compile_graph", *flags).returncode == 0
+    tensorflow = native_files.tensorflow_folder()
+    Path("own").mkdir()
+    Path("own/absl").symlink_to(tensorflow / "include/absl")
+    Path("main.cc").write_text(MAIN_WITH_ABSEIL)
+    abseil = ["-Iown", tensorflow / "libtensorflow_framework.so.2", f"-Wl,-rpath,{tensorflow}"]
+    subprocess.run(["g++", "-DNDEBUG", "main.cc", "@network.flags", *abseil], check=True)
+    assert subprocess.check_output("./a.out", text=True) == "1 42"
+
+    # The graph's own code neither reads that Abseil's headers nor takes its symbols.
+    script = "g++ -Iown -MD -c network.kernels.cc $(grep ^- network.flags) && nm -C *.kernels.o"
+    assert not re.search(
+        r"\b(absl|tsl|xla)::", subprocess.check_output(script, shell=True).decode()
+    )
+    assert "absl/" not in Path("network.kernels.d").read_text()
 
 
 def assert_compile_refused(graph_def, flags, *mentions):
@@ -203,7 +247,7 @@ def test_an_old_tensorflow_is_refused(monkeypatch):
 
 
 def test_a_full_disk_leaves_every_file_as_it_was(monkeypatch):
-    files.write(compiler.Compiled("old", b"old", b"old", {}), Path("network"), "x86-64")
+    files.write(compiler.Compiled("old", "old", b"old", b"old", {}), Path("network"), "x86-64")
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
     def sync(descriptor):
@@ -211,6 +255,7 @@ def test_a_full_disk_leaves_every_file_as_it_was(monkeypatch):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", sync)
+    new = compiler.Compiled("new", "new", b"new", bytes(2000), {})
     with pytest.raises(InputError, match=r"network\.weights\.o: No space"):
-        files.write(compiler.Compiled("new", b"new", bytes(2000), {}), Path("network"), "x86-64")
+        files.write(new, Path("network"), "x86-64")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -1,6 +1,6 @@
 # For the targets that compile_graph.bzl makes in other packages.
 alias(
-    name = "runtime",
-    actual = "//py/graphpress/aot:runtime",
+    name = "eigen",
+    actual = "@tensorflow//:eigen",
     visibility = ["//visibility:public"],
 )

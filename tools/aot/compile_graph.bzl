@@ -87,7 +87,8 @@ def compile_graph(
         srcs = sources,
         hdrs = [name + ".h"],
         copts = ["-march=" + target_cpu],
+        implementation_deps = [Label("//tools/aot:eigen")],
+        linkopts = ["-pthread"],
         linkstatic = True,
-        deps = [Label("//tools/aot:runtime")],
         **common
     )

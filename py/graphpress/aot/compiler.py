@@ -11,6 +11,7 @@ from typing import NamedTuple
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.tf2xla_pb2 import Config, TensorId
 
+from graphpress.aot import linking, wrapper
 from graphpress.aot.header import repaired
 from graphpress.aot.interface import Interface
 from graphpress.aot.options import Options
@@ -32,6 +33,7 @@ _CURE = "cut it off with --inputs or --outputs"
 
 class Compiled(NamedTuple):
     header: str
+    kernels: str
     code: bytes
     weights: bytes
     types: dict[str, str]  # By the method that gives each buffer, such as "f32[1,10]".
@@ -59,7 +61,7 @@ def compile_with_xla(interface: Interface, options: Options) -> Compiled:
             "out_metadata_object": "unused.o",
         }
         arguments = {key: str(folder / name) for key, name in files.items()} | {
-            "cpp_class": options.cpp_class,
+            "cpp_class": wrapper.xla_class(options.cpp_class),
             "entry_point": options.cpp_class.replace("::", "__"),  # For the include guard.
             "target_triple": "x86_64-pc-linux",
             "target_cpu": options.target_cpu,
@@ -75,9 +77,10 @@ def compile_with_xla(interface: Interface, options: Options) -> Compiled:
         )
         if result.returncode:
             raise InputError(_refusal(result))
-        header = (folder / "header.h").read_text()
+        header = repaired((folder / "header.h").read_text())
         return Compiled(
-            repaired(header),
+            wrapper.declaration(options.cpp_class, header),
+            linking.kernels_source(options.cpp_class, header),
             (folder / "code.o").read_bytes(),
             (folder / "weights.o").read_bytes(),
             _fixed_types(header, interface),

@@ -32,7 +32,7 @@ def write(compiled: "Compiled", prefix: Path, target_cpu: str) -> None:
             header: [compiled.header.encode()],
             code: [compiled.code],
             weights: [compiled.weights],
-            kernels: [linking.kernels_source(compiled.header).encode()],
+            kernels: [compiled.kernels.encode()],
             flags: [os.fsencode(arguments)],
         }
     )

@@ -11,8 +11,7 @@ _BRANCH_CHECK = re.compile(r"CHECK\(branch_index < (\d+)\).*;")
 def repaired(header: str) -> str:
     header = _UNNUMBERED_BUFFER.sub(_allocated, header)
     # For an index out of range, TensorFlow's Case takes its last branch, where XLA would abort.
-    header = _BRANCH_CHECK.sub(r"if (branch_index >= \1) branch_index = \1 - 1;", header)
-    return "#pragma GCC system_header  // It uses names that TensorFlow has deprecated.\n" + header
+    return _BRANCH_CHECK.sub(r"if (branch_index >= \1) branch_index = \1 - 1;", header)
 
 
 def _allocated(buffer: re.Match[str]) -> str:

@@ -18,7 +18,7 @@ _KEYWORDS = re.compile(
     "sizeof|static|static_assert|struct|switch|template|this|thread_local|throw|true|try|typedef|"
     "typeid|typename|union|unsigned|using|virtual|void|volatile|wchar_t|while|xor|xor_eq"
 )
-# The header uses these itself, without a leading "::".
+# The generated code uses these itself, without a leading "::".
 _TAKEN = ("absl", "Eigen", "std", "tensorflow", "tsl", "xla", "Run", "StaticData")
 
 

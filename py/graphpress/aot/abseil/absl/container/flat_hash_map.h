@@ -6,12 +6,10 @@
 #include <unordered_map>
 
 namespace absl {
-inline namespace graphpress_aot {
 
 template <typename Key, typename Value>
 using flat_hash_map = std::unordered_map<Key, Value>;
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #endif  // GRAPHPRESS_AOT_ABSL_CONTAINER_FLAT_HASH_MAP_H_

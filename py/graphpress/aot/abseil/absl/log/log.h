@@ -7,7 +7,6 @@
 #include <iostream>
 
 namespace absl {
-inline namespace graphpress_aot {
 
 // Aborts at the end of the statement, once the rest of the message is written.
 struct LogFATAL {
@@ -18,7 +17,6 @@ struct LogFATAL {
   std::ostream& At(const char* file, int line) { return std::cerr << file << ':' << line << ": "; }
 };
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #define LOG(severity) ::absl::Log##severity().At(__FILE__, __LINE__)

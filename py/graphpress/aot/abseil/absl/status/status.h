@@ -8,7 +8,6 @@
 #include <string_view>
 
 namespace absl {
-inline namespace graphpress_aot {
 
 class Status {
  public:
@@ -31,7 +30,6 @@ inline Status InternalError(std::string_view message) {
   return status;
 }
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #endif  // GRAPHPRESS_AOT_ABSL_STATUS_STATUS_H_

@@ -6,14 +6,12 @@
 #include "absl/status/status.h"
 
 namespace absl {
-inline namespace graphpress_aot {
 
 template <typename T>
 struct StatusOr {
   StatusOr() = delete;
 };
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #endif  // GRAPHPRESS_AOT_ABSL_STATUS_STATUSOR_H_

@@ -7,7 +7,6 @@
 #include <mutex>
 
 namespace absl {
-inline namespace graphpress_aot {
 
 class BlockingCounter {
  public:
@@ -30,7 +29,6 @@ class BlockingCounter {
   int count_;
 };
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #endif  // GRAPHPRESS_AOT_ABSL_SYNCHRONIZATION_BLOCKING_COUNTER_H_

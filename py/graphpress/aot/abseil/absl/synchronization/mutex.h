@@ -9,7 +9,6 @@
 #include "absl/time/time.h"  // Abseil's other headers count on this one to bring it.
 
 namespace absl {
-inline namespace graphpress_aot {
 
 struct ABSL_LOCKABLE Mutex : std::mutex {
   void AssertHeld() const {}
@@ -17,7 +16,6 @@ struct ABSL_LOCKABLE Mutex : std::mutex {
 
 using MutexLock = std::lock_guard<std::mutex>;
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #endif  // GRAPHPRESS_AOT_ABSL_SYNCHRONIZATION_MUTEX_H_

@@ -6,7 +6,6 @@
 #include "absl/synchronization/blocking_counter.h"
 
 namespace absl {
-inline namespace graphpress_aot {
 
 class Notification {
  public:
@@ -17,7 +16,6 @@ class Notification {
   BlockingCounter pending_{1};
 };
 
-}  // namespace graphpress_aot
 }  // namespace absl
 
 #endif  // GRAPHPRESS_AOT_ABSL_SYNCHRONIZATION_NOTIFICATION_H_
