@@ -15,7 +15,8 @@ namespace {
 CpuFeatures FindFeatures() {
   CpuFeatures features = {};
 #ifdef __x86_64__
-  // Not __builtin_cpu_supports: zig's runtime lacks it, and older compilers' knows no AMX.
+  // This reads CPUID itself. zig's runtime lacks __builtin_cpu_supports, and in older compilers
+  // that function does not know AMX.
   unsigned leaf1[4] = {}, leaf7[4] = {}, leaf7_1[4] = {};
   __get_cpuid(1, &leaf1[0], &leaf1[1], &leaf1[2], &leaf1[3]);
   __get_cpuid_count(7, 0, &leaf7[0], &leaf7[1], &leaf7[2], &leaf7[3]);
@@ -58,7 +59,8 @@ int64_t SecondLevelCacheBytes() {
   static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
   if (bytes > 0) return bytes;
 #endif
-  // Phones do not say. Their little cores have 128 KB each or share 512 KB, and big ones have more.
+  // Phones report no size. Their little cores have 128 KB each or share 512 KB, and big cores have
+  // more.
   return kCoresMayDiffer ? 256 << 10 : 512 << 10;
 }
 

@@ -7,7 +7,7 @@
 
 namespace graphpress {
 
-// Each is true only if the operating system keeps its registers too.
+// A feature counts only if the operating system also saves its registers.
 struct CpuFeatures {
   bool avx2, avx_vnni, avx512, avx512_vnni, amx;
   bool neon, neon_fma, dotprod, i8mm;  // Only ARMv7 has neon_fma: on ARMv8, neon includes it.
@@ -24,7 +24,7 @@ constexpr bool kCoresMayDiffer = true;
 constexpr bool kCoresMayDiffer = false;
 #endif
 
-// Of one core.
+// The size of one core's second-level cache, or an estimate if the system does not report it.
 int64_t SecondLevelCacheBytes();
 
 }  // namespace graphpress

@@ -13,7 +13,7 @@ enum class Arithmetic : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 
 struct FloatOperand {
   const float* values;
-  bool repeats;  // One value stands for all.
+  bool repeats;  // If true, one value is broadcast to all elements.
 };
 
 // Some rows of A times B. Each sum runs in order of depth, and is then scaled.
@@ -28,7 +28,7 @@ struct FloatGemmTask {
   ptrdiff_t output_stride;
 };
 
-// Ends a layer of a float graph. For channel c, the result is
+// The epilogue of a float layer. For channel c, the result is
 //   clamp(value * multipliers[c] + offsets[c] + residual, low, high)
 struct FloatEpilogue {
   const float* multipliers;
@@ -68,8 +68,8 @@ struct FloatWindowTask {
 
 enum class Function : uint8_t { kSigmoid, kTanh, kErf, kErfc };
 
-// For float graphs. Unlike all others, these may differ among CPUs in the last bits. They may read
-// one vector past any array.
+// The kernels of float graphs. Unlike all other kernels, their results may differ among CPUs in the
+// last bits. They may read one vector past the end of any array.
 struct FloatLayerKernels {
   int tile_rows, lanes, panel_channels;
   void (*product)(const FloatProductTask& task);

@@ -40,7 +40,8 @@ std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_byte
 void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe) {
   constexpr int kMaxLanes = kMaxPanelChannels * kStepBytes / 2;
   const int lanes = step_bytes / 2;
-  // Squared norms of the open run of each kind: of all its weights, and of the positive ones.
+  // For each run length, the squared norms of the current run: of all weights, and of positive
+  // ones.
   int32_t all[kRunKinds + 1][kMaxLanes] = {}, positive[kRunKinds + 1][kMaxLanes] = {};
   int32_t largest[kRunKinds] = {}, largest_of_a_sign[kRunKinds] = {};
   for (int step = 1; step <= steps; ++step, weights += step_bytes) {

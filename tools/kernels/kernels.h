@@ -18,7 +18,7 @@ namespace graphpress {
 
 constexpr int kOverreadBytes = 64;
 
-// A step is the run of input bytes that one 32-bit lane multiplies and sums.
+// A step is the four input bytes that one 32-bit lane multiplies and sums.
 constexpr int kStepBytes = 4;
 
 // Where results go. Each is clamped to [low, high]; a code is then rounded to nearest even.
@@ -48,7 +48,7 @@ enum class Curve : uint8_t {
 // The arrays may be overread like an epilogue's. Without a curve or gains, the value is the result.
 struct Nonlinearity {
   Curve curve;
-  const float* slopes;  // Below zero, for kPrelu.
+  const float* slopes;  // For kPrelu: the slopes for negative values.
   const float* gains;
   float zero_point;
 };
@@ -66,7 +66,7 @@ struct Epilogue {
   Output output;
   // Whether every result is sure to fit int32, so that clamping can wait for the packed codes.
   bool fits_int32;
-  bool fits_int16;  // So that narrowing them need not saturate.
+  bool fits_int16;  // If true, narrowing the results need not saturate.
   uint8_t low_code, high_code;
   Nonlinearity nonlinearity;
 };
@@ -76,8 +76,8 @@ struct GemmTile {
   int rows;     // Tasks should have a multiple of this many.
   int lanes;    // Output channels in one vector.
   int vectors;  // Vectors across a full panel.
-  int steps;    // Zero weights follow a panel's steps, up to a multiple of this many.
-  // How many of a channel's weights lie together. Two are for the runs of arm/int16_runs.h.
+  int steps;    // A panel is padded with zero weights to a multiple of this many steps.
+  // How many of a channel's weights are adjacent in memory. It is 2 for arm/int16_runs.h.
   int lane_depth = kStepBytes;
 };
 
@@ -104,8 +104,8 @@ struct Panel {
   int extra_steps;
   const int8_t* extra_weights;
   const int32_t* extra_step_ids;
-  // With a lane depth of 2: the steps in each run, and then 0. Before the end, a 0 is one step
-  // whose halves are each a run.
+  // With a lane depth of 2: the number of steps in each run, ending with a 0. An earlier 0 stands
+  // for one step that is split into two runs.
   const uint8_t* runs;
 };
 
@@ -122,7 +122,7 @@ struct StepMask {
   uint64_t bits;         // Never zero.
   int32_t input_offset;  // Of the first bit's step, within a window,
   int32_t first_step;    // and within a panel.
-  bool is_last;          // For these pixels.
+  bool is_last;          // True for the last mask of these pixels.
 };
 struct LiveSteps {
   const StepMask* masks;  // Null to take every step.
@@ -150,11 +150,12 @@ struct Prefetch {
   ptrdiff_t bytes;
 };
 
-// The windows of some output pixels, where they lie. Each is `lines` rows of the filter, of
-// `line_steps`. That may be only the part of the filter that misses the padding.
+// The input windows of some output pixels, read in place. Each has `lines` filter rows of
+// `line_steps` steps. At a border, that may be only the part of the filter that is inside the
+// image.
 struct Windows {
   const uint8_t* input;
-  const ptrdiff_t* offsets;  // Null if they are `stride` apart.
+  const ptrdiff_t* offsets;  // Null if the windows are `stride` apart.
   ptrdiff_t stride;
   int count;
   int lines, line_steps;
@@ -174,7 +175,7 @@ struct DirectTask {
 
 // A product with so few steps that finding its rows would cost as much as multiplying them.
 struct ShallowTask {
-  Windows windows;  // Whole, and without offsets.
+  Windows windows;  // They cover the whole filter, and have no offsets.
   const Panel& panel;
   Epilogue epilogue;  // Without a residual.
   ptrdiff_t output_stride;
@@ -224,14 +225,14 @@ struct DepthwiseTask {
 };
 constexpr int kMaxDepthwiseRows = 32;
 
-// A rectangle of outputs of a 3x3 filter, which reads one image where it lies. The stride is 1 or 2
-// along both axes. With 2, the channels are whole steps, and either pass 64 or divide it.
+// A rectangle of outputs of a 3x3 filter, which reads one image in place. The stride is 1 or 2
+// along both axes. With 2, the channel count is a multiple of 4 that exceeds 64 or divides it.
 struct Depthwise3x3Task {
   const uint8_t* image;
   int input_rows;
   ptrdiff_t input_pitch;
   uint8_t zero_point;  // Of the pixels outside the image.
-  int top, left;       // The first window's first input, which may be one of those.
+  int top, left;       // The first window's corner, which may be outside the image.
   int rows, columns;   // At most kMaxDepthwiseRows rows.
   int stride, channels;
   const int32_t* weights;  // As a DepthwiseTask's.
@@ -258,7 +259,7 @@ struct Operand {
 // input.
 struct ActivationTask {
   const void* input;
-  bool reads_floats;  // Or else codes.
+  bool reads_floats;  // If false, the input is codes.
   const float* multipliers;
   const float* offsets;
   Nonlinearity nonlinearity;
@@ -291,15 +292,16 @@ struct Range {
 // Multiply-adds a cycle that the GEMM loops sustain. The engine chooses algorithms by them.
 struct Rates {
   float bytes;
-  float words;            // In int16, for Winograd; 0 where that could never pay.
-  float vector_cost = 1;  // Of other work on a tile's `lanes` channels, relative to x86.
+  float words;            // In int16, for Winograd; 0 if Winograd is never faster.
+  float vector_cost = 1;  // The cost of other work on `lanes` channels, relative to x86.
 };
 
 struct Kernels {
   const char* name;
   GemmTile gemm_tile;
   int taps_per_lane;  // Of a depthwise filter: a 32-bit lane holds two int16, or four int8.
-  // `gemm`, `winograd` and `depthwise` take this from each code. Initial sums must make up for it.
+  // `gemm`, `winograd` and `depthwise` subtract this from each code. The initial sums must make up
+  // for it.
   int code_offset;
   Rates rates;
 
@@ -349,7 +351,7 @@ struct Kernels {
   // Null unless `gemm` and `direct` can skip steps. It gives no masks where too few would be
   // skipped. `masks` needs room for the lines of every window, each in whole masks.
   LiveSteps (*find_live_steps)(const Windows& windows, StepMask* masks);
-  // Null, or gives null, where there is no kernel for windows of this size.
+  // May be null. It returns null if there is no kernel for windows of this size.
   ShallowKernel* (*shallow_kernel)(int lines, int line_steps);
   void (*depthwise_3x3)(const Depthwise3x3Task& task);  // Null if `depthwise` serves them too.
 };

@@ -9,7 +9,7 @@
 namespace graphpress {
 namespace {
 
-// Interleaves each kDepth rows of weights, of which the null ones are zero.
+// Interleaves the weights in groups of kDepth rows. A null row stands for zeros.
 template <int kDepth>
 void PackPanel(const Table<const int8_t*>& rows, int first, int channels, int width,
                int8_t* packed) {
@@ -24,7 +24,8 @@ void PackPanel(const Table<const int8_t*>& rows, int first, int channels, int wi
   }
 }
 
-// 24 times the usual transform, but for the last point: 12 times, which the kernel makes up for.
+// The usual transform times 24, to make it whole. The last point is scaled by only 12, to fit
+// int16, and the kernel doubles it.
 template <typename Line>
 std::array<Line, kWinogradInputs> TransformWeights(const Line& a, const Line& b, const Line& c) {
   return {6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 12 * c};
@@ -75,7 +76,7 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
           panel.extra_steps = placed.extra_step_ids.size();
           panel.extra_weights = placed.extra_weights.data<int8_t>();
           panel.extra_step_ids = placed.extra_step_ids.data();
-          panel.safe[1] = {};  // Runs undo the zero point of their own weights only.
+          panel.safe[1] = {};  // Runs cannot undo the zero point for extra steps.
         }
       }
       packed += padded * channel_bytes;

@@ -10,11 +10,11 @@ namespace {
 
 struct Amx : Dots512 {
   static constexpr int kGemmRows = 2 * kAmxRows, kGemmSteps = kAmxRows;
-  // Storing tiles is slow, so their sums take a panel's whole depth at once.
+  // Storing tiles is slow, so a block covers a panel's whole depth and stores them once.
   static constexpr int kBlockRows = kGemmRows, kBlockSteps = 1 << 29;
   static constexpr Rates kRates = {500, 0};
   static constexpr decltype(Kernels::measure_norms) kMeasureNorms = nullptr;
-  // With fewer, loading and storing the tiles costs as much as VNNI's multiplies.
+  // With fewer steps, loading and storing the tiles costs as much as multiplying with VNNI.
   static constexpr int kLeastSteps = 9;
 
   // Tiles 0 to 3 hold two by two sums, 4 and 5 the codes, and 6 and 7 the weights.

@@ -20,7 +20,8 @@ struct alignas(64) TileConfiguration {
   uint8_t rows[16];
 };
 
-// Loading a configuration is slow, and oneDNN may have loaded its own on this thread, so we look.
+// Loading a configuration is slow, so this checks the current one first. It cannot be remembered,
+// because oneDNN may have loaded its own on this thread.
 GRAPHPRESS_INLINE void ConfigureTiles() {
   static constexpr TileConfiguration kWanted = {
       1, 0, {}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
@@ -39,7 +40,7 @@ GRAPHPRESS_INLINE void StoreTile(void* to, ptrdiff_t stride) {
   asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(stride), "i"(kTile) : "memory");
 }
 
-// Unsigned codes by signed weights.
+// Multiplies unsigned codes by signed weights.
 template <int kSums, int kCodes, int kWeights>
 GRAPHPRESS_INLINE void MultiplyTiles() {
   asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kCodes), "i"(kWeights));

@@ -20,7 +20,7 @@ GRAPHPRESS_INLINE NeonVectors::Int HighHalves(NeonVectors::Int a, NeonVectors::I
   return NeonVectors::Int(vzip2q_s64(int64x2_t(a), int64x2_t(b)));
 }
 
-// All of a Product but its multiply, and the order of its sums.
+// The shared part of a Product. A derived class adds the multiply and the order of the sums.
 template <int kRows, int kVectors>
 struct RowPairs {
   using Int = NeonVectors::Int;

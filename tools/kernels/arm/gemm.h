@@ -15,7 +15,8 @@ namespace {
 template <typename Isa>
 class PackedGemm {
  public:
-  // The last group repeats the last row. What overruns a group is overwritten by the next.
+  // The last group is filled with copies of the last row. Bytes written past the end of a group are
+  // overwritten by the next group.
   static void PackRows(const Rows& input, int steps, uint8_t* packed) {
     const ptrdiff_t row_bytes = ChunksOf(steps) * kChunkBytes;
     for (int row = 0; row < input.count; row += kRows, packed += kRows * row_bytes) {

@@ -14,7 +14,7 @@ GRAPHPRESS_INLINE void LoadTwo(NeonVectors::Int* two, const void* from) {
   two[0] = first, two[1] = second;
 }
 
-// A vector of sums is two channels of one row, and then of the next.
+// A vector of sums holds two channels of one row, then the same two of the next row.
 template <int kRows, int kVectors>
 struct Smmla : RowPairs<kRows, kVectors> {
   using Int = NeonVectors::Int;
@@ -37,8 +37,8 @@ struct Smmla : RowPairs<kRows, kVectors> {
     }
   }
 
-  // With half of sdot's multiplies for each load, single loads would crowd the issue slots. So this
-  // goes through the weights two by two, and loads each two once the last two are done with.
+  // This loop has half as many multiplies for each load as sdot's, so single loads would use too
+  // many issue slots. It loads weights in pairs, each once the pair that it replaces has been used.
   static GRAPHPRESS_INLINE void SumFullTile(const uint8_t* input, const int8_t* weights, int chunks,
                                             Int* sums) {
     Int inputs[3], held[4];

@@ -31,7 +31,7 @@ struct Neon : NeonVectors {
     }
   }
 
-  using WordProduct = void;  // Its Tiles know just one.
+  using WordProduct = void;  // Unused: words.h has its own Tiles.
 
   struct Taps {
     int16x8_t codes[kTapsPerLane];
@@ -42,7 +42,7 @@ struct Neon : NeonVectors {
                                          int count) {
     const auto tap = [&](int i) GRAPHPRESS_INLINE_LAMBDA {
       int16x8_t codes = int16x8_t(vsubl_u8(vld1_u8(input + offsets[i]), vdup_n_u8(kCodeOffset)));
-      asm("" : "+w"(codes));  // Or the compiler would widen each half apart.
+      asm("" : "+w"(codes));  // Stops the compiler from widening each half separately.
       return codes;
     };
     return {{tap(0), tap(count - 1)}, count};

@@ -35,8 +35,8 @@ GRAPHPRESS_INLINE void Repeat(const Body& body) {
   }
 }
 
-// A load ties the new value to the old one's register, or a compiler short of registers would move
-// and spill. This gives an old value to start from.
+// A load reuses the register of the old value, so that a compiler that is short of registers does
+// not move or spill it. This supplies the old value for the first load.
 template <typename Vector>
 GRAPHPRESS_INLINE Vector AnyValue() {
   Vector vector;
@@ -94,7 +94,8 @@ GRAPHPRESS_INLINE void AddChunks(const uint8_t* input, ptrdiff_t stride, const v
     inputs[i] = AnyValue<typename Product::Input>(), load_input(i);
   });
   do {
-    // Weight by weight at first, and input by input at last, which frees the inputs in turn.
+    // The first multiplies go weight by weight. The last go input by input, so that the inputs'
+    // registers become free one after another.
     Repeat<kWeights - kHeld>([&](auto j) GRAPHPRESS_INLINE_LAMBDA {
       Repeat<kInputs>([&](auto i) GRAPHPRESS_INLINE_LAMBDA { add(i, j); });
     });

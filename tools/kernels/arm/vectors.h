@@ -21,7 +21,7 @@ struct NeonVectors {
 #ifdef __aarch64__
   static constexpr int kGemmVectors = 4;
 #else
-  static constexpr int kGemmVectors = 2;  // It has half the registers.
+  static constexpr int kGemmVectors = 2;  // ARMv7 has half as many registers.
 #endif
 
   static Int Load(const void* from) { return Int(vld1q_u8(static_cast<const uint8_t*>(from))); }
@@ -55,9 +55,9 @@ struct NeonVectors {
   static Int LoadWidened(const uint8_t* codes) { return WidenHalf(LoadWords(codes), false); }
   static Float Min(Float a, Float b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
   static Float Max(Float a, Float b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
-  // ARMv7 converts only toward zero, but the last bits of a sum with this are a rounded value.
+  // ARMv7 converts only toward zero. Adding this leaves the rounded value in a float's low bits.
   static constexpr float kRounder = 3 << 22;
-  // Exact within 2^22, and beyond that it stays beyond it.
+  // Exact for magnitudes up to 2^22. A larger input gives a result that is larger than that too.
   static Int Round(Float values) {
     return vqsubq_s32(Int(values + kRounder), Int(Splat(kRounder)));
   }
@@ -72,7 +72,7 @@ struct NeonVectors {
                            vqmovun_s16(vcombine_s16(vqmovn_s32(v[2]), vqmovn_s32(v[3])))));
   }
 
-  // The same after rounding, for values that fit int16.
+  // Rounds, then packs in the same way. The values must fit int16.
   static Int PackSmallCodes(const Float* v) {
     return Int(
         vcombine_u8(vqmovun_s16(RoundToWords(v[0], v[1])), vqmovun_s16(RoundToWords(v[2], v[3]))));

@@ -19,7 +19,7 @@ struct WordsByElement {
 #else
   using Weight = int16x4_t;
 #endif
-  using Input = Weight;  // Of which a chunk fills the first four lanes.
+  using Input = Weight;  // A chunk fills its first four lanes.
   static constexpr int kPerDepth = kVectors * sizeof(int16x4_t) / sizeof(Weight);
   static constexpr int kInputs = kRows, kWeights = 4 * kPerDepth, kHeld = 2;
 

@@ -42,7 +42,7 @@ struct Int16Gemm : Vectors {
     sums = Isa::AddInts(sums, Isa::MultiplyWords(taps, weights));
   }
 
-  // Takes two vectors at a time: an instruction right after the one that it waits for is slower.
+  // Interleaves two vectors, so that no instruction directly follows the one that it depends on.
   template <bool kOfBytes, bool kWidens, void (*kAdd)(Int&, Int), int kHeld>
   struct Product {
     static constexpr int kHeldWeights = kHeld;
@@ -67,7 +67,7 @@ struct Int16Gemm : Vectors {
       }
     }
   };
-  using ByteProduct = Product<true, true, AddToInts, kSpare - 1>;  // The ones take a register.
+  using ByteProduct = Product<true, true, AddToInts, kSpare - 1>;  // LoadOnes takes a register.
   using RunProduct = Product<true, false, AddToWords, kSpare>;
   using WordProduct = Product<false, false, AddToInts, kSpare>;
 

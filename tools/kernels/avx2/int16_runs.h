@@ -4,8 +4,9 @@
 // the norm of its weights. The packer knows the weights' norms, MeasureNorms finds the inputs',
 // and each dozen rows take the longest run that cannot overflow. Large inputs only cost time.
 //
-// With a zero point it is the inputs' distances from it that are small. Then a run starts from
-// minus the zero point's products: it may wrap around on the way, but it ends within int16.
+// With a zero point, the norm is that of the inputs' distances from it. A run then starts from
+// minus the zero point times its weights. The sum may wrap around on the way, but it ends within
+// int16.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_RUNS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_RUNS_H_
@@ -20,7 +21,7 @@ template <bool kHasZeroPoint>
 SquaredNorms MeasureDozen(const Rows& input, int steps, __m256i zero_point) {
   using Int = __m256i;
   const Int zero = {};
-  // All ones over the steps that the last vector has.
+  // Selects the steps of the last vector that belong to the row.
   const Int last_mask = _mm256_cmpgt_epi32(_mm256_set1_epi32((steps - 1) % 8 + 1),
                                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
   const auto add_neighbours = [](Int a, Int b) __attribute__((always_inline)) {
@@ -42,7 +43,7 @@ SquaredNorms MeasureDozen(const Rows& input, int steps, __m256i zero_point) {
         Int x = Vectors256::Load(rows[i] + offset);
         if (kHasZeroPoint) x = _mm256_subs_epu8(x, zero_point) | _mm256_subs_epu8(zero_point, x);
         if (is_last) x &= last_mask;
-        // A quarter, rounded up.
+        // Each x is multiplied by x / 4, rounded up.
         squares[i] = _mm256_maddubs_epi16(x, _mm256_avg_epu8(_mm256_avg_epu8(x, zero), zero));
       }
       const Int twos[2] = {add_neighbours(squares[0], squares[1]),
@@ -84,10 +85,10 @@ class Int16Runs {
  public:
   static GRAPHPRESS_INLINE void Sum(const Block<Isa>& block, const GemmTask& task, int first_row,
                                     Prefetcher& prefetcher) {
-    // A run's starts for each kind, as they are needed. Longer runs are fewer.
+    // The starting sums of the runs of each length, computed on first use.
     Int starts[Isa::kBlockSteps * kVectors];
     bool has_starts[kRunKinds] = {};
-    int longest = 0;  // That the block has a use for.
+    int longest = 0;  // The longest kind of run that the block's steps can use.
     while (longest + 1 < kRunKinds && 2 << longest < block.steps) ++longest;
     const auto kind_at = [&](int row) {
       return Least(LongestSafeRun(task, first_row + row), longest);
@@ -124,7 +125,7 @@ class Int16Runs {
     int kind = -1;  // A run is safe only if the shorter ones are, so counting finds the longest.
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRunKinds; ++i) kind += found.of_run[i] < safe.of_run[i];
-    return kind == 0 && task.zero_point ? -1 : kind;  // Starts would eat so short a run's gain.
+    return kind == 0 && task.zero_point ? -1 : kind;  // Too short to repay its starting sums.
   }
 
   static void FindStarts(const Block<Isa>& block, int run, uint8_t zero_point, Int* starts) {
@@ -164,8 +165,9 @@ class Int16Runs {
                                                      prefetcher);
   }
 
-  // The int16 sums fill the registers, so the int32 ones stay in memory. They start from zero,
-  // since initial sums only undo the zero point. kUnrolled is `run`, or 0 in short tiles.
+  // The int16 sums fill the registers, so the int32 sums stay in memory. They start from zero: the
+  // initial sums only undo the zero point, which the runs do here. kUnrolled is `run`, or 0 in
+  // short tiles.
   template <bool kHasStarts, int kRows, int kUnrolled>
   static GRAPHPRESS_NOINLINE void SumRuns(const Block<Isa>& block, int row, int end, int run,
                                           const Int* starts, Prefetcher& prefetcher) {

@@ -1,4 +1,4 @@
-// The curves are the largest kernel, so all paths with AVX-512 share one copy of them.
+// The nonlinearities are the largest kernel, so all paths with AVX-512 share one copy of them.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX512_ACTIVATE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX512_ACTIVATE_H_

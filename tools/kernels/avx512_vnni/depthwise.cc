@@ -1,8 +1,9 @@
 // An output row is one flat array, and the kernel walks down a column of 64 of its bytes.
 //
-// Unpacking three taps gives four vectors, of which the i-th holds the i-th four channels of each
-// 128-bit quarter. Packing the results undoes just that order. So the constants are put in it once,
-// for all columns with the same channels, and no code ever crosses a quarter.
+// Unpacking three taps gives four vectors. Vector i holds the i-th group of four channels from each
+// 128-bit quarter, and packing the results restores the order. So the constants are put in the
+// unpacked order, once for all columns with the same channels, and no code has to move between
+// quarters.
 
 #include "tools/kernels/avx512_vnni/depthwise.h"
 
@@ -17,7 +18,7 @@ using Int = Isa::Int;
 using Float = Isa::Float;
 constexpr int kSize = 3, kWidth = sizeof(Int), kLanes = kWidth / 4;
 
-// Between the channels' own order and the unpacked one, either way.
+// Converts channel order to unpacked order, or back.
 GRAPHPRESS_INLINE void TransposeQuarters(const void* from, Int* to) {
   const auto load = [&](int i) { return Isa::Load(static_cast<const char*>(from) + i * kWidth); };
   const Int a = load(0), b = load(1), c = load(2), d = load(3);
@@ -29,7 +30,7 @@ GRAPHPRESS_INLINE void TransposeQuarters(const void* from, Int* to) {
   to[3] = _mm512_shuffle_i32x4(ab_high, cd_high, 0xdd);
 }
 
-// The bits of those of a vector's bytes that lie in [first, end).
+// A mask of the vector's bytes in [first, end).
 GRAPHPRESS_INLINE uint64_t MaskOf(ptrdiff_t first, ptrdiff_t end) {
   const auto below = [](ptrdiff_t count) {
     return count <= 0 ? 0 : count >= kWidth ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
@@ -37,13 +38,13 @@ GRAPHPRESS_INLINE uint64_t MaskOf(ptrdiff_t first, ptrdiff_t end) {
   return below(end) & ~below(first);
 }
 
-// What all columns that start with one channel share.
+// The constants shared by all columns that start at the same channel.
 struct Phase {
   Int weights[kSize][4], initial_sums[4], multipliers[4], offsets[4];
   Int low, high, padding;
   // With a stride, a column that passes a pixel's end picks its inputs from two vectors.
   Int picks;
-  ptrdiff_t second_vector;  // Or zero.
+  ptrdiff_t second_vector;  // Zero if one vector is enough.
   int channel;
 };
 
@@ -117,7 +118,7 @@ GRAPHPRESS_NOINLINE void RunColumn(const Depthwise3x3Task& task, const Phase* ph
   for (int i = 0; i < kSize * 4; ++i)
     Isa::Pin(weights[i / 4][i % 4] = phase->weights[i / 4][i % 4]);
 
-  // The sums of the outputs that have taken one row of the filter, and two.
+  // Partial sums: `started` covers one row of the filter, and `continued` covers two.
   Int started[4], continued[4];
   GRAPHPRESS_UNROLL
   for (int row = 0; row < kSize - kStride; ++row) {

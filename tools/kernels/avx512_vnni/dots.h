@@ -9,8 +9,8 @@
 namespace graphpress {
 namespace {
 
-// Whether sums can become codes in registers. The rarer epilogues are the shared ones, which read
-// sums from memory.
+// Whether the sums can be rounded to codes in registers. Otherwise the shared epilogue reads them
+// from memory.
 GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
   return !epilogue.output.is_float && !epilogue.nonlinearity.gains && epilogue.fits_int32;
 }
@@ -63,7 +63,7 @@ struct Dots512 : Vectors512 {
       return _mm512_castsi256_si512(
           first + 1 < count ? _mm256_inserti128_si256(one, load(first + 1), 1) : one);
     };
-    // Each quarter gets its four channels of every tap, and then turns them on their side.
+    // Each 128-bit quarter loads its four channels of every tap, and then transposes them.
     const Int quarters = _mm512_set_epi32(23, 19, 7, 3, 22, 18, 6, 2, 21, 17, 5, 1, 20, 16, 4, 0);
     const Int turn = _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400);
     return _mm512_shuffle_epi8(

@@ -8,7 +8,7 @@ namespace {
 using Isa = Dots512;
 using Int = Isa::Int;
 constexpr int kLanes = 16;
-// With more steps live than this, the search and the short tiles cost what skipping saves.
+// Above this share of live steps, the search and the short tiles cost more than skipping saves.
 constexpr float kMostLiveShare = 0.95;
 
 GRAPHPRESS_INLINE uint64_t LiveBits(const uint8_t* const* inputs, ptrdiff_t at, int steps) {
@@ -42,7 +42,7 @@ GRAPHPRESS_INLINE StepMask* SearchTile(const Windows& windows, int first, int ro
       next += bits != 0, live_steps += __builtin_popcountll(bits);
     }
   }
-  if (next == masks) *next++ = {1, 0, 0, false};  // One needless step spares the product a test.
+  if (next == masks) *next++ = {1, 0, 0, false};  // The product assumes at least one step.
   next[-1].is_last = true;
   return next;
 }
@@ -52,12 +52,12 @@ GRAPHPRESS_INLINE StepMask* SearchTile(const Windows& windows, int first, int ro
 inline namespace GRAPHPRESS_BUILD {
 
 LiveSteps VnniFindLiveSteps(const Windows& given, StepMask* masks) {
-  const Windows windows = given;  // Or each mask that is stored might change it.
+  const Windows windows = given;  // A copy, which the stores of masks cannot alias.
   const int tiles = TileCount(windows.count, kSparseTileRows), trial_tiles = tiles / 8 + 2;
   const float tile_steps = float(windows.lines) * windows.line_steps;
   int64_t live_steps = 0;
   StepMask* next = masks;
-  // The rows are shared among tiles as the product shares them.
+  // This must divide the rows among tiles exactly as the product does.
   for (int tile = 0, first = 0, rows = kSparseTileRows; tile < tiles; ++tile, first += rows) {
     if (tile == trial_tiles && live_steps > kMostLiveShare * tile * tile_steps) return {};
     while (windows.count - first <= (tiles - tile) * (rows - 1)) --rows;

@@ -9,7 +9,7 @@
 namespace graphpress {
 inline namespace GRAPHPRESS_BUILD {
 
-// Fewer rows share more zeros, but would wait for their weights.
+// A tile with fewer rows could skip more steps, but would stall on loading its weights.
 constexpr int kSparseTileRows = 3;
 
 LiveSteps VnniFindLiveSteps(const Windows& windows, StepMask* masks);

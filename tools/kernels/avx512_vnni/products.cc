@@ -16,8 +16,8 @@ using Float = Isa::Float;
 constexpr int kLanes = 16, kMostTileRows = 8;
 constexpr int kSmallTileRows = 4, kMostBytesForSmallTiles = 256;
 
-// Where the rows of a tile start. Listed rows walk along their list. Evenly spaced ones have a list
-// of one tile, and move its origin instead, so that the same code serves both.
+// Where the rows of a tile start. For rows with a list of offsets, each tile advances in the list.
+// Evenly spaced rows reuse one tile's offsets and advance the origin, so one loop serves both.
 struct Offsets {
   static Offsets Listed(const ptrdiff_t* list) { return {list, 1, 0, 0}; }
   static Offsets Spaced(ptrdiff_t stride, ptrdiff_t* list) {
@@ -70,7 +70,7 @@ class Multiplier {
 
  private:
   static constexpr int kTileRows = kVectors == 1 ? kMostTileRows : kVnniTileRows;
-  static constexpr int kRowsPerVector = 4 / kVectors;  // Of codes.
+  static constexpr int kRowsPerVector = 4 / kVectors;  // Rows in one vector of codes.
 
   template <int kRows, bool kSkips>
   static GRAPHPRESS_INLINE void RunTiles(Product& product, int rows, const Prefetch& prefetch) {
@@ -109,7 +109,7 @@ class Multiplier {
     }
   }
 
-  // Without branches, around which the compiler would spill the tile.
+  // This has no branches, because the compiler would spill the tile's registers around them.
   template <int kRows, bool kHasResidual, bool kClamps>
   static GRAPHPRESS_INLINE void WriteCodes(const Product& product, uint64_t mask, Int* sums) {
     const Epilogue& epilogue = product.epilogue;
@@ -163,7 +163,7 @@ class Multiplier {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) Isa::DotBytes(sums[row * kVectors + i], codes, held[i]);
     }
-    // Or GCC would move the last row's sums into these registers, and back.
+    // Stops GCC from moving the last row's sums into these registers and back.
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i]);
   }

@@ -14,8 +14,8 @@ using Int = Isa::Int;
 using Float = Isa::Float;
 constexpr int kLanes = 16;
 
-// Where each dword of codes comes from after packing, if rows keep 1, 2, ... of their kRowDwords.
-// Rows that lie densely in the output close up, for one store to take them all.
+// Permutations that put packed codes in output order. keeping[n - 1] keeps the first n dwords of
+// each row and closes the gaps, so that one store can write rows that are adjacent in the output.
 template <int kRowDwords>
 struct CodeOrders {
   constexpr CodeOrders() {
@@ -55,7 +55,7 @@ class Shallow {
 
  private:
   static constexpr int kRows = kVectors == 1 ? 4 : 2, kSums = kRows * kVectors;
-  static constexpr int kRowsPerVector = 4 / kVectors;  // Of codes.
+  static constexpr int kRowsPerVector = 4 / kVectors;  // Rows in one vector of codes.
   static constexpr int kSteps = kLines * kLineSteps;
   static constexpr int kHeldWeights = Least(kSteps * kVectors, 18);
 
@@ -141,7 +141,7 @@ class Shallow {
     }
   }
 
-  // The rows that fill no tile, or all those of a rarer epilogue.
+  // Handles the rows left after the last whole tile, or all rows if they need the shared epilogue.
   static GRAPHPRESS_NOINLINE void RunRest(const ShallowTask& task, int first) {
     constexpr int kBlockRows = 32;
     const Windows& windows = task.windows;
@@ -176,7 +176,7 @@ constexpr ShallowKernel* kKernel = Shallow<kLines, kLineSteps, Isa::kGemmVectors
 
 inline namespace GRAPHPRESS_BUILD {
 
-// Pointwise layers of 8, 16, 24 and 32 inputs, and 3x3 filters on three or four.
+// Pointwise layers with 8, 16, 24 or 32 input channels, and 3x3 filters with 3 or 4.
 ShallowKernel* VnniShallowKernel(int lines, int line_steps) {
   static constexpr ShallowKernel* kPointwise[] = {kKernel<1, 2>, kKernel<1, 4>, kKernel<1, 6>,
                                                   kKernel<1, 8>};

@@ -1,5 +1,5 @@
-// The products lie tile by tile, so that the transform, which has little else to do while it waits
-// for the second-level cache, reads them in order.
+// The products are stored tile by tile, so that the output transform reads them in order. It has
+// little other work to hide the latency of the second-level cache.
 
 #include "tools/kernels/avx512_vnni/winograd.h"
 
@@ -99,7 +99,7 @@ class Winograd {
         if (x > 0 && x < 5) Isa::Pin(product);
         line[x] = Dwords(product);
       }
-      // This product goes once into every output.
+      // The transform adds this product once to every output, so it can carry the initial sums.
       if (y == 1) line[1] += Dwords(Isa::Load(epilogue.initial_sums + channel)) * kWinogradFactor;
       SimdWinograd<Isa>::OutputLine(line);
       GRAPHPRESS_UNROLL

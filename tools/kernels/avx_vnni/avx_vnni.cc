@@ -23,7 +23,7 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
 
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     if (count == 1) return LoadWidened(input + offsets[0]);
-    // Each half takes its four channels of every tap, and then turns them on their side. The odd
+    // Each 128-bit half loads its four channels of every tap, and then transposes them. The odd
     // taps swap their halves, to put those channels where the blends can reach them.
     const auto even = [&](int tap) { return BroadcastEight(input + offsets[tap]); };
     const auto odd = [&](int tap) { return _mm256_shuffle_epi32(even(tap), 0xb1); };

@@ -180,7 +180,7 @@ int64_t RunAtPeak(int rounds) {
   for (int round = 0; round < rounds; ++round) {
     const uint8_t* input = kInput;
     const int8_t* weights = kWeights;
-    asm volatile("" : "+r"(input), "+r"(weights) : "r"(sums) : "memory");  // Hides the zeros.
+    asm volatile("" : "+r"(input), "+r"(weights) : "r"(sums) : "memory");  // Prevents folding.
     Sum(input, weights, kSteps, sums);
   }
   return int64_t{rounds} * sizeof kWeights;

@@ -1,8 +1,8 @@
 // What all SIMD kernels share.
 //
-// They are templates over `Isa`, which supplies vector types, primitives and the multiplies. It
-// lives in an unnamed namespace, which keeps each set's copy of the templates private. For the same
-// reason, nothing in this folder calls an inline function of the standard library.
+// They are templates over `Isa`, which supplies vector types, primitives and the multiplies. Each
+// `Isa` is in an unnamed namespace, so the linker never mixes the code of two instruction sets. For
+// the same reason, nothing in this folder calls an inline function of the standard library.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_COMMON_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_COMMON_H_

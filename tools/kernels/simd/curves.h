@@ -117,7 +117,7 @@ struct CurveTag {
   static constexpr Curve kValue = kCurve;
 };
 
-// Calls action(CurveTag<curve>()), so that each curve's loop is compiled apart.
+// Calls action(CurveTag<curve>()), so that each curve gets a loop of its own.
 template <int kIndex = 0, typename Action>
 GRAPHPRESS_INLINE auto WithCurve(Curve curve, const Action& action) {
   if constexpr (Curve(kIndex) != Curve::kGeluTanh) {

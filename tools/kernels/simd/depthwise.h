@@ -99,7 +99,7 @@ class SimdDepthwise {
 
     const ptrdiff_t pitch = task.input_pitch;
 
-    // Takes in the input rows under rows [first, end) of the oldest open output's filter.
+    // Adds the input rows under filter rows [first, end) of the oldest unfinished output.
     const auto add_rows = [&](const int first, const int end,
                               const int open) __attribute__((always_inline)) {
       GRAPHPRESS_UNROLL
@@ -126,7 +126,7 @@ class SimdDepthwise {
     };
     add_rows(0, kSize - kStride, kOpen);
     int rows = task.row_count;
-    // After kOpen rows each sum is back in its register, which spares ARM the moves between them.
+    // After kOpen rows each sum is back in its first register, so ARM needs no moves.
     if constexpr (kVectors > 1 && kOpen <= 3) {
       for (; rows >= 2 * kOpen - 1; rows -= kOpen) {
         GRAPHPRESS_UNROLL

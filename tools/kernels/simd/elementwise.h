@@ -108,7 +108,7 @@ class SimdElementwise {
   }
 
   static Range FindRange(const float* input, int count) {
-    Float lows[4] = {}, highs[4] = {};  // Several, since each waits for its last result.
+    Float lows[4] = {}, highs[4] = {};  // Four of each, to hide the latency.
     Int flaws = {};
     const auto include = [&](int i, Float values) {
       flaws |= Int(values - values);  // Zero, unless a value is not finite.

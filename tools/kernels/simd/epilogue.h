@@ -7,7 +7,7 @@
 
 namespace graphpress {
 
-// A whole vector is stored as one: GCC would copy it through the stack in halves.
+// A whole vector takes one store. GCC would otherwise copy it through the stack in halves.
 template <typename Isa>
 GRAPHPRESS_INLINE void WriteBytes(void* to, typename Isa::Int vector, int count) {
   if (count == sizeof vector) return Isa::StoreUnaligned(to, vector);
@@ -37,7 +37,7 @@ struct Writer {
         high(Isa::Splat(output.high)),
         low_code(Isa::SplatCode(output.is_float ? 0 : static_cast<uint8_t>(output.low))) {}
 
-  // Rounding keeps order and `low` is whole, so the lower bound can wait for the packed codes.
+  // Rounding is monotonic and `low` is whole, so the lower bound can be applied after packing.
   GRAPHPRESS_INLINE Int Codes(const Float* values) const {
     Float capped[4];
     GRAPHPRESS_UNROLL
@@ -95,7 +95,7 @@ class EpilogueWriter {
         return (clamps ? RunSmall<true> : RunSmall<false>)(sums, rows, epilogue, place);
       }
     }
-    // Each case is compiled apart, since shallow layers spend much of their time here.
+    // Each case gets its own loop, since layers with few inputs spend much of their time here.
     static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2][2] = {
         {{RunRows<0, 0, 0>, RunRows<0, 0, 1>}, {RunRows<0, 1, 0>, RunRows<0, 1, 1>}},
         {{RunRows<1, 0, 0>, RunRows<1, 0, 1>}, {RunRows<1, 1, 0>, RunRows<1, 1, 1>}}};
@@ -108,7 +108,8 @@ class EpilogueWriter {
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4;
 
-  // Leaves real values in the place of the sums, activates them there, and then writes them.
+  // Overwrites the sums with real values, applies the nonlinearity in place, and writes the
+  // results.
   static GRAPHPRESS_NOINLINE void RunNonlinear(Int* sums, int rows, const Epilogue& epilogue,
                                                const Place& place) {
     Float multipliers[kVectors], offsets[kVectors], slopes[kVectors];

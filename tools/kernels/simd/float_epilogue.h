@@ -1,4 +1,4 @@
-// What the kernels of float graphs share: their multiply-add, and the last steps of a layer.
+// What the kernels of float graphs share: their multiply-add and their epilogue.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_EPILOGUE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_EPILOGUE_H_

@@ -27,7 +27,7 @@ class FloatProduct {
     if constexpr (kVectors > 1) {
       if (task.channels <= (kVectors - 1) * kLanes) return Run<kVectors - 1>(task);
     }
-    // A block's sums stay in the first-level cache, and so do its weights while its rows pass.
+    // A block's sums and weights stay in the first-level cache while all its rows are multiplied.
     constexpr int kBlockRows = (47 / kTileRows + 1) * kTileRows, kSlack = 11;
     constexpr int kStepBytes = kVectors * sizeof(Wide);
     constexpr int kBlockDepth = (16 << 10) / kStepBytes / 4 * 4;

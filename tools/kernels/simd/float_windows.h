@@ -80,7 +80,7 @@ class FloatWindows {
         weights[tap] = LoadFloats<Wide>(task.weights[tap] + channel);
       }
       write([&]() __attribute__((always_inline)) {
-        Wide sums[2];  // Each waits for its last result.
+        Wide sums[2];  // Two, to hide the latency.
         GRAPHPRESS_UNROLL
         for (int tap = 0; tap < kTaps; ++tap) {
           const Wide values = LoadFloats<Wide>(input + offsets[tap]);

@@ -49,7 +49,7 @@ class SimdFloats {
     for (; i < count; ++i) output[i] = value_at(i, 0.0f);
   }
 
-  // Joins all value_at(i, T()). `start` must change nothing when it is joined.
+  // Reduces all value_at(i, T()) with `join`. `start` must be the identity of `join`.
   template <typename ValueAt, typename Join>
   static GRAPHPRESS_INLINE float Reduce(int count, float start, ValueAt value_at, Join join) {
     int i = 0;

@@ -17,8 +17,8 @@ class SimdGemm {
     if constexpr (kVectors > 1) {
       if (panel.channels <= (kVectors - 1) * kLanes) return Run<kVectors - 1>(task);
     }
-    // The sums of a block stay in the first-level cache, and so do its weights while all its rows
-    // pass. The last block takes in a rest that would not fill an AMX tile.
+    // A block's sums and weights stay in the first-level cache while all its rows are multiplied.
+    // Leftover rows that would not fill an AMX tile join the last block.
     constexpr int kSlack = 15;
     Int sums[(Isa::kBlockRows + kSlack) * kVectors];
     const Int* weights = reinterpret_cast<const Int*>(panel.weights);
@@ -31,7 +31,7 @@ class SimdGemm {
       const uint8_t* input = task.input.data + row * task.input.stride;
       for (int step = 0; step < steps; step += Isa::kBlockSteps) {
         const int end = Least(steps - step, Isa::kBlockSteps) + step;
-        // The first rows fetch the panel's next steps, and the last rows the next panel's first.
+        // The first rows prefetch this panel's next steps, and the last rows the next panel.
         const bool fetches = end == steps ? row + rows == task.input.count : row == 0;
         Prefetcher prefetcher = {reinterpret_cast<const char*>(weights), 0};
         if (task.prefetches && fetches)

@@ -20,7 +20,7 @@ int64_t RunProductAtPeak(int rounds) {
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRepeats * kRows; ++i) {
       Product::template AddRow<kVectors>(sums + i % kRows * kVectors, input, [&](int) {
-        Isa::Pin(weights);  // Or the compiler would multiply just once.
+        Isa::Pin(weights);  // Stops the compiler from multiplying just once.
         return weights;
       });
     }
@@ -28,7 +28,7 @@ int64_t RunProductAtPeak(int rounds) {
   return int64_t{rounds} * kRepeats * kRows * kVectors * sizeof(Int);
 }
 
-// All but the matrix product of bytes.
+// Every kernel except the matrix product of bytes.
 template <typename Isa>
 constexpr Kernels CommonKernels(const char* name) {
   using Elementwise = SimdElementwise<Isa>;
@@ -75,7 +75,7 @@ constexpr Kernels KernelTable(const char* name) {
   return kernels;
 }
 
-// The rest of an `Isa` whose ByteProduct is its one way to multiply bytes.
+// A base class for an `Isa` that multiplies bytes only with its ByteProduct.
 template <typename Isa>
 struct PlainGemm {
   static constexpr int kGemmRows = 6, kGemmSteps = 1;

@@ -15,7 +15,8 @@ constexpr int TileCount(int rows, int tile_rows) { return (rows + tile_rows - 1)
 // Fetches the weights that are needed next, a little with each pair of steps. In bursts, prefetches
 // would wait for each other and stall the multiplies.
 struct Prefetcher {
-  // The bytes for each pair of steps, so that `rows` fetch as many weights as they use.
+  // How many bytes to prefetch with each pair of steps, so that `rows` rows prefetch as many
+  // weights as they use.
   static GRAPHPRESS_INLINE ptrdiff_t Pace(int step_bytes, int tile_rows, int rows) {
     return Least(2 * step_bytes * tile_rows / rows + 1, 64);
   }
@@ -63,8 +64,8 @@ struct Tiles {
       Product::template AddRow<kVectors>(
           sums + row * kVectors, Isa::BroadcastStep(input + row * stride + step * kStepBytes),
           weight_at);
-      // Or the compiler would load weights once, into registers that it does not have, and find
-      // each row from the last with an instruction of its own.
+      // Stops the compiler from holding the weights in registers, of which it has too few, and from
+      // spending an instruction on each row's address.
       weights = Reread(weights), input = Reread(input);
     }
   }

@@ -27,7 +27,7 @@ class SimdWinograd {
                              ptrdiff_t plane_bytes) {
     constexpr int kSize = kWinogradInputs;
     for (int channel = 0; channel < channels; channel += 2 * kLanes, row += sizeof(Words)) {
-      // The first and the last row each go into one row of planes, so four rows are held, not six.
+      // The first and last rows are each used once, so only the four inner rows are kept.
       Words inner[kSize][kSize], line[kSize];
       GRAPHPRESS_UNROLL
       for (int y = 1; y < kSize - 1; ++y) LoadLine(pixels + y * kSize, channel, inner[y]);
