@@ -1,7 +1,6 @@
 // AMX multiplies 16 rows by 16 steps by 16 channels in one instruction. All else is AVX-512 VNNI.
 
 #include "tools/kernels/amx/tiles.h"
-#include "tools/kernels/avx512/activate.h"
 #include "tools/kernels/avx512_vnni/dots.h"
 #include "tools/kernels/simd/table.h"
 
@@ -83,14 +82,8 @@ struct Amx : Dots512 {
   }
 };
 
-constexpr Kernels AmxTable(const char* name) {
-  Kernels kernels = KernelTable<Amx>(name);
-  kernels.activate = Avx512Activate;
-  return kernels;
-}
-
 }  // namespace
 
-GRAPHPRESS_KERNELS(Amx, AmxTable, "amx");
+GRAPHPRESS_KERNELS(Amx, KernelTable<Amx>, "amx");
 
 }  // namespace graphpress

@@ -1,7 +1,6 @@
 // AVX-512 without VNNI, as on Skylake servers: the AVX2 way to multiply, twice as wide.
 
 #include "tools/kernels/avx2/int16_gemm.h"
-#include "tools/kernels/avx512/activate.h"
 #include "tools/kernels/avx512/vectors.h"
 
 namespace graphpress {
@@ -28,14 +27,8 @@ struct Avx512 : Int16Gemm<Avx512, Vectors512, 4> {
   }
 };
 
-constexpr Kernels Avx512Table(const char* name) {
-  Kernels kernels = KernelTable<Avx512>(name);
-  kernels.activate = Avx512Activate;
-  return kernels;
-}
-
 }  // namespace
 
-GRAPHPRESS_KERNELS(Avx512, Avx512Table, "avx512");
+GRAPHPRESS_KERNELS(Avx512, KernelTable<Avx512>, "avx512");
 
 }  // namespace graphpress

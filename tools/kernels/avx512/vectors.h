@@ -3,6 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX512_VECTORS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX512_VECTORS_H_
 
+#include "tools/kernels/avx512/activate.h"
 #include "tools/kernels/intrinsics.h"
 #include "tools/kernels/simd/common.h"
 
@@ -17,6 +18,7 @@ struct Vectors512 {
   static constexpr int kCodeOffset = 0, kVectorsAtOnce = 1;
   static constexpr bool kPacksSmallCodes = false;
   static constexpr int kAccumulators = 24, kGemmVectors = 4;
+  static constexpr auto kSharedActivate = Avx512Activate;
 
   static Int Load(const void* from) { return _mm512_loadu_si512(from); }
   static void StoreUnaligned(void* to, Int value) { _mm512_storeu_si512(to, value); }

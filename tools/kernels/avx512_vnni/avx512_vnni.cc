@@ -1,6 +1,5 @@
 // AVX-512 with VNNI, whose vpdpbusd sums four products straight into int32.
 
-#include "tools/kernels/avx512/activate.h"
 #include "tools/kernels/avx512_vnni/depthwise.h"
 #include "tools/kernels/avx512_vnni/dots.h"
 #include "tools/kernels/avx512_vnni/live_steps.h"
@@ -25,7 +24,6 @@ constexpr Kernels VnniTable(const char* name) {
   kernels.shallow_kernel = VnniShallowKernel;
   kernels.depthwise_3x3 = VnniDepthwise3x3;
   kernels.winograd = VnniWinograd;
-  kernels.activate = Avx512Activate;
   return kernels;
 }
 

@@ -28,6 +28,12 @@ int64_t RunProductAtPeak(int rounds) {
   return int64_t{rounds} * kRepeats * kRows * kVectors * sizeof(Int);
 }
 
+// An `Isa` with a kSharedActivate uses that, and compiles no copy of its own.
+template <typename Isa, typename = void>
+constexpr auto kActivate = SimdElementwise<Isa>::Activate;
+template <typename Isa>
+constexpr auto kActivate<Isa, decltype(void(Isa::kSharedActivate))> = Isa::kSharedActivate;
+
 // Every kernel except the matrix product of bytes.
 template <typename Isa>
 constexpr Kernels CommonKernels(const char* name) {
@@ -50,7 +56,7 @@ constexpr Kernels CommonKernels(const char* name) {
                      Elementwise::Multiply,
                      Elementwise::Quantize,
                      Elementwise::QuantizeEvenly,
-                     Elementwise::Activate,
+                     kActivate<Isa>,
                      Elementwise::Blend,
                      Elementwise::FindRange,
                      Elementwise::AllWithin,
