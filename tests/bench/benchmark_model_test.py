@@ -229,3 +229,11 @@ def test_bad_input_gets_one_line_and_leaves_no_file(flag, mentions, runtime):
 def test_an_unknown_kernel_path_is_refused():
     result = tool("benchmark_model", "--graph=int8.pb", GRAPHPRESS_KERNELS="abacus")
     assert_refused(result, "GRAPHPRESS_KERNELS=abacus", "reference")
+
+
+def test_tensorflows_log_is_off_unless_the_user_sets_a_level():
+    quiet, _ = benchmark("--graph=float.pb", "--xla", TF_ENABLE_ONEDNN_OPTS="1")
+    verbose, _ = benchmark("--graph=float.pb", "--xla", TF_CPP_MIN_LOG_LEVEL="0")
+    log_line = re.compile(r"\.cc:\d+\] ")
+    assert not log_line.search(quiet)
+    assert log_line.search(verbose)

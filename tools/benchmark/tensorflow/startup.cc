@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "tools/benchmark/flags.h"
 
 namespace graphpress {
 namespace {
+
+constexpr char kLogLevel[] = "TF_CPP_MIN_LOG_LEVEL";
+constexpr char kQuiet[] = "3";
 
 int saved_stderr = -1;
 
@@ -31,22 +35,20 @@ __attribute__((constructor)) void RestoreStderr() {
 void BeforeTensorFlow(int argc, char** argv, char** environment) {
   if (AsksForHelp(argc, argv)) _exit(write(STDOUT_FILENO, kUsage, std::strlen(kUsage)) < 0);
 
-  // TensorFlow reads its log level as it loads. Unless the user set one, start again quietly, so
-  // that an error is one line.
-  static char quiet[] = "TF_CPP_MIN_LOG_LEVEL=3";
-  int count = 0;
-  for (; environment[count]; ++count) {
-    if (std::strcmp(environment[count], quiet) == 0) SilenceStderr();
-    if (std::strncmp(environment[count], quiet, sizeof quiet - 2) == 0) return;
-  }
-  char** extended = static_cast<char**>(__builtin_alloca((count + 2) * sizeof(char*)));
-  extended[0] = quiet;
-  std::memcpy(extended + 1, environment, (count + 1) * sizeof(char*));
-  char self[4096] = {};  // Not the link itself, which would rename the process to "exe".
-  if (readlink("/proc/self/exe", self, sizeof self - 1) > 0) execve(self, argv, extended);
+  environ = environment;  // The C library sets it only later.
+  if (std::strcmp(std::getenv(kLogLevel), kQuiet) == 0) SilenceStderr();
 }
 
 __attribute__((section(".preinit_array"), used)) const auto kHook = BeforeTensorFlow;
 
 }  // namespace
 }  // namespace graphpress
+
+// Turns TensorFlow's log off unless the user set a level, so that an error is one line.
+// TensorFlow reads the level as it loads. setenv cannot come before that, because the C library
+// resets the environment after the hook above. So this takes the place of the C library's getenv.
+extern "C" char* getenv(const char* name) noexcept {
+  char* value = secure_getenv(name);
+  if (value || std::strcmp(name, graphpress::kLogLevel) != 0) return value;
+  return const_cast<char*>(graphpress::kQuiet);
+}
