@@ -5,6 +5,7 @@ py_library(
     testonly = True,
     srcs = [
         "float_graphs.py",
+        "flow_graphs.py",
         "networks.py",
     ],
     imports = ["."],
@@ -23,6 +24,7 @@ py_library(
     srcs = [
         "conftest.py",
         "damaged_graphs.py",
+        "engine_checks.py",
         "fork_server.py",
         "grammar_properties.py",
         "support.py",
@@ -61,6 +63,7 @@ DATA = {
     "opset_test": ["//:manual"],
     "transform_test": ["//:manual"],
     "utility_test": ["//:manual"],
+    "whole_models_test": ["//:manual"],
 }
 
 [

@@ -25,7 +25,7 @@ constexpr TypeFacts kTypes[] = {{},
                                 {"int16", 2},
                                 {"int8", 1},
                                 {},
-                                {},
+                                {"complex64", 8},
                                 {"int64", 8},
                                 {"bool", 1},
                                 {},
@@ -49,7 +49,7 @@ bool IsDataType(int64_t number) {
 }  // namespace
 
 DataType ToDataType(int64_t number) {
-  Require(IsDataType(number), "data type ", number, " is not a float, an integer or a bool");
+  Require(IsDataType(number), "data type ", number, " is not a number or a bool");
   return static_cast<DataType>(number);
 }
 

@@ -16,6 +16,7 @@ enum class DataType {
   kUint8 = 4,
   kInt16 = 5,
   kInt8 = 6,
+  kComplex = 8,  // Two floats.
   kInt64 = 9,
   kBool = 10,
   kBfloat16 = 14,

@@ -102,6 +102,16 @@ graphpress_status graphpress_share(const graphpress_model* model, const char* in
   });
 }
 
+const char* graphpress_op_name(int index) {
+  const char* name = nullptr;
+  Guarded(true, [&] {
+    for (const auto& [key, op] : OpTable()) {
+      if (key[0] != '_' && index-- == 0) name = op.name;  // Those are the passes' own.
+    }
+  });
+  return name;
+}
+
 int graphpress_has_state(const graphpress_model* model) {
   return model && model->model.has_state();
 }

@@ -28,6 +28,7 @@ typedef enum {
   GRAPHPRESS_UINT8 = 4,
   GRAPHPRESS_INT16 = 5,
   GRAPHPRESS_INT8 = 6,
+  GRAPHPRESS_COMPLEX64 = 8,
   GRAPHPRESS_INT64 = 9,
   GRAPHPRESS_BOOL = 10,
   GRAPHPRESS_BFLOAT16 = 14,
@@ -60,6 +61,9 @@ graphpress_status graphpress_load(const void* graph_def, size_t bytes, const cha
 /* Says what graphpress_load would say of the graph's ops, without the work of packing weights. */
 graphpress_status graphpress_check(const void* graph_def, size_t bytes, const char* inputs,
                                    const char* outputs);
+
+/* The name of each op that the engine has, in order. Null past the last. */
+const char* graphpress_op_name(int index);
 
 /* Makes another model with the same packed weights, and with inputs, outputs and state of its own.
  * Other threads may be running `model`, and either may be freed first. `inputs` and `outputs` are

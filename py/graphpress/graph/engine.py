@@ -35,7 +35,7 @@ class _Tensor(ctypes.Structure):
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(native_files.find("runtime/libgraphpress.so")))
-    for name in ("last_error", "input_name", "output_name"):
+    for name in ("last_error", "input_name", "output_name", "op_name"):
         getattr(library, f"graphpress_{name}").restype = c_char_p
     return library
 
@@ -85,6 +85,11 @@ class Model:
             self.set_input(index, array)
         call("run", self._handle)
         return [self.output(index) for index in range(self._output_count)]
+
+
+def op_names() -> list[str]:
+    names = map(_library().graphpress_op_name, itertools.count())
+    return [name.decode() for name in itertools.takewhile(bool, names)]
 
 
 def unsupported_ops(graph_def: GraphDef, outputs: Sequence[str] | None = None) -> list[str] | None:

@@ -18,7 +18,7 @@ from graphpress.runtime.arguments import TensorSpec
 from graphpress.runtime.signatures import Signature
 
 _TYPE_NAMES = {
-    **{1: "float32", 2: "float64", 19: "float16", 10: "bool"},
+    **{1: "float32", 2: "float64", 19: "float16", 8: "complex64", 10: "bool"},
     **{6: "int8", 5: "int16", 3: "int32", 9: "int64"},
     **{4: "uint8", 17: "uint16", 22: "uint32", 23: "uint64"},
 }

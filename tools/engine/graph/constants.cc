@@ -11,6 +11,7 @@ enum Field {
   kFloats = 5,
   kDoubles = 6,
   kInts = 7,
+  kComplexes = 9,
   kInt64s = 10,
   kBools = 11,
   kHalves = 13,
@@ -21,9 +22,11 @@ enum Field {
 // The values that a TensorProto lists, as a tensor's bytes.
 std::string ListedBytes(const Message& proto, DataType type) {
   std::string bytes;
-  if (type == DataType::kFloat || type == DataType::kDouble) {
-    for (std::string_view run : proto.AllBytes(type == DataType::kFloat ? kFloats : kDoubles))
-      bytes += run;
+  if (type == DataType::kFloat || type == DataType::kDouble || type == DataType::kComplex) {
+    const Field field = type == DataType::kFloat    ? kFloats
+                        : type == DataType::kDouble ? kDoubles
+                                                    : kComplexes;
+    for (std::string_view run : proto.AllBytes(field)) bytes += run;
     return bytes;
   }
   const Field field = type == DataType::kBool     ? kBools

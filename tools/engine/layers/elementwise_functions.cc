@@ -1,7 +1,5 @@
 // TensorFlow's ops that work value by value. Each line here is all that the engine needs for one.
 
-#include <limits>
-
 #include "tools/engine/layers/elementwise.h"
 #include "tools/engine/layers/float_math.h"
 
@@ -66,6 +64,25 @@ double InverseErf(double y) {
   return std::copysign(x, y);
 }
 
+double BesselI0(double x) {
+  double sum = 1, term = 1;
+  for (int k = 1; term > sum * 1e-17; ++k) sum += term *= x * x / (4.0 * k * k);
+  return sum;
+}
+
+// Times e^-|x|. Where I0 itself would overflow, the first terms of its expansion are exact.
+double ScaledBesselI0(double x) {
+  const double size = std::abs(x), u = 1 / (8 * size);
+  if (size < 700) return BesselI0(x) * std::exp(-size);
+  return (1 + u * (1 + u * (4.5 + u * (37.5 + u * 459.375)))) / std::sqrt(2 * M_PI * size);
+}
+
+// std::lgamma writes to a global.
+double LogGamma(double x) {
+  int sign;
+  return lgamma_r(x, &sign);
+}
+
 constexpr double kSeluScale = 1.0507009873554805, kSeluSlope = 1.7580993408473768;
 
 }  // namespace
@@ -79,6 +96,8 @@ const std::vector<ElementwiseFunction>& ElementwiseFunctions() {
       {"Asinh", 1, SLOW_REALS(std::asinh(x))},
       {"Atan", 1, SLOW_REALS(std::atan(x))},
       {"Atanh", 1, SLOW_REALS(std::atanh(x))},
+      {"BesselI0", 1, SLOW_REALS(BesselI0(x))},
+      {"BesselI0e", 1, SLOW_REALS(ScaledBesselI0(x))},
       {"Ceil", 1, REALS(std::ceil(x))},
       {"Cos", 1, REALS(std::cos(x))},
       {"Cosh", 1, SLOW_REALS(std::cosh(x))},
@@ -93,6 +112,7 @@ const std::vector<ElementwiseFunction>& ElementwiseFunctions() {
       {"IsFinite", 1, SLOW_REALS(std::isfinite(x)), true},
       {"IsInf", 1, SLOW_REALS(std::abs(x) == INFINITY), true},
       {"IsNan", 1, SLOW_REALS(x != x), true},
+      {"Lgamma", 1, SLOW_REALS(LogGamma(x))},
       {"Log", 1, FLOATS(Log(x)), DOUBLES(std::log(x))},
       {"Log1p", 1, SLOW_REALS(std::log1p(x))},
       {"LogicalNot", 1, ONLY_INTEGERS(!x)},
@@ -142,6 +162,7 @@ const std::vector<ElementwiseFunction>& ElementwiseFunctions() {
       {"Minimum", 2, NUMBERS(x < y || x != x ? x : y)},
       {"Mul", 2, WRAPPING(x * y)},
       {"MulNoNan", 2, SLOW_REALS(y == 0 ? 0 : x * y)},
+      {"NextAfter", 2, REALS(std::nextafter(x, y))},
       {"NotEqual", 2, NUMBERS(x != y), true},
       {"Pow", 2, FLOATS(std::pow(x, y)), DOUBLES(std::pow(x, y)), INTEGERS(Power(x, y))},
       {"RealDiv", 2, nullptr, DOUBLES(x / y), INTEGERS(Quotient(x, y))},

@@ -1,6 +1,7 @@
 #include "tools/engine/layers/float_images.h"
 
 #include "tools/engine/layers/operands.h"
+#include "tools/engine/layers/reduction.h"
 
 namespace graphpress {
 namespace {
@@ -48,6 +49,41 @@ class ResizeBilinear : public Layer {
   Sampling sampling_;
 };
 
+class Resampling : public Layer {
+ public:
+  Resampling(int axis, int64_t length, Table<Tap> taps)
+      : axis_(axis), length_(length), taps_(std::move(taps)) {}
+
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    const Tensor& input = *inputs[0];
+    const AxisGroup group(input.shape, axis_, axis_ + 1);
+    output = {DataType::kFloat, input.shape};
+    output.shape[axis_] = length_;
+    return {[this, group, &input, &output](const Workers& workers) {
+      const int64_t inner = group.inner;
+      ForEachRange(workers, group.outer, taps_.size() * inner,
+                   [&](int64_t line, int64_t end, uint8_t*) {
+                     for (; line < end; ++line) {
+                       const float* from = input.As<float>() + line * group.length * inner;
+                       float* __restrict to = output.As<float>() + line * length_ * inner;
+                       std::fill_n(to, length_ * inner, 0.0f);
+                       for (const auto [target, source, weight] : taps_) {
+                         for (int64_t i = 0; i < inner; ++i)
+                           to[target * inner + i] += from[source * inner + i] * weight;
+                       }
+                     }
+                   });
+    }};
+  }
+
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
+
+ private:
+  int axis_;
+  int64_t length_;
+  Table<Tap> taps_;
+};
+
 class OverlapAdd : public Layer {
  public:
   explicit OverlapAdd(const Window& window) : window_(window) {}
@@ -92,6 +128,10 @@ class OverlapAdd : public Layer {
 
 std::unique_ptr<Layer> MakeFloatResizeBilinear(const Sampling& sampling) {
   return std::make_unique<ResizeBilinear>(sampling);
+}
+
+std::unique_ptr<Layer> MakeResampling(int axis, int64_t length, Table<Tap> taps) {
+  return std::make_unique<Resampling>(axis, length, std::move(taps));
 }
 
 std::unique_ptr<Layer> MakeOverlapAdd(const Window& window) {

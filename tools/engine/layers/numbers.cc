@@ -19,12 +19,16 @@ struct Half {
 struct Bfloat16 {
   uint16_t bits;
 };
+struct Complex {
+  float real, imaginary;
+};
 
 template <typename T>
 T Decode(T value) {
   return value;
 }
 int Decode(Bool value) { return value.byte != 0; }
+float Decode(Complex value) { return value.real; }
 float Decode(Bfloat16 value) { return FloatOfBits(uint32_t{value.bits} << 16); }
 float Decode(Half value) {
   const uint32_t sign = uint32_t{value.bits} >> 15 << 31, rest = value.bits & 0x7fff;
@@ -53,6 +57,8 @@ template <typename To, typename From>
 To Encode(From value) {
   if constexpr (std::is_same_v<To, Bool>) {
     return {value != 0};
+  } else if constexpr (std::is_same_v<To, Complex>) {
+    return {static_cast<float>(value), 0};
   } else if constexpr (std::is_same_v<To, Half>) {
     return ToHalf(value);
   } else if constexpr (std::is_same_v<To, Bfloat16>) {
@@ -82,6 +88,8 @@ void WithStoredType(DataType type, const Action& action) {
       return action(Half());
     case DataType::kBfloat16:
       return action(Bfloat16());
+    case DataType::kComplex:
+      return action(Complex());
     case DataType::kBool:
       return action(Bool());
     case DataType::kInt8:

@@ -14,6 +14,24 @@ const ElementwiseFunction& FunctionOf(const Translation& t) {
 
 Values Plain(const Translation& t) { return {t.Add(MakeElementwise(FunctionOf(t)), t.inputs)}; }
 
+// A sum, a difference or a product.
+Values OfComplex(const Translation& t) {
+  const char* op = FunctionOf(t).op;
+  const auto of_parts = [&](const char* a, const char* b) {
+    return t.Apply(op, {t.Apply(a, {t[0]}), t.Apply(b, {t[1]})});
+  };
+  Value *real = of_parts("Real", "Real"), *imaginary = of_parts("Imag", "Imag");
+  if (op == std::string_view("Mul")) {
+    real = t.Apply("Sub", {real, imaginary});
+    imaginary = t.Apply("AddV2", {of_parts("Real", "Imag"), of_parts("Imag", "Real")});
+  }
+  return {t.Apply("Complex", {real, imaginary})};
+}
+
+Values PlainOrComplex(const Translation& t) {
+  return t.TypeOf(0) == DataType::kComplex ? OfComplex(t) : Plain(t);
+}
+
 bool OnFloats(const Translation& t) { return t.TypeOf(0) == DataType::kFloat; }
 
 Values Calculated(const Translation& t, const char* operation) {
@@ -21,7 +39,7 @@ Values Calculated(const Translation& t, const char* operation) {
 }
 
 Values Add(const Translation& t) {
-  if (!OnFloats(t)) return Plain(t);
+  if (!OnFloats(t)) return PlainOrComplex(t);
   for (const int i : {0, 1}) {
     if (IsPerChannel(*t[i], *t[1 - i])) return {Offset(t, t[1 - i], t.Floats(i))};
   }
@@ -43,7 +61,7 @@ Values AddAll(const Translation& t) {
 }
 
 Values Subtract(const Translation& t) {
-  if (!OnFloats(t)) return Plain(t);
+  if (!OnFloats(t)) return PlainOrComplex(t);
   if (!IsPerChannel(*t[1], *t[0])) return Calculated(t, "SUB");
   std::vector<float> offsets = t.Floats(1);
   for (float& offset : offsets) offset = -offset;
@@ -51,7 +69,7 @@ Values Subtract(const Translation& t) {
 }
 
 Values Multiply(const Translation& t) {
-  if (!OnFloats(t)) return Plain(t);
+  if (!OnFloats(t)) return PlainOrComplex(t);
   for (const int i : {0, 1}) {
     if (IsPerChannel(*t[i], *t[1 - i])) return {Multiplied(t, t[1 - i], t.Floats(i))};
   }
@@ -176,6 +194,16 @@ Values FakeQuantize(const Translation& t) {
   return {t.Apply("AddV2", {t.Apply("Mul", {t.Apply("Floor", {value}), scale}), low})};
 }
 
+Values CheckNumerics(const Translation& t) {
+  Value* are_finite = t.Apply("IsFinite", {t[0]});
+  return {t.Compute(t[0]->tensor, {t[0], are_finite},
+                    [](const Inputs& inputs, const Tensor& output, const Workers&) {
+                      Require(!std::memchr(inputs[1]->data, 0, inputs[1]->Size()),
+                              "its input holds NaN or infinity");
+                      std::memcpy(output.data, inputs[0]->data, output.Bytes());
+                    })};
+}
+
 Values WidenHalves(const Translation& t) {
   return {Only(t.TypeOf(0)) & kHalves ? t.Cast(t[0], DataType::kFloat) : t[0]};
 }
@@ -216,6 +244,7 @@ Ops ArithmeticOps() {
          [](const Translation& t) {
            return Values{t.Cast(t[0], StorageType(t.node.TypeNumber("DstT")))};
          }),
+      Op("CheckNumerics", CheckNumerics).On(kReals),
       Op("ClipByValue", Clip).On(kNumbers),
       Op("FakeQuantWithMinMaxArgs", FakeQuantize),
       Op("FakeQuantWithMinMaxVars", FakeQuantize).Reading({1, 2}),
@@ -238,6 +267,8 @@ Ops ArithmeticOps() {
   for (const ElementwiseFunction& function : ElementwiseFunctions()) {
     Op op = Op(function.op, TranslatorOf(function.op)).On(function.Types());
     op.detail = &function;
+    if (op.translate == Add || op.translate == Subtract || op.translate == Multiply)
+      op.types |= Only(DataType::kComplex);
     ops.push_back(op);
     for (const auto& [other, name] : kOtherNames) {
       if (name != function.op) continue;

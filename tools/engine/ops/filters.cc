@@ -1,7 +1,8 @@
-// Convolutions, pools, norms and resizing of images and volumes.
+// Convolutions, pools and norms of images and volumes.
 
 #include "tools/engine/layers/float_images.h"
 #include "tools/engine/ops/fusion.h"
+#include "tools/engine/ops/patches.h"
 
 namespace graphpress {
 namespace {
@@ -36,7 +37,7 @@ Values InAnyFormat(const Translation& t) {
 const Shape& FilterShape(const Translation& t, size_t rank = 4) {
   const Tensor& filter = t[1]->tensor;
   Require(t[1]->constant != nullptr, "the filter must be a constant");
-  CheckType(filter, DataType::kFloat, "the filter");
+  CheckType(filter, t.TypeOf(t.inputs.size() > 2 ? 2 : 0), "the filter");
   Require(filter.shape.size() == rank && filter.Size() > 0, "the filter must have ", rank,
           " positive sizes, not ", filter.shape);
   return filter.shape;
@@ -62,6 +63,11 @@ Values Convolution(const Translation& t) {
   const int64_t groups = window.channels / filter[2];
   Require(groups > 0 && groups * filter[2] == window.channels && filter[3] % groups == 0,
           "a filter of shape ", filter, " does not suit shape ", t.ShapeOf(0));
+  if (t[1]->tensor.type != DataType::kFloat) {
+    return {PlainConvolution(
+        t, input, window,
+        t.Reshaped(t[1], {filter[0] * filter[1], filter[2], groups, filter[3] / groups}))};
+  }
   return {AddFusable(t,
                      MakeFloatConvolution(t.kernels, window, {t[1]->constant, filter},
                                           window.OutputShape(filter[3])),
@@ -74,6 +80,10 @@ Values Depthwise(const Translation& t) {
   const Shape& filter = FilterShape(t);
   Require(filter[2] == window.channels, "the filter takes ", filter[2],
           " channels, but the input has shape ", t.ShapeOf(0));
+  if (t[1]->tensor.type != DataType::kFloat) {
+    return {PlainConvolution(t, input, window,
+                             t.Reshaped(t[1], {filter[0] * filter[1], 1, filter[2], filter[3]}))};
+  }
   if (filter[3] > 1) {  // Each output channel gets an input channel of its own.
     Shape shape = input->tensor.shape;
     window.channels = shape[3] *= filter[3];
@@ -87,11 +97,11 @@ Value* Overlapped(const Translation& t, const Window& window, Value* taps) {
   const int64_t depth = ElementCount({window.y.taps, window.x.taps, window.channels});
   Require(taps->tensor.shape == window.OutputShape(depth),
           "the input and the filter do not give the shape that input 0 asks for");
+  if (taps->tensor.type != DataType::kFloat) return PlainOverlapAdd(t, taps, window);
   return t.Add(MakeOverlapAdd(window), {taps});
 }
 
 Value* TimesTransposedFilter(const Translation& t, const Shape& filter) {
-  CheckType(t[2]->tensor, DataType::kFloat, "the input");
   Value* weights = t.Reshaped(t[1], {t[1]->tensor.Size() / filter.back(), filter.back()});
   return t.Apply("BatchMatMulV2", {t[2], weights}, Node().SetBool("adj_y", true));
 }
@@ -171,10 +181,8 @@ bool Averages(const Translation& t) { return t.op.name[0] == 'A'; }
 
 Values Pool(const Translation& t) {
   const Window window = Window::OfPool(t.node).Over(t.ShapeOf(0));
-  const DataType type = t.TypeOf(0);
-  return {t.Cast(
-      AddFusable(t, MakeFloatPool(t.kernels, window, Averages(t)), t.Cast(t[0], DataType::kFloat)),
-      type)};
+  if (t.TypeOf(0) != DataType::kFloat) return {PlainPool(t, t[0], window, Averages(t))};
+  return {AddFusable(t, MakeFloatPool(t.kernels, window, Averages(t)), t[0])};
 }
 
 Values PoolOfInputs(const Translation& t) {
@@ -248,62 +256,30 @@ Values LocalResponseNorm(const Translation& t) {
 Values Patches(const Translation& t) {
   const Shape sizes = t.node.Ints("ksizes");
   Require(sizes.size() == 4, "ksizes must be [1, height, width, 1], not ", sizes);
-  const Window w =
-      Window(Node(t.node).SetInts("dilations", t.node.Ints("rates")), sizes[1], sizes[2])
-          .Over(t.ShapeOf(0));
-  Value* padded =
-      t.Padded(t[0], {0, 0, w.y.pad_before, w.y.pad_after, w.x.pad_before, w.x.pad_after, 0, 0});
-  const Shape strides = Rearrangement::Strides(padded->tensor.shape);
-  return {t.Picked(padded,
-                   {{w.batch, strides[0]},
-                    {w.y.output, w.y.stride * strides[1]},
-                    {w.x.output, w.x.stride * strides[2]},
-                    {w.y.taps, w.y.dilation * strides[1]},
-                    {w.x.taps, w.x.dilation * strides[2]},
-                    {w.channels, 1}},
-                   w.OutputShape(ElementCount({w.y.taps, w.x.taps, w.channels})))};
-}
-
-Node SamplingAttributes(const Translation& t) {
-  return Node()
-      .SetInts("size", t.Ints(1))
-      .SetBool("relative", false)
-      .SetBool("align_corners", t.node.BoolOr("align_corners", false))
-      .SetBool("half_pixel_centers", t.node.BoolOr("half_pixel_centers", false));
-}
-
-Values ResizeBilinear(const Translation& t) {
-  return {t.Add(MakeFloatResizeBilinear(Sampling(SamplingAttributes(t))),
-                {t.Cast(t[0], DataType::kFloat)})};
-}
-
-Values ResizeNearest(const Translation& t) {
-  return {t.Reuse("Int8ResizeNearest", SamplingAttributes(t), {t[0]})};
+  const Node dilated = Node(t.node).SetInts("dilations", t.node.Ints("rates"));
+  const Window window = Window(dilated, sizes[1], sizes[2]).Over(t.ShapeOf(0));
+  const int64_t depth = ElementCount({sizes[1], sizes[2], window.channels});
+  return {t.Reshaped(PatchesOf(t, t[0], window), window.OutputShape(depth))};
 }
 
 }  // namespace
 
 Ops FilterOps() {
-  // Floats hold these integers exactly.
-  constexpr TypeSet kSmall = kFloat32 | Only(DataType::kUint8) | Only(DataType::kInt8) |
-                             Only(DataType::kInt16) | Only(DataType::kUint16);
   Ops ops = {
-      Op("AvgPool", InAnyFormat<Pool>).On(kFloat32),
-      Op("AvgPool3D", InAnyFormat<VolumePool>).On(kFloat32),
-      Op("Conv2D", InAnyFormat<Convolution>).On(kFloat32).Reading({1}),
-      Op("Conv2DBackpropInput", InAnyFormat<TransposedConvolution, 2>).On(kFloat32).Reading({0, 1}),
-      Op("Conv3D", InAnyFormat<VolumeConvolution>).On(kFloat32).Reading({1}),
+      Op("AvgPool", InAnyFormat<Pool>).On(kReals),
+      Op("AvgPool3D", InAnyFormat<VolumePool>).On(kReals),
+      Op("Conv2D", InAnyFormat<Convolution>).On(kNumbers).Reading({1}),
+      Op("Conv2DBackpropInput", InAnyFormat<TransposedConvolution, 2>).On(kNumbers).Reading({0, 1}),
+      Op("Conv3D", InAnyFormat<VolumeConvolution>).On(kNumbers).Reading({1}),
       Op("Conv3DBackpropInputV2", InAnyFormat<TransposedVolumeConvolution, 2>)
-          .On(kFloat32)
+          .On(kNumbers)
           .Reading({0, 1}),
-      Op("DepthwiseConv2dNative", InAnyFormat<Depthwise>).On(kFloat32).Reading({1}),
+      Op("DepthwiseConv2dNative", InAnyFormat<Depthwise>).On(kNumbers).Reading({1}),
       Op("ExtractImagePatches", Patches),
       Op("LRN", LocalResponseNorm).On(kFloat32),
-      Op("MaxPool", InAnyFormat<Pool>).On(kSmall),
-      Op("MaxPool3D", InAnyFormat<VolumePool>).On(kFloat32),
-      Op("MaxPoolV2", PoolOfInputs).On(kSmall).Reading({1, 2}),
-      Op("ResizeBilinear", ResizeBilinear).Reading({1}),
-      Op("ResizeNearestNeighbor", ResizeNearest).Reading({1}),
+      Op("MaxPool", InAnyFormat<Pool>).On(kNumbers),
+      Op("MaxPool3D", InAnyFormat<VolumePool>).On(kReals),
+      Op("MaxPoolV2", PoolOfInputs).On(kNumbers).Reading({1, 2}),
   };
   for (const char* name : {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}) {
     ops.push_back(

@@ -1,6 +1,8 @@
 // The ops that read or write at places which come with the call.
 
 #include <cfloat>
+#include <cmath>
+#include <map>
 
 #include "tools/engine/layers/reduction.h"
 #include "tools/engine/ops/translation.h"
@@ -148,7 +150,10 @@ Values Segments(const Translation& t) {
   Value* start = t.Scalar(type, kHow == Combine::kMultiply);
   if (kHow == Combine::kMax || kHow == Combine::kMin) {
     // An empty segment gets the type's last finite value.
-    const double largest = type == DataType::kFloat ? FLT_MAX : DBL_MAX;
+    const double largest = type == DataType::kHalf       ? 65504
+                           : type == DataType::kBfloat16 ? 0x1.fep127
+                           : type == DataType::kFloat    ? FLT_MAX
+                                                         : DBL_MAX;
     start = IsFloating(type) ? t.Scalar(type, kHow == Combine::kMax ? -largest : largest)
                              : t.Apply(kHow == Combine::kMax ? "Max" : "Min",
                                        {t.IntConstant(type, {0}, {}), t.IntList({0})});
@@ -247,6 +252,27 @@ Values Where(const Translation& t) {
     place += rank;
   }
   return {result};
+}
+
+// Like Where, it reads its input as it is translated. Equal values have equal bits, but for zeros.
+Values Unique(const Translation& t) {
+  Require(t.Constant(0).shape.size() == 1, "it takes a vector, not shape ", t.ShapeOf(0));
+  Value* wide = t.Widened(t[0]);
+  const Tensor& keys = t.Apply("AddV2", {wide, t.Scalar(wide->tensor.type, 0)})->Load();
+  MemoryLimit::Count(8 * keys.Bytes());
+  std::map<int64_t, int64_t> seen;
+  Shape firsts, places(keys.Size()), counts;
+  for (size_t i = 0; i < places.size(); ++i) {
+    int64_t bits;
+    std::memcpy(&bits, keys.As<int64_t>() + i, sizeof bits);
+    const bool is_nan = IsFloating(keys.type) && std::isnan(keys.As<double>()[i]);
+    places[i] = is_nan ? firsts.size() : seen.emplace(bits, firsts.size()).first->second;
+    if (places[i] == int64_t(firsts.size())) firsts.push_back(i), counts.push_back(0);
+    ++counts[places[i]];
+  }
+  const DataType type = t.node.TypeOr("out_idx", DataType::kInt32);
+  return {t.Apply("Gather", {t[0], t.IntList(firsts)}), t.Cast(t.IntList(places), type),
+          t.Cast(t.IntList(counts), type)};
 }
 
 // Each start is clamped so that the block fits. It returns the block's first element.
@@ -354,8 +380,10 @@ Ops IndexingOps() {
       Op("TensorScatterMin", ScatterInto<Combine::kMin>).On(kNumbers | kBools),
       Op("TensorScatterSub", ScatterInto<Combine::kSubtract>).On(kNumbers),
       Op("TensorScatterUpdate", ScatterInto<Combine::kReplace>),
-      Op("UnsortedSegmentMax", Segments<Combine::kMax>).On(kNumbers).Reading({2}),
-      Op("UnsortedSegmentMin", Segments<Combine::kMin>).On(kNumbers).Reading({2}),
+      Op("Unique", Unique).On(kNumbers | kBools).Reading({0}).Giving("y idx"),
+      Op("UniqueWithCounts", Unique).On(kNumbers | kBools).Reading({0}).Giving("y idx count"),
+      Op("UnsortedSegmentMax", Segments<Combine::kMax>).On(kNumbers | kHalves).Reading({2}),
+      Op("UnsortedSegmentMin", Segments<Combine::kMin>).On(kNumbers | kHalves).Reading({2}),
       Op("UnsortedSegmentProd", Segments<Combine::kMultiply>).On(kNumbers).Reading({2}),
       Op("UnsortedSegmentSum", Segments<Combine::kAdd>).On(kNumbers).Reading({2}),
       Op("UpperBound", Search<true>).On(kNumbers),

@@ -1,7 +1,5 @@
 #include "tools/engine/ops/op.h"
 
-#include <map>
-
 namespace graphpress {
 namespace {
 
@@ -34,19 +32,23 @@ TypeSet TypeOf(const Node& node, const char* attribute) {
 
 }  // namespace
 
-const Op* FindOp(std::string_view name) {
+const std::map<std::string_view, Op>& OpTable() {
   // It is never freed, since other threads may still run as the process ends.
-  static const auto& table = *[] {
+  static const auto* const table = [] {
     auto* all = new std::map<std::string_view, Op>;
-    for (const auto family :
-         {StructuralOps, ArithmeticOps, FilterOps, IndexingOps, ListOps, MovingOps, ProductOps,
-          ReductionOps, ShapeOps, SlicingOps, VariableOps}) {
+    for (const auto family : {StructuralOps, ArithmeticOps, FilterOps, IndexingOps,
+                              LinearAlgebraOps, ListOps, MovingOps, ProductOps, ReductionOps,
+                              ResizingOps, ShapeOps, SlicingOps, SpectrumOps, VariableOps}) {
       for (const Op& op : family()) all->emplace(op.name, op);
     }
     return all;
   }();
-  const auto found = table.find(name);
-  return found == table.end() ? nullptr : &found->second;
+  return *table;
+}
+
+const Op* FindOp(std::string_view name) {
+  const auto found = OpTable().find(name);
+  return found == OpTable().end() ? nullptr : &found->second;
 }
 
 bool ComputesHalvesAsFloats(const Op& op, const Node& node) {

@@ -4,6 +4,7 @@
 #define GRAPHPRESS_TOOLS_ENGINE_OPS_OP_H_
 
 #include <initializer_list>
+#include <map>
 #include <vector>
 
 #include "tools/engine/layers/layer.h"
@@ -78,6 +79,7 @@ struct Op {
 
 using Ops = std::vector<Op>;
 
+const std::map<std::string_view, Op>& OpTable();
 const Op* FindOp(std::string_view name);  // Null if the engine lacks it.
 // Why the engine cannot run this node of an op that it has, or null.
 const char* Obstacle(const Op& op, const Node& node);
@@ -88,12 +90,15 @@ bool ComputesHalvesAsFloats(const Op& op, const Node& node);
 Ops ArithmeticOps();
 Ops FilterOps();
 Ops IndexingOps();
+Ops LinearAlgebraOps();
 Ops ListOps();
 Ops MovingOps();
 Ops ProductOps();
 Ops ReductionOps();
+Ops ResizingOps();
 Ops ShapeOps();
 Ops SlicingOps();
+Ops SpectrumOps();
 Ops VariableOps();
 
 }  // namespace graphpress

@@ -124,6 +124,46 @@ Values Softmax(const Translation& t) {
                     : t.Apply("RealDiv", {powers, sums})};
 }
 
+// The loss, and its gradient.
+Values CrossEntropy(const Translation& t, Value* labels, Value* losses) {
+  return {t.Apply("Neg", {losses}), t.Apply("Sub", {t.Apply("Softmax", {t[0]}), labels})};
+}
+
+Values DenseCrossEntropy(const Translation& t) {
+  return CrossEntropy(
+      t, t[1],
+      t.Apply("Sum", {t.Apply("Mul", {t[1], t.Apply("LogSoftmax", {t[0]})}), t.IntList({-1})}));
+}
+
+// Of each row, the value at that row's id.
+Value* AtIds(const Translation& t, Value* rows, Value* ids) {
+  return t.Apply("GatherV2", {rows, ids, t.IntList({1})}, Node().SetInt("batch_dims", 1));
+}
+
+Values SparseCrossEntropy(const Translation& t) {
+  Value* losses = AtIds(t, t.Apply("LogSoftmax", {t[0]}), t[1]);
+  const DataType type = t.TypeOf(0);
+  return CrossEntropy(t,
+                      t.Apply("OneHot", {t[1], t.IntList({t.ShapeOf(0).back()}), t.Scalar(type, 1),
+                                         t.Scalar(type, 0)}),
+                      losses);
+}
+
+// As in TensorFlow, an id out of range, or a row that is not finite, gives false.
+Values IsAmongLargest(const Translation& t) {
+  const Shape& shape = t.ShapeOf(0);
+  Require(shape.size() == 2, "the predictions must be a matrix, not of shape ", shape);
+  Value *last = t.IntList({-1}),
+        *ids = t.Apply("ClipByValue",
+                       {t[1], t.Scalar(t.TypeOf(1), 0), t.Scalar(t.TypeOf(1), shape[1] - 1)});
+  Value* are_larger = t.Apply("Greater", {t[0], t.Reshaped(AtIds(t, t[0], ids), {shape[0], 1})});
+  Value* is_among =
+      t.Apply("Less", {t.Apply("Sum", {t.Cast(are_larger, t.TypeOf(2)), last}), t[2]});
+  Value* is_sound = t.Apply("LogicalAnd", {t.Apply("Equal", {ids, t[1]}),
+                                           t.Apply("All", {t.Apply("IsFinite", {t[0]}), last})});
+  return {t.Apply("LogicalAnd", {is_among, is_sound})};
+}
+
 Values Largest(const Translation& t) {
   Shape shape = t.ShapeOf(0);
   const int64_t length = shape[CheckAxis(-1, shape)], count = t.Int(1);
@@ -166,12 +206,17 @@ Ops ReductionOps() {
       Op("Cumprod", Accumulate).On(kNumbers).Reading({1}),
       Op("Cumsum", Accumulate).On(kNumbers).Reading({1}),
       Op("EuclideanNorm", EuclideanNorm).On(kReals).Reading({1}),
+      Op("InTopKV2", IsAmongLargest),
       Op("LogSoftmax", Softmax).On(kReals),
       Op("Max", Reduce<Reduction::kMax>).On(kNumbers).Reading({1}),
       Op("Mean", Reduce<Reduction::kSum, true>).On(kNumbers).Reading({1}),
       Op("Min", Reduce<Reduction::kMin>).On(kNumbers).Reading({1}),
       Op("Prod", Reduce<Reduction::kProduct>).On(kNumbers).Reading({1}),
       Op("Softmax", Softmax).On(kReals),
+      Op("SoftmaxCrossEntropyWithLogits", DenseCrossEntropy).On(kReals).Giving("loss backprop"),
+      Op("SparseSoftmaxCrossEntropyWithLogits", SparseCrossEntropy)
+          .On(kReals)
+          .Giving("loss backprop"),
       Op("Sum", Reduce<Reduction::kSum>).On(kNumbers).Reading({1}),
       Op("TopKV2", Largest).On(kNumbers).Reading({1}).Giving("values indices"),
   };

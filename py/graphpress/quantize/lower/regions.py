@@ -55,9 +55,7 @@ def _cross_as_floats(graph: Graph, groups: list[list[NodeDef]], crossings: Cross
         for codes in (edge for edge in edges if edge in crossings and homes[edge] is not group):
             quantization, attributes = crossings[codes]
             if codes not in floats:
-                homes[codes].append(
-                    put(int8.DEQUANTIZE, f"{codes}_leaving", [codes, quantization])
-                )
+                homes[codes].append(put(int8.DEQUANTIZE, f"{codes}_leaving", [codes, quantization]))
                 floats[codes] = homes[codes][-1].name
             factors = (graph.put_constant(f"{codes}_factor", [x], tf.float32) for x in (1, 0))
             inputs = [floats[codes], quantization, *factors]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from float_graphs import GRAPHS, assert_close
 from graphpress.base import native_files
-from graphpress.graph.engine import INVALID, UNSUPPORTED, Failure, Model, call
+from graphpress.graph.engine import INVALID, UNSUPPORTED, Failure, Model, call, op_names
 from support import (
     DATA,
     FIXTURES,
@@ -158,7 +158,7 @@ def test_nodes_in_any_order_without_default_attributes_and_20000_deep():
 
 
 def test_names_are_found_and_inner_tensors_can_be_fed():
-    graph_def = build(lambda x, w: tf.square(tf.math.cumsum(x, name="sums")))
+    graph_def = build(lambda x, w: tf.square(tf.math.digamma(x, name="sums")))
     model = Model(graph_def, ["sums:0"])
     assert (model.names("input"), model.names("output")) == (["sums:0"], ["output"])
     assert model(np.float32([3]))[0] == 9
@@ -166,11 +166,11 @@ def test_names_are_found_and_inner_tensors_can_be_fed():
 
 
 def lacking(x, w):
-    x = tf.nn.avg_pool2d(tf.math.cumsum(tf.sin(tf.sin(x))), 2, 1, "SAME", "NCHW")
-    return tf.cast(x, tf.float16)
+    x = tf.linalg.svd(tf.math.digamma(tf.math.digamma(x)), compute_uv=False)
+    return tf.sqrt(tf.cast(x, tf.complex128))
 
 
-LACKING = ["AvgPool (not NHWC)", "Cast (its type)", "Cumsum", "Identity (its type)", "Sin"]
+LACKING = ["Cast (its type)", "Digamma", "Sqrt (its type)", "Svd"]
 
 
 def test_all_unsupported_ops_are_listed_at_once():
@@ -187,12 +187,11 @@ def test_all_unsupported_ops_are_listed_at_once():
         assert report["engine_unsupported_ops"] == ops
 
 
-def test_the_manual_lists_only_ops_that_the_engine_has():
-    page = (FIXTURES.parent.parent / "docs/android.md").read_text()
+def test_the_manual_lists_just_the_ops_that_the_engine_has():
+    page = (FIXTURES.parent.parent / "docs/engine.md").read_text()
     rows = page.partition("| Kind | Ops |")[2].partition("\n\n")[0]
-    ops = re.findall(r"`([A-Z]\w+)`", rows)
-    nodes = [v1.NodeDef(name=op, op=op, attr={"is_training": {"b": False}}) for op in ops]
-    assert len(Model(v1.GraphDef(node=nodes)).names("output")) > 80
+    listed = sorted(re.findall(r"`([A-Z]\w+)`", rows))
+    assert listed == [op for op in op_names() if not op.startswith("Int8")]
 
 
 @pytest.mark.parametrize(
@@ -209,12 +208,6 @@ def test_the_manual_lists_only_ops_that_the_engine_has():
         (lambda: Model(NETWORK)(DATA[:, 1:]), r"has shape \[-1,12,12,3\], not \[8,11,12,3\]"),
         (lambda: Model(NETWORK).output(0), "run the model first"),
         (lambda: call("run", None), "null"),
-        (
-            lambda: Model(build(lambda x, w: tf.reshape(w(4), x), [2], dtype=tf.int32))(
-                np.int32([2, 2])
-            ),
-            "depends on the values that are fed",
-        ),
     ],
 )
 def test_errors_are_values(action, message):

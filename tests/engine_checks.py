@@ -1,0 +1,61 @@
+"""Runs one graph in the engine alone and in TensorFlow, and compares the results."""
+
+import numpy as np
+import tensorflow as tf
+
+from graphpress.graph import engine
+from networks import control_flow, v1
+
+TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
+TOLERANCES["complex64"] = TOLERANCES["float32"]
+# Grappler takes longer than these graphs, and its rewrites round differently.
+PLAIN = v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
+
+
+class Traced:
+    """The graph of function(*inputs). With `free`, no size of an input is known."""
+
+    def __init__(self, function, arrays, flow=2, free=False):
+        with tf.Graph().as_default() as self.graph, control_flow(flow):
+            self.feeds = [
+                v1.placeholder(x.dtype, [None] * x.ndim if free else x.shape) for x in arrays
+            ]
+            self.fetches = [*map(tf.identity, tf.nest.flatten(function(*self.feeds)))]
+
+    def in_tensorflow(self, *arrays):
+        with v1.Session(graph=self.graph, config=PLAIN) as session:
+            return session.run(self.fetches, dict(zip(self.feeds, arrays, strict=True)))
+
+    def model(self):
+        names = ([tensor.name for tensor in side] for side in (self.feeds, self.fetches))
+        return engine.Model(self.graph.as_graph_def(), *names)
+
+
+def assert_same_results(actual, expected, slack=1):
+    for got, wanted in zip(actual, map(np.asarray, expected), strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if not (tolerance := slack * TOLERANCES.get(wanted.dtype.name, 0)):
+            np.testing.assert_array_equal(got, wanted)
+            continue
+        got, wanted = (each.astype(np.complex128) for each in (got, wanted))
+        usual = np.median(abs(wanted[np.isfinite(wanted)])) if np.isfinite(wanted).any() else 0
+        np.testing.assert_allclose(got, wanted, tolerance, tolerance * max(usual, 0.1))
+
+
+def check(function, *arrays, slack=1, **options):
+    """It runs twice, since the second call reuses what the first made."""
+    arrays = [*map(np.asarray, arrays)]
+    traced = Traced(function, arrays, **options)
+    model, expected = traced.model(), traced.in_tensorflow(*arrays)
+    for _ in range(2):
+        assert_same_results(model(*arrays), expected, slack)
+
+
+def values(dtype, *shape, seed=0, low=-3, high=3):
+    random, dtype = np.random.default_rng(seed), np.dtype(tf.as_dtype(dtype).as_numpy_dtype)
+    if dtype.kind == "b":
+        return np.asarray(random.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        least = max(low, 0) if dtype.kind == "u" else low
+        return np.asarray(random.integers(least, high + 1, shape), dtype)
+    return np.asarray(random.uniform(low, high, shape), dtype)

@@ -1,0 +1,195 @@
+// Factorizations whose results are unique, and what follows from them. They compute in double.
+
+#include <cmath>
+
+#include "tools/engine/layers/broadcast.h"
+#include "tools/engine/ops/translation.h"
+
+namespace graphpress {
+namespace {
+
+struct Matrix {
+  double& operator()(int64_t row, int64_t column) const { return values[row * columns + column]; }
+
+  double* values;
+  int64_t rows, columns;
+};
+
+int64_t SizeOfSquare(const Shape& shape) {
+  Require(shape[CheckAxis(-2, shape)] == shape.back(), "shape ", shape,
+          " is not of square matrices");
+  return shape.back();
+}
+
+// Calls change(matrix) on a copy of each matrix.
+Value* ChangeEach(const Translation& t, Value* matrices,
+                  std::function<void(const Matrix&)> change) {
+  Value* input = t.Cast(matrices, DataType::kDouble);
+  return t.Compute(input->tensor, {input},
+                   [=](const Inputs& inputs, const Tensor& output, const Workers&) {
+                     std::memcpy(output.data, inputs[0]->data, output.Bytes());
+                     const int64_t rows = output.shape.end()[-2], columns = output.shape.back();
+                     for (int64_t i = 0, size = output.Size(); i < size; i += rows * columns)
+                       change({output.As<double>() + i, rows, columns});
+                   });
+}
+
+Value* Columns(const Translation& t, Value* matrices, int64_t first, int64_t count) {
+  Shape starts(matrices->tensor.shape.size()), sizes(starts.size(), -1);
+  starts.back() = first, sizes.back() = count;
+  return t.Apply("Slice", {matrices, t.IntList(starts), t.IntList(sizes)});
+}
+
+// Each square matrix with the columns of its right-hand side after its own.
+Value* Augmented(const Translation& t, Value* squares, Value* sides) {
+  Shape order(squares->tensor.shape.size());
+  const int64_t size = SizeOfSquare(squares->tensor.shape);
+  for (size_t axis = 0; axis < order.size(); ++axis) order[axis] = axis;
+  if (t.node.BoolOr("adjoint", false)) std::swap(order.back(), order.end()[-2]);
+  const Shape& right = sides->tensor.shape;
+  Require(right[CheckAxis(-2, right)] == size, "shapes ", squares->tensor.shape, " and ", right,
+          " are not of one system");
+  const Shape batch =
+      Broadcast(Axes(squares->tensor.shape, 0, order.size() - 2), Axes(right, 0, right.size() - 2))
+          .shape();
+  return t.Apply(
+      "ConcatV2",
+      {t.Broadcasted(t.Transposed(squares, order), Concatenated(batch, {size, size})),
+       t.Broadcasted(sides, Concatenated(batch, {size, right.back()})), t.IntList({-1})});
+}
+
+// Gaussian elimination with row exchanges. It leaves L and U in the square part, and subtracts
+// rows only in the columns before `end`. Returns the sign of the exchanges.
+double Eliminate(const Matrix& m, int64_t end) {
+  double sign = 1;
+  for (int64_t k = 0; k < m.rows; ++k) {
+    int64_t pivot = k;
+    for (int64_t row = k; row < m.rows; ++row)
+      pivot = std::abs(m(row, k)) > std::abs(m(pivot, k)) ? row : pivot;
+    if (pivot != k) std::swap_ranges(&m(k, 0), &m(k, 0) + m.columns, &m(pivot, 0)), sign = -sign;
+    for (int64_t row = k + 1; row < m.rows && m(k, k) != 0; ++row) {
+      const double factor = m(row, k) /= m(k, k);
+      for (int64_t column = k + 1; column < end; ++column) m(row, column) -= factor * m(k, column);
+    }
+  }
+  return sign;
+}
+
+void RequireInvertible(const Matrix& m) {
+  for (int64_t k = 0; k < m.rows; ++k) Require(m(k, k) != 0, "a matrix is not invertible");
+}
+
+void Substitute(const Matrix& m, bool is_lower) {
+  for (int64_t done = 0; done < m.rows; ++done) {
+    const int64_t row = is_lower ? done : m.rows - 1 - done, first = is_lower ? 0 : row + 1;
+    for (int64_t column = m.rows; column < m.columns; ++column) {
+      for (int64_t k = first; k < first + done; ++k) m(row, column) -= m(row, k) * m(k, column);
+      m(row, column) /= m(row, row);
+    }
+  }
+}
+
+Values Solved(const Translation& t, Value* sides, std::function<void(const Matrix&)> solve) {
+  Value* solved = ChangeEach(t, Augmented(t, t[0], sides), std::move(solve));
+  return {t.Cast(Columns(t, solved, t.ShapeOf(0).back(), -1), t.TypeOf(0))};
+}
+
+void SolveAny(const Matrix& m) {
+  Eliminate(m, m.columns);
+  RequireInvertible(m);
+  Substitute(m, false);
+}
+
+Values Invert(const Translation& t) {
+  const int64_t size = SizeOfSquare(t.ShapeOf(0));
+  Value *ones = t.Broadcasted(t.Scalar(t.TypeOf(0), 1), {size, size}), *zero = t.IntList({0});
+  return Solved(t, t.Apply("MatrixBandPart", {ones, zero, zero}), SolveAny);
+}
+
+Values SolveTriangular(const Translation& t) {
+  const bool is_lower = t.node.BoolOr("lower", true) != t.node.BoolOr("adjoint", false);
+  return Solved(t, t[1], [=](const Matrix& m) { Substitute(m, is_lower); });
+}
+
+// It leaves the sign and the logarithm in each matrix's first row, which gets room for them.
+Values Determinant(const Translation& t) {
+  const int64_t size = SizeOfSquare(t.ShapeOf(0));
+  const Shape batch = Axes(t.ShapeOf(0), 0, t.ShapeOf(0).size() - 2);
+  Value* padded = t.Padded(t[0], Concatenated(Shape(2 * batch.size()), {0, 1, 0, 2}));
+  Value* found = ChangeEach(t, padded, [=](const Matrix& whole) {
+    const Matrix m = {whole.values, size, whole.columns};
+    double sign = Eliminate(m, size), log = 0;
+    for (int64_t k = 0; k < size; ++k)
+      sign *= (m(k, k) > 0) - (m(k, k) < 0), log += std::log(std::abs(m(k, k)));
+    whole(0, 0) = sign, whole(0, 1) = log;
+  });
+  const auto part = [&](int64_t index) {
+    return t.Picked(found, {{ElementCount(batch), (size + 1) * (size + 2), index}}, batch);
+  };
+  if (t.op.output_names) return {t.Cast(part(0), t.TypeOf(0)), t.Cast(part(1), t.TypeOf(0))};
+  return {t.Cast(t.Apply("Mul", {part(0), t.Apply("Exp", {part(1)})}), t.TypeOf(0))};
+}
+
+// A column of the rows' numbers follows their exchanges.
+Values Lu(const Translation& t) {
+  const int64_t size = SizeOfSquare(t.ShapeOf(0));
+  Value* numbers = t.Apply("Range", {t.Scalar(t.TypeOf(0), 0), t.IntList({size}), t.IntList({1})});
+  Value* both =
+      ChangeEach(t, Augmented(t, t[0], t.Reshaped(numbers, {size, 1})), [](const Matrix& m) {
+        Eliminate(m, m.rows);
+        RequireInvertible(m);
+      });
+  Value* order =
+      t.Reshaped(Columns(t, both, size, 1), Axes(t.ShapeOf(0), 0, t.ShapeOf(0).size() - 1));
+  return {t.Cast(Columns(t, both, 0, size), t.TypeOf(0)),
+          t.Cast(order, t.node.TypeOr("output_idx_type", DataType::kInt32))};
+}
+
+// As in TensorFlow, a matrix that is not positive definite gives NaN.
+Values Cholesky(const Translation& t) {
+  SizeOfSquare(t.ShapeOf(0));
+  const auto factor = [](const Matrix& m) {
+    bool is_definite = true;
+    for (int64_t row = 0; row < m.rows; ++row) {
+      for (int64_t column = 0; column <= row; ++column) {
+        double rest = m(row, column);
+        for (int64_t k = 0; k < column; ++k) rest -= m(row, k) * m(column, k);
+        m(row, column) = column < row ? rest / m(column, column) : std::sqrt(rest);
+      }
+      is_definite &= m(row, row) > 0;
+      std::fill(&m(row, row) + 1, &m(row, 0) + m.columns, 0);
+    }
+    for (int64_t row = 0; !is_definite && row < m.rows; ++row)
+      std::fill_n(&m(row, 0), row + 1, NAN);
+  };
+  return {t.Cast(ChangeEach(t, t[0], factor), t.TypeOf(0))};
+}
+
+Values Cross(const Translation& t) {
+  Require(t.ShapeOf(0) == t.ShapeOf(1) && t.ShapeOf(0)[CheckAxis(-1, t.ShapeOf(0))] == 3,
+          "it needs vectors of 3 values, of one shape");
+  const auto product = [&](int a_shift, int b_shift) {
+    const auto rolled = [&](Value* value, int shift) {
+      return t.Apply("Roll", {value, t.IntList({shift}), t.IntList({-1})});
+    };
+    return t.Apply("Mul", {rolled(t[0], a_shift), rolled(t[1], b_shift)});
+  };
+  return {t.Apply("Sub", {product(-1, -2), product(-2, -1)})};
+}
+
+}  // namespace
+
+Ops LinearAlgebraOps() {
+  return {
+      Op("Cholesky", Cholesky).On(kReals),
+      Op("Cross", Cross).On(kNumbers),
+      Op("LogMatrixDeterminant", Determinant).On(kReals).Giving("sign log_abs_determinant"),
+      Op("Lu", Lu).On(kReals).Giving("lu p"),
+      Op("MatrixDeterminant", Determinant).On(kReals),
+      Op("MatrixInverse", Invert).On(kReals),
+      Op("MatrixSolve", [](const Translation& t) { return Solved(t, t[1], SolveAny); }).On(kReals),
+      Op("MatrixTriangularSolve", SolveTriangular).On(kReals),
+  };
+}
+
+}  // namespace graphpress
