@@ -29,9 +29,9 @@ WITH_WEIGHTS = {"Int8Conv2D", "Int8DepthwiseConv2D", "Int8MatMul", "Int8RowMatMu
 
 
 def network_with_float_tail(x, w):
-    """The tail has enough ops for XLA to take it."""
+    """The tail has enough ops for XLA to take it, and one that keeps it out of the region."""
     y = tf.sin(small_network(x, w))
-    return tf.math.cumsum(tf.maximum(tf.cos(y), y) / (tf.exp(y) + tf.abs(y)), 1)
+    return tf.math.cumsum(tf.maximum(tf.cos(y), y) / (tf.exp(y) + tf.math.digamma(y + 3)), 1)
 
 
 def small_keras_model():

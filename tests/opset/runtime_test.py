@@ -133,7 +133,7 @@ print(kernel_path(), result.tobytes().hex())
 def test_a_newer_region_format_is_refused(any_size_graph):
     newer = tf.compat.v1.GraphDef.FromString(any_size_graph.SerializeToString())
     (region,) = (node for node in newer.node if node.op == "Int8Region")
-    region.attr["format_version"].i += 1
+    region.attr["format_version"].i = 3
     with pytest.raises(tf.errors.InvalidArgumentError, match="upgrade graphpress"):
         run(newer, inputs(1, 12, 12, 3))
 
@@ -152,3 +152,10 @@ def test_the_other_layers_of_format_1_give_the_bytes_that_they_gave(name):
     arrays = np.load(FIXTURES / f"format_1_{name}.npz")
     result = run(load(FIXTURES / f"format_1_{name}.pb"), arrays["input"])
     np.testing.assert_array_equal(result, arrays["output"], strict=True)
+
+
+def test_a_whole_model_of_format_2_gives_what_it_gave():
+    """Never regenerate it. Its float ops may round otherwise on another CPU."""
+    arrays = np.load(FIXTURES / "format_2_whole_model.npz")
+    result = run(load(FIXTURES / "format_2_whole_model.pb"), arrays["input"])
+    np.testing.assert_allclose(result, arrays["output"], 0, 1e-5)
