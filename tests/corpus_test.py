@@ -216,19 +216,6 @@ def run_frozen(graph_def, feeds, outputs):
         return opened.run([name if ":" in name else f"{name}:0" for name in outputs], fed)
 
 
-IMAGE_MODELS = (
-    "cifar_cnn_tf1",
-    "dcscn_x2_ckpt",
-    "espcn_x2",
-    "face_mask_ssd",
-    "fruit_classifier",
-    "fsrcnn_x2",
-    "mobilenet_v1_025_128",
-    "mobilenet_v1_025_128_keras",
-    "resnet8_cifar10_keras",
-)
-
-
 def check_engine_alone(float_graphs, feeds, outputs, expected):
     def results(graph_def):
         return Model(graph_def, list(feeds), outputs)(*feeds.values())
@@ -269,10 +256,10 @@ def test_every_model_freezes_and_optimizes_to_the_same_outputs(folder, log):
                 np.testing.assert_array_equal(actual, wanted)
             else:
                 np.testing.assert_allclose(actual, wanted, 0, 1e-4 * np.abs(wanted).max())
-    if folder.name in IMAGE_MODELS:
+    if tf.string.as_datatype_enum not in types:
         named = {name: feeds[spec["name"]] for name, spec in zip(inputs, specs, strict=True)}
-        # This one has dropout until it is optimized.
-        floats = [optimized] if folder.name == "dcscn_x2_ckpt" else [frozen, optimized]
+        # A training graph has dropout until it is optimized.
+        floats = [optimized] if "checkpoint" in form else [frozen, optimized]
         check_engine_alone(floats, named, outputs, expected)
     ends = list({name.partition(":")[0] for name in outputs})
     assert len(optimized.node) <= len(

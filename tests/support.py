@@ -34,6 +34,11 @@ def network_with_float_tail(x, w):
     return tf.math.cumsum(tf.maximum(tf.cos(y), y) / (tf.exp(y) + tf.math.digamma(y + 3)), 1)
 
 
+def not_whole(network):
+    """Ends it with an op that the engine lacks, so only the runs of 8-bit layers become regions."""
+    return lambda x, w: tf.raw_ops.DebugGradientIdentity(input=network(x, w))
+
+
 def small_keras_model():
     layers = tf.keras.layers
     tf.keras.utils.set_random_seed(0)

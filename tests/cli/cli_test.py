@@ -249,9 +249,9 @@ def test_compare_speed_also_times_the_engine_alone():
 
 
 def test_compare_speed_names_the_ops_that_the_engine_lacks():
-    save(build(lambda x, w: tf.sin(w.conv(x, 8, 3))), "sine.pb")
-    result = tool("graphpress", "compare_speed", "--graph=sine.pb", "--engine", "--threads=1")
-    assert_refused(result, "lacks", "Sin")
+    save(build(lambda x, w: tf.math.digamma(w.conv(x, 8, 3))), "rare.pb")
+    result = tool("graphpress", "compare_speed", "--graph=rare.pb", "--engine", "--threads=1")
+    assert_refused(result, "lacks", "Digamma")
 
 
 @pytest.mark.parametrize("graph", ["float.pb", "int8.pb"])

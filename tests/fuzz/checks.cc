@@ -83,6 +83,16 @@ std::string RunRegion(std::string_view graph_def, const Kernels& kernels, int th
   Fail("there is no region");
 }
 
+// Their last bits may differ among kernel paths.
+bool HoldsFloatOps(std::string_view graph_def) try {
+  for (const Node& node : ParseNodes(graph_def)) {
+    if (node.op == "Int8Region") return node.Int("format_version") > 1;
+  }
+  return false;
+} catch (const std::runtime_error&) {
+  return false;  // The run will be refused too.
+}
+
 void Expect(bool condition, const std::string& finding) {
   if (condition) return;
   std::cerr << "finding: " << finding << "\n";
@@ -122,7 +132,7 @@ Verdict CheckGraph(std::string_view graph_def, uint64_t memory_bytes) {
 }
 
 Verdict CheckRegion(std::string_view graph_def, uint64_t memory_bytes) {
-  return Check(RunRegion, /*is_exact=*/true, graph_def, memory_bytes);
+  return Check(RunRegion, /*is_exact=*/!HoldsFloatOps(graph_def), graph_def, memory_bytes);
 }
 
 }  // namespace graphpress

@@ -134,6 +134,18 @@ void TestStructure() {
   }
 }
 
+// A variable that is always true, in TensorFlow 1's form.
+void TestEndlessLoop() {
+  InGraph("passed 200 iterations", [](GraphWriter& g) {
+    const std::string first = g.Add("Enter", {g.Ones(1)}, Text("frame_name", "loop"));
+    const size_t number = std::stoi(first.substr(4));
+    const std::string merge = g.Add("Merge", {first, "node" + std::to_string(number + 5)});
+    const std::string gate = g.Add("Switch", {merge, g.Add("LoopCond", {merge})});
+    g.Add("NextIteration", {g.Add("Neg", {gate + ":1"})});
+    g.Add("Exit", {gate});
+  });
+}
+
 // Refused before anything is allocated, and so whatever memory this machine has.
 void TestLimits() {
   const auto declared = [](GraphWriter& g, int64_t count) {
@@ -192,6 +204,7 @@ int main() {
   graphpress::TestAttributes();
   graphpress::TestWeights();
   graphpress::TestStructure();
+  graphpress::TestEndlessLoop();
   graphpress::TestLimits();
   graphpress::TestEmptyOperandsRun();
   graphpress::TestLargeGraphsRun();

@@ -11,6 +11,7 @@ import graphpress
 from graphpress.base import native_files
 from support import (
     FIXTURES,
+    assert_same_layers,
     build,
     inputs,
     load,
@@ -55,7 +56,7 @@ def test_a_large_batch_gives_the_bytes_of_layers_that_run_alone(network, calibra
         for regions in (True, False)
     )
     for output in outputs_of(graph_def):
-        np.testing.assert_array_equal(run(region, data, output), run(layers, data, output))
+        assert_same_layers(region, layers, data, output)
 
 
 @pytest.mark.parametrize("order", [1, -1])

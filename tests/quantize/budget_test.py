@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from graphpress.base.errors import InputError
 from graphpress.data.samples import Samples
+from graphpress.graph.index import Graph
+from graphpress.quantize.lower.regions import unwrap_regions
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.tuning import REASON
@@ -119,7 +121,8 @@ def test_what_cannot_be_done_is_refused(data, options, message):
 def test_layers_can_be_kept_in_float_by_hand():
     result, summary = quantize(NETWORK, DATA, keep_float="^(weak|last)$")
     assert set(summary.coverage.floats["--keep_float names it"]) == {"weak", "last"}
-    assert {node.name for node in result.node if "Conv" in node.op} == {"weak", "last"}
+    unwrap_regions(opened := Graph(result))
+    assert {n.name for n in opened.nodes.values() if n.op == "Conv2D"} == {"weak", "last"}
     assert error(result) < 0.06
 
 

@@ -11,7 +11,7 @@ from graphpress.graph.index import Graph
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.lower.regions import unwrap_regions
 from graphpress.report.file_comparison import compare_files
-from support import DATA, build, calibrating, check_forms, ops, quantize, run, save
+from support import DATA, build, calibrating, check_forms, not_whole, ops, quantize, run, save
 
 CHANNELS = 32
 
@@ -116,7 +116,7 @@ def test_codes_keep_their_order_from_one_region_to_the_next():
         detour = tf.math.cumsum(w.conv(first, CHANNELS), 1) / 4
         return w.conv(first, 8) + w.conv(tf.nn.relu(w.conv(detour, CHANNELS) + first), 8)
 
-    wrapped = check_forms(build(network))[0]
+    wrapped = check_forms(build(not_whole(network)))[0]
     assert ops(wrapped)["Int8Region"] == 2 and order_of(opened(wrapped), "first")
 
 

@@ -14,6 +14,7 @@ from support import (
     decibels,
     held_out,
     inputs,
+    not_whole,
     ops,
     quantize,
     run,
@@ -146,15 +147,16 @@ def around_a_branch(x, w):
 
 @pytest.mark.parametrize("function", [around_a_float_op, around_a_loop, around_a_branch])
 @pytest.mark.parametrize("control_flow_v2", [False, True])
-def test_regions_are_convex_and_leave_control_flow_alone(function, control_flow_v2):
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_regions_are_convex_and_leave_control_flow_alone(function, control_flow_v2, is_whole):
     if not control_flow_v2:
         v1.disable_control_flow_v2()
     try:
-        graph_def = build(function)
+        graph_def = build(function if is_whole else not_whole(function))
     finally:
         v1.enable_control_flow_v2()
     wrapped, _, summary = check_forms(graph_def)
-    assert ops(wrapped)["Int8Region"] == 2
+    assert ops(wrapped)["Int8Region"] == (1 if is_whole else 2)
     assert ("in a loop or a branch" in str(summary)) == (function is not around_a_float_op)
 
 

@@ -105,7 +105,7 @@ def first_layer(layers):
 @pytest.mark.parametrize("regions", [True, False])
 def test_the_figures_are_right(regions):
     result, summary = quantize(NETWORK, DATA, regions=regions)
-    assert ops(result)["Int8Region"] == 2 * regions
+    assert ops(result)["Int8Region"] == regions
     shown, layers = report(NETWORK, result, summary), quantize(NETWORK, DATA, regions=False)[0]
     _, scale, zero_point = first_layer(layers)
     values = {name: run(layers, DATA, name) for name in ("second", "sine", "a>b")}
@@ -117,7 +117,8 @@ def test_the_figures_are_right(regions):
         )
         assert float(row["Largest error"]) == pytest.approx(abs(expected - actual).max(), rel=0.01)
     timed = [row for row in shown.layers() if row["Time, µs"]]
-    assert [row["Op"] for row in timed] == [n.op for n in layers.node if n.op.startswith("Int8")]
+    in_engine = ("Int8", "Sin") if regions else "Int8"
+    assert [row["Op"] for row in timed] == [n.op for n in layers.node if n.op.startswith(in_engine)]
     assert sum(float(row["Of 8-bit time"][:-1]) for row in timed) == pytest.approx(100, abs=0.5)
     chart = shown.section("layers").find(".//svg")
     assert len(chart.findall("circle")) == len(shown.layers())

@@ -123,7 +123,8 @@ CALLS = {
     "rgb_to_grayscale": lambda x, y: ops.image.rgb_to_grayscale(image(x)),
 }
 # They build no graph of their inputs or only serve training. gcd and lcm never end in a session.
-NOT_TRIED = "convert_to_numpy ctc_decode ctc_loss custom_gradient dtype empty gcd grad histogram jvp lcm vectorize"
+NOT_TRIED = """convert_to_numpy ctc_decode ctc_loss custom_gradient dtype empty gcd grad histogram
+    jvp lcm vectorize"""
 # docs/engine.md lists these as left to TensorFlow.
 LACKING = "eig eigh gammainc lstsq matrix_rank pinv qr svd"
 LACKING_FOR_DOUBLES = "fft fft2 ifft2 irfft istft polar rfft stft"

@@ -78,9 +78,9 @@ def by_position(op):
 
 
 @case(
-    "Abs Acos Acosh Asin Asinh Atan Atanh BesselI0 BesselI0e Cos Cosh Elu Erf Erfc Erfinv Exp Expm1 Floor",
-    "Ceil Inv IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p Neg Reciprocal Relu Relu6 Rint Round Rsqrt",
-    "Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Tan Tanh",
+    "Abs Acos Acosh Asin Asinh Atan Atanh BesselI0 BesselI0e Cos Cosh Elu Erf Erfc Erfinv Exp",
+    "Expm1 Floor Ceil Inv IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p Neg Reciprocal Relu",
+    "Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Tan Tanh",
 )
 def unary(draw, op):
     types = NUMBERS if op in ("Abs", "Neg", "Relu", "Relu6", "Round", "Sign", "Square") else REALS
@@ -91,9 +91,9 @@ def unary(draw, op):
 
 
 @case(
-    "Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum",
-    "Minimum Mod Mul MulNoNan NextAfter NotEqual Pow RealDiv SquaredDifference Sub TruncateDiv",
-    "TruncateMod Xdivy Xlog1py Xlogy",
+    "Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual",
+    "Maximum Minimum Mod Mul MulNoNan NextAfter NotEqual Pow RealDiv SquaredDifference Sub",
+    "TruncateDiv TruncateMod Xdivy Xlog1py Xlogy",
 )
 def binary(draw, op):
     is_real = op[0] == "X" or op in ("Atan2", "DivNoNan", "MulNoNan", "NextAfter", "RealDiv")
@@ -157,7 +157,7 @@ def fake_quantization(draw, op):
 
 @case("All Any EuclideanNorm Max Mean Min Prod Sum")
 def reductions(draw, op):
-    types = ["bool"] if op[0] == "A" else ["float32", "float64"] + INTEGERS[: 2 * (op[0] != "E")]
+    types = ["bool"] if op[0] == "A" else ["float32", "float64", *INTEGERS[: 2 * (op[0] != "E")]]
     x = draw.tensor(types + INTEGERS * (op in ("Max", "Min")), draw.shape(1), low=-1, high=1)
     axes, keeps = sorted({draw.axis(x) % x.ndim for _ in range(draw.int(0, 3))}), draw.flag()
     if op == "EuclideanNorm" and not (axes and min(x.shape) > 1):
@@ -215,8 +215,8 @@ def einsum(draw, op):
 
 
 @case(
-    "Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 DepthwiseConv2dNative",
-    "AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolV2 ExtractImagePatches",
+    "Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 DepthwiseConv2dNative AvgPool",
+    "AvgPool3D MaxPool MaxPool3D MaxPoolV2 ExtractImagePatches",
 )
 def windows(draw, op):
     rank, dtype = 2 + ("3D" in op), draw.pick("float32", "float32", "float64")
@@ -243,9 +243,7 @@ def windows(draw, op):
 def norms(draw, op):
     x, layout = draw.tensor(["float32"], draw.ints(4, 2, 6)), draw.pick("NHWC", "NCHW")
     if op == "LRN":
-        return lambda a, radius=draw.int(0, 3): raw.LRN(
-            input=a, depth_radius=radius, alpha=0.3, beta=0.75
-        ), x
+        return lambda a: raw.LRN(input=a, depth_radius=draw.int(0, 3), alpha=0.3, beta=0.75), x
     constants = [draw.tensor(["float32"], [x.shape[layout.index("C")]], low=0.5) for _ in range(4)]
     options = {"is_training": draw.flag(), "data_format": layout}
     return lambda a: by_position(op)(a, *constants, **options)[0], x
@@ -295,9 +293,9 @@ def spectra(draw, op):
 
 
 @case(
-    "BroadcastTo Concat ConcatV2 ExpandDims Fill MirrorPad OnesLike Pack Pad PadV2 Rank Reshape ReverseV2",
-    "Roll Shape ShapeN Size Slice Split SplitV Squeeze StridedSlice TensorStridedSliceUpdate Tile",
-    "Transpose Unpack ZerosLike",
+    "BroadcastTo Concat ConcatV2 ExpandDims Fill MirrorPad OnesLike Pack Pad PadV2 Rank Reshape",
+    "ReverseV2 Roll Shape ShapeN Size Slice Split SplitV Squeeze StridedSlice",
+    "TensorStridedSliceUpdate Tile Transpose Unpack ZerosLike",
 )
 def moves(draw, op):
     x = draw.tensor(ANY, draw.shape(1))
@@ -314,7 +312,7 @@ def moves(draw, op):
         "ConcatV2": (lambda a, b: build([a, x, a], b), x, np.int32(axis)),
         "ExpandDims": (build, x, np.int32(axis)),
         "Fill": (build, np.int32(x.shape), one),
-        "MirrorPad": (lambda a, mode=draw.pick("REFLECT", "SYMMETRIC"): build(a, pads, mode), x),
+        "MirrorPad": (lambda a: build(a, pads, draw.pick("REFLECT", "SYMMETRIC")), x),
         "Pack": (lambda a: build([a, x], axis), x),
         "Pad": (build, x, pads),
         "PadV2": (build, x, pads, one),
@@ -357,9 +355,9 @@ def diagonals(draw, op):
 
 
 @case(
-    "Gather GatherNd GatherV2 OneHot ReverseSequence ScatterNd TensorScatterAdd TensorScatterMax",
-    "TensorScatterMin TensorScatterSub TensorScatterUpdate UnsortedSegmentMax UnsortedSegmentMin",
-    "UnsortedSegmentProd UnsortedSegmentSum",
+    "Gather GatherNd GatherV2 OneHot ReverseSequence ScatterNd TensorScatterAdd",
+    "TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate UnsortedSegmentMax",
+    "UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum",
 )
 def indexing(draw, op):
     x = draw.tensor(["float32", "float64", "int32", "int64"], draw.ints(draw.int(2, 4), 3, 5))
@@ -382,8 +380,8 @@ def indexing(draw, op):
 
 
 @case(
-    "Bincount BroadcastArgs Bucketize DenseBincount InvertPermutation ListDiff LowerBound Range Unique",
-    "UniqueWithCounts UpperBound Where",
+    "Bincount BroadcastArgs Bucketize DenseBincount InvertPermutation ListDiff LowerBound Range",
+    "Unique UniqueWithCounts UpperBound Where",
 )
 def searching(draw, op):
     x = draw.tensor(["float32", "float64", "int32", "int64"], draw.ints(2, 1, 9), low=0).round()
@@ -481,7 +479,7 @@ def test_our_own_exponentials_and_logarithms_are_good_to_the_last_places(op):
     "op", ["conv", "depthwise", "transposed", "volume", "pool", "depth_to_space"]
 )
 def test_channels_may_come_first(op):
-    """TensorFlow runs few of these on a CPU, so the same layers with channels last are the reference."""
+    """TensorFlow runs few of these on a CPU, so channels last are the reference."""
 
     def layer(x, layout):
         volume_layout = layout[:-2] + "DHW" if layout == "NCHW" else "NDHWC"

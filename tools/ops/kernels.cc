@@ -41,12 +41,12 @@ class OpKernel {
       TF_GetInput(context, i, &input, status);
       status.Check();
       handles.emplace_back(input);
-      inputs[i] = {ToDataType(TF_TensorType(input)), ShapeOf(input), TF_TensorData(input)};
+      inputs[i] = {StorageType(TF_TensorType(input)), ShapeOf(input), TF_TensorData(input)};
     }
     const auto allocate = [&](int index, const Tensor& tensor) {
-      const auto type = static_cast<TF_DataType>(tensor.type);
-      Require(type == TF_ExpectedOutputDataType(context, index), "output ", index, " is ",
-              TypeName(tensor.type), ", which is not its declared type");
+      const auto type = TF_ExpectedOutputDataType(context, index);
+      Require(StorageType(type) == tensor.type, "output ", index, " is ", TypeName(tensor.type),
+              ", which is not its declared type");
       handles.emplace_back(TF_AllocateOutput(context, index, type, tensor.shape.data(),
                                              tensor.shape.size(), tensor.Bytes(), status));
       status.Check();

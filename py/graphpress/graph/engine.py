@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.base import native_files
-from graphpress.base.errors import InputError
+from graphpress.base.errors import InputError, InstallationError
 from graphpress.graph.files import serialize
 
 INVALID, UNSUPPORTED = 1, 2
@@ -34,7 +34,10 @@ class _Tensor(ctypes.Structure):
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(native_files.find("runtime/libgraphpress.so")))
+    try:
+        library = ctypes.CDLL(str(native_files.find("runtime/libgraphpress.so")))
+    except OSError as error:
+        raise InstallationError(f"{error}: install graphpress again") from None
     for name in ("last_error", "input_name", "output_name", "op_name"):
         getattr(library, f"graphpress_{name}").restype = c_char_p
     return library

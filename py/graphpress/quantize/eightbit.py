@@ -217,7 +217,8 @@ class Quantizer:
         crossings = lower(graph := self.graph.copy(), plan, self._keep, strips, margin)
         return graph, crossings
 
-    def apply(self, plan: Plan) -> Graph:
+    def apply(self, plan: Plan, measured: Collection[str] = ()) -> Graph:
+        """`measured` are further float tensors that must not vanish into a region."""
         (graph, crossings), options = self._lower(plan), self.options
         if options.portable:
             spell_with_fake_quant(graph, self._keep)
@@ -226,7 +227,8 @@ class Quantizer:
         if options.regions and not options.portable:
             # Samples that feed an inner tensor need it to stay outside.
             may_be_whole = all(graph[name].op in PLACEHOLDERS for name in self._fed)
-            if not (may_be_whole and wrap_whole_model(graph, self._keep, plan.specs)):
+            keep = list(dict.fromkeys([*self._keep, *measured]))
+            if not (may_be_whole and wrap_whole_model(graph, keep, plan.specs)):
                 wrap_regions(graph, self._keep, crossings)
         return graph
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress.base.errors import InputError
+from graphpress.base.errors import InputError, InstallationError
 from graphpress.data.samples import Samples
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.engine import unsupported_ops
@@ -75,7 +75,9 @@ class Job:
             raise InputError(f"{flag} needs samples: give --calibration_data")
         convert = self._to_8_bits if options.mode == "eightbit" else self._with_stock_ops
         outcome = convert(options, samples)
-        outcome.summary.tensorflow_ops = unsupported_ops(outcome.graph_def, self.outputs) or ()
+        # Results with only TensorFlow's ops can be written where our libraries do not load.
+        with contextlib.suppress(InstallationError):
+            outcome.summary.tensorflow_ops = unsupported_ops(outcome.graph_def, self.outputs) or ()
         return outcome
 
     def _with_stock_ops(self, options: Options, samples: Samples | None) -> Outcome:
@@ -114,11 +116,14 @@ class Job:
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
         budget = self._budget(reference, source, options, split)
         plan, tuning = quantizer.plan(), Tuning()
-        graph = quantizer.apply(plan)
+        measured = budget.names if budget else {}
+        graph = quantizer.apply(plan, measured)
         first = last = budget and budget.verdict(graph)
         if budget and first and not first.holds() and (tuned := tune(quantizer, budget, first)):
             plan, tuning = tuned
-            last = budget.verdict(graph := quantizer.apply(plan))
+            last = budget.verdict(graph := quantizer.apply(plan, measured))
+        if measured.keys() - self.outputs:
+            graph = quantizer.apply(plan)
         result = graph.to_graph_def()
         load_needed_ops(result)
         for node in result.node:  # The engine can then read the graph without the op definitions.

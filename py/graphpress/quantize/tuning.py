@@ -50,7 +50,9 @@ class _Search:
 
     def _verdict(self, dynamic: Collection[str], floats: Collection[str]) -> Verdict:
         if (key := (frozenset(dynamic), frozenset(floats))) not in self._verdicts:
-            graph = self._quantizer.apply(self.plan(Tuning([*dynamic], [*floats])))
+            graph = self._quantizer.apply(
+                self.plan(Tuning([*dynamic], [*floats])), self._budget.names
+            )
             self._verdicts[key] = self._budget.verdict(graph, as_shipped=False)
             self._progress.update()
         return self._verdicts[key]

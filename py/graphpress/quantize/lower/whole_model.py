@@ -32,7 +32,7 @@ def wrap_whole_model(graph: Graph, keep: Sequence[str], specs: Mapping[str, Tens
     `keep` are the tensors that users fetch or feed.
     """
     outputs = [tensor for tensor in keep if graph[tensor].op not in _INPUTS]
-    inputs = [node.name for node in graph.nodes.values() if node.op in _INPUTS]
+    inputs = [node.name for node in graph.nodes.values() if _is_input(graph, node)]
     names = graph.ancestors(outputs, inputs)
     nodes = [node for node in graph.in_order() if node.name in names]
     if not _gains(nodes):
@@ -77,6 +77,11 @@ def wrap_whole_model(graph: Graph, keep: Sequence[str], specs: Mapping[str, Tens
     graph.prune(keep)
     prune_library(graph)
     return True
+
+
+def _is_input(graph: Graph, node: NodeDef) -> bool:
+    """The Dequantize of an 8-bit input stays outside too, where callers can read its range."""
+    return (graph[node.input[0]] if node.op == "Dequantize" else node).op in _INPUTS
 
 
 def _type_of(graph: Graph, edge: str) -> tf.DType:
