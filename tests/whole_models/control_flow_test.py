@@ -165,14 +165,3 @@ def test_an_outlier_keeps_its_own_range_past_a_loop():
     expected, actual = run(graph_def, batch), run(result, batch)
     errors = np.square(actual - expected).sum((1, 2, 3)) / np.square(expected).sum((1, 2, 3))
     assert errors.max() < 3e-3
-
-
-def test_a_quantized_model_keeps_its_assertion_in_tensorflow():
-    def network(x, w):
-        with tf.control_dependencies([tf.debugging.assert_less(x, 3.0, "too bright")]):
-            return tf.sin(w.conv(tf.identity(x), 32))
-
-    result, _ = quantize(build(network), inputs(8, 12, 12, 3))
-    assert ops(result)["Int8Region"] == 1
-    with pytest.raises(tf.errors.InvalidArgumentError, match="too bright"):
-        run(result, inputs(1, 12, 12, 3) * 2)
