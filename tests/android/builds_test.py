@@ -65,7 +65,7 @@ def test_a_target_may_use_newer_instructions(abi):
 
 def test_each_platform_has_its_own_output_folder():
     files = {
-        output_of(bazel("cquery", "--output=files", *flags, "//tools/engine:graph_def")).split()[0]
+        output_of(bazel("cquery", "--output=files", *flags, "//tools/graphdef")).split()[0]
         for flags in [[], ["--cpu=x86_64"], *([f"--config=android_{abi}"] for abi in ABIS)]
     }
     assert len(files) == 5

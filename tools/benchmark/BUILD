@@ -1,3 +1,5 @@
+load("//tools:size.bzl", "FOR_SIZE")
+
 cc_library(
     name = "common",
     srcs = glob(
@@ -8,6 +10,7 @@ cc_library(
         ],
     ),
     hdrs = glob(["*.h"]),
+    copts = FOR_SIZE,
     deps = ["//tools/runtime:model"],
 )
 
@@ -17,6 +20,7 @@ cc_library(
         "@platforms//os:android": ["without_tensorflow.cc"],
         "//conditions:default": [],
     }),
+    copts = FOR_SIZE,
     visibility = ["//tools:__pkg__"],
     deps = [":common"] + select({
         "@platforms//os:android": [],

@@ -1,5 +1,7 @@
 # Each library is a folder, and depends only on those before it.
 
+load("//tools:size.bzl", "FOR_SIZE")
+
 package(default_visibility = [
     "//tests:__subpackages__",
     "//tools/benchmark:__pkg__",
@@ -41,12 +43,12 @@ cc_library(
     deps = [":layers"],
 )
 
-# The inner loops are in the layers, so the rest is built for size.
+# The inner loops are in the layers, so what only translates graphs is built for size.
 cc_library(
     name = "ops",
     srcs = glob(["ops/*.cc"]),
     hdrs = glob(["ops/*.h"]),
-    copts = ["-Os"],
+    copts = FOR_SIZE,
     deps = [":schedule"],
 )
 
@@ -54,7 +56,7 @@ cc_library(
     name = "graph",
     srcs = glob(["graph/*.cc"]),
     hdrs = glob(["graph/*.h"]),
-    copts = ["-Os"],
+    copts = FOR_SIZE,
     deps = [":ops"],
 )
 
