@@ -12,6 +12,7 @@ import corpus_test
 from count_instructions import per_inference
 from cross import cross_built
 from float_graphs import GRAPHS, assert_close, convolutions, fusions, products, reductions, windows
+from flow_graphs import FLOW_GRAPHS
 from graphpress.bench.networks import keras_application
 from support import DATA, FIXTURES, build, inputs, load, outputs_of, quantize, save, session
 
@@ -65,9 +66,14 @@ def assert_same_bytes(graph_def, name, x, outputs, cpus=ARM_CPUS):
         assert actual.tobytes() == expected.tobytes(), cpu
 
 
-@pytest.mark.parametrize("function", GRAPHS)
+def as_floats(function):
+    """The example writes only floats."""
+    return lambda x, w: tuple(tf.cast(each, tf.float32) for each in tf.nest.flatten(function(x, w)))
+
+
+@pytest.mark.parametrize("function", GRAPHS + FLOW_GRAPHS)
 def test_float_graphs(function):
-    graph_def = build(function)
+    graph_def = build(as_floats(function))
     outputs = [f"{name}:0" for name in outputs_of(graph_def)]
     expected = in_tensorflow(graph_def, "input:0", DATA[:2], outputs)
     ends = np.cumsum([each.size for each in expected])[:-1]
