@@ -1,4 +1,4 @@
-"""Graphs of one input that between them use every float op of the engine."""
+"""Graphs of one input that between them use every kind of float layer of the engine."""
 
 import numpy as np
 import tensorflow as tf
@@ -154,7 +154,62 @@ def reductions(x, w):
     )
 
 
+def indexing(x, w):
+    rows = tf.reshape(x, [-1, 6])[:5]
+    ids = tf.cast(rows > 0, tf.int32) + [0, 1, 2, 0, 1, 2]
+    results = (
+        tf.gather(rows, ids, batch_dims=1),
+        tf.gather_nd(rows, ids[:, :2]),
+        tf.tensor_scatter_nd_add(rows, ids[:2, :1], rows[:2]),
+        tf.math.unsorted_segment_max(rows, ids[:, 1] - 2, 1),
+        tf.math.bincount(ids),
+        tf.searchsorted(tf.sort(rows), rows),
+        tf.one_hot(ids, 3, axis=1),
+        tf.unique_with_counts(ids[0])[2],
+        tf.reverse_sequence(rows, ids[:, 2], 1),
+        tf.math.cumsum(rows, 1, exclusive=True),
+        tf.where(ids[:, :1] > 0, rows, 0.0),
+        tf.pad(tf.roll(rows, 2, 1), [[1, 0], [0, 2]], constant_values=3),
+        tf.batch_to_space(tf.space_to_batch(x, [2, 5], [[0, 0], [1, 2]]), [5, 2], [[1, 0], [0, 1]]),
+        tf.linalg.set_diag(tf.linalg.band_part(rows, 1, 2), tf.linalg.diag_part(rows, k=1)),
+    )
+    return tuple(tf.cast(result, tf.float32) for result in results)
+
+
+def volumes_and_resampling(x, w):
+    volume, strides = tf.reshape(x, [-1, 4, 6, 6, 3]), [1, 2, 1, 2, 1]
+    smaller = tf.nn.conv3d(volume, filter_ := w(2, 3, 2, 3, 4), strides, "SAME")
+    return (
+        tf.nn.conv3d_transpose(smaller, filter_, tf.shape(volume), strides, "SAME"),
+        tf.nn.avg_pool3d(volume, 2, 2, "SAME"),
+        tf.nn.conv2d_transpose(x, w(3, 3, 2, 3), [tf.shape(x)[0], 24, 24, 2], 2),
+        tf.nn.local_response_normalization(x, 1),
+        *(tf.image.resize(x, [5, 19], method) for method in ("area", "bicubic", "lanczos3")),
+    )
+
+
+def algebra(x, w):
+    rows = tf.reshape(x, [-1, 4])[:4]
+    square, doubles = tf.tanh(rows) + 5 * tf.eye(4), tf.cast(x, tf.float64)
+    spectrum = tf.signal.rfft(x[0, :, :, 0], [14])
+    results = (
+        tf.linalg.solve(square, rows),
+        tf.linalg.det(square),
+        tf.linalg.lu(square)[0],
+        tf.linalg.cholesky(square),
+        tf.einsum("...ab,cb->c...a", x, w(2, 3)),
+        tf.signal.irfft(spectrum * spectrum),
+        tf.abs(tf.signal.fft2d(spectrum)),
+        tf.nn.max_pool2d(tf.nn.conv2d(doubles, np.float64(w(2, 2, 3, 2)), 2, "SAME"), 2, 1, "SAME"),
+        tf.abs(tf.cast(x, tf.float16)),
+    )
+    return tuple(tf.cast(result, tf.float32) for result in results)
+
+
 GRAPHS = (
+    indexing,
+    volumes_and_resampling,
+    algebra,
     small_network,
     convolutions,
     windows,

@@ -185,7 +185,7 @@ Values Largest(const Translation& t) {
       });
       std::iota(places.begin(), places.end(), 0);
       std::partial_sort(places.begin(), places.begin() + count, places.end(),
-                        std::cref(comes_first));
+                        [&](int64_t a, int64_t b) { return comes_first(a, b); });
       StoreFrom(places.data(), count, output, row * count);
     }
   };
