@@ -156,7 +156,7 @@ def reductions(x, w):
 
 def indexing(x, w):
     rows = tf.reshape(x, [-1, 6])[:5]
-    ids = tf.cast(rows > 0, tf.int32) + [0, 1, 2, 0, 1, 2]
+    ids = tf.cast(rows > 0, tf.int32) + np.int32([0, 1, 2, 0, 1, 2])
     results = (
         tf.gather(rows, ids, batch_dims=1),
         tf.gather_nd(rows, ids[:, :2]),
