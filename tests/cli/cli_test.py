@@ -20,6 +20,7 @@ from support import (
     decibels,
     inputs,
     load,
+    not_whole,
     ops,
     quantize,
     run,
@@ -249,9 +250,9 @@ def test_compare_speed_also_times_the_engine_alone():
 
 
 def test_compare_speed_names_the_ops_that_the_engine_lacks():
-    save(build(lambda x, w: tf.math.digamma(w.conv(x, 8, 3))), "rare.pb")
+    save(build(not_whole(lambda x, w: w.conv(x, 8, 3))), "rare.pb")
     result = tool("graphpress", "compare_speed", "--graph=rare.pb", "--engine", "--threads=1")
-    assert_refused(result, "lacks", "Digamma")
+    assert_refused(result, "lacks", "DebugGradientIdentity")
 
 
 @pytest.mark.parametrize("graph", ["float.pb", "int8.pb"])
