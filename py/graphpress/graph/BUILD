@@ -1,10 +1,7 @@
 py_library(
     name = "graph",
     srcs = glob(["**/*.py"]),
-    data = [
-        "//tools/ops",
-        "//tools/runtime:libgraphpress.so",
-    ],
+    data = ["//tools/ops"],
     visibility = [
         "//py/graphpress:__subpackages__",
         "//tests:__subpackages__",

@@ -1,19 +1,18 @@
 """Runs a GraphDef in the engine alone, as a phone does: a binding of tools/runtime/graphpress.h."""
 
 import ctypes
-import functools
 import itertools
 import weakref
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_void_p
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from graphpress.base import native_files
-from graphpress.base.errors import InputError, InstallationError
+from graphpress.base.errors import InputError
 from graphpress.graph.files import serialize
+from graphpress.runtime.c_api import Tensor, last_error, library
 
 INVALID, UNSUPPORTED = 1, 2
 
@@ -22,30 +21,9 @@ class Failure(InputError):
     status: int
 
 
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("type", c_int32),
-        ("rank", c_int32),
-        ("shape", POINTER(c_int64)),
-        ("data", c_void_p),
-        ("bytes", c_size_t),
-    )
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(native_files.find("runtime/libgraphpress.so")))
-    except OSError as error:
-        raise InstallationError(f"{error}: install graphpress again") from None
-    for name in ("last_error", "input_name", "output_name", "op_name"):
-        getattr(library, f"graphpress_{name}").restype = c_char_p
-    return library
-
-
 def call(name: str, *arguments: object) -> None:
-    if status := getattr(_library(), f"graphpress_{name}")(*arguments):
-        failure = Failure(_library().graphpress_last_error().decode(errors="replace"))
+    if status := getattr(library(), f"graphpress_{name}")(*arguments):
+        failure = Failure(last_error())
         failure.status = status
         raise failure
 
@@ -62,23 +40,23 @@ class Model:
         names = (",".join(each).encode() if each else None for each in (inputs, outputs))
         self._handle = c_void_p()
         call("load", data, c_size_t(len(data)), *names, threads, byref(self._handle))
-        weakref.finalize(self, _library().graphpress_free, self._handle)
+        weakref.finalize(self, library().graphpress_free, self._handle)
         self._output_count = len(self.names("output"))
 
     def names(self, kind: str) -> list[str]:
         """Of each "input", or each "output"."""
-        name_at = getattr(_library(), f"graphpress_{kind}_name")
+        name_at = getattr(library(), f"graphpress_{kind}_name")
         names = (name_at(self._handle, index) for index in itertools.count())
         return [name.decode(errors="replace") for name in itertools.takewhile(bool, names)]
 
     def set_input(self, index: int, array: np.ndarray) -> None:
         array = np.asarray(array, order="C")
         number, shape = tf.as_dtype(array.dtype).as_datatype_enum, array.ctypes.shape_as(c_int64)
-        tensor = _Tensor(number, array.ndim, shape, array.ctypes.data, array.nbytes)
+        tensor = Tensor(number, array.ndim, shape, array.ctypes.data, array.nbytes)
         call("set_input", self._handle, index, byref(tensor))
 
     def output(self, index: int) -> np.ndarray:
-        call("get_output", self._handle, index, byref(tensor := _Tensor()))
+        call("get_output", self._handle, index, byref(tensor := Tensor()))
         data = ctypes.string_at(tensor.data, tensor.bytes)
         values = np.frombuffer(data, tf.as_dtype(tensor.type).as_numpy_dtype)
         return values.reshape(tensor.shape[: tensor.rank])
@@ -91,7 +69,7 @@ class Model:
 
 
 def op_names() -> list[str]:
-    names = map(_library().graphpress_op_name, itertools.count())
+    names = map(library().graphpress_op_name, itertools.count())
     return [name.decode() for name in itertools.takewhile(bool, names)]
 
 

@@ -1,4 +1,4 @@
-"""The binding of tools/runtime/graphpress.h."""
+"""One model of the C API, with as little work in each call as ctypes allows."""
 
 import ctypes
 import functools
@@ -6,15 +6,15 @@ import itertools
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import POINTER, addressof, byref, c_char, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import addressof, byref, c_char, c_int64, c_size_t, c_void_p
 from typing import Any
 
 import numpy as np
 
-from graphpress.base import native_files
-from graphpress.base.errors import InputError, InstallationError
+from graphpress.base.errors import InputError
 from graphpress.runtime import forks
 from graphpress.runtime.arguments import TensorSpec
+from graphpress.runtime.c_api import Tensor, last_error, library
 from graphpress.runtime.signatures import Signature
 
 _TYPE_NAMES = {
@@ -28,17 +28,7 @@ _memory_at: Callable[[int], Any] = (c_char * sys.maxsize).from_address
 _first_byte: Callable[[Any], c_char] = c_char.from_buffer
 
 
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("type", c_int32),
-        ("rank", c_int32),
-        ("shape", POINTER(c_int64)),
-        ("data", c_void_p),
-        ("bytes", c_size_t),
-    )
-
-
-def _dtype(tensor: _Tensor) -> np.dtype:
+def _dtype(tensor: Tensor) -> np.dtype:
     if tensor.type not in _DTYPES:
         raise InputError(
             "an input or an output is bfloat16, which NumPy lacks: cast it in the model"
@@ -46,29 +36,9 @@ def _dtype(tensor: _Tensor) -> np.dtype:
     return _DTYPES[tensor.type]
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    """Its functions release the GIL."""
-    path = str(native_files.find("runtime/libgraphpress.so"))
-    try:
-        library = ctypes.CDLL(path)
-    except OSError as error:
-        raise InstallationError(f"{error}: install graphpress again") from None
-    for name in ("last_error", "input_name", "output_name"):
-        getattr(library, f"graphpress_{name}").restype = c_char_p
-    # This one keeps the GIL, and so keeps a fork out. The garbage collector may call it anywhere,
-    # so it cannot wait for a lock.
-    library.graphpress_free = ctypes.PyDLL(path).graphpress_free  # type: ignore[attr-defined]
-    return library
-
-
-def _last_error() -> str:
-    return _library().graphpress_last_error().decode(errors="replace")
-
-
 def _check(status: int) -> None:
     if status:
-        raise InputError(_last_error())
+        raise InputError(last_error())
 
 
 def _names(signature: Signature) -> list[bytes]:
@@ -82,7 +52,7 @@ class _Output:
     the engine gives the same address, type and shape.
     """
 
-    def __init__(self, tensor: _Tensor) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self._tensor, self._fields = tensor, memoryview(tensor).cast("B")
         self._seen_fields = bytearray()
 
@@ -111,41 +81,41 @@ class Handle:
         """`create` fills in the pointer that it is given, and returns a status."""
         self._signature, self._pointer, self._lock = signature, c_void_p(), forks.new_lock()
         # At exit, a daemon thread may still be in a call.
-        weakref.finalize(self, _library().graphpress_free, self._pointer).atexit = False
+        weakref.finalize(self, library().graphpress_free, self._pointer).atexit = False
         with self._lock:
             _check(create(byref(self._pointer)))
         counts = self._count("input"), self._count("output")
         if counts != (len(signature.inputs), len(signature.outputs)):
             raise InputError("the signature does not match the graph: export the model again")
-        self.has_state = bool(_library().graphpress_has_state(self._pointer))
+        self.has_state = bool(library().graphpress_has_state(self._pointer))
 
-        inputs, outputs = ((_Tensor * count)() for count in counts)
+        inputs, outputs = ((Tensor * count)() for count in counts)
         self._inputs, self._outputs = list(inputs), [*map(_Output, outputs)]
         self.input_specs = [self._read_spec(i, tensor) for i, tensor in enumerate(self._inputs)]
         self._shapes: list[tuple[int, ...] | None] = [None] * len(inputs)
         self._call = functools.partial(
-            _library().graphpress_call, self._pointer, byref(inputs), byref(outputs)
+            library().graphpress_call, self._pointer, byref(inputs), byref(outputs)
         )
 
     @staticmethod
     def load(graph_def: memoryview, signature: Signature, threads: int) -> "Handle":
         data = c_void_p(np.frombuffer(graph_def, np.uint8).ctypes.data), c_size_t(len(graph_def))
-        create = functools.partial(_library().graphpress_load, *data, *_names(signature), threads)
+        create = functools.partial(library().graphpress_load, *data, *_names(signature), threads)
         return Handle(create, signature)
 
     def share(self, signature: Signature | None = None) -> "Handle":
         """Another handle to the same weights, with a state of its own."""
         names = _names(signature) if signature else (None, None)
-        create = functools.partial(_library().graphpress_share, self._pointer, *names)
+        create = functools.partial(library().graphpress_share, self._pointer, *names)
         return Handle(create, signature or self._signature)
 
     def _count(self, side: str) -> int:
-        name_at = getattr(_library(), f"graphpress_{side}_name")
+        name_at = getattr(library(), f"graphpress_{side}_name")
         return next(i for i in itertools.count() if name_at(self._pointer, i) is None)
 
-    def _read_spec(self, index: int, tensor: _Tensor) -> TensorSpec:
+    def _read_spec(self, index: int, tensor: Tensor) -> TensorSpec:
         """It also leaves the input's type in `tensor`."""
-        _check(_library().graphpress_input_spec(self._pointer, index, byref(tensor)))
+        _check(library().graphpress_input_spec(self._pointer, index, byref(tensor)))
         sizes = tensor.shape[: max(tensor.rank, 0)]
         shape = tuple(None if size < 0 else size for size in sizes)
         return TensorSpec(_dtype(tensor), None if tensor.rank < 0 else shape)
@@ -169,6 +139,6 @@ class Handle:
             if self._call():
                 shapes = ", ".join(str(list(array.shape)) for array in arrays)
                 raise InputError(
-                    f"the graph does not run on inputs of shape {shapes}: {_last_error()}"
+                    f"the graph does not run on inputs of shape {shapes}: {last_error()}"
                 )
             return [*map(_Output.copy, self._outputs)]

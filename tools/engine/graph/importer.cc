@@ -217,7 +217,7 @@ class Scope {
     const Guard& guard = result.guard;
     const auto is_variable = [](const Wire& wire) { return wire.kind != Wire::kValue; };
     if (source_.functions().count(node.op)) {
-      result.outputs = Inline(node.op, inputs, guard);
+      result.outputs = Call(node.op, graph_, inputs, guard);
       return;
     }
     if (!op) {
@@ -246,7 +246,7 @@ class Scope {
         result.outputs = std::move(inputs);
         return;
       case OpKind::kCall:
-        result.outputs = Inline(node.FunctionName("f"), inputs, guard);
+        result.outputs = Call(node.FunctionName("f"), graph_, inputs, guard);
         return;
       case OpKind::kRegion:
         result.outputs = InlineRegion(node, inputs, guard);
@@ -321,8 +321,14 @@ class Scope {
     result.outputs = {AddOutput(merge)};
   }
 
-  Wires Inline(std::string_view name, const Wires& arguments, const Guard& guard) {
-    return Call(name, graph_, arguments, guard);
+  // Imports another source into `graph`, with `arguments` for the tensors that `feeds` names.
+  Wires Inline(const Source& source, Graph& graph, const Names& feeds, const Wires& arguments,
+               const Names& fetches, const Guard& guard) {
+    Scope scope(source, graph, budget_, guard);
+    for (size_t i = 0; i < arguments.size(); ++i) scope.Feed(feeds[i], arguments[i]);
+    Wires results = scope.Import(fetches);
+    for (Wire& result : results) Restrict(result.guard, guard);
+    return results;
   }
 
   Wires Call(std::string_view name, Graph& graph, const Wires& arguments, const Guard& guard) {
@@ -332,13 +338,9 @@ class Scope {
     Require(arguments.size() == callee.parameters.size(), "function '", name, "' takes ",
             callee.parameters.size(), " inputs, not ", arguments.size());
     const Source source(callee.nodes, source_.functions(), /*is_function=*/true);
-    Scope scope(source, graph, budget_, guard);
-    for (size_t i = 0; i < arguments.size(); ++i) scope.Feed(callee.parameters[i], arguments[i]);
     Names fetches = callee.results;
     for (const std::string& target : callee.targets) fetches.push_back("^" + target);
-    Wires results = scope.Import(fetches);
-    for (Wire& result : results) Restrict(result.guard, guard);
-    return results;
+    return Inline(source, graph, callee.parameters, arguments, fetches, guard);
   }
 
   Wires InlineRegion(const Node& node, const Wires& inputs, const Guard& guard) {
@@ -346,11 +348,7 @@ class Scope {
     Require(region.inputs.size() == inputs.size(), "the region takes ", region.inputs.size(),
             " inputs, not ", inputs.size());
     const Source source(region.nodes, region.functions);
-    Scope scope(source, graph_, budget_, guard);
-    for (size_t i = 0; i < inputs.size(); ++i) scope.Feed(region.inputs[i], inputs[i]);
-    Wires results = scope.Import(region.outputs);
-    for (Wire& result : results) Restrict(result.guard, guard);
-    return results;
+    return Inline(source, graph_, region.inputs, inputs, region.outputs, guard);
   }
 
   Wires ImportWithBodies(const Node& node, const Op& op, const Wires& inputs, const Guard& guard) {

@@ -24,9 +24,8 @@ Values InAnyFormat(const Translation& t) {
     if (node.Has(attribute)) node.SetInts(attribute, moved(node.Ints(attribute)));
   }
   node.SetInts("explicit_paddings", moved(node.IntsIfAny("explicit_paddings"), 2));
-  Shape axes(rank), back(rank);
-  for (int axis = 0; axis < rank; ++axis) axes[axis] = axis;
-  axes = moved(axes);
+  const Shape axes = moved(AxisNumbers(rank));
+  Shape back(rank);
   for (int axis = 0; axis < rank; ++axis) back[axes[axis]] = axis;
   Values inputs = t.inputs;
   inputs[kImageInput] = t.Transposed(inputs[kImageInput], axes);
@@ -220,8 +219,7 @@ Values BatchNorm(const Translation& t) {
 
 // With the batch's own mean and variance. Keras 2 writes a layer norm so.
 Values TrainingBatchNorm(const Translation& t) {
-  Shape axes(Axes(t.ShapeOf(0), 1).size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = axis;
+  const Shape axes = AxisNumbers(Axes(t.ShapeOf(0), 1).size());
   Value* centered = t.Apply("Sub", {t[0], t.Apply("Mean", {t[0], t.IntList(axes)})});
   Value* variance = t.Apply("Mean", {t.Apply("Square", {centered}), t.IntList(axes)});
   Value* epsilon = t.Scalar(DataType::kFloat, t.node.FloatOr("epsilon", 1e-4f));

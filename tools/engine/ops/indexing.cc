@@ -230,7 +230,7 @@ Values OneHot(const Translation& t) {
   const int axis = CheckAxis(t.node.IntOr("axis", -1), along);
   shape.insert(shape.begin() + axis, 1);
   along[axis] = t.Int(1);
-  Value* places = t.Apply("Range", {t.IntList({0}), t[1], t.IntList({1})});
+  Value* places = t.Counting(along[axis]);
   Value* is_hot = t.Apply(
       "Equal", {t.Reshaped(t.Cast(t[0], DataType::kInt64), shape), t.Reshaped(places, along)});
   return {t.Apply("SelectV2", {is_hot, t[2], t[3]})};

@@ -42,9 +42,8 @@ Value* Columns(const Translation& t, Value* matrices, int64_t first, int64_t cou
 
 // Each square matrix with the columns of its right-hand side after its own.
 Value* Augmented(const Translation& t, Value* squares, Value* sides) {
-  Shape order(squares->tensor.shape.size());
+  Shape order = AxisNumbers(squares->tensor.shape.size());
   const int64_t size = SizeOfSquare(squares->tensor.shape);
-  for (size_t axis = 0; axis < order.size(); ++axis) order[axis] = axis;
   if (t.node.BoolOr("adjoint", false)) std::swap(order.back(), order.end()[-2]);
   const Shape& right = sides->tensor.shape;
   Require(right[CheckAxis(-2, right)] == size, "shapes ", squares->tensor.shape, " and ", right,

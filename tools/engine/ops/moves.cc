@@ -168,10 +168,7 @@ Values BatchToSpace(const Translation& t) {
 
 // For each element of a matrix, its column less its row.
 Value* Diagonals(const Translation& t, int64_t rows, int64_t columns) {
-  const auto places = [&](int64_t count) {
-    return t.Apply("Range", {t.IntList({0}), t.IntList({count}), t.IntList({1})});
-  };
-  return t.Apply("Sub", {places(columns), t.Reshaped(places(rows), {rows, 1})});
+  return t.Apply("Sub", {t.Counting(columns), t.Reshaped(t.Counting(rows), {rows, 1})});
 }
 
 Values BandPart(const Translation& t) {

@@ -9,9 +9,8 @@ namespace {
 // For the types that have no kernel.
 Value* PlainProduct(const Translation& t, Value* a, Value* b, bool turns_a, bool turns_b) {
   const auto turned = [&](Value* value, bool turns) {
-    Shape order(value->tensor.shape.size());
+    Shape order = AxisNumbers(value->tensor.shape.size());
     CheckAxis(-2, value->tensor.shape);
-    for (size_t axis = 0; axis < order.size(); ++axis) order[axis] = axis;
     if (turns) std::swap(order[order.size() - 2], order.back());
     return t.Widened(t.Transposed(value, order));
   };

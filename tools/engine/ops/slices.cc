@@ -189,8 +189,7 @@ Values Roll(const Translation& t) {
 // The slice of the elements' own numbers says where the values go.
 Values UpdateSlice(const Translation& t) {
   const int64_t size = t[0]->tensor.Size();
-  Value* numbers = t.Reshaped(t.Apply("Range", {t.IntList({0}), t.IntList({size}), t.IntList({1})}),
-                              t.ShapeOf(0));
+  Value* numbers = t.Reshaped(t.Counting(size), t.ShapeOf(0));
   Value* places = t.Apply("StridedSlice", {numbers, t[1], t[2], t[3]}, t.node);
   const int64_t count = places->tensor.Size();
   Value* values = t.Reshaped(t.Broadcasted(t[4], places->tensor.shape), {count});

@@ -60,8 +60,7 @@ Values Transform(const Translation& t) {
 template <bool kIsInverse>
 Values TransformImages(const Translation& t) {
   Value* pairs = AsPairs(t, t[0]);
-  Shape order(pairs->tensor.shape.size());
-  for (size_t axis = 0; axis < order.size(); ++axis) order[axis] = axis;
+  Shape order = AxisNumbers(pairs->tensor.shape.size());
   std::swap(order[CheckAxis(-3, order)], order.end()[-2]);
   for (int turn = 0; turn < 2; ++turn)
     pairs = t.Transposed(t.Add(MakeFourier(kIsInverse), {pairs}), order);

@@ -1,5 +1,7 @@
 #include "tools/engine/ops/translation.h"
 
+#include <numeric>
+
 #include "tools/engine/layers/elementwise.h"
 
 namespace graphpress {
@@ -38,6 +40,12 @@ class Picks : public Rearrangement {
 Shape Axes(const Shape& shape, size_t first, size_t end) {
   end = std::min(end, shape.size());
   return {shape.begin() + std::min(first, end), shape.begin() + end};
+}
+
+Shape AxisNumbers(size_t rank) {
+  Shape numbers(rank);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
 }
 
 Shape Concatenated(Shape first, const Shape& second) {
@@ -89,6 +97,10 @@ Value* Translation::IntConstant(DataType type, const Shape& shape, const Shape& 
 
 Value* Translation::IntList(const Shape& values) const {
   return IntConstant(DataType::kInt64, {static_cast<int64_t>(values.size())}, values);
+}
+
+Value* Translation::Counting(int64_t count) const {
+  return Apply("Range", {IntList({0}), IntList({count}), IntList({1})});
 }
 
 Value* Translation::Scalar(DataType type, double value) const {

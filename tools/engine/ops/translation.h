@@ -14,6 +14,7 @@ constexpr int64_t kMaxParts = 65536;
 
 // The sizes of the axes [first, end).
 Shape Axes(const Shape& shape, size_t first, size_t end = kMaxRank + 1);
+Shape AxisNumbers(size_t rank);  // 0, 1, 2 and so on.
 Shape Concatenated(Shape first, const Shape& second);
 
 struct Translation {
@@ -32,6 +33,7 @@ struct Translation {
 
   Value* IntConstant(DataType type, const Shape& shape, const Shape& values) const;
   Value* IntList(const Shape& values) const;
+  Value* Counting(int64_t count) const;  // The int64s from 0 up to `count`.
   Value* Scalar(DataType type, double value) const;
 
   Value* Add(std::shared_ptr<const Layer> layer, const Values& from) const;
