@@ -95,6 +95,7 @@ cc_library(
 cc_library(
     name = "interface",
     hdrs = [
+        "attention_kernels.h",
         "float_kernels.h",
         "kernels.h",
     ],

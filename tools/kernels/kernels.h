@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tools/kernels/attention_kernels.h"
 #include "tools/kernels/float_kernels.h"
 
 namespace graphpress {
@@ -346,6 +347,7 @@ struct Kernels {
   // Repeats the fastest 8-bit multiply-add on registers alone. Returns how many it did.
   int64_t (*run_at_peak)(int rounds);
   FloatKernels floats;
+  AttentionKernels attention;
   // Null where windows must be gathered for `gemm`. It needs each filter row to be whole steps.
   void (*direct)(const DirectTask& task);
   // Null unless `gemm` and `direct` can skip steps. It gives no masks where too few would be

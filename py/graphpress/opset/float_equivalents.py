@@ -49,6 +49,22 @@ def batch_matmul(add: _Builder, a: str, b: str) -> str:
     return product if add["scale"] == 1 else add.op("Mul", product, add.scalar(add["scale"]))
 
 
+def attention(add: _Builder, query: str, key: str, value: str, *tables: str) -> str:
+    def ordered(x: str, name: str) -> str:
+        return add.op("Transpose", x, add.ints(add[name])) if add[name] else x
+
+    operands = ordered(query, "query_perm"), ordered(key, "key_perm")
+    x = add.op("Mul", add.op("BatchMatMulV2", *operands, adj_y=True), add.scalar(add["scale"]))
+    if add["biases"]:
+        x = add.op("AddV2", x, tables[0])
+    if add["masks"]:
+        x = add.op("SelectV2", tables[-1], x, add.scalar(add["masked_score"]))
+    x = add.op("Softmax", x)
+    if add["masks"] and add["zeroes_masked"]:
+        x = add.op("SelectV2", tables[-1], x, add.scalar(0))
+    return ordered(add.op("BatchMatMulV2", x, ordered(value, "value_perm")), "output_perm")
+
+
 def embedding(add: _Builder, ids: str, table: str) -> str:
     return add.gather(table, ids, "float32")
 

@@ -122,6 +122,27 @@ EMBEDDING = _define(
     floats.embedding,
 )
 
+# It takes and gives floats, and rounds its operands itself.
+ATTENTION = _define(
+    "Int8Attention",
+    [
+        *(Input(name, "float") for name in ("query", "key", "value")),
+        Input("bias", "float", length="biases"),
+        Input("mask", "bool", length="masks"),
+    ],
+    _FLOATS_OUT,
+    [
+        "biases: int >= 0",
+        "masks: int >= 0",
+        "scale: float = 1",
+        "masked_score: float = -1e9",
+        "zeroes_masked: bool = false",
+        "rounds: bool = true",
+        *(f"{name}_perm: list(int) = []" for name in ("query", "key", "value", "output")),
+    ],
+    floats.attention,
+)
+
 # Other layers that compute on codes.
 ACTIVATION = _define(
     "Int8Activation",

@@ -155,6 +155,7 @@ class Quantizer:
         `dynamic` ones get dynamic ranges.
         """
         options, calibration, saved = self.options, self._calibration, self._saved
+        rounds_attention = not floats  # It goes back to float before any dense layer does.
         floats = {**floats, **self._choices.floats}
         plan = self._outline(floats=floats, per_row={*self._per_row, *dynamic})
         plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
@@ -167,6 +168,8 @@ class Quantizer:
             plan.gains = equalize(plan, calibration.statistics, self._weight_share, saved.gains)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
             plan.orders = calibration.channel_orders(plan)
+            if rounds_attention and not options.portable:
+                plan.rounded_attention = calibration.attention_to_round(plan)
         else:
             plan.gains = equalize(plan, {}, self._weight_share, saved.gains)
             if options.fallback_range:

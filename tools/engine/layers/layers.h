@@ -23,6 +23,7 @@ std::unique_ptr<Layer> MakeArithmetic(const LayerSource& source);
 std::unique_ptr<Layer> MakeSoftmax(const LayerSource& source);
 std::unique_ptr<Layer> MakeLayerNorm(const LayerSource& source);
 std::unique_ptr<Layer> MakeBatchMatMul(const LayerSource& source);
+std::unique_ptr<Layer> MakeAttention(const LayerSource& source);
 std::unique_ptr<Layer> MakeEmbedding(const LayerSource& source);
 std::unique_ptr<Layer> MakeTranspose(const LayerSource& source);
 std::unique_ptr<Layer> MakeSlice(const LayerSource& source);

@@ -35,10 +35,23 @@ struct RowPairs {
   }
 };
 
+struct SdotLanes {
+  using Lanes = NeonVectors::Int;
+  static constexpr int kPerLane = 4, kCodeOffset = NeonVectors::kCodeOffset;
+  static constexpr bool kRounds = true;
+
+  static GRAPHPRESS_INLINE Lanes Broadcast(const float* from) { return Lanes(vld1q_dup_f32(from)); }
+  static GRAPHPRESS_INLINE void Add(Lanes& sums, Lanes a, Lanes b) {
+    sums = vdotq_s32(sums, int8x16_t(a), int8x16_t(b));
+  }
+};
+
 // A Product here also has Start(initial_sums, sums), Sum(input, weights, chunks, sums) and
 // Store(sums, to).
 template <template <int kRows, int kVectors> class Product>
 struct Dots : NeonVectors {
+  template <typename>
+  using AttentionProduct = SdotLanes;
   static constexpr int kGemmRows = kDotRows, kTapsPerLane = 4;
 
   static GRAPHPRESS_INLINE void Interleave(const Int* codes, uint8_t* packed) {

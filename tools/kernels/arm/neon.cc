@@ -8,6 +8,9 @@ namespace graphpress {
 namespace {
 
 struct Neon : NeonVectors {
+  // Widening multiplies are no faster than those of floats.
+  template <typename>
+  using AttentionProduct = FloatLanes<Float, true>;
   static constexpr int kGemmRows = kRunRows, kLaneDepth = 2, kTapsPerLane = 2;
   static constexpr Rates kRates = {6.5, 3.7, 5};
 

@@ -4,7 +4,7 @@
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_VECTORS_H_
 
 #include "tools/kernels/intrinsics.h"
-#include "tools/kernels/simd/common.h"
+#include "tools/kernels/simd/attention_operands.h"
 
 namespace graphpress {
 namespace {
@@ -14,6 +14,8 @@ struct Vectors256 {
   using Float = __m256;
   using Words = uint16_t __attribute__((vector_size(32), may_alias));
   using Dwords = uint32_t __attribute__((vector_size(32)));
+  template <typename Isa>
+  using AttentionProduct = IntegerLanes<Isa>;
   static constexpr int kCodeOffset = 0, kVectorsAtOnce = 1;
   static constexpr bool kPacksSmallCodes = false;
   static constexpr int kAccumulators = 12, kGemmVectors = 4;

@@ -5,7 +5,7 @@
 
 #include "tools/kernels/avx512/activate.h"
 #include "tools/kernels/intrinsics.h"
-#include "tools/kernels/simd/common.h"
+#include "tools/kernels/simd/attention_operands.h"
 
 namespace graphpress {
 namespace {
@@ -15,6 +15,8 @@ struct Vectors512 {
   using Float = __m512;
   using Words = uint16_t __attribute__((vector_size(64), may_alias));
   using Dwords = uint32_t __attribute__((vector_size(64)));
+  template <typename Isa>
+  using AttentionProduct = IntegerLanes<Isa>;
   static constexpr int kCodeOffset = 0, kVectorsAtOnce = 1;
   static constexpr bool kPacksSmallCodes = false;
   static constexpr int kAccumulators = 24, kGemmVectors = 4;

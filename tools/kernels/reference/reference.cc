@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tools/kernels/kernels.h"
+#include "tools/kernels/simd/attention.h"
 #include "tools/kernels/simd/floats.h"
 
 namespace graphpress {
@@ -215,6 +216,7 @@ const Kernels kReferenceKernels = {
     CountCodesOutside,
     RunAtPeak,
     SimdFloats<Four>::Table(),
+    kAttentionKernels<Four, FloatLanes<Four, true>>,
 };
 
 }  // namespace graphpress

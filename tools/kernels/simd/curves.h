@@ -57,11 +57,12 @@ constexpr float kLog2OfE = 1.44269504f;
 // Leaves room to scale a result without meeting denormals, which are slow on some CPUs.
 constexpr float kLargestExponent = 100;
 
-// For x within kLargestExponent of zero.
+// Added to an exponent, it leaves the nearest whole one in the last bits, as a float holds it.
+constexpr float kExponentRounder = (3 << 22) + 127;
+
+// `rounded` is such a sum, and `rest` is what the rounding took off.
 template <typename T>
-GRAPHPRESS_INLINE T TwoToThe(T x) {
-  constexpr float kRounder = (3 << 22) + 127;  // The sum's last bits are a float's exponent.
-  const T rounded = x + kRounder, rest = x - (rounded - kRounder);
+GRAPHPRESS_INLINE T TwoToTheParts(T rounded, T rest) {
   T power;
   if constexpr (sizeof(T) == sizeof(float)) {
     uint32_t bits;
@@ -74,6 +75,13 @@ GRAPHPRESS_INLINE T TwoToThe(T x) {
   }
   const T upper = Fused(Fused(rest, 0.00958287326f, 0.0559064813f), rest, 0.240240986f);
   return Fused(Fused(upper, rest, 0.693124187f), rest, 1.0f) * power;
+}
+
+// For x within kLargestExponent of zero.
+template <typename T>
+GRAPHPRESS_INLINE T TwoToThe(T x) {
+  const T rounded = x + kExponentRounder;
+  return TwoToTheParts(rounded, x - (rounded - kExponentRounder));
 }
 
 // numerator / (1 + 2 ^ exponent)

@@ -3,6 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_TABLE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_TABLE_H_
 
+#include "tools/kernels/simd/attention.h"
 #include "tools/kernels/simd/depthwise.h"
 #include "tools/kernels/simd/elementwise.h"
 #include "tools/kernels/simd/floats.h"
@@ -38,32 +39,34 @@ constexpr auto kActivate<Isa, decltype(void(Isa::kSharedActivate))> = Isa::kShar
 template <typename Isa>
 constexpr Kernels CommonKernels(const char* name) {
   using Elementwise = SimdElementwise<Isa>;
-  Kernels kernels = {name,
-                     {},
-                     Isa::kTapsPerLane,
-                     Isa::kCodeOffset,
-                     Isa::kRates,
-                     nullptr,
-                     nullptr,
-                     nullptr,
-                     nullptr,
-                     nullptr,
-                     SimdDepthwise<Isa>::Run,
-                     Elementwise::MaxPool,
-                     Elementwise::SumPool,
-                     Elementwise::Rescale,
-                     Elementwise::Add,
-                     Elementwise::Multiply,
-                     Elementwise::Quantize,
-                     Elementwise::QuantizeEvenly,
-                     kActivate<Isa>,
-                     Elementwise::Blend,
-                     Elementwise::FindRange,
-                     Elementwise::AllWithin,
-                     Elementwise::QuantizeAndCheck,
-                     Elementwise::CountCodesOutside,
-                     Isa::RunAtPeak,
-                     SimdFloats<typename Isa::Float>::Table()};
+  Kernels kernels = {
+      name,
+      {},
+      Isa::kTapsPerLane,
+      Isa::kCodeOffset,
+      Isa::kRates,
+      nullptr,
+      nullptr,
+      nullptr,
+      nullptr,
+      nullptr,
+      SimdDepthwise<Isa>::Run,
+      Elementwise::MaxPool,
+      Elementwise::SumPool,
+      Elementwise::Rescale,
+      Elementwise::Add,
+      Elementwise::Multiply,
+      Elementwise::Quantize,
+      Elementwise::QuantizeEvenly,
+      kActivate<Isa>,
+      Elementwise::Blend,
+      Elementwise::FindRange,
+      Elementwise::AllWithin,
+      Elementwise::QuantizeAndCheck,
+      Elementwise::CountCodesOutside,
+      Isa::RunAtPeak,
+      SimdFloats<typename Isa::Float>::Table(),
+      kAttentionKernels<typename Isa::Float, typename Isa::template AttentionProduct<Isa>>};
   if constexpr (Isa::kRates.words > 0) {
     kernels.winograd_input = SimdWinograd<Isa>::TransformInput;
     kernels.winograd = SimdWinograd<Isa>::template Run<>;

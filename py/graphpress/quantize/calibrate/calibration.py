@@ -1,6 +1,7 @@
 """Runs the float graph on samples, one at a time, and keeps what it learns for any later plan."""
 
 import copy
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from graphpress.graph.session import Feeds, Runner
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
+from graphpress.quantize.calibrate.attention_error import AttentionError
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
@@ -24,6 +26,7 @@ from graphpress.quantize.plan.plan import Plan
 # Past these, a layer's weights are rounded to nearest.
 _LARGEST_COVARIANCE_BYTES = 4 * 6144**2
 _ALL_COVARIANCE_BYTES = 1 << 30
+_SAMPLES_FOR_ATTENTION = 4
 
 
 class _Observer(Protocol):
@@ -37,6 +40,7 @@ class Calibration:
         self.rows: dict[str, RowReservoir] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.
         self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
+        self._attention_errors: dict[str, AttentionError] = {}
         self._zero_patterns: dict[str, ZeroPatterns] = {}
         self._orders: dict[tuple[str, ...], np.ndarray | None] = {}  # By the tensors that share it.
 
@@ -100,6 +104,18 @@ class Calibration:
             if tensor in plan.layers and plan.layers[tensor].activation == "RELU6":
                 bounds[tensor] = low, min(high, 6)
         return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
+
+    def attention_to_round(self, plan: Plan) -> set[str]:
+        errors = self._attention_errors
+        if new := [each for each in plan.attention if each.name not in errors]:
+            errors |= {each.name: AttentionError(each) for each in new}
+            tensors = list(dict.fromkeys(tensor for each in new for tensor in each.inputs))
+            runner = Runner(self._graph.to_graph_def(), tensors, optimized=False)
+            step = -(-len(self._samples) // _SAMPLES_FOR_ATTENTION)
+            for values in runner.each(itertools.islice(self._samples, 0, None, step)):
+                for each in new:
+                    errors[each.name].add(values)
+        return {each.name for each in plan.attention if errors[each.name].is_small}
 
     def shares_at_ends(self, plan: Plan, tensors: Iterable[str]) -> dict[str, tuple[float, float]]:
         """Of the tensors that have a histogram."""

@@ -11,6 +11,7 @@ from graphpress.graph.nodes import make_node, set_attributes
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization, quantize_table
 from graphpress.quantize.calibrate.bounds import Span, usual_codes
+from graphpress.quantize.lower.attention import put_attention
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine
@@ -43,11 +44,11 @@ def lower(
     lowering = _Lowering(graph, plan, strip_redundant, margin)
     for layer in plan.layers.values():
         lowering.add(layer)
-        if layer.name in plan.float_results:
-            # The ops cannot infer shapes, and the float nodes that follow may need them.
-            set_attributes(
-                graph[layer.name], _output_shapes=[tf.TensorShape(plan.specs[layer.name].shape)]
-            )
+    for attention in plan.attention:
+        put_attention(graph, attention, attention.name in plan.rounded_attention)
+    # The ops cannot infer shapes, and the float nodes that follow may need them.
+    for name in plan.float_results & {*plan.layers, *(x.name for x in plan.attention)}:
+        set_attributes(graph[name], _output_shapes=[tf.TensorShape(plan.specs[name].shape)])
     graph.prune(keep)
     return {
         codes: Crossing(quantization, lowering.checks(tensor, Affine.identity(tensor)))

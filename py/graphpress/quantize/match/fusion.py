@@ -13,6 +13,7 @@ from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
+from graphpress.quantize.match.attention import find_attention
 from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
 from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
@@ -44,6 +45,7 @@ class Candidates:
         self.always_rounded: set[str] = set()
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
+        self.attention = find_attention(graph, specs, self.eligible, self.outputs)
         parts = find_formulas(graph, specs, self.eligible, self.outputs)
         inside = {name for part in parts.values() for name in part.nodes}
         self.sensitive = sensitive = Sensitive(graph, specs, inside)

@@ -22,6 +22,7 @@ _FREE = (
     *("Rank", "Enter", "Exit", "Merge", "Switch", "NextIteration"),
 )
 _IN_REGION = "inside a region, on float kernels"
+_IN_ATTENTION = "in attention, which no samples showed to be safe in 8 bits"
 _IN_CALL = "in a call that cannot be inlined"
 _OPS_SHOWN = 4
 _NOTICED_SHARE = 0.01  # Of a call's time, or of the file.
@@ -41,6 +42,8 @@ class Coverage:
     @staticmethod
     def of(lowered: Graph, plan: Plan, multiply_adds: Mapping[str, int]) -> "Coverage":
         int8_nodes = {name for layer in plan.weighted_layers() for name in layer.nodes}
+        products = {each.name: each.products for each in plan.attention}
+        int8_nodes.update(*(products[name] for name in plan.rounded_attention))
         coverage = Coverage(multiply_adds, int8_nodes)
         floats: dict[str, dict[str, str]] = defaultdict(dict)
         times, sizes = {}, {}
@@ -48,6 +51,11 @@ class Coverage:
             name = node.name
             coverage.ranges_at_run_time += node.op == int8.FIND_QUANTIZATION
             coverage.layers_with_row_ranges += node.op == int8.ROW_MATMUL
+            if node.op == int8.ATTENTION and name not in plan.rounded_attention:
+                for product in products[name]:
+                    floats[_IN_ATTENTION][product] = "BatchMatMul"
+                    times[product], sizes[product] = multiply_adds.get(product, 0), 0
+                continue
             if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
                 name = plan.layers[name].nodes[0]
                 floats[_IN_REGION][name] = int8.short_name(node.op)

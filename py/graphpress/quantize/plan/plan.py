@@ -8,6 +8,7 @@ import numpy as np
 
 from graphpress.graph.session import TensorSpec
 from graphpress.opset.arithmetic import Quantization
+from graphpress.quantize.match.attention import Attention
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.rewrite.affine import Affine
@@ -44,6 +45,8 @@ class Plan:
     call_specs: dict[str, TensorSpec]  # The same in a typical call, for counting work.
     layers: dict[str, Layer] = field(default_factory=dict)  # By result, each after its inputs.
     entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
+    attention: list[Attention] = field(default_factory=list)  # Each replaces several layers.
+    rounded_attention: Collection[str] = ()  # Those whose products are in 8 bits.
     reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
     chosen_floats: Collection[str] = ()  # The layers that the user or a budget keeps in float.
     # The results that something reads as floats.

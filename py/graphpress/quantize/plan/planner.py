@@ -37,6 +37,7 @@ def make_plan(
     if choices.uses_cost_model:
         planner.drop_slower_layers()
     planner.share_concat_quantizations()
+    planner.fuse_attention()
     return planner.plan
 
 
@@ -178,6 +179,16 @@ class _Planner:
                     owner = concat.name
                     has_its_own = owner in self.plan.quantizations
                     shares_with[tensor] = owner if has_its_own else shares_with.get(owner, owner)
+
+    def fuse_attention(self) -> None:
+        """Wherever its first product is a layer, and no part of it is wanted in float."""
+        plan = self.plan
+        plan.attention = [
+            each
+            for each in self.candidates.attention
+            if any(layer.nodes[0] == each.products[0] for layer in plan.layers.values())
+            and not any(name in plan.chosen_floats for name in each.nodes)
+        ]
 
     def _entry(self, tensor: str) -> Entry:
         eligible, specs = self.candidates.eligible, self.plan.specs

@@ -1,0 +1,70 @@
+"""Measures what rounding its operands costs a layer of attention.
+
+A softmax magnifies the errors of large scores, so some layers need their products in float.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from graphpress.quantize.match.attention import Attention
+
+# As in the engine.
+_KEYS_PER_TILE, _LEAST_QUERIES, _LARGEST_DEPTH = 64, 4, 512
+_QUERIES_TO_TRY = 32
+# Of the noise to the signal. Rounding the result for the next dense layer costs about as much.
+_LARGEST_NOISE = 10 ** (-33 / 10)
+
+
+class AttentionError:
+    def __init__(self, attention: Attention) -> None:
+        self._attention = attention
+        self._signal = self._noise = 0.0
+
+    @property
+    def is_small(self) -> bool:
+        """False too if the engine would have rounded no sample."""
+        return self._noise < _LARGEST_NOISE * self._signal
+
+    def add(self, values: Mapping[str, np.ndarray]) -> None:
+        query, key, value = (values[x.tensor].transpose(x.order) for x in self._attention.operands)
+        count, depth = query.shape[-2:]
+        if count < _LEAST_QUERIES or depth > _LARGEST_DEPTH or not (key.size and value.size):
+            return
+        rows = np.unique(np.linspace(0, count - 1, _QUERIES_TO_TRY).astype(int))
+        query = query[..., rows, :]
+        with np.errstate(all="ignore"):
+            exact = self._weights(query, key, values, rows) @ value
+            weights = self._weights(_rounded(query, 127), _rounded(key, 127), values, rows)
+            scales = _scales(value, 127)
+            weights, codes = weights * scales.swapaxes(-1, -2), np.rint(value / scales)
+            tiles = [slice(i, i + _KEYS_PER_TILE) for i in range(0, codes.shape[-2], _KEYS_PER_TILE)]
+            result = sum(_rounded(weights[..., tile], 255) @ codes[..., tile, :] for tile in tiles)
+            self._signal += np.nansum(np.square(exact, dtype=np.float64))
+            self._noise += np.nansum(np.square(result - exact, dtype=np.float64))
+
+    def _weights(
+        self, query: np.ndarray, key: np.ndarray, values: Mapping[str, np.ndarray], rows: np.ndarray
+    ) -> np.ndarray:
+        def table(tensor: str) -> np.ndarray:
+            whole = np.atleast_2d(values[tensor])
+            return whole if whole.shape[-2] == 1 else whole[..., rows, :]
+
+        layer, keeps = self._attention, np.array(True)
+        scores = query @ key.swapaxes(-1, -2) * np.float32(layer.scale)
+        if layer.bias:
+            scores = scores - table(layer.bias) if layer.subtracts_bias else scores + table(layer.bias)
+        if layer.mask:
+            keeps = table(layer.mask) != layer.inverts_mask
+            scores = np.where(keeps, scores, np.float32(layer.masked_score))
+        powers = np.exp(scores - scores.max(-1, keepdims=True))
+        return powers / powers.sum(-1, keepdims=True) * (keeps | (not layer.zeroes_masked))
+
+
+def _scales(rows: np.ndarray, largest_code: int) -> np.ndarray:
+    return np.maximum(np.abs(rows).max(-1, keepdims=True) / largest_code, 1e-30)
+
+
+def _rounded(rows: np.ndarray, largest_code: int) -> np.ndarray:
+    scales = _scales(rows, largest_code)
+    return np.rint(rows / scales) * scales

@@ -1,0 +1,181 @@
+// Attention as one layer. It reads each head where it lies, and never holds all of its scores.
+
+#include "tools/engine/layers/broadcast.h"
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/rearrangement.h"
+
+namespace graphpress {
+namespace {
+
+// With fewer, packing the keys and values would cost more than using them. The results depend on
+// it.
+constexpr int kLeastQueriesForTiles = 4;
+// Each task packs its head's keys and values, which this many queries repay.
+constexpr int kLeastTaskQueries = 4 * kMostTileQueries;
+constexpr int kTasksPerThread = 4;
+constexpr int64_t kMultiplyAddsPerElement = 16;  // That take as long as one element of simple work.
+
+// Empty for the axes as they are.
+Shape ReadOrder(const Node& node, const char* name) {
+  const Shape order = node.IntsIfAny(name);
+  Require(order.size() <= kMaxRank, name, " has over ", kMaxRank, " axes");
+  for (size_t axis = 0; axis < order.size(); ++axis) {
+    Require(std::count(order.begin(), order.end(), axis) == 1 &&
+                order.back() + size_t{1} == order.size(),
+            name, " ", order, " must list each axis once, and keep the last one last");
+  }
+  return order;
+}
+
+Shape InOrder(const Shape& values, const Shape& order) {
+  Require(order.empty() || order.size() == values.size(), "the order ", order, " does not suit ",
+          values.size(), " axes");
+  Shape ordered = values;
+  for (size_t i = 0; i < order.size(); ++i) ordered[i] = values[order[i]];
+  return ordered;
+}
+
+// A tensor as a batch of matrices. An axis of size 1 has a stride of 0, and so broadcasts.
+struct Matrices {
+  Matrices() = default;
+  Matrices(const Shape& stored, const Shape& order)
+      : shape(InOrder(stored, order)), strides(InOrder(Rearrangement::Strides(stored), order)) {
+    for (size_t i = 0; i < shape.size(); ++i) strides[i] *= shape[i] != 1;
+    while (shape.size() < 2) shape.insert(shape.begin(), 1), strides.insert(strides.begin(), 0);
+  }
+
+  Shape Batch() const { return {shape.begin(), shape.end() - 2}; }
+  int64_t rows() const { return shape.end()[-2]; }
+  int64_t columns() const { return shape.back(); }
+  ptrdiff_t row_stride() const { return strides.end()[-2]; }
+
+  ptrdiff_t Place(const Shape& batch, int64_t index, int64_t row) const {
+    ptrdiff_t place = row * row_stride();
+    for (size_t back = 1; back + 2 <= shape.size(); index /= batch[batch.size() - back++]) {
+      place += index % batch[batch.size() - back] * strides[shape.size() - 2 - back];
+    }
+    return place;
+  }
+
+  Shape shape, strides;
+};
+
+struct Operand : Matrices {
+  Operand() = default;
+  Operand(const Tensor& tensor, const Shape& order)
+      : Matrices(tensor.shape, order), tensor(&tensor) {}
+
+  Tokens TokensOf(const Shape& batch, int64_t head, int first, int count) const {
+    return {tensor->As<float>() + Place(batch, head, first), row_stride(), count, int(columns())};
+  }
+
+  template <typename T>
+  ScoreTable<T> TableOf(const Shape& batch, int64_t head, int first) const {
+    if (!tensor) return {};
+    return {tensor->As<T>() + Place(batch, head, first), row_stride(), ptrdiff_t(strides.back())};
+  }
+
+  const Tensor* tensor = nullptr;
+};
+
+class Attention : public Layer {
+ public:
+  explicit Attention(const LayerSource& source)
+      : kernels_(source.kernels.attention),
+        query_order_(ReadOrder(source.node, "query_perm")),
+        key_order_(ReadOrder(source.node, "key_perm")),
+        value_order_(ReadOrder(source.node, "value_perm")),
+        output_order_(ReadOrder(source.node, "output_perm")),
+        scale_(FiniteFloat(source.node, "scale")),
+        masked_score_(source.node.Float("masked_score")),
+        zeroes_masked_(source.node.Bool("zeroes_masked")),
+        rounds_(source.node.Bool("rounds")) {}
+
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
+    const bool has_mask = inputs.back()->type == DataType::kBool;
+    const bool has_bias = inputs.size() > size_t{3} + has_mask;
+    std::vector<Role> roles(3 + has_bias, Role::kFloats);
+    if (has_mask) roles.push_back(Role::kAny);
+    CheckInputs(inputs, roles);
+    for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
+    const Operand query(*inputs[0], query_order_), key(*inputs[1], key_order_),
+        value(*inputs[2], value_order_);
+    const Operand bias = has_bias ? Operand(*inputs[3], {}) : Operand();
+    const Operand mask = has_mask ? Operand(*inputs.back(), {}) : Operand();
+    Shape batch = Broadcast(query.Batch(), key.Batch()).shape();
+    int64_t queries = query.rows(), keys = key.rows();
+    for (const Operand* table : {&bias, &mask}) {
+      if (!table->tensor) continue;
+      batch = Broadcast(batch, table->Batch()).shape();
+      queries = Broadcast({queries}, {table->rows()}).shape()[0];
+      keys = Broadcast({keys}, {table->columns()}).shape()[0];
+    }
+    Require(query.columns() == key.columns() && value.rows() == keys, "queries of shape ",
+            query.shape, ", keys of ", key.shape, " and values of ", value.shape,
+            " do not suit each other");
+    Shape result = batch = Broadcast(batch, value.Batch()).shape();
+    result.insert(result.end(), {queries, value.columns()});
+    output = {DataType::kFloat, InOrder(result, output_order_)};
+    if (output.Size() == 0) return {};
+    Shape back(output_order_.size());
+    for (size_t i = 0; i < back.size(); ++i) back[output_order_[i]] = i;
+    const Matrices results(output.shape, back);
+
+    const int64_t heads = ElementCount(batch), depths = key.columns() + value.columns();
+    const int64_t wanted = threads == 1 ? 1 : DivideUp(threads * kTasksPerThread, heads);
+    const int64_t parts =
+        heads % threads ? std::min(wanted, DivideUp(queries, kLeastTaskQueries)) : 1;
+    const int64_t block = RoundUp(DivideUp(queries, parts), kMostTileQueries);
+    const int64_t blocks = DivideUp(queries, block),
+                  work = std::min(block, queries) * keys * depths;
+    AttentionKernels::Attend* attend = Choose(queries, keys, key.columns());
+    const auto run = [=, &output](const Workers& workers) {
+      const auto some = [&](int64_t task, int64_t end, uint8_t* scratch) {
+        for (; task < end; ++task) {
+          const int64_t head = task / blocks, first = task % blocks * block;
+          attend({query.TokensOf(batch, head, first, std::min(queries - first, block)),
+                  key.TokensOf(batch, head, 0, keys), value.TokensOf(batch, head, 0, keys), scale_,
+                  bias.TableOf<float>(batch, head, first),
+                  mask.TableOf<uint8_t>(batch, head, first), masked_score_, zeroes_masked_,
+                  output.As<float>() + results.Place(batch, head, first), results.row_stride(),
+                  reinterpret_cast<float*>(scratch)});
+        }
+      };
+      ForEachRange(workers, heads * blocks, work / kMultiplyAddsPerElement, some);
+    };
+    const int64_t per_token = RoundUp(key.columns(), kMostFloatLanes) +
+                              RoundUp(value.columns(), kMostFloatLanes) + kAttentionFloatsPerToken;
+    const int64_t floats = ElementCount({RoundUp(keys, kKeysPerTile) + 2 * kMostTileQueries,
+                                         attend == kernels_.query_by_query ? 1 : per_token});
+    return {run, uint64_t(floats) * sizeof(float), heads * queries * keys * depths};
+  }
+
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
+    const auto keeps = [](const Shape& order) { return order.empty() || order[0] == 0; };
+    const size_t rank = inputs[0]->shape.size();
+    const auto suits = [&](const Tensor* input) {
+      return input->shape.size() == rank || input->shape.size() < 2;
+    };
+    return rank > 2 && std::all_of(inputs.begin(), inputs.end(), suits) && keeps(query_order_) &&
+           keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
+  }
+
+ private:
+  AttentionKernels::Attend* Choose(int64_t queries, int64_t keys, int64_t depth) const {
+    if (queries < kLeastQueriesForTiles || !keys || !depth) return kernels_.query_by_query;
+    return rounds_ && depth <= kMostRoundedDepth ? kernels_.in_8_bits : kernels_.in_float;
+  }
+
+  const AttentionKernels& kernels_;
+  Shape query_order_, key_order_, value_order_, output_order_;
+  float scale_, masked_score_;
+  bool zeroes_masked_, rounds_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeAttention(const LayerSource& source) {
+  return std::make_unique<Attention>(source);
+}
+
+}  // namespace graphpress

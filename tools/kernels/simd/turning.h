@@ -1,0 +1,84 @@
+// Transposes squares of floats, on the compiler's own vectors.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_TURNING_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_TURNING_H_
+
+#include <utility>
+
+#include "tools/kernels/simd/float_epilogue.h"
+
+namespace graphpress {
+namespace {
+
+template <typename Wide>
+class Square {
+ public:
+  static constexpr int kLanes = sizeof(Wide) / sizeof(float);
+
+  // Reads `count` floats, or a vector if there are more. The other lanes are zero.
+  static GRAPHPRESS_INLINE Wide LoadUpTo(const float* from, int count) {
+    return count >= kLanes ? LoadFloats<Wide>(from) : LoadPart(from, count);
+  }
+
+  static GRAPHPRESS_INLINE void StoreUpTo(float* to, const Wide& values, int count) {
+    if (count < kLanes) return StorePart(to, &values, count);
+    memcpy(to, &values, sizeof values);
+  }
+
+  // Writes column i of a matrix to to[i * pitch], with zeros where the matrix has ended.
+  static GRAPHPRESS_INLINE void Turn(const float* from, ptrdiff_t stride, int rows, int columns,
+                                     Wide* to, ptrdiff_t pitch) {
+    if (rows >= kLanes && columns >= kLanes) return TurnWhole(from, stride, to, pitch);
+    TurnPart(from, stride, rows, columns, to, pitch);
+  }
+
+ private:
+  static GRAPHPRESS_NOINLINE Wide LoadPart(const float* from, int count) {
+    Wide values = {};
+    if (count > 0) memcpy(&values, from, count * sizeof(float));
+    return values;
+  }
+
+  static GRAPHPRESS_NOINLINE void StorePart(float* to, const Wide* values, int count) {
+    memcpy(to, values, count * sizeof(float));
+  }
+
+  template <int kFirst, int... kLane>
+  static GRAPHPRESS_INLINE Wide Interleave(Wide a, Wide b, std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanes)...);
+  }
+
+  // Interleaving the upper rows with the lower ones, once for each bit of an index, does it.
+  static GRAPHPRESS_NOINLINE void TurnWhole(const float* from, ptrdiff_t stride, Wide* to,
+                                            ptrdiff_t pitch) {
+    constexpr std::make_integer_sequence<int, kLanes> kEach;
+    constexpr int kHalf = kLanes / 2, kTurns = __builtin_ctz(kLanes);
+    Wide rows[kTurns + 1][kLanes];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kLanes; ++i) rows[0][i] = LoadFloats<Wide>(from + i * stride);
+    GRAPHPRESS_UNROLL
+    for (int turn = 0; turn < kTurns; ++turn) {
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kHalf; ++i) {
+        rows[turn + 1][2 * i] = Interleave<0>(rows[turn][i], rows[turn][i + kHalf], kEach);
+        rows[turn + 1][2 * i + 1] = Interleave<kHalf>(rows[turn][i], rows[turn][i + kHalf], kEach);
+      }
+    }
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kLanes; ++i) to[i * pitch] = rows[kTurns][i];
+  }
+
+  static GRAPHPRESS_NOINLINE void TurnPart(const float* from, ptrdiff_t stride, int rows,
+                                           int columns, Wide* to, ptrdiff_t pitch) {
+    Wide padded[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
+      padded[i] = i < rows ? LoadUpTo(from + i * stride, columns) : Wide{};
+    }
+    TurnWhole(reinterpret_cast<const float*>(padded), kLanes, to, pitch);
+  }
+};
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_TURNING_H_
