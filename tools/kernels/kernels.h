@@ -278,6 +278,21 @@ struct CheckedQuantizeTask {
   Output output;
 };
 
+// Rounds input * multipliers + offsets, which have an element for each column, and then
+// kOverreadBytes zeros. Each row gets the least scale at which its codes fit around the zero point.
+struct RowQuantizeTask {
+  const float* input;
+  int rows, length;
+  const float *multipliers, *offsets;
+  uint8_t zero_point;
+  float least_scale;
+  uint8_t* codes;  // Each row has room up to a multiple of kOverreadBytes.
+  ptrdiff_t stride;
+  float* scales;   // NaN for a row that is not finite, whose codes are the zero point.
+  float* scratch;  // For length + kRowScratchFloats floats.
+};
+constexpr int kRowScratchFloats = 2048;
+
 // Four pixels, each to be multiplied by its weight.
 struct Corners {
   const uint8_t* codes[4];
@@ -334,6 +349,7 @@ struct Kernels {
   // input[i] * multiplier + offset
   void (*quantize_evenly)(const float* input, float multiplier, float offset, int count,
                           const Output& output);
+  void (*quantize_rows)(const RowQuantizeTask& task);
   void (*activate)(const ActivationTask& task);
   // ((a + b) + (c + d)) + offset
   void (*blend)(const Corners& corners, float offset, int count, const Output& output);

@@ -50,9 +50,10 @@ class GemmExecution {
         live_bytes_(LiveBytes(job_, tiling_.max_rows())) {}
 
   size_t scratch_bytes() const {
-    const size_t float_bytes = job_.row_quantizer ? tiling_.max_rows() * sizeof(float) +
-                                                        job_.row_quantizer->scratch_bytes()
-                                                  : 0;
+    const size_t float_bytes = job_.row_quantizer
+                                   ? RoundUp(tiling_.max_rows(), kMostFloatLanes) * sizeof(float) +
+                                         job_.row_quantizer->scratch_bytes()
+                                   : 0;
     return Tiling::ScratchBytes(live_bytes_ + norm_bytes_ + packed_bytes_ + gathered_bytes_ +
                                 float_bytes);
   }
@@ -86,12 +87,9 @@ class GemmExecution {
       if (prepared_group != placed.group) {
         prepared_group = placed.group;
         if (row_scales) {
-          const float* floats = job_.input.As<float>() + task.first_row * group_inputs_;
-          for (int row = 0; row < task.rows; ++row, floats += group_inputs_) {
-            uint8_t* codes = gathered + row * stride_;
-            row_scales[row] =
-                (*job_.row_quantizer)(floats, zero_point, codes, row_scales + task.rows);
-          }
+          (*job_.row_quantizer)(job_.input.As<float>() + task.first_row * group_inputs_, task.rows,
+                                zero_point, gathered, stride_, row_scales,
+                                row_scales + RoundUp(task.rows, kMostFloatLanes));
         } else if (gathers_) {
           GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
                         {gathered, stride_, job_.filter.row_pitch()});

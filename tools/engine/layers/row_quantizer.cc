@@ -1,7 +1,5 @@
 #include "tools/engine/layers/row_quantizer.h"
 
-#include <cmath>
-
 namespace graphpress {
 
 RowQuantizer::RowQuantizer(const LayerSource& source, int length)
@@ -16,19 +14,10 @@ RowQuantizer::RowQuantizer(const LayerSource& source, int length)
   for (int i = 0; i < length; ++i) multipliers_[i] = multipliers[i], offsets_[i] = offsets[i];
 }
 
-float RowQuantizer::operator()(const float* row, uint8_t zero_point, uint8_t* codes,
-                               float* scratch) const {
-  kernels_.quantize(row, multipliers_.data(), offsets_.data(), length_,
-                    {scratch, true, -INFINITY, INFINITY});
-  const Range range = kernels_.find_range(scratch, length_);
-  if (std::isnan(range.high)) {  // The row's results are then NaN, whatever its codes.
-    std::fill_n(codes, length_, zero_point);
-    return NAN;
-  }
-  const float scale = std::max({zero_point < 255 ? range.high / (255 - zero_point) : 0,
-                                zero_point > 0 ? -range.low / zero_point : 0, kSmallestScale});
-  kernels_.quantize_evenly(scratch, 1 / scale, zero_point, length_, {codes, false, 0, 255});
-  return scale;
+void RowQuantizer::operator()(const float* input, int rows, uint8_t zero_point, uint8_t* codes,
+                              ptrdiff_t stride, float* scales, float* scratch) const {
+  kernels_.quantize_rows({input, rows, length_, multipliers_.data(), offsets_.data(), zero_point,
+                          kSmallestScale, codes, stride, scales, scratch});
 }
 
 }  // namespace graphpress

@@ -11,11 +11,11 @@ class RowQuantizer {
  public:
   RowQuantizer(const LayerSource& source, int length);
 
-  size_t scratch_bytes() const { return RoundUp(length_ * sizeof(float), kCacheLineBytes); }
+  size_t scratch_bytes() const { return (length_ + kRowScratchFloats) * sizeof(float); }
 
-  // Writes the codes of row * input_multipliers + input_offsets. Returns the smallest scale at
-  // which they fit; on a side of zero that has no codes, values saturate.
-  float operator()(const float* row, uint8_t zero_point, uint8_t* codes, float* scratch) const;
+  // As Kernels::quantize_rows.
+  void operator()(const float* input, int rows, uint8_t zero_point, uint8_t* codes,
+                  ptrdiff_t stride, float* scales, float* scratch) const;
 
  private:
   const Kernels& kernels_;

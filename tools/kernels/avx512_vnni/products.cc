@@ -44,6 +44,7 @@ struct Product {
   const float* row_scales;
   LiveSteps live;
   Prefetcher prefetcher;
+  Offsets unfetched;  // The outputs of the next tile whose sums are stored.
 };
 
 template <int kVectors>
@@ -89,9 +90,23 @@ class Multiplier {
     Int sums[(kBlockRows + kSlack) * kVectors];
     for (int count; rows > 0; rows -= count) {
       count = rows > kBlockRows + kSlack ? kBlockRows : rows;
+      product.unfetched = product.outputs;
       SumRows<kRows, kSkips>(product, count, sums);
       WriteStored(product, count, sums);
     }
+  }
+
+  // A tile's floats lie in short pieces, which the CPU would not fetch until they are written.
+  static GRAPHPRESS_NOINLINE void FetchOutputs(Product& product, int rows) {
+    const float* origin =
+        static_cast<float*>(product.epilogue.output.data) + product.unfetched.origin;
+    for (int row = 0; row < rows; ++row) {
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        __builtin_prefetch(origin + product.unfetched.list[row] + i * kLanes, 0, 2);
+      }
+    }
+    product.unfetched.Advance(rows);
   }
 
   // The epilogue takes rows that are evenly spaced.
@@ -228,6 +243,7 @@ class Multiplier {
     const bool clamps = product.epilogue.low_code > 0 || product.epilogue.high_code < 255;
     const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
     for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
+      if (stored && product.epilogue.output.is_float) FetchOutputs(product, kRows);
       Int sums[kRows * kVectors];
       SumTile<kRows, kSkips>(product, sums);
       if (__builtin_expect(!!stored, 0)) {

@@ -173,6 +173,25 @@ bool QuantizeAndCheck(const CheckedQuantizeTask& task) {
   return AllWithin(task.input, task.lows, task.highs, task.count);
 }
 
+void QuantizeRows(const RowQuantizeTask& task) {
+  const int zero_point = task.zero_point;
+  for (ptrdiff_t row = 0; row < task.rows; ++row) {
+    uint8_t* codes = task.codes + row * task.stride;
+    Quantize(task.input + row * task.length, task.multipliers, task.offsets, task.length,
+             {task.scratch, true, -INFINITY, INFINITY});
+    const Range range = FindRange(task.scratch, task.length);
+    if (std::isnan(range.high)) {
+      std::fill_n(codes, task.length, zero_point);
+      task.scales[row] = NAN;
+      continue;
+    }
+    const float scale = std::max({zero_point < 255 ? range.high / (255 - zero_point) : 0,
+                                  zero_point > 0 ? -range.low / zero_point : 0, task.least_scale});
+    QuantizeEvenly(task.scratch, 1 / scale, zero_point, task.length, {codes, false, 0, 255});
+    task.scales[row] = scale;
+  }
+}
+
 int64_t RunAtPeak(int rounds) {
   constexpr int kSteps = 64;
   static const uint8_t kInput[kSteps * kStepBytes] = {};
@@ -208,6 +227,7 @@ const Kernels kReferenceKernels = {
     Multiply,
     Quantize,
     QuantizeEvenly,
+    QuantizeRows,
     Activate,
     Blend,
     FindRange,

@@ -16,6 +16,15 @@ GRAPHPRESS_INLINE void WriteBytes(void* to, typename Isa::Int vector, int count)
 }
 
 template <typename Isa>
+GRAPHPRESS_INLINE void StoreQuarters(uint8_t* to, ptrdiff_t stride, typename Isa::Int vector) {
+  constexpr int kBytes = sizeof vector / 4;
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    memcpy(to + i * stride, reinterpret_cast<const uint8_t*>(&vector) + i * kBytes, kBytes);
+  }
+}
+
+template <typename Isa>
 GRAPHPRESS_INLINE typename Isa::Int RoundAndPack(const typename Isa::Float* values) {
   typename Isa::Int whole[4];
   GRAPHPRESS_UNROLL
@@ -70,6 +79,106 @@ struct Writer {
   Int low_code;
 };
 
+// Where a block of sums belongs.
+struct Place {
+  int first_channel, channels;
+  ptrdiff_t index, stride;
+  const float* row_scales = nullptr;
+};
+
+// The epilogue with a nonlinearity or row scales, in one pass over [rows][vectors] sums. It takes
+// four rows at a time, which hides a curve's latency and fills a vector of codes.
+template <typename Isa>
+class CurveWriter {
+ public:
+  using Int = typename Isa::Int;
+
+  static GRAPHPRESS_NOINLINE void Run(const Int* sums, int vectors, int rows,
+                                      const Epilogue& epilogue, const Place& place) {
+    WithCurve(epilogue.nonlinearity.curve, [&](auto curve) {
+      RunRows<decltype(curve)::kValue>(sums, vectors, rows, epilogue, place);
+    });
+  }
+
+ private:
+  using Float = typename Isa::Float;
+  static constexpr int kLanes = sizeof(Int) / 4, kRows = 4;
+
+  template <Curve kCurve>
+  static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, int vectors, int rows,
+                                          const Epilogue& __restrict epilogue,
+                                          const Place& __restrict place) {
+    const Writer<Isa> writer(epilogue.output);
+    const Nonlinearity& nonlinearity = epilogue.nonlinearity;
+    const bool is_unbounded =
+        epilogue.output.low < -__FLT_MAX__ && epilogue.output.high > __FLT_MAX__;
+    const ptrdiff_t stride = place.stride;
+    for (int first = 0; first < rows; first += kRows) {
+      const int count = Least(rows - first, kRows);
+      const Int* row_sums[kRows];
+      Float row_scales[kRows];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const int row = first + Least(i, count - 1);
+        row_sums[i] = sums + row * vectors;
+        row_scales[i] = Isa::Splat(place.row_scales ? place.row_scales[row] : 1);
+      }
+      for (int done = 0, vector = 0; done < place.channels; done += kLanes, ++vector) {
+        const int channel = place.first_channel + done;
+        const ptrdiff_t index = place.index + first * stride + done;
+        const Float multipliers = Isa::LoadFloats(epilogue.multipliers + channel);
+        const Float offsets = Isa::LoadFloats(epilogue.offsets + channel);
+        Float values[kRows];
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          values[i] = Isa::ToFloat(row_sums[i][vector]) * row_scales[i] * multipliers + offsets;
+        }
+        if (epilogue.residual) {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kRows; ++i) {
+            const uint8_t* codes = epilogue.residual + index + Least(i, count - 1) * stride;
+            values[i] += Isa::ToFloat(Isa::LoadWidened(codes)) * epilogue.residual_multiplier;
+          }
+        }
+        const Float slopes = Isa::LoadFloats(nonlinearity.slopes + channel);
+        const Float gains = Isa::LoadFloats(nonlinearity.gains + channel);
+        GRAPHPRESS_UNROLL
+        for (Float& value : values) {
+          value = CurveAt<kCurve>(value, slopes) * gains + nonlinearity.zero_point;
+        }
+        const int lanes = Least(place.channels - done, kLanes);
+        if (count < kRows || lanes < kLanes || (writer.is_float && !is_unbounded)) {
+          const Float copies[kRows] = {values[0], values[1], values[2], values[3]};
+          WriteAny(epilogue.output, copies, count, lanes, index, stride);
+        } else if (writer.is_float) {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kRows; ++i) {
+            Isa::StoreUnaligned(static_cast<float*>(writer.data) + index + i * stride,
+                                Int(values[i]));
+          }
+        } else {
+          StoreQuarters<Isa>(static_cast<uint8_t*>(writer.data) + index, stride,
+                             writer.Codes(values));
+        }
+      }
+    }
+  }
+
+  static GRAPHPRESS_NOINLINE void WriteAny(const Output& output, const Float* values, int rows,
+                                           int lanes, ptrdiff_t index, ptrdiff_t stride) {
+    const Writer<Isa> writer(output);
+    if (writer.is_float) {
+      for (int i = 0; i < rows; ++i) writer.WriteFloats(values[i], index + i * stride, lanes);
+      return;
+    }
+    const Int codes = writer.Codes(values);
+    for (int i = 0; i < rows; ++i) {
+      CopyUpTo<kLanes>(static_cast<uint8_t*>(writer.data) + index + i * stride,
+                       reinterpret_cast<const uint8_t*>(&codes) + i * kLanes, lanes);
+    }
+  }
+};
+
 // Every weighted layer leaves its int32 sums in memory as [rows][kVectors], for this to turn into
 // results.
 template <typename Isa, int kVectors>
@@ -77,17 +186,11 @@ class EpilogueWriter {
  public:
   using Int = typename Isa::Int;
 
-  // Where a block of sums belongs.
-  struct Place {
-    int first_channel, channels;
-    ptrdiff_t index, stride;
-    const float* row_scales = nullptr;
-  };
-
   // The sums include the epilogue's initial ones.
   static GRAPHPRESS_INLINE void Run(Int* sums, int rows, const Epilogue& epilogue,
                                     const Place& place) {
-    if (epilogue.nonlinearity.gains) return RunNonlinear(sums, rows, epilogue, place);
+    if (epilogue.nonlinearity.gains)
+      return CurveWriter<Isa>::Run(sums, kVectors, rows, epilogue, place);
     if constexpr (Isa::kPacksSmallCodes) {
       if (epilogue.fits_int16 && !epilogue.output.is_float && !epilogue.residual &&
           place.channels == kVectors * kLanes) {
@@ -107,46 +210,6 @@ class EpilogueWriter {
  private:
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4;
-
-  // Overwrites the sums with real values, applies the nonlinearity in place, and writes the
-  // results.
-  static GRAPHPRESS_NOINLINE void RunNonlinear(Int* sums, int rows, const Epilogue& epilogue,
-                                               const Place& place) {
-    Float multipliers[kVectors], offsets[kVectors], slopes[kVectors];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) {
-      multipliers[i] = Isa::LoadFloats(epilogue.multipliers + place.first_channel + i * kLanes);
-      offsets[i] = Isa::LoadFloats(epilogue.offsets + place.first_channel + i * kLanes);
-      slopes[i] = Isa::LoadFloats(epilogue.nonlinearity.slopes + place.first_channel + i * kLanes);
-    }
-    const uint8_t* residual = epilogue.residual;
-    const float* row_scales = place.row_scales;
-    for (int row = 0; row < rows; ++row) {
-      const Float row_scale = Isa::Splat(row_scales ? row_scales[row] : 1);
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kVectors; ++i) {
-        Int& sum = sums[row * kVectors + i];
-        Float value = Isa::ToFloat(sum) * row_scale * multipliers[i] + offsets[i];
-        if (residual) {
-          const uint8_t* codes = residual + place.index + row * place.stride + i * kLanes;
-          value += Isa::ToFloat(Isa::LoadWidened(codes)) * epilogue.residual_multiplier;
-        }
-        sum = Int(value);
-      }
-    }
-    WithCurve(epilogue.nonlinearity.curve, [&](auto curve) {
-      for (Int *row = sums, *end = sums + rows * kVectors; row != end; row += kVectors) {
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i) {
-          row[i] = Int(CurveAt<decltype(curve)::kValue>(Float(row[i]), slopes[i]));
-        }
-      }
-    });
-    static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2] = {
-        {RunRows<0, 0, 0, 1>, RunRows<0, 1, 0, 1>}, {RunRows<1, 0, 0, 1>, RunRows<1, 1, 0, 1>}};
-    kCases[epilogue.output.is_float][place.channels == kVectors * kLanes](sums, rows, epilogue,
-                                                                          place);
-  }
 
   // The commonest case, for sets on which saturating costs as much as a multiply.
   template <bool kClamps>
@@ -183,7 +246,7 @@ class EpilogueWriter {
     if (rows & (kRowsAtOnce - 1)) write_rows(1);
   }
 
-  template <bool kIsFloat, bool kIsPlain, bool kHasResidual, bool kIsNonlinear = false>
+  template <bool kIsFloat, bool kIsPlain, bool kHasResidual>
   static void RunRows(const Int* sums, int rows, const Epilogue& epilogue, const Place& place) {
     constexpr int kRowsAtOnce = kIsFloat ? 1 : 4 / kVectors;  // Four vectors make one of codes.
     const Writer<Isa> writer(epilogue.output);
@@ -196,10 +259,8 @@ class EpilogueWriter {
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
       const int channel = place.first_channel + i * kLanes;
-      multipliers[i] = Isa::LoadFloats(
-          (kIsNonlinear ? epilogue.nonlinearity.gains : epilogue.multipliers) + channel);
-      offsets[i] = kIsNonlinear ? Isa::Splat(epilogue.nonlinearity.zero_point)
-                                : Isa::LoadFloats(epilogue.offsets + channel);
+      multipliers[i] = Isa::LoadFloats(epilogue.multipliers + channel);
+      offsets[i] = Isa::LoadFloats(epilogue.offsets + channel);
     }
     ptrdiff_t index = place.index;
     const auto write_rows = [&](const int count) __attribute__((always_inline)) {
@@ -208,8 +269,7 @@ class EpilogueWriter {
       for (int i = 0; i < (kIsFloat ? kVectors : 4); ++i) {
         const int sum = Least(i, count * kVectors - 1), vector = sum % kVectors;
         const ptrdiff_t at = index + sum / kVectors * stride + vector * kLanes;
-        const Float value = kIsNonlinear ? Float(sums[sum]) : Isa::ToFloat(sums[sum]);
-        values[i] = value * multipliers[vector] + offsets[vector];
+        values[i] = Isa::ToFloat(sums[sum]) * multipliers[vector] + offsets[vector];
         if (kHasResidual) {
           values[i] += Isa::ToFloat(Isa::LoadWidened(residual + at)) * residual_multiplier;
         }
@@ -218,7 +278,7 @@ class EpilogueWriter {
         }
       }
       if constexpr (!kIsFloat) {
-        const Int codes = kIsPlain && !kIsNonlinear
+        const Int codes = kIsPlain
                               ? Isa::MinCodes(Isa::MaxCodes(RoundAndPack<Isa>(values), low), high)
                               : writer.Codes(values);
         uint8_t* to = static_cast<uint8_t*>(writer.data) + index;

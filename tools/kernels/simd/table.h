@@ -8,6 +8,7 @@
 #include "tools/kernels/simd/elementwise.h"
 #include "tools/kernels/simd/floats.h"
 #include "tools/kernels/simd/gemm.h"
+#include "tools/kernels/simd/row_quantizer.h"
 #include "tools/kernels/simd/winograd.h"
 
 namespace graphpress {
@@ -58,6 +59,7 @@ constexpr Kernels CommonKernels(const char* name) {
       Elementwise::Multiply,
       Elementwise::Quantize,
       Elementwise::QuantizeEvenly,
+      SimdRowQuantizer<Isa>::Run,
       kActivate<Isa>,
       Elementwise::Blend,
       Elementwise::FindRange,
