@@ -16,7 +16,7 @@ from graphpress.base.output_files import writing_folder
 from graphpress.freeze.assets import asset_name
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph, renamed
-from graphpress.graph.library import prune_library
+from graphpress.graph.library import with_bodies, prune_library
 from graphpress.graph.nodes import is_int8, make_node, port_name
 from graphpress.graph.session import known_specs
 from graphpress.models import function_form
@@ -81,7 +81,7 @@ def _fill(meta_graph: MetaGraphDef, contents: Contents) -> None:
         lost = objects.kept + objects.lost if objects else []
     if lost:
         _LOG.warning(f"The SavedModel lacks the functions {lost}: call its signatures instead")
-    if any(map(is_int8, graph.nodes.values())):
+    if any(map(is_int8, with_bodies(graph.nodes.values(), graph.functions))):
         _add_reminder(meta_graph, make_node(int8.REMINDER, graph.free_name("needs_graphpress")))
 
 

@@ -55,6 +55,8 @@ class Quantizer:
         specs = tensor_specs(graph)
         self._call_specs = call_specs(graph, specs, feeds)
         self._candidates = Candidates(graph, specs, outputs, feeds)
+        # Those of attention and of a recurrent layer's state, which a plan file does not list.
+        self.rounds_inner_products = not options.portable
         if options.input_range:
             for node in graph.placeholders():
                 self._candidates.given[node.name] = Quantization.spanning(*options.input_range)
@@ -91,6 +93,7 @@ class Quantizer:
         kept = [
             x.name for x in layers.values() if any(re.search(pattern, name) for name in x.nodes)
         ]
+        kept += (loop for loop in self._candidates.recurrent if re.search(pattern, loop))
         if not kept:
             raise InputError(
                 f"--keep_float={pattern} matches no 8-bit layer; "
@@ -155,7 +158,6 @@ class Quantizer:
         `dynamic` ones get dynamic ranges.
         """
         options, calibration, saved = self.options, self._calibration, self._saved
-        rounds_attention = not floats  # It goes back to float before any dense layer does.
         floats = {**floats, **self._choices.floats}
         plan = self._outline(floats=floats, per_row={*self._per_row, *dynamic})
         plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
@@ -168,7 +170,7 @@ class Quantizer:
             plan.gains = equalize(plan, calibration.statistics, self._weight_share, saved.gains)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
             plan.orders = calibration.channel_orders(plan)
-            if rounds_attention and not options.portable:
+            if self.rounds_inner_products:
                 plan.rounded_attention = calibration.attention_to_round(plan)
         else:
             plan.gains = equalize(plan, {}, self._weight_share, saved.gains)
@@ -180,6 +182,11 @@ class Quantizer:
         }
         plan.shares_at_ends = calibration.shares_at_ends(plan, unknown) if calibration else {}
         plan.weights = {layer.name: self._weights(plan, layer) for layer in plan.weighted_layers()}
+        for loop, layers in self._candidates.recurrent.items():
+            if self.rounds_inner_products and loop not in floats:
+                plan.recurrent_weights[loop] = {
+                    x.name: round_weights(x, np.ones(1), np.zeros(1)) for x in layers
+                }
         return plan
 
     def _weights(self, plan: Plan, layer: Layer) -> Weights:

@@ -12,6 +12,7 @@ from graphpress.data.samples import Samples
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.engine import unsupported_ops
 from graphpress.graph.index import Graph
+from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import is_int8, write_out_defaults
 from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
 from graphpress.quantize.eightbit import Quantizer
@@ -56,9 +57,10 @@ class Job:
         self.graph.prune(self.outputs)
         clear_annotations(self.graph, self.graph.nodes.values())
         clear_devices(self.graph)
-        for node in self.graph.nodes.values():
+        for node in with_bodies(self.graph.nodes.values(), self.graph.functions):
             if is_int8(node) and not may_be_8_bit:
                 raise InputError(f"node {node.name!r} is 8-bit already: give the float graph")
+        for node in self.graph.nodes.values():
             if is_unfrozen(node):
                 raise InputError(
                     f"node {node.name!r} is a variable: freeze the graph first, with freeze_graph"
@@ -119,7 +121,7 @@ class Job:
         measured = budget.names if budget else {}
         graph = quantizer.apply(plan, measured)
         first = last = budget and budget.verdict(graph)
-        if budget and first and not first.holds() and (tuned := tune(quantizer, budget, first)):
+        if budget and first and not first.holds() and (tuned := tune(quantizer, budget, plan, first)):
             plan, tuning = tuned
             last = budget.verdict(graph := quantizer.apply(plan, measured))
         if measured.keys() - self.outputs:

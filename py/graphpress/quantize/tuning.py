@@ -1,6 +1,7 @@
 """Accuracy-aware tuning: changes as few layers as it can, until the error is within the budget.
 
-The most sensitive layers first get dynamic ranges. If that is not enough, some fall back to float.
+The most sensitive layers first get dynamic ranges. If that is not enough, the products inside
+attention and recurrent layers fall back to float, and then some layers.
 """
 
 import itertools
@@ -19,6 +20,7 @@ from graphpress.quantize.verify.guard import AIMS, fewest
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16
+_INNER_PRODUCTS_MATTER = 0.7  # If the error without their rounding is below this share.
 _COVERED_SHARE = 0.99  # The search covers the layers that make this share of the error.
 
 
@@ -28,8 +30,28 @@ class Tuning:
     floats: Sequence[str] = ()  # Layers that fall back to float.
 
 
-def tune(quantizer: Quantizer, budget: Budget, untuned: Verdict) -> tuple[Plan, Tuning] | None:
+def tune(
+    quantizer: Quantizer, budget: Budget, plan: Plan, untuned: Verdict
+) -> tuple[Plan, Tuning] | None:
     """Returns None if the budget leaves no layer with weights in 8 bits."""
+    if not (plan.rounded_attention or plan.recurrent_weights):
+        return _tune_layers(quantizer, budget, untuned)
+    # No error is attributed to the inner products, so they are tried in float all at once.
+    quantizer.rounds_inner_products = False
+    plan = quantizer.plan()
+    without = budget.verdict(quantizer.apply(plan, budget.names), as_shipped=False)
+    if without.error > _INNER_PRODUCTS_MATTER * untuned.error:
+        quantizer.rounds_inner_products = True
+        tuned = _tune_layers(quantizer, budget, untuned)
+        if tuned and not tuned[1].floats:
+            return tuned
+        quantizer.rounds_inner_products = False
+    return (plan, Tuning()) if without.holds() else _tune_layers(quantizer, budget, without)
+
+
+def _tune_layers(
+    quantizer: Quantizer, budget: Budget, untuned: Verdict
+) -> tuple[Plan, Tuning] | None:
     with tqdm(desc="Tuning", unit=" tries", leave=False, disable=None) as progress:
         search = _Search(quantizer, budget, untuned, progress)
         tuning = search.run()

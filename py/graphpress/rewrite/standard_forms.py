@@ -8,11 +8,13 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import attribute, control_inputs, edge_to, set_attributes
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.einsum import expand_einsum
+from graphpress.rewrite.recurrent import fill_without_trial_step, open_recurrent_layer
 from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_sizes, sizes_of
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
 from graphpress.rewrite.views import TO_NCHW, TO_NHWC, Sinker, View
@@ -63,6 +65,8 @@ def standardize(edit: Edit) -> bool:
         if node.op in ("Split", "SplitV"):
             _split_into_slices(edit, specs, node)
 
+    change(lambda node: fill_without_trial_step(edit, specs, node))
+    change(lambda node: open_recurrent_layer(edit, specs, node))
     change(lambda node: _settle_shape(graph, specs, node))
     change(expand)
     change(split)
@@ -78,6 +82,7 @@ def _float_nodes(edit: Edit) -> Iterator[NodeDef]:
     free = graph.ancestors(edit.outputs, edit.inputs) - guarded_nodes(graph)
     for node in graph.in_order():
         is_float = attribute(node, "T") == tf.float32 or node.op.startswith("FakeQuant")
+        is_float |= node.op in WHILE
         if is_float and node.name in free and not control_inputs(node):
             yield node
 

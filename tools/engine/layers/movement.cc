@@ -165,13 +165,7 @@ class Reshape : public Layer {
     }
     output.shape.insert(output.shape.begin(), input.shape.begin(), rest);
     Require(output.Size() == input.Size(), "shape ", input.shape, " cannot become ", shape_);
-    return Execution::InPlace([&input, &output](const Workers& workers) {
-      if (output.data == input.data) return;
-      ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
-        std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
-                    std::min(4 * end, input.Bytes()) - 4 * first);
-      });
-    });
+    return Unchanged(input, output);
   }
 
   bool KeepsSamplesApart(const Inputs&) const override {

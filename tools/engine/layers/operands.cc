@@ -84,4 +84,14 @@ Output OutputFormat::For(const Tensor& output, const Quantization& quantization)
   return {output.data, false, std::max(low, 0.0f), std::min(high, 255.0f)};
 }
 
+Execution Unchanged(const Tensor& input, const Tensor& output) {
+  return Execution::InPlace([&input, &output](const Workers& workers) {
+    if (output.data == input.data) return;
+    ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
+      std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
+                  std::min(4 * end, input.Bytes()) - 4 * first);
+    });
+  });
+}
+
 }  // namespace graphpress

@@ -80,6 +80,9 @@ inline int64_t ChunkOfRows(int64_t channels) {
   return channels * (channels < 1024 ? RoundUp(512 / channels + 1, channels % 64 ? 64 : 1) : 1);
 }
 
+// For a layer whose output has the bytes of its input. It copies them only if it must.
+Execution Unchanged(const Tensor& input, const Tensor& output);
+
 // Below this many elements, simple work is not worth handing to another thread.
 constexpr int64_t kElementsPerTask = 16384;
 

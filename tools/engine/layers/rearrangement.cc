@@ -198,6 +198,7 @@ Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) cons
     row[0] += axes.back()[0];
     run *= axes.back().size();
   }
+  if (axes.empty() && run == input.Size() && row[0] == 0) return Unchanged(input, output);
   for (int64_t runs = 1; !axes.empty() && runs < kLeastRuns && runs * run < 1024; axes.pop_back()) {
     const Offsets& outer = axes.back();
     if (runs * outer.size() > kMostRuns) break;

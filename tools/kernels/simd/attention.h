@@ -20,7 +20,7 @@ template <typename T>
 GRAPHPRESS_INLINE T Exponential(T x) {
   x = AtLeast(x, kLeastExponent);
   const T rounded = Fused(x, kLog2OfE, kExponentRounder);
-  return TwoToTheParts(rounded, Fused(x, kLog2OfE, kExponentRounder - rounded));
+  return TwoToTheFraction(Fused(x, kLog2OfE, kExponentRounder - rounded)) * TwoToTheWhole(rounded);
 }
 
 template <typename Wide, typename Product>

@@ -43,13 +43,21 @@ GRAPHPRESS_INLINE T Fused(T a, B factor, C addend) {
   }
 }
 
-// NaN passes through both.
+// NaN passes through both. For a constant bound, GCC would compare and blend.
 template <typename T>
 GRAPHPRESS_INLINE T AtMost(T x, float bound) {
+#ifdef __FMA__
+  if constexpr (sizeof(T) == 32) return _mm256_min_ps(Filled<T>(bound), x);
+  if constexpr (sizeof(T) == 64) return _mm512_min_ps(Filled<T>(bound), x);
+#endif
   return Filled<T>(bound) < x ? Filled<T>(bound) : x;
 }
 template <typename T>
 GRAPHPRESS_INLINE T AtLeast(T x, float bound) {
+#ifdef __FMA__
+  if constexpr (sizeof(T) == 32) return _mm256_max_ps(Filled<T>(bound), x);
+  if constexpr (sizeof(T) == 64) return _mm512_max_ps(Filled<T>(bound), x);
+#endif
   return Filled<T>(bound) > x ? Filled<T>(bound) : x;
 }
 
@@ -60,35 +68,42 @@ constexpr float kLargestExponent = 100;
 // Added to an exponent, it leaves the nearest whole one in the last bits, as a float holds it.
 constexpr float kExponentRounder = (3 << 22) + 127;
 
-// `rounded` is such a sum, and `rest` is what the rounding took off.
+// `rounded` is such a sum.
 template <typename T>
-GRAPHPRESS_INLINE T TwoToTheParts(T rounded, T rest) {
-  T power;
+GRAPHPRESS_INLINE T TwoToTheWhole(T rounded) {
   if constexpr (sizeof(T) == sizeof(float)) {
     uint32_t bits;
     memcpy(&bits, &rounded, sizeof bits);
     bits <<= 23;
-    memcpy(&power, &bits, sizeof bits);
+    memcpy(&rounded, &bits, sizeof bits);
+    return rounded;
   } else {
     typedef uint32_t Bits __attribute__((vector_size(sizeof(T))));
-    power = T(Bits(rounded) << 23);
+    return T(Bits(rounded) << 23);
   }
+}
+
+// For what that rounding takes off.
+template <typename T>
+GRAPHPRESS_INLINE T TwoToTheFraction(T rest) {
   const T upper = Fused(Fused(rest, 0.00958287326f, 0.0559064813f), rest, 0.240240986f);
-  return Fused(Fused(upper, rest, 0.693124187f), rest, 1.0f) * power;
+  return Fused(Fused(upper, rest, 0.693124187f), rest, 1.0f);
 }
 
 // For x within kLargestExponent of zero.
 template <typename T>
 GRAPHPRESS_INLINE T TwoToThe(T x) {
   const T rounded = x + kExponentRounder;
-  return TwoToTheParts(rounded, x - (rounded - kExponentRounder));
+  return TwoToTheFraction(x - (rounded - kExponentRounder)) * TwoToTheWhole(rounded);
 }
 
 // numerator / (1 + 2 ^ exponent)
 template <typename T>
 GRAPHPRESS_INLINE T Logistic(T numerator, T exponent) {
+  const T x = AtLeast(AtMost(exponent, kLargestExponent), -kLargestExponent);
+  const T rounded = x + kExponentRounder;
   return numerator /
-         (TwoToThe(AtLeast(AtMost(exponent, kLargestExponent), -kLargestExponent)) + 1.0f);
+         Fused(TwoToTheFraction(x - (rounded - kExponentRounder)), TwoToTheWhole(rounded), 1.0f);
 }
 
 template <Curve kCurve, typename T>

@@ -104,69 +104,107 @@ class CurveWriter {
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4, kRows = 4;
 
+  // What is rare is left to calls, since scalar instructions would bound the loop.
   template <Curve kCurve>
-  static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, int vectors, int rows,
-                                          const Epilogue& __restrict epilogue,
-                                          const Place& __restrict place) {
+  static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, ptrdiff_t vectors, int rows,
+                                          const Epilogue& epilogue, const Place& place) {
+    const Output& output = epilogue.output;
+    const bool is_unbounded = output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
+    const bool is_common = !epilogue.residual && (!output.is_float || is_unbounded);
+    const int whole = is_common ? place.channels / kLanes : 0, rest = rows % kRows;
+    if (whole && rows >= kRows) {
+      output.is_float
+          ? RunWhole<kCurve, float>(sums, vectors, whole, rows - rest, epilogue, place)
+          : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows - rest, epilogue, place);
+    }
+    const bool has_parts = whole * kLanes < place.channels;
+    for (int row = has_parts ? 0 : rows - rest; row < rows; row += kRows) {
+      const int count = Least(rows - row, kRows);
+      for (int done = count < kRows ? 0 : whole * kLanes; done < place.channels; done += kLanes) {
+        const int channel = place.first_channel + done;
+        const ptrdiff_t index = place.index + row * place.stride + done;
+        Float values[kRows];
+        ReadAny(sums + done / kLanes, vectors, row, count, epilogue, place, done, values);
+        GRAPHPRESS_UNROLL
+        for (Float& value : values) {
+          value = CurveAt<kCurve>(value, Isa::LoadFloats(epilogue.nonlinearity.slopes + channel));
+        }
+        WriteAny(epilogue, channel, values, count, Least(place.channels - done, kLanes), index,
+                 place.stride);
+      }
+    }
+  }
+
+  template <Curve kCurve, typename Result>
+  static GRAPHPRESS_INLINE void RunWhole(const Int* sums, ptrdiff_t vectors, int whole, int rows,
+                                         const Epilogue& epilogue, const Place& place) {
     const Writer<Isa> writer(epilogue.output);
-    const Nonlinearity& nonlinearity = epilogue.nonlinearity;
-    const bool is_unbounded =
-        epilogue.output.low < -__FLT_MAX__ && epilogue.output.high > __FLT_MAX__;
-    const ptrdiff_t stride = place.stride;
-    for (int first = 0; first < rows; first += kRows) {
-      const int count = Least(rows - first, kRows);
-      const Int* row_sums[kRows];
+    const Float zero_point = Isa::Splat(epilogue.nonlinearity.zero_point);
+    const float* multipliers = epilogue.multipliers + place.first_channel;
+    const float* offsets = epilogue.offsets + place.first_channel;
+    const float* slopes = epilogue.nonlinearity.slopes + place.first_channel;
+    const float* gains = epilogue.nonlinearity.gains + place.first_channel;
+    static constexpr float kOnes[kRows] = {1, 1, 1, 1};
+    const float* scales = place.row_scales ? place.row_scales : kOnes;
+    const ptrdiff_t stride = place.stride, scale_step = place.row_scales ? kRows : 0;
+    Result* to = static_cast<Result*>(writer.data) + place.index;
+    for (; rows;
+         rows -= kRows, sums += kRows * vectors, to += kRows * stride, scales += scale_step) {
       Float row_scales[kRows];
       GRAPHPRESS_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        const int row = first + Least(i, count - 1);
-        row_sums[i] = sums + row * vectors;
-        row_scales[i] = Isa::Splat(place.row_scales ? place.row_scales[row] : 1);
-      }
-      for (int done = 0, vector = 0; done < place.channels; done += kLanes, ++vector) {
-        const int channel = place.first_channel + done;
-        const ptrdiff_t index = place.index + first * stride + done;
-        const Float multipliers = Isa::LoadFloats(epilogue.multipliers + channel);
-        const Float offsets = Isa::LoadFloats(epilogue.offsets + channel);
+      for (int i = 0; i < kRows; ++i) row_scales[i] = Isa::Splat(scales[i]);
+      const Int* from = sums;
+      for (ptrdiff_t at = 0; at != whole * kLanes; at += kLanes, ++from) {
         Float values[kRows];
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kRows; ++i) {
-          values[i] = Isa::ToFloat(row_sums[i][vector]) * row_scales[i] * multipliers + offsets;
+          values[i] =
+              Isa::ToFloat(from[i * vectors]) * row_scales[i] * Isa::LoadFloats(multipliers + at) +
+              Isa::LoadFloats(offsets + at);
         }
-        if (epilogue.residual) {
-          GRAPHPRESS_UNROLL
-          for (int i = 0; i < kRows; ++i) {
-            const uint8_t* codes = epilogue.residual + index + Least(i, count - 1) * stride;
-            values[i] += Isa::ToFloat(Isa::LoadWidened(codes)) * epilogue.residual_multiplier;
-          }
-        }
-        const Float slopes = Isa::LoadFloats(nonlinearity.slopes + channel);
-        const Float gains = Isa::LoadFloats(nonlinearity.gains + channel);
         GRAPHPRESS_UNROLL
         for (Float& value : values) {
-          value = CurveAt<kCurve>(value, slopes) * gains + nonlinearity.zero_point;
+          value =
+              CurveAt<kCurve>(value, Isa::LoadFloats(slopes + at)) * Isa::LoadFloats(gains + at) +
+              zero_point;
         }
-        const int lanes = Least(place.channels - done, kLanes);
-        if (count < kRows || lanes < kLanes || (writer.is_float && !is_unbounded)) {
-          const Float copies[kRows] = {values[0], values[1], values[2], values[3]};
-          WriteAny(epilogue.output, copies, count, lanes, index, stride);
-        } else if (writer.is_float) {
-          GRAPHPRESS_UNROLL
-          for (int i = 0; i < kRows; ++i) {
-            Isa::StoreUnaligned(static_cast<float*>(writer.data) + index + i * stride,
-                                Int(values[i]));
-          }
+        if constexpr (sizeof(Result) == 1) {
+          StoreQuarters<Isa>(Reread(to + at), stride, writer.Codes(values));
         } else {
-          StoreQuarters<Isa>(static_cast<uint8_t*>(writer.data) + index, stride,
-                             writer.Codes(values));
+          Result* column = Reread(to + at);
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kRows; ++i) Isa::StoreUnaligned(column + i * stride, Int(values[i]));
         }
       }
     }
   }
 
-  static GRAPHPRESS_NOINLINE void WriteAny(const Output& output, const Float* values, int rows,
-                                           int lanes, ptrdiff_t index, ptrdiff_t stride) {
-    const Writer<Isa> writer(output);
+  static GRAPHPRESS_NOINLINE void ReadAny(const Int* sums, ptrdiff_t vectors, int first, int rows,
+                                          const Epilogue& epilogue, const Place& place, int done,
+                                          Float* values) {
+    const int channel = place.first_channel + done;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const int row = first + Least(i, rows - 1);
+      values[i] = Isa::ToFloat(sums[row * vectors]) *
+                      (place.row_scales ? place.row_scales[row] : 1) *
+                      Isa::LoadFloats(epilogue.multipliers + channel) +
+                  Isa::LoadFloats(epilogue.offsets + channel);
+      if (!epilogue.residual) continue;
+      const uint8_t* codes = epilogue.residual + place.index + row * place.stride + done;
+      values[i] += Isa::ToFloat(Isa::LoadWidened(codes)) * epilogue.residual_multiplier;
+    }
+  }
+
+  static GRAPHPRESS_NOINLINE void WriteAny(const Epilogue& epilogue, int channel, Float* values,
+                                           int rows, int lanes, ptrdiff_t index, ptrdiff_t stride) {
+    const Nonlinearity& nonlinearity = epilogue.nonlinearity;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      values[i] =
+          values[i] * Isa::LoadFloats(nonlinearity.gains + channel) + nonlinearity.zero_point;
+    }
+    const Writer<Isa> writer(epilogue.output);
     if (writer.is_float) {
       for (int i = 0; i < rows; ++i) writer.WriteFloats(values[i], index + i * stride, lanes);
       return;

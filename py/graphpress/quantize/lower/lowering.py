@@ -7,11 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from graphpress.graph.index import Graph
+from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import make_node, set_attributes
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization, quantize_table
 from graphpress.quantize.calibrate.bounds import Span, usual_codes
 from graphpress.quantize.lower.attention import put_attention
+from graphpress.quantize.lower.recurrent import put_recurrent_products
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine
@@ -46,10 +48,14 @@ def lower(
         lowering.add(layer)
     for attention in plan.attention:
         put_attention(graph, attention, attention.name in plan.rounded_attention)
+    for name, products in plan.recurrent_weights.items():
+        put_recurrent_products(graph, name, products)
     # The ops cannot infer shapes, and the float nodes that follow may need them.
     for name in plan.float_results & {*plan.layers, *(x.name for x in plan.attention)}:
         set_attributes(graph[name], _output_shapes=[tf.TensorShape(plan.specs[name].shape)])
     graph.prune(keep)
+    if plan.recurrent_weights:
+        prune_library(graph)
     return {
         codes: Crossing(quantization, lowering.checks(tensor, Affine.identity(tensor)))
         for tensor, (codes, quantization) in lowering.codes.items()

@@ -35,7 +35,7 @@ def wrap_whole_model(graph: Graph, keep: Sequence[str], specs: Mapping[str, Tens
     inputs = [node.name for node in graph.nodes.values() if _is_input(graph, node)]
     names = graph.ancestors(outputs, inputs)
     nodes = [node for node in graph.in_order() if node.name in names]
-    if not _gains(nodes):
+    if not _gains(list(with_bodies(nodes, graph.functions))):
         return False
     op_libraries.load_all()
     if not _keeps_its_meaning(graph, nodes, outputs, inputs):

@@ -18,6 +18,7 @@ from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
 from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
 from graphpress.quantize.match.readers import read_layer
+from graphpress.quantize.match.recurrent import find_recurrent_products
 from graphpress.quantize.match.sensitivity import Sensitive
 from graphpress.rewrite.affine import BATCH_NORMS
 
@@ -46,6 +47,7 @@ class Candidates:
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
         self.attention = find_attention(graph, specs, self.eligible, self.outputs)
+        self.recurrent = find_recurrent_products(graph, self.eligible)
         parts = find_formulas(graph, specs, self.eligible, self.outputs)
         inside = {name for part in parts.values() for name in part.nodes}
         self.sensitive = sensitive = Sensitive(graph, specs, inside)

@@ -44,6 +44,10 @@ class Coverage:
         int8_nodes = {name for layer in plan.weighted_layers() for name in layer.nodes}
         products = {each.name: each.products for each in plan.attention}
         int8_nodes.update(*(products[name] for name in plan.rounded_attention))
+        # A loop counts as 8-bit only if all its products are.
+        for loop in plan.recurrent_weights:
+            if all(x.op not in cost.OPS for x in with_bodies([lowered[loop]], lowered.functions)):
+                int8_nodes.add(loop)
         coverage = Coverage(multiply_adds, int8_nodes)
         floats: dict[str, dict[str, str]] = defaultdict(dict)
         times, sizes = {}, {}
@@ -59,7 +63,7 @@ class Coverage:
             if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
                 name = plan.layers[name].nodes[0]
                 floats[_IN_REGION][name] = int8.short_name(node.op)
-            elif not is_int8(node) and node.op not in _NOT_COMPUTATION:
+            elif not (is_int8(node) or node.op in _NOT_COMPUTATION or name in plan.recurrent_weights.keys() & int8_nodes):
                 floats[_reason(lowered, plan, node, multiply_adds)][name] = node.op
             else:
                 continue

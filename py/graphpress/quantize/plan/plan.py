@@ -65,6 +65,8 @@ class Plan:
     orders: dict[str, np.ndarray] = field(default_factory=dict)
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
+    # By While node, and then by the node in its body that multiplies its state.
+    recurrent_weights: dict[str, dict[str, Weights]] = field(default_factory=dict)
     seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
     # The shares of a tensor's codes that are 0, and that are 255.
     shares_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)

@@ -10,10 +10,10 @@ from graphpress.graph import cost
 from graphpress.graph.control_flow import ENTER, EXIT, MERGE, SWITCH
 from graphpress.graph.index import Graph
 from graphpress.graph.library import Body, callees, with_bodies
+from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import attribute, data_inputs, make_node, set_attributes
 from graphpress.graph.session import Feeds, Runner, TensorSpec, known_specs
 
-_LOOPS = ("While", "StatelessWhile")
 _Specs = Mapping[str, TensorSpec]
 
 
@@ -24,7 +24,7 @@ def multiply_adds_by_node(graph: Graph, specs: _Specs, feeds: Feeds | None) -> d
         for node in graph.nodes.values()
         if any(inner.op in cost.OPS for inner in with_bodies([node], graph.functions))
     }
-    if feeds is None or not any(node.op in (*_LOOPS, *ENTER) for node in graph.nodes.values()):
+    if feeds is None or not any(node.op in (*WHILE, *ENTER) for node in graph.nodes.values()):
         return counts
     graph = graph.copy()
     counters = {n: x for n, x in _counters(graph, specs).items() if n in counts}
@@ -65,7 +65,7 @@ def _counters(graph: Graph, specs: _Specs) -> dict[str, str]:
     readers, counters = graph.readers(), {}
     frames: dict[str, list[NodeDef]] = {}
     for node in graph.in_order():
-        if node.op in _LOOPS and is_counter(node.name):
+        if node.op in WHILE and is_counter(node.name):
             counters[node.name] = node.name
         elif node.op in ENTER:
             frames.setdefault(attribute(node, "frame_name"), []).append(node)

@@ -1,0 +1,43 @@
+"""Finds the products of a recurrent layer's state and its weights."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from graphpress.graph.index import Graph
+from graphpress.graph.loops import WHILE, Loop
+from graphpress.graph.nodes import attribute
+from graphpress.opset import int8
+from graphpress.quantize.match.layers import Layer
+
+# With fewer weights, rounding the state takes longer than 8 bits save.
+_LEAST_WEIGHTS = 2048
+_SQUASHING = ("Tanh", "Sigmoid")
+
+
+def find_recurrent_products(graph: Graph, eligible: Collection[str]) -> dict[str, list[Layer]]:
+    """By While node. The layers' tensors are those of its body."""
+    found = {}
+    for node in graph.in_order():
+        if node.op in WHILE and node.name in eligible:
+            ops = {each.op for each in graph.functions[node.attr["body"].func.name].node_def}
+            # Calibration cannot see into a loop. A squashed state has no outliers to look for.
+            if "MatMul" in ops and not ops.isdisjoint(_SQUASHING):
+                found[node.name] = _products(Loop(graph, node))
+    return {name: layers for name, layers in found.items() if layers}
+
+
+def _products(loop: Loop) -> list[Layer]:
+    body, layers = loop.body.graph, []
+    for node in body.in_order():
+        if node.op != "MatMul" or attribute(node, "transpose_a"):
+            continue
+        weights, source = body.constant(node.input[1]), body[loop.source(node.input[0])]
+        factors = source.input if source.op == "Mul" else [source.name]  # As with a reset gate.
+        if weights is None or not any(loop.is_carried(loop.source(x)) for x in factors):
+            continue
+        is_sound = weights.dtype == np.float32 and np.isfinite(weights).all()
+        if is_sound and weights.size >= _LEAST_WEIGHTS:
+            filter = weights.T if attribute(node, "transpose_b") else weights
+            layers.append(Layer(int8.ROW_MATMUL, [node.name], node.input[:1], filter=filter))
+    return layers
