@@ -471,6 +471,44 @@ Case Softmax() {
   return layer;
 }
 
+// Masks are random, pad the keys, are causal, or hide every key.
+Case Attention() {
+  Case layer("Int8Attention");
+  const int queries = Between(0, 15) ? NearAnEdge(40) : Between(129, 140),
+            keys = Between(0, 3) ? NearAnEdge(70) : Between(120, 200),
+            depth = Between(0, 40) ? NearAnEdge(36) : Between(511, 514);
+  const auto add_tokens = [&](const char* order, int count, int channels, float size) {
+    const bool tokens_first = Between(0, 1);
+    const int samples = OneOf({1, 2}), heads = OneOf({1, 2});
+    layer.Set(order, tokens_first ? Shape{0, 2, 1, 3} : Shape{});
+    layer.AddFloats({samples, tokens_first ? count : heads, tokens_first ? heads : count, channels},
+                    size);
+  };
+  add_tokens("query_perm", queries, depth, OneOf({0.f, 0.7f, 0.7f, 30.f}));
+  add_tokens("key_perm", keys, depth, 2);
+  add_tokens("value_perm", keys, NearAnEdge(70), 5);
+  layer.Set("output_perm", OneOf<Shape>({{}, {0, 2, 1, 3}}));
+  const auto table_shape = [&] {
+    return Shape{OneOf({1, 2}), 1, OneOf({1, queries}), OneOf({1, keys, keys, keys})};
+  };
+  const int biases = Between(0, 1), masks = Between(0, 1), kind = Between(0, 3);
+  layer.Set("biases", biases);
+  layer.Set("masks", masks);
+  if (biases) layer.AddFloats(table_shape(), OneOf({2.f, 1000.f}));
+  if (masks) {
+    const int length = Between(1, keys);
+    layer.AddInput<uint8_t>(DataType::kBool, table_shape(), [=, next = 0]() mutable {
+      const int query = next / keys % queries, key = next++ % keys;
+      return kind == 0 ? Between(0, 1) : kind == 1 ? key < length : kind == 2 && key <= query;
+    });
+  }
+  layer.SetFloat("scale", OneOf({1.f, 0.3f, -0.3f}));
+  layer.SetFloat("masked_score", OneOf({-1e9f, -1e9f, -3.f, -INFINITY}));
+  layer.SetBool("zeroes_masked", Between(0, 1));
+  layer.SetBool("rounds", Between(0, 2));
+  return layer;
+}
+
 Case LayerNorm() {
   Case layer("Int8LayerNorm");
   const Shape shape = AnyShape();
@@ -564,7 +602,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {SparseConvolution, 150},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
-                                            {QuantizePixels, 200}};
+                                            {QuantizePixels, 200},
+{Attention, 250}};
   return sweeps;
 }
 

@@ -46,12 +46,19 @@ def tiled(x, w):
     return ops.dequantize(ops.Quantized(codes, quantization))
 
 
+def attending(x, w):
+    order = {"query_perm": [0, 2, 1, 3], "output_perm": [1, 0, 2, 3]}
+    tables = {"bias": [w(5)], "mask": [x[:, :1, :1, :1] > 0]}
+    return ops.raw.Int8Attention(query=x, key=x[:, :1, :5], value=w(5, 7), **tables, **order)
+
+
 def samples():
     """Graphs that have every op between them, each with an input."""
     for name in ("curves_and_moves", "transformer"):
         yield load(FIXTURES / f"format_1_{name}.pb"), np.load(FIXTURES / f"format_1_{name}.npz")
     yield load(FIXTURES / "format_1_layers.pb"), np.load(FIXTURES / "format_1.npz")
-    yield build(tiled), {"input": inputs(2, 12, 12, 3)}
+    for network in (tiled, attending):
+        yield build(network), {"input": inputs(2, 12, 12, 3)}
 
 
 def test_inferred_types_and_shapes_are_those_that_the_kernels_give():

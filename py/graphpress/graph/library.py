@@ -101,3 +101,7 @@ class Body:
                 function.node_def[-1].input[:] = map(spelling, node.input)
         for output, edge in zip(function.signature.output_arg, self.results, strict=True):
             function.ret[output.name] = spelling(edge)
+        for output, name in list(function.control_ret.items()):
+            if name not in self.effects:
+                del function.control_ret[output]
+                function.signature.control_output.remove(output)

@@ -67,14 +67,17 @@ class Loop:
 
     def store(self) -> None:
         """Writes new functions, since other nodes may call the old ones."""
-        self.body.graph.prune([*self.body.results, *self.body.effects, *self.body.arguments])
+        body = self.body
+        # What once read a variable is still listed as an effect, and would keep its weights.
+        body.effects = [x for x in body.effects if body.graph[x].op != "Const" or body.graph[x].input]
+        body.graph.prune([*body.results, *body.effects, *body.arguments])
         shapes = self.node.attr["output_shapes"].list.shape
         for index in self._changed if shapes else ():
             shapes[index].CopyFrom(tf.TensorShape(None).as_proto())
         for role in ("cond", "body"):
             function = copy.deepcopy(self._function(role))
             if role == "body":
-                self.body.store_in(function)
+                body.store_in(function)
             function.attr.pop("_input_shapes", None)
             for index in self._changed:
                 function.arg_attr.pop(index, None)

@@ -1,0 +1,127 @@
+"""Attention becomes one layer however it is spelt, and is left alone where that would be wrong."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import graphpress
+from graphpress.graph.index import Graph
+from graphpress.quantize.lower.regions import unwrap_regions
+from support import build, decibels, inputs, quantize, run
+
+TOKENS, WIDTH = 12, 64
+DATA = inputs(24, TOKENS, WIDTH)
+CAUSAL = np.tri(TOKENS, dtype=bool)
+
+
+def attention_nodes(graph_def):
+    unwrap_regions(graph := Graph(graph_def))
+    return [node for node in graph.nodes.values() if node.op == "Int8Attention"]
+
+
+def network(mix):
+    def function(x, w):
+        def heads():
+            projected = tf.reshape(tf.matmul(x, w(WIDTH, WIDTH)), [-1, TOKENS, 4, 16])
+            return tf.transpose(projected, [0, 2, 1, 3])
+
+        mixed = tf.transpose(mix(heads(), heads(), heads()), [0, 2, 1, 3])
+        return tf.matmul(tf.reshape(mixed, [-1, TOKENS, WIDTH]), w(WIDTH, WIDTH))
+
+    return build(function, (None, TOKENS, WIDTH))
+
+
+def with_scores(change):
+    return lambda q, k, v: tf.nn.softmax(change(tf.matmul(q, k, transpose_b=True))) @ v
+
+
+def by_einsum(q, k, v):
+    shares = tf.nn.softmax(tf.einsum("bhkd,bhqd->bhqk", k, q * 0.25))
+    return tf.einsum("bhqk,bhkd->bhqd", shares, v)
+
+
+SPELLINGS = {
+    "scaled": with_scores(lambda s: 0.25 * s),
+    "divided": with_scores(lambda s: s / 4),
+    "added mask": with_scores(lambda s: np.float32(~CAUSAL * -1e9) + s / 4),
+    "subtracted mask": with_scores(lambda s: s / 4 - np.float32(~CAUSAL * 1e9)),
+    "selected": with_scores(lambda s: tf.where(CAUSAL, s / 4, -1e9)),
+    "selected the other way": with_scores(lambda s: tf.where(~CAUSAL, -np.inf, s / 4)),
+    "bias and mask": with_scores(lambda s: tf.where(CAUSAL, s / 4 + inputs(4, 1, TOKENS), -1e9)),
+    "transposed keys": lambda q, k, v: tf.nn.softmax(q @ tf.transpose(k, [0, 1, 3, 2]) / 4) @ v,
+    "einsum": by_einsum,
+}
+# Each resembles attention, with its steps in an order that the op does not have.
+LOOKALIKES = {
+    "scaled after the bias": with_scores(lambda s: (s + 3 * inputs(TOKENS)) / 4),
+    "bias after the mask": with_scores(lambda s: tf.where(CAUSAL, s / 4, -1.0) + inputs(TOKENS)),
+    "scores subtracted": with_scores(lambda s: inputs(TOKENS) - s / 4),
+    "capped scores": with_scores(lambda s: 2 * tf.tanh(s / 8)),
+    "transposed shares": lambda q, k, v: tf.matmul(
+        tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 4), v, transpose_a=True
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_each_spelling_is_one_layer_in_8_bits(name):
+    graph_def = network(SPELLINGS[name])
+    int8, summary = quantize(graph_def, DATA, max_error=np.inf)
+    (node,) = attention_nodes(int8)
+    assert node.attr["rounds"].b and "in 8 bits: 100.0%" in str(summary)
+    x = inputs(4, TOKENS, WIDTH, seed=5)
+    assert decibels(run(graph_def, x), run(int8, x)) > 30
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_a_lookalike_keeps_its_meaning(name):
+    graph_def = network(LOOKALIKES[name])
+    int8 = quantize(graph_def, DATA, max_error=np.inf)[0]
+    assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
+
+
+def test_shares_that_are_an_output_are_still_computed():
+    def mix(q, k, v):
+        shares = tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 4)
+        return tf.identity(shares, "output_shares") @ v
+
+    int8 = quantize(graph_def := network(mix), DATA, max_error=np.inf)[0]
+    assert not attention_nodes(int8)
+    assert decibels(*(run(x, DATA, "output_shares") for x in (graph_def, int8))) > 30
+
+
+def test_scores_too_large_for_8_bits_stay_in_float():
+    int8 = quantize(network(with_scores(lambda s: s * 4)), DATA, max_error=np.inf)[0]
+    assert [node.attr["rounds"].b for node in attention_nodes(int8)] == [False]
+
+
+def test_the_portable_form_has_only_tensorflows_ops():
+    int8 = quantize(graph_def := network(SPELLINGS["bias and mask"]), DATA, portable=True)[0]
+    assert not any(node.op.startswith("Int8") for node in int8.node)
+    assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
+
+
+KERAS = {
+    "self": lambda x: layers.MultiHeadAttention(4, 16)(x, x),
+    "causal": lambda x: layers.MultiHeadAttention(4, 16)(x, x, use_causal_mask=True),
+    "cross": lambda x: layers.MultiHeadAttention(4, 16, 24)(x[:, :5], x),
+    "grouped queries": lambda x: layers.GroupQueryAttention(16, 4, 2)(x, x),
+    "one head": lambda x: layers.Attention()([x, x]),
+}
+
+
+@pytest.mark.parametrize("masks", [False, True])
+@pytest.mark.parametrize("name", KERAS)
+def test_keras_layers_at_any_length(name, masks):
+    keras.utils.set_random_seed(0)
+    ids = keras.Input((None,), dtype="int32")
+    x = layers.Embedding(50, WIDTH, "normal", mask_zero=masks)(ids) * 10
+    model = keras.Model(ids, layers.Dense(WIDTH)(KERAS[name](layers.Dense(WIDTH)(x))))
+    tokens = np.random.default_rng(0).integers(1, 50, (36, 150), np.int32)
+    tokens[::2, 9:] = 0
+    small = graphpress.load(model).quantize(tokens[4:, :24], max_error=np.inf)
+    assert len(attention_nodes(small.graph_def)) == 1
+    for length in (1, 24, 150):
+        assert decibels(model(tokens[:4, :length]).numpy(), small(tokens[:4, :length])) > 28

@@ -1,0 +1,74 @@
+"""Recurrent layers become 8-bit, hold their weights once, and stay near float on long inputs."""
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import graphpress
+from graphpress.base.errors import InputError
+from graphpress.graph import engine
+from support import decibels, inputs
+
+UNITS, CHANNELS = 128, 96
+RECURRENT = {
+    "lstm": lambda x: layers.LSTM(UNITS)(x),
+    "gru": lambda x: layers.GRU(UNITS, return_sequences=True)(x),
+    "gru that resets first": lambda x: layers.GRU(UNITS, reset_after=False)(x),
+    "simple": lambda x: layers.SimpleRNN(2 * UNITS, go_backwards=True)(x),
+    "both directions": lambda x: layers.Bidirectional(layers.LSTM(UNITS, return_sequences=True))(x),
+    "masked": lambda x: layers.GRU(UNITS, return_sequences=True)(layers.Masking()(x)),
+    "given state": lambda x: layers.GRU(UNITS)(x, initial_state=layers.Dense(UNITS)(x[:, 0])),
+    "cell": lambda x: layers.RNN(layers.LSTMCell(UNITS))(x),
+}
+
+
+def model_of(layer):
+    keras.utils.set_random_seed(0)
+    x = keras.Input((None, CHANNELS))
+    return keras.Model(x, layer(x))
+
+
+def sequences(count, steps, seed=1):
+    x = inputs(count, steps, CHANNELS, seed=seed) / 2
+    x[::2, steps // 2 + 1 :] = 0
+    return x
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_each_kind_is_8_bit_and_its_error_does_not_build_up(name):
+    big = graphpress.load(model := model_of(RECURRENT[name]))
+    small = big.quantize(sequences(32, 20), max_error=np.inf)
+    assert "in 8 bits: 100.0%" in str(small.result)
+    assert small.size < 0.4 * big.size
+    alone = engine.Model(small.graph_def)
+    for count, steps in ((3, 1), (5, 20), (1, 20), (2, 1000)):
+        x = sequences(count, steps, seed=2)[::-1]
+        assert decibels(big(x), result := small(x)) > 28, steps
+        np.testing.assert_array_equal(alone(x)[0], result)
+    assert decibels(model(x[:, :9]).numpy(), small(x[:, :9])) > 28
+
+
+def test_a_sample_does_not_depend_on_the_rest_of_its_batch():
+    small = graphpress.load(model_of(RECURRENT["lstm"])).quantize(sequences(32, 20))
+    x = sequences(7, 20, seed=2)
+    np.testing.assert_array_equal(small(x), np.concatenate([small(each[None]) for each in x]))
+
+
+def test_a_state_that_is_not_squashed_is_multiplied_in_float():
+    big = graphpress.load(model_of(layers.SimpleRNN(UNITS, activation="relu")))
+    small = big.quantize(sequences(32, 20), max_error=np.inf)
+    assert f"in 8 bits: {CHANNELS / (CHANNELS + UNITS):.1%}" in str(small.result)
+
+
+def test_the_portable_form_runs_the_loop_with_tensorflows_ops():
+    big = graphpress.load(model_of(RECURRENT["lstm"]))
+    small = big.quantize(sequences(32, 20), portable=True)
+    assert b"Int8" not in small.graph_def.SerializeToString()
+    assert decibels(big(x := sequences(2, 30, seed=2)), small(x)) > 30
+
+
+def test_a_loop_that_is_8_bit_already_is_refused():
+    small = graphpress.load(model_of(RECURRENT["lstm"])).quantize(sequences(8, 9), regions=False)
+    with pytest.raises(InputError, match="8-bit already"):
+        small.quantize(sequences(8, 9))
