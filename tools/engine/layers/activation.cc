@@ -46,6 +46,9 @@ class Activation : public Layer {
   }
 
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    return AxesBehindRows(inputs, rank, axis);
+  }
 
  private:
   // The kernel takes each for every element of a chunk.

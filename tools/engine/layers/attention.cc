@@ -160,6 +160,16 @@ class Attention : public Layer {
            keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
   }
 
+  // Queries are independent.
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    if ((output_order_.empty() ? axis : output_order_[axis]) != rank - 2) return {};
+    std::vector<int> axes;
+    for (const Tensor* input : inputs) axes.push_back(int(input->shape.size()) - 2);
+    if (!query_order_.empty()) axes[0] = query_order_[axes[0]];
+    axes[1] = axes[2] = -1;
+    return axes;
+  }
+
  private:
   AttentionKernels::Attend* Choose(int64_t queries, int64_t keys, int64_t depth) const {
     if (queries < kLeastQueriesForTiles || !keys || !depth) return kernels_.query_by_query;

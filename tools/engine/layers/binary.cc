@@ -84,6 +84,9 @@ class FloatBinary : public Layer {
   bool KeepsSamplesApart(const Inputs& inputs) const override {
     return SharesFirstAxis(*inputs[0], *inputs[1]);
   }
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    return {axis - rank + int(inputs[0]->shape.size()), axis - rank + int(inputs[1]->shape.size())};
+  }
 
  private:
   const Kernels& kernels_;

@@ -118,6 +118,10 @@ class MatMul : public Convolution {
   MatMul(const LayerSource& source, const Shape& matrix)
       : Convolution(source, {1, 1, matrix[0], matrix[1]}, Window(), 1) {}
 
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    return AxesBehindRows(inputs, rank, axis);
+  }
+
  private:
   Shape OutputShape(const Shape& input) const override {
     Shape shape = input;

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "tools/engine/threads/thread_pool.h"
@@ -50,6 +51,11 @@ struct Execution {
   }
 };
 
+// With a tensor's elements seen as [any][length][stride], some places along the middle axis.
+struct Span {
+  int64_t length, stride, first, count;
+};
+
 // A node's attributes and packed weights, shared by all shapes and calls.
 class Layer {
  public:
@@ -64,6 +70,15 @@ class Layer {
   // batch's size. Inputs of rank 1, or with one sample, are shared by all samples.
   virtual bool KeepsSamplesApart(const Inputs&) const { return false; }
   virtual int64_t WeightBytes() const { return 0; }
+
+  // These let a schedule compute only the part of a tensor that is read.
+  // Empty, unless each place along an axis of the output needs only the same place of the inputs.
+  // Then it is each input's axis for that, or below zero if it has none.
+  virtual std::vector<int> AxesBehind(const Inputs&, int /*rank*/, int /*axis*/) const {
+    return {};
+  }
+  virtual bool OnlyReshapes() const { return false; }
+  virtual std::optional<Span> SpanCopied(const Shape&) const { return {}; }
 };
 
 struct LayerSource {

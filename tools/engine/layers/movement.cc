@@ -171,6 +171,7 @@ class Reshape : public Layer {
   bool KeepsSamplesApart(const Inputs&) const override {
     return kept_axes_ > 0 || (!shape_.empty() && shape_[0] == -1);
   }
+  bool OnlyReshapes() const override { return true; }
 
  private:
   int64_t kept_axes_;

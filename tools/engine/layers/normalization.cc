@@ -9,6 +9,9 @@ namespace {
 class RowLayer : public Layer {
  public:
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    return AxesBehindRows(inputs, rank, axis);
+  }
 
  protected:
   // The execution that calls change(input, length, output) on each row.

@@ -84,6 +84,13 @@ Output OutputFormat::For(const Tensor& output, const Quantization& quantization)
   return {output.data, false, std::max(low, 0.0f), std::min(high, 255.0f)};
 }
 
+std::vector<int> AxesBehindRows(const Inputs& inputs, int rank, int axis) {
+  if (axis == rank - 1) return {};
+  std::vector<int> axes(inputs.size(), -1);
+  axes[0] = axis;
+  return axes;
+}
+
 Execution Unchanged(const Tensor& input, const Tensor& output) {
   return Execution::InPlace([&input, &output](const Workers& workers) {
     if (output.data == input.data) return;

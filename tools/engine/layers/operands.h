@@ -83,6 +83,9 @@ inline int64_t ChunkOfRows(int64_t channels) {
 // For a layer whose output has the bytes of its input. It copies them only if it must.
 Execution Unchanged(const Tensor& input, const Tensor& output);
 
+// Layer::AxesBehind, for a layer that works on each row of its first input.
+std::vector<int> AxesBehindRows(const Inputs& inputs, int rank, int axis);
+
 // Below this many elements, simple work is not worth handing to another thread.
 constexpr int64_t kElementsPerTask = 16384;
 

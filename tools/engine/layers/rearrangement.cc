@@ -53,6 +53,9 @@ class Transpose : public Rearrangement {
   }
 
   bool KeepsSamplesApart(const Inputs&) const override { return !order_.empty() && order_[0] == 0; }
+  std::vector<int> AxesBehind(const Inputs&, int, int axis) const override {
+    return {int(order_[axis])};
+  }
 
  private:
   Shape OutputShape(const Shape& input) const override {
@@ -84,6 +87,15 @@ class Slice : public Rearrangement {
 
   bool KeepsSamplesApart(const Inputs&) const override {
     return !begin_.empty() && begin_[0] == 0 && end_[0] >= kMaxElements && steps_[0] == 1;
+  }
+
+  std::optional<Span> SpanCopied(const Shape& input) const override {
+    const Shape output = OutputShape(input);
+    const auto [in, out] = std::mismatch(input.begin(), input.end(), output.begin());
+    const size_t axis = in - input.begin();
+    if (in == input.end() || steps_[axis] != 1 || !std::equal(in + 1, input.end(), out + 1))
+      return {};
+    return Span{*in, Strides(input)[axis], Within(begin_[axis], *in), *out};
   }
 
  private:

@@ -139,6 +139,16 @@ class SampleRanges : public Layer {
     return settings_.layer->KeepsSamplesApart(inputs);
   }
   int64_t WeightBytes() const override { return settings_.layer->WeightBytes(); }
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (IsQuantization(inputs, i) && inputs[i]->shape.size() > 1) return {};
+    }
+    return settings_.layer->AxesBehind(inputs, rank, axis);
+  }
+  bool OnlyReshapes() const override { return settings_.layer->OnlyReshapes(); }
+  std::optional<Span> SpanCopied(const Shape& input) const override {
+    return settings_.layer->SpanCopied(input);
+  }
 
  private:
   bool KeepsApart(const Inputs& inputs, const Tensor& output) const {

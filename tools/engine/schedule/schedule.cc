@@ -6,6 +6,7 @@
 
 #include "tools/engine/layers/outlier_execution.h"
 #include "tools/engine/schedule/arena.h"
+#include "tools/engine/schedule/narrowing.h"
 
 namespace graphpress {
 namespace {
@@ -23,7 +24,6 @@ void AddOutliers(const Tensor& slice, int index, int slices, Tensor& whole) {
 Schedule::Schedule(Network network, const Inputs& feeds, int threads)
     : network_(std::move(network)),
       tensors_(network_.tensor_count),
-      is_overread_(tensors_.size()),
       executions_(network_.operations.size()),
       workers_{threads, nullptr, 0} {
   const MemoryLimit limit;
@@ -32,9 +32,12 @@ Schedule::Schedule(Network network, const Inputs& feeds, int threads)
     tensors_[constant.id] = constant.tensor;
   }
   PrepareLayers(tensors_, executions_.size());
-  for (size_t id = 0; id < tensors_.size(); ++id) {
-    is_overread_[id] = tensors_[id].type == DataType::kUint8;
+  if (Narrow(network_, tensors_)) {
+    tensors_.resize(network_.tensor_count);
+    executions_.resize(network_.operations.size());
+    PrepareLayers(tensors_, executions_.size());
   }
+  for (const Tensor& tensor : tensors_) is_overread_.push_back(tensor.type == DataType::kUint8);
   for (size_t i = 0; i < executions_.size(); ++i) {
     const Network::Operation& operation = network_.operations[i];
     runs_.push_back({operation.node->name.c_str(), operation.node->op.c_str(), 0,
