@@ -27,6 +27,12 @@ X86_SETS = {
     "avx_vnni": AVX2,
 }
 
+# The sets whose kernels another one uses too.
+BORROWS = {
+    "amx": [":avx512_vnni"],
+    "avx512_vnni": [":avx512"],
+}
+
 # The source, the CPUs and the flags of each.
 ARM_SETS = {
     "dotprod": (
@@ -55,6 +61,15 @@ ARM_SETS = {
     ),
 }
 
+# Hardly any Android device has AVX-512, so apps do not carry its kernels.
+config_setting(
+    name = "android_x86_64",
+    constraint_values = [
+        "@platforms//cpu:x86_64",
+        "@platforms//os:android",
+    ],
+)
+
 cc_library(
     name = "kernels",
     srcs = glob(["*.cc"]) + [
@@ -72,12 +87,20 @@ cc_library(
         "-O3",
         "-Wno-psabi",  # Wide vectors are passed only within one file.
     ],
+    local_defines = select({
+        ":android_x86_64": ["GRAPHPRESS_WITHOUT_AVX512"],
+        "//conditions:default": [],
+    }),
     visibility = [
         "//tests:__subpackages__",
         "//tools/engine:__pkg__",
         "//tools/graphdef:__pkg__",
     ],
     deps = [":simd"] + select({
+        ":android_x86_64": [
+            ":avx2",
+            ":avx_vnni",
+        ],
         "@platforms//cpu:x86_64": [":" + name for name in X86_SETS],
         "@platforms//cpu:arm64": [
             ":dotprod",
@@ -116,7 +139,7 @@ cc_library(
             "-Wno-ignored-attributes",
         ],
         target_compatible_with = ["@platforms//cpu:x86_64"],
-        deps = [":simd"] + ([":avx512"] if flags == AVX512_VNNI else []),
+        deps = [":simd"] + BORROWS.get(name, []),
     )
     for name, flags in X86_SETS.items()
 ]

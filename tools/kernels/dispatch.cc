@@ -12,7 +12,10 @@ namespace graphpress {
 std::vector<const Kernels*> SupportedKernels() {
   std::vector<const Kernels*> supported;
   [[maybe_unused]] const CpuFeatures& cpu = ThisCpu();
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(GRAPHPRESS_WITHOUT_AVX512)
+  if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);
+  if (cpu.avx2) supported.push_back(&kAvx2Kernels);
+#elif defined(__x86_64__)
   if (cpu.amx) supported.push_back(&kAmxKernels);
   if (cpu.avx512_vnni) supported.push_back(&kAvx512VnniKernels);
   if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);

@@ -37,7 +37,7 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
                            const Kernels& kernels)
     : lanes_(kernels.gemm_tile.lanes),
       lane_depth_(kernels.gemm_tile.lane_depth),
-      row_pitch_(RoundUp(row_length, kernels.direct ? kStepBytes : 2)),
+      row_pitch_(RoundUp(row_length, kernels.direct || kernels.shallow_kernel ? kStepBytes : 2)),
       steps_(DivideUp(int64_t{rows} * row_pitch_, kStepBytes)) {
   const int group_outputs = outputs / groups, width = lanes_ * kernels.gemm_tile.vectors;
   const int64_t channel_bytes = RoundUp(steps_, kernels.gemm_tile.steps) * kStepBytes;

@@ -69,7 +69,9 @@ class Loop:
         """Writes new functions, since other nodes may call the old ones."""
         body = self.body
         # What once read a variable is still listed as an effect, and would keep its weights.
-        body.effects = [x for x in body.effects if body.graph[x].op != "Const" or body.graph[x].input]
+        body.effects = [
+            x for x in body.effects if body.graph[x].op != "Const" or body.graph[x].input
+        ]
         body.graph.prune([*body.results, *body.effects, *body.arguments])
         shapes = self.node.attr["output_shapes"].list.shape
         for index in self._changed if shapes else ():

@@ -55,14 +55,14 @@ class Quantizer:
         specs = tensor_specs(graph)
         self._call_specs = call_specs(graph, specs, feeds)
         self._candidates = Candidates(graph, specs, outputs, feeds)
-        # Those of attention and of a recurrent layer's state, which a plan file does not list.
-        self.rounds_inner_products = not options.portable
         if options.input_range:
             for node in graph.placeholders():
                 self._candidates.given[node.name] = Quantization.spanning(*options.input_range)
         self._saved = (
             SavedPlan.read(options.plan, self._candidates) if options.plan else SavedPlan()
         )
+        # Those of attention, and of a recurrent layer's state.
+        self.rounds_inner_products = self._saved.rounds_inner_products and not options.portable
         if self._saved.is_calibrated and not samples:
             raise InputError(
                 f"{options.plan} holds no weights, and rounding them as well again needs samples: "

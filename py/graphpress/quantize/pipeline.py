@@ -121,7 +121,12 @@ class Job:
         measured = budget.names if budget else {}
         graph = quantizer.apply(plan, measured)
         first = last = budget and budget.verdict(graph)
-        if budget and first and not first.holds() and (tuned := tune(quantizer, budget, plan, first)):
+        if (
+            budget
+            and first
+            and not first.holds()
+            and (tuned := tune(quantizer, budget, plan, first))
+        ):
             plan, tuning = tuned
             last = budget.verdict(graph := quantizer.apply(plan, measured))
         if measured.keys() - self.outputs:

@@ -6,6 +6,18 @@
 namespace graphpress {
 namespace {
 
+// Writes `count` codes that go round a row, from its place `first`.
+uint8_t* Repeat(const uint8_t* row, int period, int first, int count, uint8_t* to) {
+  if (period == 1) return static_cast<uint8_t*>(std::memset(to, *row, count));
+  const int head = std::min(period - first, count);
+  std::memcpy(to, row + first, head);
+  std::memcpy(to + head, row, std::min(first, count - head));
+  for (int done = period; done < count; done *= 2) {
+    std::memcpy(to + done, to, std::min(done, count - done));
+  }
+  return to;
+}
+
 class Binary : public Layer {
  public:
   Binary(const LayerSource& source, bool multiplies)
@@ -16,10 +28,11 @@ class Binary : public Layer {
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kCodes, Role::kQuantization,
                          Role::kQuantization});
-    const Broadcast broadcast(inputs[0]->shape, inputs[2]->shape);
+    Broadcast broadcast(inputs[0]->shape, inputs[2]->shape);
+    const int64_t period = broadcast.JoinShortRuns();
     output = {format_.TypeOf(output), broadcast.shape()};
-    return {[this, inputs, broadcast, &output](const Workers& workers) {
-              Run(workers, inputs, broadcast, output);
+    return {[this, inputs, broadcast, period, &output](const Workers& workers) {
+              Run(workers, inputs, broadcast, period, output);
             },
             kElementsPerTask};
   }
@@ -29,7 +42,7 @@ class Binary : public Layer {
   }
 
  private:
-  void Run(const Workers& workers, const Inputs& inputs, const Broadcast& broadcast,
+  void Run(const Workers& workers, const Inputs& inputs, const Broadcast& broadcast, int64_t period,
            const Tensor& output) const {
     const Quantization a = Quantization::Read(*inputs[1]), b = Quantization::Read(*inputs[3]);
     const Quantization to = Quantization::Read(*inputs[4]);
@@ -40,9 +53,8 @@ class Binary : public Layer {
       broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a_index, int64_t b_index, int count) {
         const auto codes = [&](int operand, int64_t index) {
           uint8_t* from = inputs[2 * operand]->As<uint8_t>() + index;
-          return broadcast.Repeats(operand)
-                     ? static_cast<uint8_t*>(std::memset(scratch, *from, count))
-                     : from;
+          return broadcast.Repeats(operand) ? Repeat(from, period, i % period, count, scratch)
+                                            : from;
         };
         kernel_({codes(0, a_index), a.zero_point, a_multiplier},
                 {codes(1, b_index), b.zero_point, b_multiplier}, to.zero_point, count,

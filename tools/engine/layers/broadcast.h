@@ -40,6 +40,18 @@ class Broadcast {
   const Shape& shape() const { return shape_; }
   bool Repeats(int operand) const { return !dimensions_[0].strides[operand]; }  // At most one does.
 
+  // Where many short runs share one row of an operand, as under a gate for each channel, makes them
+  // one run. That operand then repeats the whole row. Returns the length of what is repeated.
+  int64_t JoinShortRuns() {
+    constexpr int64_t kLongestToJoin = 1024;
+    const Dimension inner = dimensions_[0], outer = dimensions_[1];
+    if (Repeats(0) || Repeats(1) || outer.size == 1 || inner.size > kLongestToJoin) return 1;
+    dimensions_[1] = {inner.size * outer.size, {outer.strides[0] != 0, outer.strides[1] != 0}};
+    dimensions_.erase(dimensions_.begin());
+    if (dimensions_.size() < 2) dimensions_.push_back({1, {1, 1}});
+    return inner.size;
+  }
+
   // Calls run(index, a_index, b_index, count) on pieces of runs that cover outputs [index, end).
   template <typename Run>
   void ForEachRun(int64_t index, int64_t end, const Run& run) const {

@@ -64,11 +64,18 @@ class Quantize : public Layer {
            const Tensor& output) const {
     const Quantization to = Quantization::Read(*inputs[1]);
     const int64_t size = output.Size(), chunk = tables.chunk;
-    for (int64_t i = 0; i < std::min(chunk, size) && !(to == tables.prepared_for); ++i) {
-      tables.multipliers[i] = multiplier_[i] / to.scale;
-      tables.offsets[i] = offset_[i] / to.scale + to.zero_point;
+    if (!(to == tables.prepared_for)) {  // With ranges found at run time, that is in every call.
+      for (int64_t i = 0; i < tables.channels; ++i) {
+        tables.multipliers[i] = multiplier_[i] / to.scale;
+        tables.offsets[i] = offset_[i] / to.scale + to.zero_point;
+      }
+      for (int64_t done = tables.channels; done < chunk; done *= 2) {
+        for (float* table : {tables.multipliers.data(), tables.offsets.data()}) {
+          std::copy_n(table, std::min(done, chunk - done), table + done);
+        }
+      }
+      tables.prepared_for = to;
     }
-    tables.prepared_for = to;
     const Output results = format_.For(output, to);
     std::atomic<bool> is_within = true;
     ForEachRange(workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {

@@ -1,7 +1,9 @@
 // AMX multiplies 16 rows by 16 steps by 16 channels in one instruction. All else is AVX-512 VNNI.
 
 #include "tools/kernels/amx/tiles.h"
+#include "tools/kernels/avx512_vnni/depthwise.h"
 #include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/avx512_vnni/shallow.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
@@ -82,8 +84,15 @@ struct Amx : Dots512 {
   }
 };
 
+constexpr Kernels AmxTable(const char* name) {
+  Kernels kernels = KernelTable<Amx>(name);
+  kernels.shallow_kernel = VnniShallowKernel;
+  kernels.depthwise_3x3 = VnniDepthwise3x3;
+  return kernels;
+}
+
 }  // namespace
 
-GRAPHPRESS_KERNELS(Amx, KernelTable<Amx>, "amx");
+GRAPHPRESS_KERNELS(Amx, AmxTable, "amx");
 
 }  // namespace graphpress

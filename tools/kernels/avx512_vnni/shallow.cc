@@ -69,6 +69,52 @@ class Shallow {
     return codes;
   }
 
+  // Moves `input` on to the next tile. The first weights are `held` in registers.
+  static GRAPHPRESS_INLINE void SumTile(const uint8_t*& input, ptrdiff_t stride, ptrdiff_t pitch,
+                                        const int32_t* initial_sums, const Int* held,
+                                        const Int* weights, Int* sums) {
+    const uint8_t* windows[kRows];
+    GRAPHPRESS_UNROLL
+    for (int row = 0; row < kRows; ++row, input += stride) windows[row] = input = Reread(input);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) Isa::Pin(sums[i] = Isa::Load(initial_sums + i * kLanes));
+    GRAPHPRESS_UNROLL
+    for (int i = kVectors; i < kSums; ++i) sums[i] = sums[i % kVectors];
+    GRAPHPRESS_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      Int codes[kRows];
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < kRows; ++row) codes[row] = CodesOf(windows[row], pitch, step);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const int index = step * kVectors + i;
+        Int weight = index < kHeldWeights ? held[index % kHeldWeights] : weights[index];
+        if (index >= kHeldWeights) Isa::Pin(weight);
+        GRAPHPRESS_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          Isa::DotBytes(sums[row * kVectors + i], codes[row], weight);
+        }
+      }
+    }
+  }
+
+  static GRAPHPRESS_NOINLINE void StoreTiles(const ShallowTask& task, int first, int rows,
+                                             Int* stored) {
+    const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
+    Int held[kHeldWeights];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kHeldWeights; ++i) Isa::Pin(held[i] = weights[i]);
+    const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
+    const int32_t* initial_sums = task.epilogue.initial_sums;
+    const uint8_t* input = task.windows.input + first * stride;
+    for (; rows > 0; rows -= kRows, stored += kSums) {
+      Int sums[kSums];
+      SumTile(input, stride, pitch, initial_sums, held, weights, sums);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kSums; ++i) Isa::Store(stored + i, sums[i]);
+    }
+  }
+
   template <bool kIsDense>
   static GRAPHPRESS_NOINLINE void RunTiles(const ShallowTask& task, int rows) {
     const Epilogue& epilogue = task.epilogue;
@@ -90,29 +136,7 @@ class Shallow {
     uint8_t* output = static_cast<uint8_t*>(epilogue.output.data);
     for (; rows > 0; rows -= kRows) {
       Int sums[kSums];
-      const uint8_t* windows[kRows];
-      GRAPHPRESS_UNROLL
-      for (int row = 0; row < kRows; ++row, input += stride) windows[row] = input = Reread(input);
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kVectors; ++i) Isa::Pin(sums[i] = Isa::Load(initial_sums + i * kLanes));
-      GRAPHPRESS_UNROLL
-      for (int i = kVectors; i < kSums; ++i) sums[i] = sums[i % kVectors];
-      GRAPHPRESS_UNROLL
-      for (int step = 0; step < kSteps; ++step) {
-        Int codes[kRows];
-        GRAPHPRESS_UNROLL
-        for (int row = 0; row < kRows; ++row) codes[row] = CodesOf(windows[row], pitch, step);
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i) {
-          const int index = step * kVectors + i;
-          Int weight = index < kHeldWeights ? held[index % kHeldWeights] : weights[index];
-          if (index >= kHeldWeights) Isa::Pin(weight);
-          GRAPHPRESS_UNROLL
-          for (int row = 0; row < kRows; ++row) {
-            Isa::DotBytes(sums[row * kVectors + i], codes[row], weight);
-          }
-        }
-      }
+      SumTile(input, stride, pitch, initial_sums, held, weights, sums);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
         Int multiplier = Isa::Load(multipliers + i * kLanes),
@@ -143,13 +167,15 @@ class Shallow {
 
   // Handles the rows left after the last whole tile, or all rows if they need the shared epilogue.
   static GRAPHPRESS_NOINLINE void RunRest(const ShallowTask& task, int first) {
-    constexpr int kBlockRows = 32;
+    constexpr int kBlockRows = 128 / kVectors / 4 * 4;
     const Windows& windows = task.windows;
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
     Int stored[kBlockRows * kVectors];
     for (; first < windows.count; first += kBlockRows) {
       const int rows = Least(windows.count - first, kBlockRows);
-      for (int row = 0; row < rows; ++row) {
+      const int in_tiles = rows / kRows * kRows;
+      if (in_tiles) StoreTiles(task, first, in_tiles, stored);
+      for (int row = in_tiles; row < rows; ++row) {
         const uint8_t* window = windows.input + (first + row) * windows.stride;
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kVectors; ++i) {

@@ -178,11 +178,19 @@ class SimdElementwise {
                             writer.Codes(values));
       }
     }
-    if (whole == task.count) return !AnyBit(outside);
+    const int end = task.count - task.count % kWidth;
+    Map(whole, end, task.output, [&, task](int i) {
+      const Float value = Isa::LoadFloats(input + i);
+      outside |= ~Int((value >= Isa::LoadFloats(task.lows + i)) &
+                      (value <= Isa::LoadFloats(task.highs + i)));
+      return value * Isa::LoadFloats(task.multipliers + i) + Isa::LoadFloats(task.offsets + i);
+    });
+    if (end == task.count) return !AnyBit(outside);
     Output rest = task.output;
-    rest.data = static_cast<uint8_t*>(rest.data) + whole;
-    Quantize(input + whole, task.multipliers, task.offsets, task.count - whole, rest);
-    return !AnyBit(outside) && AllWithin(input + whole, task.lows, task.highs, task.count - whole);
+    rest.data = static_cast<uint8_t*>(rest.data) + end * (rest.is_float ? sizeof(float) : 1);
+    Quantize(input + end, task.multipliers + end, task.offsets + end, task.count - end, rest);
+    return !AnyBit(outside) &&
+           AllWithin(input + end, task.lows + end, task.highs + end, task.count - end);
   }
 
   static int CountCodesOutside(const uint8_t* codes, uint8_t low, uint8_t high, int count) {

@@ -118,6 +118,11 @@ class CurveWriter {
           : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows - rest, epilogue, place);
     }
     const bool has_parts = whole * kLanes < place.channels;
+    if (kCurve == Curve::kNone && output.is_float && !has_parts) {
+      for (int row = rows - rest; row < rows; ++row)
+        RunRow(sums + row * vectors, row, epilogue, place);
+      return;
+    }
     for (int row = has_parts ? 0 : rows - rest; row < rows; row += kRows) {
       const int count = Least(rows - row, kRows);
       for (int done = count < kRows ? 0 : whole * kLanes; done < place.channels; done += kLanes) {
@@ -176,6 +181,22 @@ class CurveWriter {
           for (int i = 0; i < kRows; ++i) Isa::StoreUnaligned(column + i * stride, Int(values[i]));
         }
       }
+    }
+  }
+
+  // A recurrent layer's step, or a decoder's, has only one row.
+  static GRAPHPRESS_INLINE void RunRow(const Int* sums, int row, const Epilogue& epilogue,
+                                       const Place& place) {
+    const float scale = place.row_scales ? place.row_scales[row] : 1;
+    float* to = static_cast<float*>(epilogue.output.data) + place.index + row * place.stride;
+    for (int done = 0; done < place.channels; done += kLanes) {
+      const int channel = place.first_channel + done;
+      const Float value =
+          Isa::ToFloat(*sums++) * scale * Isa::LoadFloats(epilogue.multipliers + channel) +
+          Isa::LoadFloats(epilogue.offsets + channel);
+      Isa::StoreUnaligned(to + done,
+                          Int(value * Isa::LoadFloats(epilogue.nonlinearity.gains + channel) +
+                              epilogue.nonlinearity.zero_point));
     }
   }
 

@@ -38,7 +38,9 @@ class AttentionError:
             weights = self._weights(_rounded(query, 127), _rounded(key, 127), values, rows)
             scales = _scales(value, 127)
             weights, codes = weights * scales.swapaxes(-1, -2), np.rint(value / scales)
-            tiles = [slice(i, i + _KEYS_PER_TILE) for i in range(0, codes.shape[-2], _KEYS_PER_TILE)]
+            tiles = [
+                slice(i, i + _KEYS_PER_TILE) for i in range(0, codes.shape[-2], _KEYS_PER_TILE)
+            ]
             result = sum(_rounded(weights[..., tile], 255) @ codes[..., tile, :] for tile in tiles)
             self._signal += np.nansum(np.square(exact, dtype=np.float64))
             self._noise += np.nansum(np.square(result - exact, dtype=np.float64))
@@ -53,7 +55,9 @@ class AttentionError:
         layer, keeps = self._attention, np.array(True)
         scores = query @ key.swapaxes(-1, -2) * np.float32(layer.scale)
         if layer.bias:
-            scores = scores - table(layer.bias) if layer.subtracts_bias else scores + table(layer.bias)
+            scores = (
+                scores - table(layer.bias) if layer.subtracts_bias else scores + table(layer.bias)
+            )
         if layer.mask:
             keeps = table(layer.mask) != layer.inverts_mask
             scores = np.where(keeps, scores, np.float32(layer.masked_score))

@@ -26,6 +26,7 @@ _FLOAT_ACCESS, _CODE_ACCESS, _QUANTIZING, _FINDING_RANGE, _REQUANTIZING = (
 _UNNOTICED_LOSS = 10_000
 # Between float ops, such losses can repeat, and a region costs a little more to start than an op.
 _LEAST_SAVING_BETWEEN_FLOAT_OPS = 150
+_NEGLIGIBLE_SHARE = 0.002  # Of the weights, and of the multiply-adds.
 
 
 def slower_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]:
@@ -67,6 +68,25 @@ def slower_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]
         )
         if saving < (_LEAST_SAVING_BETWEEN_FLOAT_OPS if is_between else -_UNNOTICED_LOSS):
             yield from group
+
+
+def negligible_layers(plan: Plan) -> Iterator[Layer]:
+    """Yields each lone dense layer that is too small to matter, such as a head with few classes.
+
+    Rounding it would save nothing, and its error would go straight into the result.
+    """
+    weights, work = {}, {}
+    for layer in plan.weighted_layers():
+        assert layer.filter is not None
+        rows = math.prod(length or 1 for length in (plan.call_specs[layer.name].shape or ())[:-1])
+        weights[layer.name], work[layer.name] = layer.filter.size, layer.filter.size * rows
+    for layer, *others in _connected(plan.layers):
+        if others or layer.op not in (int8.MATMUL, int8.ROW_MATMUL):
+            continue
+        if not plan.given & {layer.name, *layer.inputs} and all(
+            sizes[layer.name] < _NEGLIGIBLE_SHARE * sum(sizes.values()) for sizes in (weights, work)
+        ):
+            yield layer
 
 
 def _connected(layers: Mapping[str, Layer]) -> Iterator[list[Layer]]:

@@ -20,6 +20,7 @@ _NOT_COMPUTATION = ("Const", "Placeholder", "PlaceholderV2", "Identity", "NoOp")
 _FREE = (
     *("Reshape", "Squeeze", "ExpandDims", "IdentityN", "StopGradient", "Shape", "ShapeN", "Size"),
     *("Rank", "Enter", "Exit", "Merge", "Switch", "NextIteration"),
+    *("TensorListFromTensor", "TensorListStack", "TensorListReserve"),
 )
 _IN_REGION = "inside a region, on float kernels"
 _IN_ATTENTION = "in attention, which no samples showed to be safe in 8 bits"
@@ -45,10 +46,12 @@ class Coverage:
         products = {each.name: each.products for each in plan.attention}
         int8_nodes.update(*(products[name] for name in plan.rounded_attention))
         # A loop counts as 8-bit only if all its products are.
-        for loop in plan.recurrent_weights:
-            if all(x.op not in cost.OPS for x in with_bodies([lowered[loop]], lowered.functions)):
-                int8_nodes.add(loop)
-        coverage = Coverage(multiply_adds, int8_nodes)
+        int8_loops = {
+            loop
+            for loop in plan.recurrent_weights
+            if all(x.op not in cost.OPS for x in with_bodies([lowered[loop]], lowered.functions))
+        }
+        coverage = Coverage(multiply_adds, int8_nodes | int8_loops)
         floats: dict[str, dict[str, str]] = defaultdict(dict)
         times, sizes = {}, {}
         for node in lowered.in_order():
@@ -63,7 +66,7 @@ class Coverage:
             if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
                 name = plan.layers[name].nodes[0]
                 floats[_IN_REGION][name] = int8.short_name(node.op)
-            elif not (is_int8(node) or node.op in _NOT_COMPUTATION or name in plan.recurrent_weights.keys() & int8_nodes):
+            elif not (is_int8(node) or node.op in _NOT_COMPUTATION or name in int8_loops):
                 floats[_reason(lowered, plan, node, multiply_adds)][name] = node.op
             else:
                 continue

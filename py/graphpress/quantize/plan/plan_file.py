@@ -32,6 +32,7 @@ class SavedPlan:
     quantizations: dict[str, Quantization] = field(default_factory=dict)
     gains: dict[str, np.ndarray] = field(default_factory=dict)
     is_calibrated: bool = False
+    rounds_inner_products: bool = True
 
     @staticmethod
     def text_of(plan: Plan, candidates: Candidates) -> str:
@@ -46,7 +47,10 @@ class SavedPlan:
             if tensor in plan.quantizations and tensor not in candidates.given:
                 entry["min"], entry["max"] = plan.quantizations[tensor].bounds
             entry["gains"] = _numbers(plan.gains_of(tensor))
-        header = {"format_version": FORMAT_VERSION, "calibrated": bool(plan.seen)}
+        header: dict[str, Any] = {"format_version": FORMAT_VERSION, "calibrated": bool(plan.seen)}
+        if candidates.attention or candidates.recurrent:
+            rounds = plan.rounded_attention or plan.recurrent_weights
+            header["inner_products"] = "int8" if rounds else "float"
         text = json.dumps(header | {"layers": layers, "tensors": tensors}, indent=1)
         # A list of numbers takes one line. No string holds a line break, so none is touched.
         return re.sub(r"\[\n[^\]]*\]", lambda found: "".join(found[0].split()), text) + "\n"
@@ -65,7 +69,8 @@ class SavedPlan:
                 f"must have format_version {FORMAT_VERSION}: "
                 "save the plan again, or upgrade graphpress"
             )
-        top.allow(("format_version", "calibrated", "layers", "tensors"))
+        top.allow(("format_version", "calibrated", "inner_products", "layers", "tensors"))
+        saved.rounds_inner_products = top.word("inner_products", ("int8", "float")) == "int8"
         saved.is_calibrated = top.word("calibrated", (False, True))
         for name, entry in top.children("layers", candidates.layers):
             saved._read_layer(candidates.layers[name], entry)

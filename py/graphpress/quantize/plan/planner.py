@@ -8,7 +8,7 @@ from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
 from graphpress.quantize.match.layers import Layer
-from graphpress.quantize.plan.cost_model import slower_layers
+from graphpress.quantize.plan.cost_model import negligible_layers, slower_layers
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine, match_affine
 
@@ -168,6 +168,8 @@ class _Planner:
         has_ranges = self.has_ranges or bool(self.plan.quantizations)
         for layer in list(slower_layers(self.graph, self.plan, has_ranges)):
             self._drop(layer, "8 bits would be slower")
+        for layer in list(negligible_layers(self.plan)):
+            self._drop(layer, "too small to gain from 8 bits")
         self._find_float_results()
 
     def share_concat_quantizations(self) -> None:
