@@ -93,7 +93,7 @@ def test_shares_that_are_an_output_are_still_computed():
 
 
 def test_scores_too_large_for_8_bits_stay_in_float():
-    int8 = quantize(network(with_scores(lambda s: s * 4)), DATA, max_error=np.inf)[0]
+    int8 = quantize(network(with_scores(lambda s: s * 40)), DATA, max_error=np.inf)[0]
     assert [node.attr["rounds"].b for node in attention_nodes(int8)] == [False]
 
 

@@ -194,6 +194,16 @@ def test_a_bad_plan_is_refused(plan, message):
         outcome(plan=Path("plan.json"))
 
 
+def test_a_plan_keeps_the_products_of_attention_in_float():
+    network, ids = build(small_transformer, (None, 48), dtype=tf.int32), token_ids(8, 48)
+    first = outcome(network, ids)
+    assert first.summary.coverage.share_text == "100.0%"
+    edited = first.plan.replace('"inner_products": "int8"', '"inner_products": "float"')
+    Path("plan.json").write_text(edited)
+    again = outcome(network, ids, plan=Path("plan.json"))
+    assert again.summary.coverage.share_text == "72.7%" and again.plan == edited
+
+
 def test_a_plan_of_format_1_is_still_read_whole():
     """The fixture is of support.small_transformer, as released. Never regenerate it."""
     path = FIXTURES / "format_1_plan.json"

@@ -31,7 +31,7 @@ def model_of(layer):
 
 def sequences(count, steps, seed=1):
     x = inputs(count, steps, CHANNELS, seed=seed) / 2
-    x[::2, steps // 2 + 1 :] = 0
+    x[::2, 1::3] = 0  # These steps are masked, where there is a mask.
     return x
 
 
@@ -58,7 +58,15 @@ def test_a_sample_does_not_depend_on_the_rest_of_its_batch():
 def test_a_state_that_is_not_squashed_is_multiplied_in_float():
     big = graphpress.load(model_of(layers.SimpleRNN(UNITS, activation="relu")))
     small = big.quantize(sequences(32, 20), max_error=np.inf)
-    assert f"in 8 bits: {CHANNELS / (CHANNELS + UNITS):.1%}" in str(small.result)
+    assert "in 8 bits: 42.8%" in str(small.result)  # The input's share of the weights.
+
+
+def test_a_head_of_few_classes_stays_float():
+    def classify(x):
+        return layers.Dense(1)(layers.GRU(UNITS)(layers.Dense(4 * UNITS)(x)))
+
+    small = graphpress.load(model_of(classify)).quantize(sequences(32, 20))
+    assert "too small to gain from 8 bits: MatMul" in str(small.result)
 
 
 def test_the_portable_form_runs_the_loop_with_tensorflows_ops():

@@ -132,6 +132,12 @@ def _row_sources(graph: Graph, specs: _Specs, tensor: str) -> list[str] | None:
     if node.op in ("Split", "SplitV"):
         data, axis = node.input[1::-1] if node.op == "Split" else node.input[::2]
         return [data] if graph.constant(axis) in (1, -1) else None
+    if node.op == "StridedSlice":
+        steps = graph.constant(node.input[3])
+        others = (attribute(node, f"{x}_mask") for x in ("ellipsis", "new_axis", "shrink_axis"))
+        is_whole = attribute(node, "begin_mask") & attribute(node, "end_mask") & 1
+        keeps_rows = is_whole and not any(others) and steps is not None and steps[0] == 1
+        return node.input[:1] if keeps_rows else None
     if node.op == "MatMul":
         return None if attribute(node, "transpose_a") else node.input[:1]
     if node.op not in (*ELEMENTWISE, "BiasAdd") or any(specs[x].shape is None for x in node.input):

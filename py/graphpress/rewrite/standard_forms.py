@@ -70,6 +70,7 @@ def standardize(edit: Edit) -> bool:
     change(lambda node: _settle_shape(graph, specs, node))
     change(expand)
     change(split)
+    change(lambda node: _measure_operands(edit, specs, node))
     change(lambda node: _settle_shape(graph, specs, node))
     change(Sinker(graph, specs, views, edit.fed).visit)
     change(lambda node: _settle_shape(graph, specs, node))
@@ -99,6 +100,32 @@ def _settle_shape(graph: Graph, specs: _Specs, node: NodeDef) -> None:
     if sizes.count(-1) <= 1 and 0 not in sizes:
         node.input[1] = Builder(graph, node.name).ints(sizes)
         set_attributes(node, Tshape=tf.int32)
+
+
+def _measure_operands(edit: Edit, specs: _Specs, node: NodeDef) -> None:
+    """Keras makes a causal mask from the shape of the scores, which fused attention never holds."""
+    graph = edit.graph
+    if node.op != "Shape" or attribute(node, "out_type") != tf.int32:
+        return
+    product = graph[node.input[0]]
+    while (
+        product.op == "Mul" and specs[product.input[1]].shape == () and product.name not in edit.fed
+    ):
+        product = graph[product.input[0]]
+    if product.op != "BatchMatMulV2" or product.name in edit.fed:
+        return
+    ranks = [len(specs[edge].shape or ()) for edge in product.input[:2]]
+    if min(ranks) < 3:
+        return
+    add, ints = Builder(graph, node.name), {"T": tf.int32}
+    batches, sizes = [], []
+    backs = 1 if attribute(product, "adj_x") else 2, 2 if attribute(product, "adj_y") else 1
+    for edge, rank, back in zip(product.input, ranks, backs, strict=False):
+        shape = add.op("Shape", edge)
+        batches.append(add.slice(shape, [0], [rank - 2], **ints))
+        sizes.append(add.slice(shape, [rank - back], [rank - back + 1], **ints))
+    batch = add.op("BroadcastArgs", *batches, **ints)
+    add.finish(add.op("ConcatV2", batch, *sizes, add.ints(0), N=3, **ints))
 
 
 def _use_nhwc(graph: Graph, node: NodeDef) -> None:
