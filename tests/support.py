@@ -130,10 +130,19 @@ def check_forms(graph_def, data=DATA, least_decibels=25, **options):
         assert (fidelity := decibels(run(graph_def, feeds, output), result)) > least_decibels
         # Only a region gives an outlier its own ranges, and a sample that is held out may be one.
         seen = feeds if data is None else calibrating(feeds)
-        result = run(wrapped, seen, output)
         assert_same_layers(wrapped, layers, seen, output)
+        result = run(_with_float_attention(layers) or wrapped, seen, output)
         assert decibels(result, run(portable, seen, output)) > min(fidelity + 8, 60)
     return wrapped, layers, summary
+
+
+def _with_float_attention(layers):
+    """As the portable form has it. None if there is no attention."""
+    changed = copy.deepcopy(layers)
+    for node in changed.node:
+        if node.op == "Int8Attention":
+            node.attr["rounds"].b = False
+    return changed if ops(layers)["Int8Attention"] else None
 
 
 def assert_same_layers(wrapped, layers, feeds, output="output"):

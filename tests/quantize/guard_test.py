@@ -259,7 +259,7 @@ def test_each_output_is_named_once_by_its_key():
 @pytest.mark.parametrize("control_flow_v2", [False, True])
 def test_a_loop_s_multiply_adds_count_for_each_trip(control_flow_v2):
     def function(x, w):
-        step = lambda i, y: (i + 1, tf.tanh(y @ w(128, 128)))  # noqa: E731
+        step = lambda i, y: (i + 1, tf.abs(y @ w(128, 128)))  # noqa: E731
         return tf.while_loop(lambda i, _: i < 9, step, (0, x @ w(128, 128)))[1]
 
     if not control_flow_v2:

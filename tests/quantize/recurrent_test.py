@@ -44,8 +44,8 @@ def test_each_kind_is_8_bit_and_its_error_does_not_build_up(name):
     alone = engine.Model(small.graph_def)
     for count, steps in ((3, 1), (5, 20), (1, 20), (2, 1000)):
         x = sequences(count, steps, seed=2)[::-1]
-        assert decibels(big(x), result := small(x)) > 28, steps
-        np.testing.assert_array_equal(alone(x)[0], result)
+        assert decibels(big(x), small(x)) > 28, steps
+        np.testing.assert_array_equal(alone(x)[0], small(x))
     assert decibels(model(x[:, :9]).numpy(), small(x[:, :9])) > 28
 
 

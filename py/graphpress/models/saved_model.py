@@ -16,7 +16,7 @@ from graphpress.base.output_files import writing_folder
 from graphpress.freeze.assets import asset_name
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.index import Graph, renamed
-from graphpress.graph.library import with_bodies, prune_library
+from graphpress.graph.library import prune_library, with_bodies
 from graphpress.graph.nodes import is_int8, make_node, port_name
 from graphpress.graph.session import known_specs
 from graphpress.models import function_form
