@@ -9,7 +9,7 @@ from keras import layers
 import graphpress
 from graphpress.graph.index import Graph
 from graphpress.quantize.lower.regions import unwrap_regions
-from support import build, decibels, inputs, quantize, run
+from support import build, decibels, inputs, not_whole, quantize, run
 
 TOKENS, WIDTH = 12, 64
 DATA = inputs(24, TOKENS, WIDTH)
@@ -21,7 +21,7 @@ def attention_nodes(graph_def):
     return [node for node in graph.nodes.values() if node.op == "Int8Attention"]
 
 
-def network(mix):
+def network(mix, wrap=lambda function: function):
     def function(x, w):
         def heads():
             projected = tf.reshape(tf.matmul(x, w(WIDTH, WIDTH)), [-1, TOKENS, 4, 16])
@@ -30,7 +30,7 @@ def network(mix):
         mixed = tf.transpose(mix(heads(), heads(), heads()), [0, 2, 1, 3])
         return tf.matmul(tf.reshape(mixed, [-1, TOKENS, WIDTH]), w(WIDTH, WIDTH))
 
-    return build(function, (None, TOKENS, WIDTH))
+    return build(wrap(function), (None, TOKENS, WIDTH))
 
 
 def with_scores(change):
@@ -95,6 +95,16 @@ def test_shares_that_are_an_output_are_still_computed():
 def test_scores_too_large_for_8_bits_stay_in_float():
     int8 = quantize(network(with_scores(lambda s: s * 40)), DATA, max_error=np.inf)[0]
     assert [node.attr["rounds"].b for node in attention_nodes(int8)] == [False]
+
+
+def test_it_runs_beside_ops_that_the_engine_lacks():
+    def mix(q, k, v):
+        keeps = tf.sign(k[..., :1, :TOKENS]) < 2  # It is true, but only at run time.
+        return with_scores(lambda s: tf.where(keeps & CAUSAL, s / 4, -1e9))(q, k, v)
+
+    int8 = quantize(graph_def := network(mix, not_whole), DATA)[0]
+    assert len(attention_nodes(int8)) == 1
+    assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
 
 
 def test_the_portable_form_has_only_tensorflows_ops():

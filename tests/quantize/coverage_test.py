@@ -360,7 +360,7 @@ def test_a_keras_transformer_is_one_region(length):
     wrapped, layers, _ = check_forms(graph_def, token_ids(8, 16), 33)
     assert ops(wrapped)["Int8Region"] == 1
     assert not ops(wrapped).keys() & {"Einsum", "Softmax", "MatMul", "BatchMatMulV2", "GatherV2"}
-    assert (ops(layers)["Int8LayerNorm"], ops(layers)["Int8BatchMatMul"]) == (2, 2)
+    assert (ops(layers)["Int8LayerNorm"], ops(layers)["Int8Attention"]) == (2, 1)
     other = token_ids(3, length or 5, seed=5)
     assert decibels(run(graph_def, other), run(wrapped, other)) > 30
 

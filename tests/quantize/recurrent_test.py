@@ -76,7 +76,9 @@ def test_the_portable_form_runs_the_loop_with_tensorflows_ops():
     assert decibels(big(x := sequences(2, 30, seed=2)), small(x)) > 30
 
 
-def test_a_loop_that_is_8_bit_already_is_refused():
-    small = graphpress.load(model_of(RECURRENT["lstm"])).quantize(sequences(8, 9), regions=False)
+def test_tensorflows_own_loop_runs_the_8_bit_product_and_is_not_quantized_twice():
+    big = graphpress.load(model_of(RECURRENT["lstm"]))
+    small = big.quantize(sequences(32, 9), regions=False)
+    assert decibels(big(x := sequences(2, 30, seed=2)), small(x)) > 30
     with pytest.raises(InputError, match="8-bit already"):
         small.quantize(sequences(8, 9))

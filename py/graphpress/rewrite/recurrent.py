@@ -70,7 +70,7 @@ def _hoist(
         return
     weights = weights.T if attribute(product, "transpose_b") else weights
     # The product goes before the moves that put time first, where samples are still apart.
-    moves = []
+    moves: list[NodeDef] = []
     while sequence not in edit.fed and _keeps_channels(graph, graph[sequence]):
         moves.insert(0, graph[sequence])
         sequence = graph[sequence].input[0]

@@ -83,7 +83,7 @@ def negligible_layers(plan: Plan) -> Iterator[Layer]:
     for layer, *others in _connected(plan.layers):
         if others or layer.op not in (int8.MATMUL, int8.ROW_MATMUL):
             continue
-        if not plan.given & {layer.name, *layer.inputs} and all(
+        if {layer.name, *layer.inputs}.isdisjoint(plan.given) and all(
             sizes[layer.name] < _NEGLIGIBLE_SHARE * sum(sizes.values()) for sizes in (weights, work)
         ):
             yield layer
