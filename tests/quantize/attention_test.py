@@ -97,6 +97,14 @@ def test_scores_too_large_for_8_bits_stay_in_float():
     assert [node.attr["rounds"].b for node in attention_nodes(int8)] == [False]
 
 
+def test_attention_that_is_little_of_the_work_stays_in_float():
+    def then_wide_layers(function):
+        return lambda x, w: tf.nn.relu(function(x, w) @ w(WIDTH, 2048)) @ w(2048, WIDTH)
+
+    int8 = quantize(network(SPELLINGS["scaled"], then_wide_layers), DATA, max_error=np.inf)[0]
+    assert [node.attr["rounds"].b for node in attention_nodes(int8)] == [False]
+
+
 def test_it_runs_beside_ops_that_the_engine_lacks():
     def mix(q, k, v):
         keeps = tf.sign(k[..., :1, :TOKENS]) < 2  # It is true, but only at run time.

@@ -3,17 +3,39 @@
 A softmax magnifies the errors of large scores, so some layers need their products in float.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from graphpress.quantize.match.attention import Attention
+from graphpress.quantize.plan.plan import Plan
 
 # As in the engine.
 _KEYS_PER_TILE, _LEAST_QUERIES, _LARGEST_DEPTH = 64, 4, 512
 _QUERIES_TO_TRY = 32
 # Of the noise to the signal. Rounding the result for the next dense layer costs about as much.
 _LARGEST_NOISE = 10 ** (-33 / 10)
+# With less of the multiply-adds, rounding saves less time, and so must cost less.
+_LARGE_SHARE = 0.1
+
+
+def share_of_work(plan: Plan) -> float:
+    """Attention's share of the multiply-adds in a call."""
+
+    def sizes(tensor: str) -> list[int]:
+        return [size or 1 for size in plan.call_specs[tensor].shape or ()]
+
+    own = 0
+    for attention in plan.attention:
+        query, _, value = attention.operands
+        keys = math.prod(sizes(value.tensor)[value.order[-2] :][:1])
+        own += keys * (math.prod(sizes(query.tensor)) + math.prod(sizes(attention.name)))
+    others = sum(
+        math.prod(sizes(layer.name)) * math.prod(layer.grouped_filter().shape[1:3])
+        for layer in plan.weighted_layers()
+    )
+    return own / max(own + others, 1)
 
 
 class AttentionError:
@@ -21,10 +43,10 @@ class AttentionError:
         self._attention = attention
         self._signal = self._noise = 0.0
 
-    @property
-    def is_small(self) -> bool:
+    def is_small(self, share_of_work: float) -> bool:
         """False too if the engine would have rounded no sample."""
-        return self._noise < _LARGEST_NOISE * self._signal
+        allowance = min(share_of_work / _LARGE_SHARE, 1) ** 2
+        return self._noise < allowance * _LARGEST_NOISE * self._signal
 
     def add(self, values: Mapping[str, np.ndarray]) -> None:
         query, key, value = (values[x.tensor].transpose(x.order) for x in self._attention.operands)

@@ -14,7 +14,7 @@ from graphpress.graph.session import Feeds, Runner
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
-from graphpress.quantize.calibrate.attention_error import AttentionError
+from graphpress.quantize.calibrate.attention_error import AttentionError, share_of_work
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
@@ -115,7 +115,8 @@ class Calibration:
             for values in runner.each(itertools.islice(self._samples, 0, None, step)):
                 for each in new:
                     errors[each.name].add(values)
-        return {each.name for each in plan.attention if errors[each.name].is_small}
+        share = share_of_work(plan)
+        return {each.name for each in plan.attention if errors[each.name].is_small(share)}
 
     def shares_at_ends(self, plan: Plan, tensors: Iterable[str]) -> dict[str, tuple[float, float]]:
         """Of the tensors that have a histogram."""

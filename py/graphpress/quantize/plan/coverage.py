@@ -23,7 +23,7 @@ _FREE = (
     *("TensorListFromTensor", "TensorListStack", "TensorListReserve"),
 )
 _IN_REGION = "inside a region, on float kernels"
-_IN_ATTENTION = "in attention, which no samples showed to be safe in 8 bits"
+_IN_ATTENTION = "in attention, where no samples showed 8 bits to be worth their error"
 _IN_CALL = "in a call that cannot be inlined"
 _OPS_SHOWN = 4
 _NOTICED_SHARE = 0.01  # Of a call's time, or of the file.
