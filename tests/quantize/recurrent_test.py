@@ -61,6 +61,15 @@ def test_a_state_that_is_not_squashed_is_multiplied_in_float():
     assert "in 8 bits: 42.8%" in str(small.result)  # The input's share of the weights.
 
 
+def test_an_unrolled_layer_holds_each_matrix_once():
+    keras.utils.set_random_seed(0)
+    x = keras.Input((6, CHANNELS))
+    big = graphpress.load(keras.Model(x, layers.LSTM(2 * UNITS, unroll=True)(x)))
+    small = big.quantize(sequences(64, 6))
+    assert "in 8 bits: 100.0%" in str(small.result) and small.size < 0.5 * big.size
+    assert decibels(big(x := sequences(8, 6, seed=2)), small(x)) > 28
+
+
 def test_a_head_of_few_classes_stays_float():
     def classify(x):
         return layers.Dense(1)(layers.GRU(UNITS)(layers.Dense(4 * UNITS)(x)))

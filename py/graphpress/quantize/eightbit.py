@@ -20,6 +20,7 @@ from graphpress.quantize.calibrate.equalization import equalize
 from graphpress.quantize.calibrate.moments import Moments
 from graphpress.quantize.calibrate.rounding import round_weights
 from graphpress.quantize.calibrate.row_scaling import (
+    RowChoice,
     choose_row_scaling,
     choose_sample_scaling,
     guess_scaling,
@@ -35,6 +36,7 @@ from graphpress.quantize.plan.options import Options
 from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan.plan_file import SavedPlan
 from graphpress.quantize.plan.planner import Choices, make_plan
+from graphpress.quantize.plan.sharing import groups_that_share_weights
 from graphpress.quantize.plan.work import multiply_adds_by_node
 from graphpress.quantize.verify.split import Split
 
@@ -113,13 +115,18 @@ class Quantizer:
         is_transformer = self._candidates.sensitive.has_norms or any(
             layer.op == int8.LAYER_NORM for layer in plan.layers.values()
         )
-        chosen = []
-        for name in self.fixed_ranges(plan):
+        chosen, fixed = [], self.fixed_ranges(plan)
+        shared: dict[str, RowChoice] = {}
+        for group in groups_that_share_weights(map(plan.layers.__getitem__, fixed)):
+            if calibration:
+                choice = choose_row_scaling(group[0], *calibration.pool(group), self._weight_share)
+                shared |= {layer.name: choice._replace(pays=True) for layer in group}
+        for name in fixed:
             layer, pays = plan.layers[name], False
             if layer.op == int8.MATMUL and calibration:
                 tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
-                choice = choose_row_scaling(layer, *seen, self._weight_share)
+                choice = shared.get(name) or choose_row_scaling(layer, *seen, self._weight_share)
                 self._row_scalings[name], pays = choice.scaling, choice.pays
                 if choice.typical_mean is not None:
                     self._typical_means[name] = choice.typical_mean

@@ -18,7 +18,7 @@ from graphpress.quantize.calibrate.attention_error import AttentionError, share_
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
-from graphpress.quantize.match.layers import CLAMPS
+from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.channel_order import choose_orders, tensors_to_sort
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics, NotFinite
 from graphpress.quantize.plan.plan import Plan
@@ -39,6 +39,7 @@ class Calibration:
         self.statistics: dict[str, ChannelStatistics] = {}  # By tensor.
         self.rows: dict[str, RowReservoir] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.
+        self._pools: dict[str, Sequence[Layer]] = {}  # By layer: all that count as one with it.
         self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
         self._attention_errors: dict[str, AttentionError] = {}
         self._zero_patterns: dict[str, ZeroPatterns] = {}
@@ -68,6 +69,14 @@ class Calibration:
                 observers.append((tensor, self._zero_patterns[tensor]))
         self._observe("Calibrating", observers)
 
+    def pool(self, layers: Sequence[Layer]) -> tuple[ChannelStatistics, np.ndarray]:
+        """Treats dense layers as one from now on. Returns their inputs' statistics, and some rows."""
+        self._pools |= {layer.name: layers for layer in layers}
+        rows = np.concatenate([self.rows[layer.inputs[0]].rows for layer in layers])
+        statistics = ChannelStatistics(rows.shape[1])
+        statistics.add(rows)
+        return statistics, rows
+
     def channel_orders(self, plan: Plan) -> dict[str, np.ndarray]:
         def best_order(tensors: tuple[str, ...]) -> np.ndarray | None:
             if tensors not in self._orders:
@@ -84,8 +93,10 @@ class Calibration:
             spare -= covariance_bytes(layer)
             fits = spare >= 0 and covariance_bytes(layer) <= _LARGEST_COVARIANCE_BYTES
             if fits and layer.name not in self.moments:
-                self.moments[layer.name] = Moments(layer, len(self._samples))
-                observers.append((layer.inputs[0], self.moments[layer.name]))
+                pool = self._pools.get(layer.name, [layer])
+                moments = Moments(layer, len(self._samples) * len(pool))
+                self.moments |= {each.name: moments for each in pool}
+                observers += ((each.inputs[0], moments) for each in pool)
         gains = {tensor: plan.gains_of(tensor) for tensor in plan.tensors_to_calibrate()}
         bounds = {tensor: self.statistics[tensor].bounds(gains[tensor]) for tensor in gains}
         keys = {t: (t, gains[t].tobytes()) for t in gains if method != "minmax" and any(bounds[t])}

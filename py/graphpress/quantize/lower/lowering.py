@@ -16,6 +16,7 @@ from graphpress.quantize.lower.attention import put_attention
 from graphpress.quantize.lower.recurrent import put_recurrent_products
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
+from graphpress.quantize.plan.sharing import fingerprint
 from graphpress.rewrite.affine import Affine
 
 _REAL_VALUES = Quantization(1.0, 0)
@@ -67,6 +68,7 @@ class _Lowering:
         self.graph, self.plan, self.strip_redundant = graph, plan, strip_redundant
         self.margin = margin
         self.codes: dict[str, _Codes] = {}
+        self._stored: dict[object, str] = {}  # Constants of dense layers, by their values.
 
     def add(self, layer: Layer) -> None:
         if layer.gives_only_floats:
@@ -209,10 +211,11 @@ class _Lowering:
         filter = self._in_order(layer.inputs[0], weights.filter, axis=-2)
         if layer.op != int8.DEPTHWISE_CONV2D:
             filter = self._in_order(name, filter)
+        store = self._constant_once if layer.op == int8.ROW_MATMUL else self._constant
         return [
-            self._constant(name, "filter", filter, tf.int8),
-            self._constant(name, "scales", self._in_order(name, weights.scales * gains)),
-            self._constant(name, "bias", self._in_order(name, weights.bias * gains)),
+            store(name, "filter", filter, tf.int8),
+            store(name, "scales", self._in_order(name, weights.scales * gains), tf.float32),
+            store(name, "bias", self._in_order(name, weights.bias * gains), tf.float32),
         ]
 
     def _in_order(self, tensor: str, values: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -300,3 +303,8 @@ class _Lowering:
 
     def _constant(self, tensor: str, role: str, value: object, dtype: object = tf.float32) -> str:
         return self.graph.put_constant(f"{tensor}_eightbit_{role}", value, tf.as_dtype(dtype))
+
+    def _constant_once(self, tensor: str, role: str, value: np.ndarray, dtype: tf.DType) -> str:
+        if (key := fingerprint(value)) not in self._stored:
+            self._stored[key] = self._constant(tensor, role, value, dtype)
+        return self._stored[key]
