@@ -603,7 +603,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {QuantizePixels, 200},
-{Attention, 250}};
+                                            {Attention, 250}};
   return sweeps;
 }
 

@@ -67,7 +67,8 @@ def test_an_unrolled_layer_holds_each_matrix_once():
     big = graphpress.load(keras.Model(x, layers.LSTM(2 * UNITS, unroll=True)(x)))
     small = big.quantize(sequences(64, 6))
     assert "in 8 bits: 100.0%" in str(small.result) and small.size < 0.5 * big.size
-    assert decibels(big(x := sequences(8, 6, seed=2)), small(x)) > 28
+    unseen = sequences(8, 6, seed=2)
+    assert decibels(big(unseen), small(unseen)) > 28
 
 
 def test_a_head_of_few_classes_stays_float():

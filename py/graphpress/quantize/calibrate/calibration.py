@@ -70,7 +70,7 @@ class Calibration:
         self._observe("Calibrating", observers)
 
     def pool(self, layers: Sequence[Layer]) -> tuple[ChannelStatistics, np.ndarray]:
-        """Treats dense layers as one from now on. Returns their inputs' statistics, and some rows."""
+        """Treats dense layers as one from now on. Returns statistics and rows of their inputs."""
         self._pools |= {layer.name: layers for layer in layers}
         rows = np.concatenate([self.rows[layer.inputs[0]].rows for layer in layers])
         statistics = ChannelStatistics(rows.shape[1])
