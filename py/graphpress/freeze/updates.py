@@ -16,6 +16,7 @@ from graphpress.freeze.variables import FORWARDS, UPDATE
 from graphpress.graph import control_flow
 from graphpress.graph.index import Graph
 from graphpress.graph.library import Body, callees, with_bodies
+from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import (
     FEEDABLE,
     attribute,
@@ -103,7 +104,7 @@ def _updates(graph: Graph, origins: Mapping[str, str]) -> Iterator[_Update]:
             origins |= {
                 edge_to(node.name, port): first for port in range(1 + ("Switch" in node.op))
             }
-        elif node.op in ("IdentityN", "While", "StatelessWhile"):
+        elif node.op in ("IdentityN", *WHILE):
             origins |= {edge_to(node.name, port): name for port, name in handles.items()}
         if functions := callees(node, graph.functions):
             skipped = int(node.op.endswith(("If", "Case")))

@@ -13,6 +13,7 @@ from graphpress.base.errors import InputError
 from graphpress.graph import control_flow
 from graphpress.graph.index import Graph
 from graphpress.graph.library import Body
+from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import (
     attribute,
     control_inputs,
@@ -82,7 +83,7 @@ class _Rewriter:
             self.values |= {edge_to(node.name, port): dtype for port in range(ports)}
         elif node.op == "IdentityN":
             self._retype(node, "T", handles, are_results=True)
-        elif node.op in ("While", "StatelessWhile"):
+        elif node.op in WHILE:
             self._retype(node, "T", handles, are_results=True)
             for name in ("cond", "body"):
                 self._specialize(node, node.attr[name].func, handles)

@@ -116,11 +116,7 @@ class Quantizer:
             layer.op == int8.LAYER_NORM for layer in plan.layers.values()
         )
         chosen, fixed = [], self.fixed_ranges(plan)
-        shared: dict[str, RowChoice] = {}
-        for group in groups_that_share_weights(map(plan.layers.__getitem__, fixed)):
-            if calibration:
-                choice = choose_row_scaling(group[0], *calibration.pool(group), self._weight_share)
-                shared |= {layer.name: choice._replace(pays=True) for layer in group}
+        shared = self._shared_choices([plan.layers[name] for name in fixed])
         for name in fixed:
             layer, pays = plan.layers[name], False
             if layer.op == int8.MATMUL and calibration:
@@ -139,6 +135,16 @@ class Quantizer:
                 chosen.append(name)
         self._row_scalings |= self._saved.row_scalings
         return chosen
+
+    def _shared_choices(self, layers: Sequence[Layer]) -> dict[str, RowChoice]:
+        """Layers with the same weights all take one scaling, so that they round alike."""
+        if not (calibration := self._calibration):
+            return {}
+        choices: dict[str, RowChoice] = {}
+        for group in groups_that_share_weights(layers):
+            choice = choose_row_scaling(group[0], *calibration.pool(group), self._weight_share)
+            choices |= {layer.name: choice._replace(pays=True) for layer in group}
+        return choices
 
     def fixed_ranges(self, plan: Plan) -> list[str]:
         """The layers that could find their input's range at run time, and do not."""

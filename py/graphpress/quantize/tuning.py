@@ -5,7 +5,6 @@ attention and recurrent layers fall back to float, and then some layers.
 """
 
 import itertools
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -128,13 +127,9 @@ def _most_of(errors: Mapping[str, float]) -> list[str]:
 
 def _cost(plan: Plan, name: str) -> float:
     """Estimates the speed that a layer loses in float, in multiply-adds."""
-
-    def size(tensor: str) -> int:
-        return math.prod(length or 1 for length in plan.call_specs[tensor].shape or ())
-
     layer = plan.layers[name]
     weights = layer.constants.get("table", layer.filter)
-    depth = 0 if layer.filter is None else math.prod(layer.grouped_filter().shape[1:3])
     # Converting a value, or loading a float weight, takes about as long as 16 multiply-adds.
-    traffic = size(name) + size(layer.inputs[0]) + (0 if weights is None else weights.size)
-    return float(size(name) * depth + 16 * traffic)
+    values = plan.size_of(name) + plan.size_of(layer.inputs[0])
+    traffic = values + (0 if weights is None else weights.size)
+    return float(plan.multiply_adds_of(layer) + 16 * traffic)

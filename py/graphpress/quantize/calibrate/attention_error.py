@@ -3,7 +3,6 @@
 A softmax magnifies the errors of large scores, so some layers need their products in float.
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -22,19 +21,13 @@ _LARGE_SHARE = 0.1
 
 def share_of_work(plan: Plan) -> float:
     """Attention's share of the multiply-adds in a call."""
-
-    def sizes(tensor: str) -> list[int]:
-        return [size or 1 for size in plan.call_specs[tensor].shape or ()]
-
     own = 0
     for attention in plan.attention:
         query, _, value = attention.operands
-        keys = math.prod(sizes(value.tensor)[value.order[-2] :][:1])
-        own += keys * (math.prod(sizes(query.tensor)) + math.prod(sizes(attention.name)))
-    others = sum(
-        math.prod(sizes(layer.name)) * math.prod(layer.grouped_filter().shape[1:3])
-        for layer in plan.weighted_layers()
-    )
+        shape = plan.call_specs[value.tensor].shape
+        keys = (shape[value.order[-2]] if shape else None) or 1
+        own += keys * (plan.size_of(query.tensor) + plan.size_of(attention.name))
+    others = sum(map(plan.multiply_adds_of, plan.weighted_layers()))
     return own / max(own + others, 1)
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, constant_size, control_inputs
+from graphpress.graph.nodes import constant_size, control_inputs
 from graphpress.graph.session import TensorSpec
-
-_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+from graphpress.quantize.match.products import PRODUCTS, flips_of
 
 
 class Ordered(NamedTuple):
@@ -53,14 +52,6 @@ def find_attention(
     search = _Search(graph, specs, eligible, keep)
     softmaxes = (node for node in graph.in_order() if node.op == "Softmax")
     return [found for node in softmaxes if (found := search.around(node))]
-
-
-def _flips(product: NodeDef) -> tuple[bool, bool]:
-    first, second = (
-        bool(attribute(product, old) or attribute(product, new))
-        for old, new in (("transpose_a", "adj_x"), ("transpose_b", "adj_y"))
-    )
-    return first, second
 
 
 def _swapped(order: tuple[int, ...]) -> tuple[int, ...]:
@@ -116,8 +107,8 @@ class _Search:
             return False
         node = self.graph[tensor]
         found.nodes.insert(0, tensor)
-        if node.op in _PRODUCTS:
-            first, second = _flips(node)
+        if node.op in PRODUCTS:
+            first, second = flips_of(node)
             pair = [self._ordered(node.input[0], first), self._ordered(node.input[1], not second)]
             found.products, found.operands = [tensor], pair[::-1] if is_flipped else pair
             return all(len(x.order) >= 2 for x in pair)
@@ -164,11 +155,11 @@ class _Search:
         if node and self._choice(node) == (found.mask, found.inverts_mask, found.name, 0):
             found.nodes.append(node.name)
             found.zeroes_masked, node = True, self._only_reader(node.name)
-        if not node or node.op not in _PRODUCTS or node.input[0] != found.name or _flips(node)[0]:
+        if not node or node.op not in PRODUCTS or node.input[0] != found.name or flips_of(node)[0]:
             return False
         found.nodes.append(node.name)
         found.products.append(node.name)
-        found.operands.append(self._ordered(node.input[1], _flips(node)[1]))
+        found.operands.append(self._ordered(node.input[1], flips_of(node)[1]))
         after = self._only_reader(node.name)
         if after and (order := self._order(after)) and order[-1] == len(order) - 1:
             found.nodes.append(after.name)

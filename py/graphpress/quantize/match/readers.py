@@ -13,6 +13,7 @@ from graphpress.graph.nodes import Shape, attribute, control_inputs
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer, Unsupported
+from graphpress.quantize.match.products import PRODUCTS, flips_of
 from graphpress.rewrite.affine import match_affine
 from graphpress.rewrite.sizes import multiple_of, read_bounds, read_reshape, read_sizes, sizes_of
 
@@ -76,10 +77,9 @@ def _convolution(site: _Site) -> Layer:
 
 
 def _matmul(site: _Site) -> Layer:
-    flips_x, flips_y = site["transpose_a"] or site["adj_x"], site["transpose_b"] or site["adj_y"]
+    flips_x, flips_y = flips_of(site.node)
     if site.graph.constant(site.node.input[1]) is None:
-        flips = {"adj_x": bool(flips_x), "adj_y": bool(flips_y)}
-        return site.layer(int8.BATCH_MATMUL, inputs=2, scale=1.0, **flips)
+        return site.layer(int8.BATCH_MATMUL, inputs=2, scale=1.0, adj_x=flips_x, adj_y=flips_y)
     weights = site.weights()
     if weights.ndim <= len(site.input_shape()) and set(weights.shape[:-2]) == {1}:
         weights = weights.reshape(weights.shape[-2:])
@@ -194,7 +194,7 @@ def _reshape(site: _Site) -> Layer:
 
 _READERS: dict[str, Callable[[_Site], Layer]] = {
     **dict.fromkeys(("Conv2D", "DepthwiseConv2dNative"), _convolution),
-    **dict.fromkeys(("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), _matmul),
+    **dict.fromkeys(PRODUCTS, _matmul),
     **dict.fromkeys(("Gather", "GatherV2"), _embedding),
     **dict.fromkeys(("Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg", "BiasAdd"), _elementwise),
     **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), _elementwise),

@@ -78,8 +78,7 @@ def negligible_layers(plan: Plan) -> Iterator[Layer]:
     weights, work = {}, {}
     for layer in plan.weighted_layers():
         assert layer.filter is not None
-        rows = math.prod(length or 1 for length in (plan.call_specs[layer.name].shape or ())[:-1])
-        weights[layer.name], work[layer.name] = layer.filter.size, layer.filter.size * rows
+        weights[layer.name], work[layer.name] = layer.filter.size, plan.multiply_adds_of(layer)
     for layer, *others in _connected(plan.layers):
         if others or layer.op not in (int8.MATMUL, int8.ROW_MATMUL):
             continue

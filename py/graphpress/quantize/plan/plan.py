@@ -1,5 +1,6 @@
 """All that is decided about a graph, as data. Lowering applies it."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -95,6 +96,14 @@ class Plan:
     def tensors_to_calibrate(self) -> list[str]:
         owners = dict.fromkeys(map(self.range_owner, self.code_tensors()))
         return [tensor for tensor in owners if tensor not in self.quantizations]
+
+    def size_of(self, tensor: str) -> int:
+        """Its elements in a call. An unknown size counts as 1."""
+        return math.prod(length or 1 for length in self.call_specs[tensor].shape or ())
+
+    def multiply_adds_of(self, layer: Layer) -> int:
+        depth = 0 if layer.filter is None else math.prod(layer.grouped_filter().shape[1:3])
+        return self.size_of(layer.name) * depth
 
     def weighted_layers(self) -> list[Layer]:
         return [layer for layer in self.layers.values() if layer.filter is not None]
