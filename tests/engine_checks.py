@@ -26,9 +26,9 @@ class Traced:
         with v1.Session(graph=self.graph, config=PLAIN) as session:
             return session.run(self.fetches, dict(zip(self.feeds, arrays, strict=True)))
 
-    def model(self):
+    def model(self, **options):
         names = ([tensor.name for tensor in side] for side in (self.feeds, self.fetches))
-        return engine.Model(self.graph.as_graph_def(), *names)
+        return engine.Model(self.graph.as_graph_def(), *names, **options)
 
 
 def assert_same_results(actual, expected, slack=1):

@@ -52,8 +52,8 @@ int CountWrongResults() {
   const std::string node = RegionOfLayers();
   Kernels kernels = SelectedKernels();
   kernels.rates.bytes = 1e-6;  // So that the callers race to make Winograd's weights.
-  const auto serial = Program::FromRegion(Node(node), SelectedKernels());
-  const auto shared = Program::FromRegion(Node(node), kernels);
+  const auto serial = Program::FromRegion(Region(Node(node)), {}, SelectedKernels());
+  const auto shared = Program::FromRegion(Region(Node(node)), {}, kernels);
   std::vector<std::string> expected;
   for (int shape = 0; shape < kShapes; ++shape) expected.push_back(ResultOf(*serial, shape, 1));
   std::atomic<int> wrong = 0;

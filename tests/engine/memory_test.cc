@@ -104,7 +104,8 @@ void TestNetwork(int batch, int threads) {
   const Call call = {feeds, [&](int, const Tensor&) { return results.data(); }, threads};
 
   const int64_t before = held_bytes;
-  const std::unique_ptr<Program> program = Program::FromRegion(Node(region), SelectedKernels());
+  const std::unique_ptr<Program> program =
+      Program::FromRegion(Region(Node(region)), {}, SelectedKernels());
   const int64_t loaded = held_bytes;
   program->Run(call);
   ExpectAtMost("bytes of the network", loaded - before, graph.weight_bytes * 1.1);

@@ -70,7 +70,7 @@ std::string RunRegion(std::string_view graph_def, const Kernels& kernels, int th
   for (const Node& node : ParseNodes(graph_def)) {
     if (node.op == "Placeholder") feeds.push_back(tensors.AddFeed(node));
     if (node.op != "Int8Region") continue;
-    const std::unique_ptr<Program> program = Program::FromRegion(node, kernels);
+    const std::unique_ptr<Program> program = Program::FromRegion(Region(node), {}, kernels);
     outputs.resize(program->result_count());
     const auto allocate = [&](int index, const Tensor& tensor) {
       return (outputs[index] = tensors.Add(tensor.type, tensor.shape)).data;

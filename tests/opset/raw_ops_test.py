@@ -21,6 +21,10 @@ CURVES = {
     "HARD_SWISH": lambda x: x * tf.nn.relu6(x + 3) / 6,
     "GELU": tf.nn.gelu,
     "GELU_TANH": lambda x: tf.nn.gelu(x, approximate=True),
+    "FAST_GELU": tf.nn.gelu,
+    "ELU": lambda x: tf.where(x < 0, 0.25 * tf.nn.elu(x), x),
+    "SOFTPLUS": tf.nn.softplus,
+    "MISH": lambda x: x * tf.tanh(tf.nn.softplus(x)),
 }
 
 
@@ -56,7 +60,7 @@ def test_curves_are_as_exact_as_the_manual_says(name):
     x = f32(np.concatenate([np.linspace(-12, 12, 9999), sizes, -sizes]))
     expected = CURVES[name](tf.constant(x, tf.float64)).numpy()
     error = np.abs(activate(x, name, slopes=[0.25]) - expected) / np.maximum(np.abs(expected), 1)
-    assert error.max() < (3e-5 if name == "GELU" else 3e-6)
+    assert error.max() < {"GELU": 3e-5, "FAST_GELU": 4e-4}.get(name, 4e-6)
     assert np.isnan(activate(f32([np.nan] * 70), name)).all()
 
 
@@ -97,7 +101,7 @@ def test_each_row_gets_a_range_of_its_own(random, name, zero_point):
         input_multipliers=multipliers.tolist(),
     )
     expected = CURVES.get(name, tf.identity)(rows @ filter * scales + bias)
-    np.testing.assert_allclose(result, expected, 1e-5, 5e-5)
+    np.testing.assert_allclose(result, expected, 1e-5, 4e-4 if name == "FAST_GELU" else 5e-5)
 
 
 @given(randoms)

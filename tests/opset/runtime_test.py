@@ -134,7 +134,7 @@ print(kernel_path(), result.tobytes().hex())
 def test_a_newer_region_format_is_refused(any_size_graph):
     newer = tf.compat.v1.GraphDef.FromString(any_size_graph.SerializeToString())
     (region,) = (node for node in newer.node if node.op == "Int8Region")
-    region.attr["format_version"].i = 3
+    region.attr["format_version"].i = 4
     with pytest.raises(tf.errors.InvalidArgumentError, match="upgrade graphpress"):
         run(newer, inputs(1, 12, 12, 3))
 

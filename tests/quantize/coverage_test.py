@@ -68,6 +68,11 @@ ACTIVATIONS = [
     ("TANH", lambda x, w: tf.tanh(x) * 2),
     ("GELU", lambda x, w: tf.nn.gelu(x)),
     ("GELU_TANH", lambda x, w: tf.nn.gelu(x, approximate=True)),
+    ("ELU", lambda x, w: tf.nn.elu(x)),
+    ("ELU", lambda x, w: tf.nn.selu(x)),
+    ("ELU", lambda x, w: tf.keras.activations.elu(x, 0.3)),
+    ("SOFTPLUS", lambda x, w: tf.nn.softplus(x)),
+    ("MISH", lambda x, w: tf.keras.activations.mish(x)),
     ("PRELU", lambda x, w: tf.nn.leaky_relu(x, 0.1)),
     ("PRELU", lambda x, w: tf.maximum(x, x * 0.3)),
     ("PRELU", lambda x, w: tf.nn.relu(x) + w(16) * (x - tf.abs(x)) * 0.5),
@@ -82,7 +87,7 @@ def test_an_activation_joins_the_layer_before_it_however_it_is_spelled(name, act
     wrapped, layers, _ = check_forms(graph_def, DATA, 35)
     assert_one_region(wrapped)
     found = [n.attr["activation"].s.decode() for n in layers.node if n.op == "Int8Conv2D"]
-    assert sorted(found) == sorted([name, "NONE"])
+    assert sorted(found) == sorted(["FAST_GELU" if "GELU" in name else name, "NONE"])
 
 
 @pytest.mark.parametrize(
@@ -92,7 +97,7 @@ def test_an_activation_joins_the_layer_before_it_however_it_is_spelled(name, act
         lambda x: tf.clip_by_value(x, -1, 1),
         lambda x: tf.clip_by_value(x, 0, 1) ** 2,
         lambda x: tf.clip_by_value(-x, 0, 1),
-        lambda x: x * tf.tanh(tf.nn.softplus(x)),
+        lambda x: x * tf.tanh(tf.nn.softplus(x - 1)),
         lambda x: tf.nn.relu(x + 0.5),
         lambda x: tf.nn.relu(x) * 0.5,
         lambda x: tf.clip_by_value(x, 0, 1e7),

@@ -57,8 +57,9 @@ Program::Program(Graph graph, WeightStore& weights)
   Partition(graph_);
 }
 
-std::unique_ptr<Program> Program::FromRegion(const Node& node, const Kernels& kernels) {
-  const Region region(node);
+std::unique_ptr<Program> Program::FromRegion(const Region& region,
+                                             const std::vector<Tensor>& shared_weights,
+                                             const Kernels& kernels) {
   Names feeds = region.inputs;
   Graph graph;
   try {
@@ -68,6 +69,10 @@ std::unique_ptr<Program> Program::FromRegion(const Node& node, const Kernels& ke
     Fail(message.substr(0, message.find(';')), ": upgrade graphpress");
   }
   if (feeds != region.inputs) Fail("nothing feeds '", feeds.back(), "'");
+  for (auto each = shared_weights.rbegin(); each != shared_weights.rend(); ++each) {
+    graph.constants[graph.parameters.back()] = std::make_shared<Constant>(*each);
+    graph.parameters.pop_back();
+  }
   WeightStore weights(kernels);
   auto program = std::make_unique<Program>(std::move(graph), weights);
   Require(!program->has_state(), "a region cannot hold variables");

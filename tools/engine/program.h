@@ -21,7 +21,9 @@ class Program {
   Program(Graph graph, WeightStore& weights);
 
   // These two keep no reference to what they are made from.
-  static std::unique_ptr<Program> FromRegion(const Node& region, const Kernels& kernels);
+  static std::unique_ptr<Program> FromRegion(const Region& region,
+                                             const std::vector<Tensor>& shared_weights,
+                                             const Kernels& kernels);
   // Those of `inputs` that its LayerType calls constant are read now, and the others are its feeds.
   static std::unique_ptr<Program> FromLayer(const Node& node, const std::vector<Tensor>& inputs,
                                             const Kernels& kernels);

@@ -12,14 +12,15 @@ namespace graphpress {
 std::vector<const Kernels*> SupportedKernels() {
   std::vector<const Kernels*> supported;
   [[maybe_unused]] const CpuFeatures& cpu = ThisCpu();
-#if defined(__x86_64__) && defined(GRAPHPRESS_WITHOUT_AVX512)
-  if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);
-  if (cpu.avx2) supported.push_back(&kAvx2Kernels);
-#elif defined(__x86_64__)
+#if defined(__x86_64__)
+#ifndef GRAPHPRESS_WITHOUT_AVX512
   if (cpu.amx) supported.push_back(&kAmxKernels);
   if (cpu.avx512_vnni) supported.push_back(&kAvx512VnniKernels);
+#endif
   if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);
+#ifndef GRAPHPRESS_WITHOUT_AVX512
   if (cpu.avx512) supported.push_back(&kAvx512Kernels);
+#endif
   if (cpu.avx2) supported.push_back(&kAvx2Kernels);
 #elif defined(__aarch64__)
   if (cpu.i8mm) supported.push_back(&kI8mmKernels);

@@ -87,7 +87,7 @@ struct FloatKernels {
                      float* output);
   void (*softmax)(const float* input, int count, float* output);
   void (*layer_norm)(const float* input, const float* gamma, const float* beta, float epsilon,
-                     int count, float* output);
+                     int rows, int count, float* output);
   void (*apply)(Function function, const float* input, int count, float* output);
   FloatLayerKernels layers;
 };

@@ -43,13 +43,17 @@ enum class Curve : uint8_t {
   kHardSwish,
   kGelu,
   kGeluTanh,
+  kFastGelu,
+  kElu,
+  kSoftplus,
+  kMish,
 };
 
 // Turns a real value of channel c into a result: curve(value) * gains[c] + zero_point.
 // The arrays may be overread like an epilogue's. Without a curve or gains, the value is the result.
 struct Nonlinearity {
   Curve curve;
-  const float* slopes;  // For kPrelu: the slopes for negative values.
+  const float* slopes;  // For kPrelu and kElu: the factors for negative values.
   const float* gains;
   float zero_point;
 };

@@ -76,15 +76,38 @@ class OpKernel {
 
 class RegionKernel : public OpKernel {
  public:
-  RegionKernel(const Node& node, size_t output_count)
-      : program_(Program::FromRegion(node, SelectedKernels())) {
-    Require(program_->result_count() == output_count,
+  RegionKernel(std::string_view node_def, size_t output_count) {
+    const Node node(node_def);
+    const Region region(node);
+    Require(region.outputs.size() == output_count,
             "output_names and output_types differ in length");
+    weight_count_ = region.weight_count;
+    if (weight_count_) {
+      node_def_ = node_def;
+    } else {
+      program_ = Program::FromRegion(region, {}, SelectedKernels());
+    }
   }
 
  private:
-  std::shared_ptr<const Program> ProgramFor(std::vector<Tensor>&) override { return program_; }
+  // Shared weights arrive with the first call. Their names tell their values, so they never change.
+  std::shared_ptr<const Program> ProgramFor(std::vector<Tensor>& inputs) override {
+    if (!weight_count_) return program_;
+    Require(inputs.size() >= weight_count_, "input_names and input_types differ in length");
+    const auto weights = inputs.end() - weight_count_;
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!program_) {
+      const Node node(node_def_);
+      program_ = Program::FromRegion(Region(node), {weights, inputs.end()}, SelectedKernels());
+      std::string().swap(node_def_);
+    }
+    inputs.erase(weights, inputs.end());
+    return program_;
+  }
 
+  size_t weight_count_;
+  std::string node_def_;  // Until the program is made.
+  std::mutex mutex_;
   std::shared_ptr<const Program> program_;
 };
 
@@ -162,7 +185,7 @@ void* Create(TF_OpKernelConstruction* construction) {
       int32_t output_count = 0, unused = 0;
       TF_OpKernelConstruction_GetAttrSize(construction, "output_types", &output_count, &unused,
                                           status);
-      kernel = new RegionKernel(node, output_count);
+      kernel = new RegionKernel(View(*node_def), output_count);
     } else {
       kernel = new LayerKernel(View(*node_def));
     }

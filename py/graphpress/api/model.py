@@ -128,6 +128,7 @@ class Model:
         self,
         calibration_data: Source | None = None,
         *,
+        signature_data: Mapping[str, Source] = {},
         mode: str = "eightbit",
         portable: bool = False,
         calibration: str = "auto",
@@ -160,8 +161,12 @@ class Model:
             portable=portable,
         )
         images = ImageOptions.of(image_mean, image_scale, image_bgr)
-        contents, record = parts.quantize(self._contents, options, calibration_data, images)
-        files = self._files.with_model_kept().plus(calibration_data, labels, plan)
+        contents, record = parts.quantize(
+            self._contents, options, calibration_data, signature_data, images
+        )
+        files = self._files.with_model_kept().plus(
+            calibration_data, *signature_data.values(), labels, plan
+        )
         return QuantizedModel(contents, files, record)
 
     @public()

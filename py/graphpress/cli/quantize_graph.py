@@ -5,6 +5,7 @@ example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=lo
 """
 
 import ctypes
+from pathlib import Path
 
 from absl import flags
 
@@ -34,6 +35,9 @@ flags.DEFINE_string(
     FLAGS,
 )
 data_flags.define(FLAGS)
+flags.DEFINE_multi_string(
+    "signature_data", [], "NAME=PATH: samples for a signature that takes other inputs.", FLAGS
+)
 flags.DEFINE_string("calibration", "auto", "Of ranges: auto, minmax, percentile, mse or kl.", FLAGS)
 flags.DEFINE_string("effort", "normal", "fast: one pass over at most 64 of the samples.", FLAGS)
 flags.DEFINE_float(
@@ -101,6 +105,16 @@ def _options() -> Options:
     )
 
 
+def _signature_data() -> dict[str, Path]:
+    paths = {}
+    for text in FLAGS.signature_data:
+        name, _, path = text.partition("=")
+        if not path or name in paths:
+            raise InputError(f"--signature_data={text}: give NAME=PATH, once for each signature")
+        paths[name] = Path(path).expanduser()
+    return paths
+
+
 def _keep_freed_memory() -> None:
     """Has malloc keep freed memory for the next sample.
 
@@ -117,14 +131,16 @@ def _keep_freed_memory() -> None:
 
 def _main() -> None:
     source, target = required_path(FLAGS, "input"), required_path(FLAGS, "output")
-    options = _options()
+    options, signature_data = _options(), _signature_data()
     plan, report = optional_path(FLAGS, "save_plan"), optional_path(FLAGS, "report")
     if plan and options.mode != "eightbit":
         raise InputError("--save_plan needs --mode=eightbit")
     extras = [path for path in (plan, report) if path]
     if len(set(map(real_path, extras)) - {real_path(source), real_path(target)}) < len(extras):
         raise InputError("--save_plan and --report need files of their own: give other names")
-    inputs = InputFiles().plus(source, FLAGS.calibration_data, FLAGS.labels, FLAGS.plan)
+    inputs = InputFiles().plus(
+        source, FLAGS.calibration_data, *signature_data.values(), FLAGS.labels, FLAGS.plan
+    )
     model_flags.check_target(FLAGS, target, inputs)
     for path in extras:
         inputs.check_spared(path)
@@ -136,6 +152,7 @@ def _main() -> None:
     model = model_flags.read(FLAGS, source, (), FLAGS.output_node_names, "--output_node_names")
     model = model.quantize(
         optional_path(FLAGS, "calibration_data"),
+        signature_data=signature_data,
         **vars(options),
         image_mean=images.mean,
         image_scale=images.scale,

@@ -20,8 +20,8 @@ from graphpress.graph.nodes import (
     leading_values,
     variable_size,
 )
+from graphpress.graph.regions import region_body
 from graphpress.opset import int8
-from graphpress.quantize.lower.regions import region_body
 
 _TYPE_NAMES = {"float32": "float", "float16": "half", "float64": "double"}
 _VALUES_SHOWN = 3

@@ -1,5 +1,6 @@
 """A graph's function library: who calls what, and bodies as ordinary graphs."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -46,6 +47,15 @@ def prune_library(graph: Graph) -> None:
     graph.gradients = FunctionDefLibrary()  # They are for training, and name dropped functions.
 
 
+def add_function(graph: Graph, function: FunctionDef) -> str:
+    """Adds a changed copy of a function, under a name that tells its content. Returns that name."""
+    function.attr.pop("_input_shapes", None)
+    digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
+    function.signature.name += f"_{digest[:8]}"
+    graph.functions[function.signature.name] = function
+    return function.signature.name
+
+
 @dataclass
 class Body:
     """A function as a graph, with a Placeholder for each argument."""
@@ -84,6 +94,12 @@ class Body:
         graph.functions = dict(functions)
         results = flat([function.ret[each.name] for each in function.signature.output_arg])
         return Body(graph, arguments, results, sorted(function.control_ret.values()))
+
+    def prune(self) -> None:
+        # What once read a variable is still listed as an effect, and would keep its weights.
+        graph = self.graph
+        self.effects = [x for x in self.effects if graph[x].op != "Const" or graph[x].input]
+        graph.prune([*self.results, *self.effects, *self.arguments])
 
     def store_in(self, function: FunctionDef) -> None:
         """Replaces the nodes of the function that it came from."""

@@ -8,7 +8,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.library import Body
+from graphpress.graph.library import Body, add_function
 from graphpress.graph.nodes import data_inputs, edge_to, set_attributes
 
 WHILE = ("While", "StatelessWhile")
@@ -23,6 +23,10 @@ class Loop:
         for name, dtype in zip(self.body.arguments, node.attr["T"].list.type, strict=True):
             set_attributes(self.body.graph[name], dtype=tf.as_dtype(dtype))
         self._changed: set[int] = set()
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [self.body]
 
     def _function(self, role: str) -> FunctionDef:
         return self.graph.functions[self.node.attr[role].func.name]
@@ -68,11 +72,7 @@ class Loop:
     def store(self) -> None:
         """Writes new functions, since other nodes may call the old ones."""
         body = self.body
-        # What once read a variable is still listed as an effect, and would keep its weights.
-        body.effects = [
-            x for x in body.effects if body.graph[x].op != "Const" or body.graph[x].input
-        ]
-        body.graph.prune([*body.results, *body.effects, *body.arguments])
+        body.prune()
         shapes = self.node.attr["output_shapes"].list.shape
         for index in self._changed if shapes else ():
             shapes[index].CopyFrom(tf.TensorShape(None).as_proto())
@@ -80,13 +80,9 @@ class Loop:
             function = copy.deepcopy(self._function(role))
             if role == "body":
                 body.store_in(function)
-            function.attr.pop("_input_shapes", None)
             for index in self._changed:
                 function.arg_attr.pop(index, None)
                 for ends in (function.signature.input_arg, function.signature.output_arg):
                     if index < len(ends):
                         ends[index].ClearField("handle_data")
-            while function.signature.name in self.graph.functions:
-                function.signature.name += "_1"
-            self.graph.functions[function.signature.name] = function
-            self.node.attr[role].func.name = function.signature.name
+            self.node.attr[role].func.name = add_function(self.graph, function)

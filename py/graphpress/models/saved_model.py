@@ -22,6 +22,7 @@ from graphpress.graph.session import known_specs
 from graphpress.models import function_form
 from graphpress.models.contents import Contents, Part
 from graphpress.models.methods import is_method
+from graphpress.models.shared_weights import share_weights
 from graphpress.models.signature import Signature
 from graphpress.opset import int8
 from graphpress.runtime.signatures import ORDER_KEY
@@ -96,8 +97,10 @@ def _add_reminder(meta_graph: MetaGraphDef, reminder: NodeDef) -> None:
 
 def _joined(contents: Contents) -> tuple[Graph, dict[str, Signature]]:
     """Each part's nodes keep their names, unless an earlier part has them."""
-    whole, signatures = _needed(contents.main)
-    for index, (graph, declared) in enumerate(map(_needed, contents.parts[1:]), 1):
+    parts = [_needed(part) for part in contents.parts]
+    share_weights([graph for graph, _ in parts])
+    whole, signatures = parts[0]
+    for index, (graph, declared) in enumerate(parts[1:], 1):
         names = {x: whole.free_name(f"part_{index}/{x}") for x in graph.nodes if x in whole.nodes}
         graph.rename(names)
         whole.nodes |= graph.nodes

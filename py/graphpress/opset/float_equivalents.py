@@ -66,6 +66,7 @@ def attention(add: _Builder, query: str, key: str, value: str, *tables: str) -> 
 
 
 def embedding(add: _Builder, ids: str, table: str) -> str:
+    table = add.op("Transpose", table, add.ints([1, 0])) if add["transposed"] else table
     return add.gather(table, ids, "float32")
 
 

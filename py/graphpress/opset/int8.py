@@ -64,7 +64,7 @@ _BOUNDS = ["input_lows: list(float) = []", "input_highs: list(float) = []"]
 _CLAMP = "activation: {'NONE', 'RELU', 'RELU6'} = 'NONE'"
 _ACTIVATING = [
     "activation: {'NONE', 'RELU', 'RELU6', 'PRELU', 'SIGMOID', 'TANH', 'SWISH', 'HARD_SIGMOID', "
-    "'HARD_SWISH', 'GELU', 'GELU_TANH'} = 'NONE'",
+    "'HARD_SWISH', 'GELU', 'GELU_TANH', 'FAST_GELU', 'ELU', 'SOFTPLUS', 'MISH'} = 'NONE'",
     _OUT_TYPE,
     "slopes: list(float) = []",
     "gains: list(float) = []",
@@ -118,7 +118,7 @@ EMBEDDING = _define(
         Input("row_scales", "float", Role.EPILOGUE),
     ],
     _FLOATS_OUT,
-    ["Tids: {int32, int64}"],
+    ["Tids: {int32, int64}", "transposed: bool = false"],
     floats.embedding,
 )
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from graphpress.rewrite.builder import Builder
 
-_SINGLE_OPS = {"RELU": "Relu", "RELU6": "Relu6", "SIGMOID": "Sigmoid", "TANH": "Tanh"}
+# FAST_GELU's polynomial, as in tools/kernels/simd/curves.h.
+_TAIL_END = 3.8016419
+_TAIL_ROOT = (-0.00603666, 0.0482505796, -0.0713370203, -0.280705813, 0.708003303)
 
 
 def activate(add: Builder, x: str, activation: str, slopes: np.ndarray) -> str:
@@ -19,18 +21,27 @@ def activate(add: Builder, x: str, activation: str, slopes: np.ndarray) -> str:
     match activation:
         case "NONE":
             return x
-        case "PRELU":
+        case "PRELU" | "ELU":
             below = add.op("Minimum", x, add.floats(np.zeros(())))
+            below = add.op("Elu", below) if activation == "ELU" else below
             return add.op("AddV2", add.op("Relu", x), times(below, slopes))
         case "HARD_SIGMOID":
             return times(add.op("Relu6", plus(x, 3)), 1 / 6)
         case "SWISH" | "HARD_SWISH":
             gate = activate(add, x, activation.replace("SWISH", "SIGMOID"), slopes)
             return add.op("Mul", x, gate)
+        case "MISH":
+            return add.op("Mul", x, add.op("Tanh", add.op("Softplus", x)))
+        case "FAST_GELU":
+            size = add.op("Minimum", add.op("Abs", x), add.floats(np.array(_TAIL_END)))
+            root = add.floats(np.array(_TAIL_ROOT[0]))
+            for coefficient in _TAIL_ROOT[1:]:
+                root = plus(add.op("Mul", root, size), coefficient)
+            return add.op("Sub", add.op("Relu", x), add.op("Mul", add.op("Square", root), size))
         case "GELU":
             return add.op("Mul", times(x, 0.5), plus(add.op("Erf", times(x, math.sqrt(0.5))), 1))
         case "GELU_TANH":
             cubic = add.op("Mul", x, plus(times(add.op("Square", x), 0.044715), 1))
             gate = plus(add.op("Tanh", times(cubic, math.sqrt(2 / math.pi))), 1)
             return add.op("Mul", times(x, 0.5), gate)
-    return add.op(_SINGLE_OPS[activation], x)
+    return add.op(activation.capitalize(), x)

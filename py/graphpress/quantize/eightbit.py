@@ -9,6 +9,7 @@ import numpy as np
 from graphpress.base.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
 from graphpress.graph.index import Graph
+from graphpress.graph.library import Body
 from graphpress.graph.nodes import PLACEHOLDERS
 from graphpress.graph.session import Feeds, tensor_specs
 from graphpress.opset import int8
@@ -24,21 +25,27 @@ from graphpress.quantize.calibrate.row_scaling import (
     choose_row_scaling,
     choose_sample_scaling,
     guess_scaling,
+    with_own_zero_point,
 )
 from graphpress.quantize.lower import builtin_modes
+from graphpress.quantize.lower.bodies import bodies_with_shapes
 from graphpress.quantize.lower.lowering import Crossings, lower
 from graphpress.quantize.lower.regions import wrap_regions
 from graphpress.quantize.lower.whole_model import wrap_whole_model
 from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.coverage import Coverage
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan.plan_file import SavedPlan
 from graphpress.quantize.plan.planner import Choices, make_plan
-from graphpress.quantize.plan.sharing import groups_that_share_weights
+from graphpress.quantize.plan.sharing import Fingerprint, Rounded, Sharing
+from graphpress.quantize.plan.tied_embeddings import tie_embeddings
 from graphpress.quantize.plan.work import multiply_adds_by_node
 from graphpress.quantize.verify.split import Split
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.pipeline import put_in_standard_form, simplify
 
 # Roughly the share of the weights' rounding noise that GPTQ leaves.
 _WEIGHT_NOISE_SHARES = {"fast": 1.0, "normal": 0.4}
@@ -48,8 +55,14 @@ class Quantizer:
     """Plans and lowers a graph in standard form. Later plans reuse the first one's measurements."""
 
     def __init__(
-        self, graph: Graph, outputs: Sequence[str], options: Options, split: Split | None
+        self,
+        graph: Graph,
+        outputs: Sequence[str],
+        options: Options,
+        split: Split | None,
+        others: dict[Fingerprint, Rounded] | None = None,
     ) -> None:
+        """`others` is given if other signatures use the same weights. It holds their roundings."""
         self.graph, self.options = graph, options
         samples = split.calibration if split else None
         feeds = samples.first_specs() if samples else {}
@@ -63,8 +76,8 @@ class Quantizer:
         self._saved = (
             SavedPlan.read(options.plan, self._candidates) if options.plan else SavedPlan()
         )
-        # Those of attention, and of a recurrent layer's state.
-        self.rounds_inner_products = self._saved.rounds_inner_products and not options.portable
+        self._sharing = Sharing(self._candidates.layers.values(), others or {})
+        self._has_other_signatures = others is not None
         if self._saved.is_calibrated and not samples:
             raise InputError(
                 f"{options.plan} holds no weights, and rounding them as well again needs samples: "
@@ -73,9 +86,14 @@ class Quantizer:
         self._calibration = Calibration(graph, samples) if samples else None
         self._held_out = split.held_out if split else ()
         self._weight_share = _WEIGHT_NOISE_SHARES[options.effort]
-        self._rounded: dict[tuple[str | bytes, ...], Weights] = {}
+        self._rounded: dict[tuple[object, ...], Weights] = {}
+        self._recurrent_weights = {
+            loop: {x.name: round_weights(x, np.ones(1), np.zeros(1)) for x in layers}
+            for loop, layers in self._candidates.recurrent.items()
+        }
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
         self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
+        self._bodies: dict[str, list[Graph | None]] = {}
         self._row_scalings: dict[str, RowScaling] = {}
         # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
         # with the mean of the other rows.
@@ -95,7 +113,8 @@ class Quantizer:
         kept = [
             x.name for x in layers.values() if any(re.search(pattern, name) for name in x.nodes)
         ]
-        kept += (loop for loop in self._candidates.recurrent if re.search(pattern, loop))
+        loops = *self._candidates.recurrent, *self._candidates.control_flow
+        kept += (loop for loop in loops if re.search(pattern, loop))
         if not kept:
             raise InputError(
                 f"--keep_float={pattern} matches no 8-bit layer; "
@@ -119,7 +138,11 @@ class Quantizer:
         shared = self._shared_choices([plan.layers[name] for name in fixed])
         for name in fixed:
             layer, pays = plan.layers[name], False
-            if layer.op == int8.MATMUL and calibration:
+            if layer.op == int8.MATMUL and (earlier := self._sharing.earlier(layer)):
+                rows = calibration.rows[layer.inputs[0]].rows if calibration else None
+                scaling = with_own_zero_point(earlier.scaling, self.graph, layer, rows)
+                self._row_scalings[name], pays = scaling, True
+            elif layer.op == int8.MATMUL and calibration:
                 tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
                 choice = shared.get(name) or choose_row_scaling(layer, *seen, self._weight_share)
@@ -137,11 +160,11 @@ class Quantizer:
         return chosen
 
     def _shared_choices(self, layers: Sequence[Layer]) -> dict[str, RowChoice]:
-        """Layers with the same weights all take one scaling, so that they round alike."""
+        """Dense layers with the same weights all take one scaling, so that they round alike."""
         if not (calibration := self._calibration):
             return {}
         choices: dict[str, RowChoice] = {}
-        for group in groups_that_share_weights(layers):
+        for group in self._sharing.groups(layer for layer in layers if layer.is_dense):
             choice = choose_row_scaling(group[0], *calibration.pool(group), self._weight_share)
             choices |= {layer.name: choice._replace(pays=True) for layer in group}
         return choices
@@ -165,12 +188,19 @@ class Quantizer:
             self._row_scalings[layer.name] = scaling
         return self._row_scalings[layer.name]
 
-    def plan(self, floats: Mapping[str, str] = {}, dynamic: Collection[str] = ()) -> Plan:
+    def plan(
+        self,
+        floats: Mapping[str, str] = {},
+        dynamic: Collection[str] = (),
+        rounds_inner_products: bool = True,
+    ) -> Plan:
         """`floats` maps further layers that stay float to the reason.
 
-        `dynamic` ones get dynamic ranges.
+        `dynamic` ones get dynamic ranges. The inner products are those inside attention, loops and
+        branches.
         """
         options, calibration, saved = self.options, self._calibration, self._saved
+        rounds_inner_products &= saved.rounds_inner_products and not options.portable
         floats = {**floats, **self._choices.floats}
         plan = self._outline(floats=floats, per_row={*self._per_row, *dynamic})
         plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
@@ -180,13 +210,15 @@ class Quantizer:
             plan.seen = calibration.statistics
             if self._refuses_outliers:  # The held-out samples must not count as outliers.
                 plan.seen = calibration.widened(self._held_out)
-            plan.gains = equalize(plan, calibration.statistics, self._weight_share, saved.gains)
+            self._equalize(plan, calibration.statistics)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
-            plan.orders = calibration.channel_orders(plan)
-            if self.rounds_inner_products:
+            # Layers that share their weights would each want another order.
+            if not (self._has_other_signatures or self._sharing.common_gains(plan)):
+                plan.orders = calibration.channel_orders(plan)
+            if rounds_inner_products:
                 plan.rounded_attention = calibration.attention_to_round(plan)
         else:
-            plan.gains = equalize(plan, {}, self._weight_share, saved.gains)
+            self._equalize(plan, {})
             if options.fallback_range:
                 fallback = Quantization.spanning(*options.fallback_range)
                 plan.quantizations |= dict.fromkeys(unknown, fallback)
@@ -195,23 +227,37 @@ class Quantizer:
         }
         plan.shares_at_ends = calibration.shares_at_ends(plan, unknown) if calibration else {}
         plan.weights = {layer.name: self._weights(plan, layer) for layer in plan.weighted_layers()}
-        for loop, layers in self._candidates.recurrent.items():
-            if self.rounds_inner_products and loop not in floats:
-                plan.recurrent_weights[loop] = {
-                    x.name: round_weights(x, np.ones(1), np.zeros(1)) for x in layers
-                }
+        if not options.portable:
+            plan.tied_embeddings = tie_embeddings(plan)
+        if rounds_inner_products:
+            plan.recurrent_weights = {
+                loop: each for loop, each in self._recurrent_weights.items() if loop not in floats
+            }
+            for name in (name for name in self._candidates.control_flow if name not in floats):
+                if name not in self._bodies:
+                    bodies = bodies_with_shapes(self.graph, name, plan.specs)
+                    self._bodies[name] = [*map(_lower_body, bodies)]
+                plan.bodies |= {name: self._bodies[name]} if any(self._bodies[name]) else {}
         return plan
 
+    def _equalize(self, plan: Plan, statistics: Mapping[str, ChannelStatistics]) -> None:
+        given = self._sharing.earlier_gains(plan) | self._saved.gains
+        plan.gains = equalize(plan, statistics, self._weight_share, given)
+        if common := self._sharing.common_gains(plan):
+            plan.gains = equalize(plan, statistics, self._weight_share, common | given)
+
     def _weights(self, plan: Plan, layer: Layer) -> Weights:
+        weights = self._weights_without_bias(plan, layer)
+        return weights._replace(bias=weights.bias + layer.bias_or_zero)
+
+    def _weights_without_bias(self, plan: Plan, layer: Layer) -> Weights:
         tensor = layer.inputs[0]
-        _, gains, centers = plan.scaling_of(layer)
+        _, gains, centers = scaling = plan.scaling_of(layer)
+        if (earlier := self._sharing.earlier(layer)) and earlier.scaling.rounds_like(scaling):
+            return earlier.weights
         order = plan.orders.get(tensor)
-        key = (
-            layer.name,
-            gains.tobytes(),
-            centers.tobytes(),
-            b"" if order is None else order.tobytes(),
-        )
+        arrays = gains, centers, np.zeros(0) if order is None else order
+        key = (self._sharing.keys[layer.name], *(np.float32(x).tobytes() for x in arrays))
         if key not in self._rounded:
             seen: Moments | np.ndarray | None = self._typical_means.get(layer.name)
             if seen is None and (calibration := self._calibration):
@@ -220,7 +266,10 @@ class Quantizer:
                 seen = calibration.moments.get(
                     layer.name, means if len(means) == groups * inputs else None
                 )
-            keeps_trained_grid = plan.range_owner(tensor) in self._candidates.given
+            keeps_trained_grid = (
+                bool(self._candidates.always_rounded)
+                or plan.range_owner(tensor) in self._candidates.given
+            )
             is_convolution = layer.op in (int8.CONV2D, int8.DEPTHWISE_CONV2D)
             self._rounded[key] = round_weights(
                 layer, gains, centers, seen, keeps_trained_grid, is_convolution, order
@@ -259,8 +308,26 @@ class Quantizer:
         multiply_adds = multiply_adds_by_node(self.graph, self._call_specs, sample)
         return Coverage.of(self._lower(plan)[0], plan, multiply_adds)
 
+    def rounded_weights(self, plan: Plan) -> dict[Fingerprint, Rounded]:
+        return self._sharing.rounded_in(plan)
+
     def saved_plan(self, plan: Plan) -> str:
         return SavedPlan.text_of(plan, self._candidates)
+
+
+def _lower_body(body: Body) -> Graph | None:
+    """With ranges at run time, since a body's tensors change from trip to trip."""
+    outputs = list(dict.fromkeys(body.results))
+    if body.effects:
+        return None
+    try:
+        edit = Edit(simplify(body.graph, outputs), [], outputs)
+        put_in_standard_form(edit)
+        quantizer = Quantizer(edit.graph, outputs, Options(regions=False), None)
+    except InputError:  # TensorFlow cannot infer its shapes outside the function.
+        return None
+    plan = quantizer.plan()
+    return quantizer.apply(plan) if plan.weights or plan.has_inner_products else None
 
 
 def _comes_from_floats(plan: Plan, tensor: str) -> bool:

@@ -9,6 +9,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.base.errors import InputError, InstallationError
 from graphpress.data.samples import Samples
+from graphpress.graph import cost
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.engine import unsupported_ops
 from graphpress.graph.index import Graph
@@ -17,16 +18,16 @@ from graphpress.graph.nodes import is_int8, write_out_defaults
 from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.plan.options import Options
+from graphpress.quantize.plan.sharing import Fingerprint, Rounded
 from graphpress.quantize.stock_modes import apply_mode
 from graphpress.quantize.summary import Summary
 from graphpress.quantize.tuning import Tuning, tune
 from graphpress.quantize.verify.budget import Budget, Verdict
 from graphpress.quantize.verify.split import Split
-from graphpress.rewrite.batch_norms import fold_batch_norms
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_partitionedcall
-from graphpress.rewrite.pipeline import simplify
-from graphpress.rewrite.standard_forms import has_nchw_layers, standardize
+from graphpress.rewrite.pipeline import put_in_standard_form, simplify
+from graphpress.rewrite.standard_forms import has_nchw_layers
 
 
 @dataclass
@@ -71,12 +72,20 @@ class Job:
         outcome = self.outcome(options, samples)
         return outcome.graph_def, outcome.summary
 
-    def outcome(self, options: Options, samples: Samples | None) -> Outcome:
+    def outcome(
+        self,
+        options: Options,
+        samples: Samples | None,
+        others: dict[Fingerprint, Rounded] | None = None,
+    ) -> Outcome:
+        """`others` is for a graph whose weights other signatures use too. Each adds its own."""
         if not samples and (options.labels is not None or options.calibration != "auto"):
             flag = "--calibration" if options.labels is None else "--max_accuracy_drop"
             raise InputError(f"{flag} needs samples: give --calibration_data")
-        convert = self._to_8_bits if options.mode == "eightbit" else self._with_stock_ops
-        outcome = convert(options, samples)
+        if options.mode == "eightbit":
+            outcome = self._to_8_bits(options, samples, others)
+        else:
+            outcome = self._with_stock_ops(options, samples)
         # Results with only TensorFlow's ops can be written where our libraries do not load.
         with contextlib.suppress(InstallationError):
             outcome.summary.tensorflow_ops = unsupported_ops(outcome.graph_def, self.outputs) or ()
@@ -106,15 +115,17 @@ class Job:
             _note_errors(summary, budget, verdicts[0][1], verdicts[-1][1])
         return Outcome(result, summary, self.graph, self.graph)
 
-    def _to_8_bits(self, options: Options, samples: Samples | None) -> Outcome:
+    def _to_8_bits(
+        self, options: Options, samples: Samples | None, others: dict[Fingerprint, Rounded] | None
+    ) -> Outcome:
         feeds = samples.inputs if samples else []
         edit = Edit(simplify(self.graph, self.outputs, feeds), feeds, self.outputs)
         source = edit.graph
+        _refuse_compiled_module(source)
         reference = source if has_nchw_layers(source) else self.graph
-        if standardize(edit):
-            fold_batch_norms(edit)
+        put_in_standard_form(edit)
         split = Split.of(samples, source, self.outputs[0], options) if samples else None
-        quantizer = Quantizer(source, self.outputs, options, split)
+        quantizer = Quantizer(source, self.outputs, options, split, others)
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
         budget = self._budget(reference, source, options, split)
         plan, tuning = quantizer.plan(), Tuning()
@@ -127,7 +138,7 @@ class Job:
             and not first.holds()
             and (tuned := tune(quantizer, budget, plan, first))
         ):
-            plan, tuning = tuned
+            plan, tuning = tuned.plan(quantizer), tuned
             last = budget.verdict(graph := quantizer.apply(plan, measured))
         if measured.keys() - self.outputs:
             graph = quantizer.apply(plan)
@@ -136,7 +147,10 @@ class Job:
         for node in result.node:  # The engine can then read the graph without the op definitions.
             write_out_defaults(node)
         coverage = quantizer.coverage(plan, next(iter(split.held_out)) if budget else None)
-        summary = Summary(self.input_bytes, result.ByteSize(), coverage, **vars(tuning))
+        summary = Summary(self.input_bytes, result.ByteSize(), coverage)
+        summary.dynamic, summary.floats = tuning.dynamic, tuning.floats
+        if others is not None:
+            others.update(quantizer.rounded_weights(plan) | others)
         if budget and first and last:
             _note_errors(summary, budget, first, last)
         return Outcome(result, summary, reference, source, quantizer.saved_plan(plan))
@@ -154,6 +168,17 @@ class Job:
                 "give --calibration_data, or --max_error=inf to go without the check"
             )
         return None
+
+
+def _refuse_compiled_module(graph: Graph) -> None:
+    nodes = list(with_bodies(graph.nodes.values(), graph.functions))
+    module = next((node for node in nodes if node.op == "XlaCallModule"), None)
+    if module and not any(node.op in cost.OPS for node in nodes):
+        raise InputError(
+            f"node {module.name!r} is an XlaCallModule, as jax2tf writes, and hides its layers: "
+            "for a Keras model give its .keras file, or export it with KERAS_BACKEND=tensorflow; "
+            "for another, --mode=weights makes the file smaller"
+        )
 
 
 def _note_errors(summary: Summary, budget: Budget, untuned: Verdict, verdict: Verdict) -> None:

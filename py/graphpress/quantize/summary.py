@@ -1,5 +1,6 @@
 """What quantize_graph tells the user."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ class Summary:
     dynamic: Sequence[str] = ()
     floats: Sequence[str] = ()
     tensorflow_ops: Sequence[str] = ()  # Those of the result that the engine alone lacks.
+    of_signatures: dict[str, "Summary"] = field(default_factory=dict)  # Others, by their names.
 
     def __str__(self) -> str:
         ratio = self.output_bytes / self.input_bytes
@@ -37,7 +39,10 @@ class Summary:
                 )
         if self.tensorflow_ops:
             lines.append(f"The result needs TensorFlow, for {', '.join(self.tensorflow_ops)}")
-        return "\n".join([*lines, *self.tuning_lines(), *self._error_lines()])
+        lines += (*self.tuning_lines(), *self._error_lines())
+        for names, other in self.of_signatures.items():
+            lines += (f"Signature {names}:", textwrap.indent(str(other), "  "))
+        return "\n".join(lines)
 
     def tuning_lines(self) -> Iterator[str]:
         if self.dynamic or self.floats:

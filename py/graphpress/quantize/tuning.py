@@ -6,7 +6,7 @@ attention and recurrent layers fall back to float, and then some layers.
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm import tqdm
@@ -27,53 +27,53 @@ _COVERED_SHARE = 0.99  # The search covers the layers that make this share of th
 class Tuning:
     dynamic: Sequence[str] = ()  # Layers that find their input's range at run time.
     floats: Sequence[str] = ()  # Layers that fall back to float.
+    rounds_inner_products: bool = True
+
+    def plan(self, quantizer: Quantizer) -> Plan:
+        floats = dict.fromkeys(self.floats, REASON)
+        return quantizer.plan(floats, self.dynamic, self.rounds_inner_products)
 
 
-def tune(
-    quantizer: Quantizer, budget: Budget, plan: Plan, untuned: Verdict
-) -> tuple[Plan, Tuning] | None:
+def tune(quantizer: Quantizer, budget: Budget, plan: Plan, untuned: Verdict) -> Tuning | None:
     """Returns None if the budget leaves no layer with weights in 8 bits."""
-    if not (plan.rounded_attention or plan.recurrent_weights):
-        return _tune_layers(quantizer, budget, untuned)
+    if not plan.has_inner_products:
+        return _tune_layers(quantizer, budget, Tuning(), untuned)
     # No error is attributed to the inner products, so they are tried in float all at once.
-    quantizer.rounds_inner_products = False
-    plan = quantizer.plan()
-    without = budget.verdict(quantizer.apply(plan, budget.names), as_shipped=False)
+    start = Tuning(rounds_inner_products=False)
+    without = budget.verdict(quantizer.apply(start.plan(quantizer), budget.names), as_shipped=False)
     if without.error > _INNER_PRODUCTS_MATTER * untuned.error:
-        quantizer.rounds_inner_products = True
-        tuned = _tune_layers(quantizer, budget, untuned)
-        if tuned and not tuned[1].floats:
-            return tuned
-        quantizer.rounds_inner_products = False
-    return (plan, Tuning()) if without.holds() else _tune_layers(quantizer, budget, without)
+        tuning = _tune_layers(quantizer, budget, Tuning(), untuned)
+        if tuning and not tuning.floats:
+            return tuning
+    return start if without.holds() else _tune_layers(quantizer, budget, start, without)
 
 
 def _tune_layers(
-    quantizer: Quantizer, budget: Budget, untuned: Verdict
-) -> tuple[Plan, Tuning] | None:
+    quantizer: Quantizer, budget: Budget, start: Tuning, untuned: Verdict
+) -> Tuning | None:
     with tqdm(desc="Tuning", unit=" tries", leave=False, disable=None) as progress:
-        search = _Search(quantizer, budget, untuned, progress)
-        tuning = search.run()
-    return None if tuning is None else (search.plan(tuning), tuning)
+        return _Search(quantizer, budget, start, untuned, progress).run()
 
 
 class _Search:
     def __init__(
-        self, quantizer: Quantizer, budget: Budget, untuned: Verdict, progress: tqdm
+        self, quantizer: Quantizer, budget: Budget, start: Tuning, untuned: Verdict, progress: tqdm
     ) -> None:
+        self._start = start
         self._quantizer, self._budget, self._progress = quantizer, budget, progress
         self._variances = untuned.variances()
         self._verdicts = {(frozenset[str](), frozenset[str]()): untuned}
         self._aims = AIMS if quantizer.options.max_error is None else (1.0,)
 
-    def plan(self, tuning: Tuning) -> Plan:
-        return self._quantizer.plan(dict.fromkeys(tuning.floats, REASON), tuning.dynamic)
+    def _tuning(self, dynamic: Collection[str] = (), floats: Collection[str] = ()) -> Tuning:
+        return replace(self._start, dynamic=[*dynamic], floats=[*floats])
+
+    def _plan(self, dynamic: Collection[str] = (), floats: Collection[str] = ()) -> Plan:
+        return self._tuning(dynamic, floats).plan(self._quantizer)
 
     def _verdict(self, dynamic: Collection[str], floats: Collection[str]) -> Verdict:
         if (key := (frozenset(dynamic), frozenset(floats))) not in self._verdicts:
-            graph = self._quantizer.apply(
-                self.plan(Tuning([*dynamic], [*floats])), self._budget.names
-            )
+            graph = self._quantizer.apply(self._plan(dynamic, floats), self._budget.names)
             self._verdicts[key] = self._budget.verdict(graph, as_shipped=False)
             self._progress.update()
         return self._verdicts[key]
@@ -86,14 +86,14 @@ class _Search:
         return attribute_errors(self._quantizer.graph, plan, self._variances, samples)
 
     def run(self) -> Tuning | None:
-        whole = self.plan(Tuning())
+        whole = self._plan()
         errors = self._layer_errors(whole)
         suspects = _most_of({x: errors[x].inputs for x in self._quantizer.fixed_ranges(whole)})
         for aim in self._aims:
             if self._verdict(suspects, ()).holds(aim):
-                return Tuning(self._fewest_dynamic(suspects, (), aim))
+                return self._tuning(self._fewest_dynamic(suspects, (), aim))
         if self._verdict(suspects, ()).error < self._verdict((), ()).error:
-            errors = self._layer_errors(whole := self.plan(Tuning(suspects)))
+            errors = self._layer_errors(whole := self._plan(suspects))
         else:
             suspects = []
         costs = {name: _cost(whole, name) for name in errors}
@@ -103,10 +103,10 @@ class _Search:
         order = sorted(errors, key=lambda name: -errors[name].total / (costs[name] + usual_cost))
         for aim in self._aims:
             floats = fewest(order, lambda x, aim=aim: self._verdict(suspects, x).holds(aim))  # type: ignore[misc]
-            if floats is not None and self._has_weights(Tuning(suspects, floats)):
+            if floats is not None and _has_weights(self._plan(suspects, floats)):
                 rest = [name for name in suspects if name not in floats]
                 dynamic = self._fewest_dynamic(rest, floats, aim)
-                return Tuning(dynamic, floats)
+                return self._tuning(dynamic, floats)
         return None
 
     def _fewest_dynamic(self, order: list[str], floats: Collection[str], aim: float) -> list[str]:
@@ -114,8 +114,9 @@ class _Search:
             return []
         return fewest(order, lambda some: self._verdict(some, floats).holds(aim)) or order
 
-    def _has_weights(self, tuning: Tuning) -> bool:
-        return any(layer.has_weights for layer in self.plan(tuning).layers.values())
+
+def _has_weights(plan: Plan) -> bool:
+    return any(layer.has_weights for layer in plan.layers.values())
 
 
 def _most_of(errors: Mapping[str, float]) -> list[str]:

@@ -21,11 +21,20 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(x / 2)
 
 
+def elu(x: np.ndarray) -> np.ndarray:
+    return np.where(x < 0, np.expm1(np.minimum(x, 0)), x)
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    return np.logaddexp(x, 0)
+
+
 ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Abs": np.abs,
     "Add": np.add,
     "AddV2": np.add,
     "ClipByValue": np.clip,
+    "Elu": elu,
     "Erf": erf,
     "Erfc": lambda x: 1 - erf(x),
     "Identity": np.asarray,
@@ -39,7 +48,9 @@ ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Relu": lambda x: np.maximum(x, 0),
     "Relu6": lambda x: np.clip(x, 0, 6),
     "Rsqrt": lambda x: 1 / np.sqrt(x),
+    "Selu": lambda x: elu(x) * np.where(x < 0, 1.7580993408, 1.0507009874),
     "Sigmoid": sigmoid,
+    "Softplus": softplus,
     "Sqrt": np.sqrt,
     "Square": np.square,
     "SquaredDifference": lambda a, b: np.square(a - b),
@@ -47,8 +58,11 @@ ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Sub": np.subtract,
     "Tanh": np.tanh,
 }
+# These give or take bools.
+CHOICES: dict[str, Callable[..., np.ndarray]] = {"Greater": np.greater, "SelectV2": np.where}
+FUNCTIONS = ELEMENTWISE | CHOICES
 
 
 def apply(node: NodeDef, inputs: list[np.ndarray]) -> np.ndarray:
     extra = [attribute(node, "alpha")] if node.op == "LeakyRelu" else []
-    return ELEMENTWISE[node.op](*inputs, *extra)
+    return FUNCTIONS[node.op](*inputs, *extra)

@@ -12,18 +12,26 @@ from graphpress.rewrite.folding import fold_without_growth
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.fusion import unfuse_convolutions
 from graphpress.rewrite.old_quantization import restore_float_ops
+from graphpress.rewrite.precision import widen_half_precision
+from graphpress.rewrite.standard_forms import standardize
 
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
-    """Returns a graph with the same outputs, in which `feeds` can still be fed."""
+    """Returns a graph with the same outputs, or more exact ones. `feeds` can still be fed."""
     edit = Edit(graph.copy(), list(feeds), list(outputs))
     edit.prune()
     inline_partitionedcall(edit)
     clear_annotations(edit.graph, edit.graph.nodes.values())
     resolve_branches(edit)
+    widen_half_precision(edit)
     restore_float_ops(edit)
     unfuse_convolutions(edit)
     remove_pass_through_nodes(edit)
     fold_without_growth(edit, dequantize=True)
     fold_batch_norms(edit)
     return edit.graph
+
+
+def put_in_standard_form(edit: Edit) -> None:
+    if standardize(edit):
+        fold_batch_norms(edit)

@@ -14,11 +14,10 @@ from graphpress.graph.library import prune_library
 from graphpress.graph.loops import WHILE, Loop
 from graphpress.graph.nodes import attribute, control_inputs, make_node, node_name, set_attributes
 from graphpress.graph.session import TensorSpec
+from graphpress.rewrite.bodies import has_products, move_weights_into_loop
 from graphpress.rewrite.builder import Builder
-from graphpress.rewrite.bypass import remove_pass_through_nodes
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.elementwise import ELEMENTWISE
-from graphpress.rewrite.folding import fold_without_growth
 
 _Specs = Mapping[str, TensorSpec]
 
@@ -26,13 +25,11 @@ _Specs = Mapping[str, TensorSpec]
 def open_recurrent_layer(edit: Edit, specs: _Specs, node: NodeDef) -> None:
     """Also moves the other weights into the body, where a rewrite can see them."""
     graph = edit.graph
-    if node.op not in WHILE or node.name in edit.named:
-        return
-    if all(each.op != "MatMul" for each in graph.functions[node.attr["body"].func.name].node_def):
+    if node.op not in WHILE or node.name in edit.named or not has_products(graph, node):
         return
     loop = Loop(graph, node)
     captures = {name: x for name, x in loop.captures().items() if node_name(x) not in edit.fed}
-    _move_weights_in(loop, captures)
+    move_weights_into_loop(loop, captures)
     readers = loop.body.graph.readers()
     for argument, edge in captures.items():
         if graph[edge].op == "TensorListFromTensor" and len(readers[argument]) == 1:
@@ -41,22 +38,6 @@ def open_recurrent_layer(edit: Edit, specs: _Specs, node: NodeDef) -> None:
                 _hoist(edit, specs, loop, item, readers[item.name][0], graph[edge])
     loop.store()
     prune_library(graph)
-
-
-def _move_weights_in(loop: Loop, captures: Mapping[str, str]) -> None:
-    body = loop.body
-    constants = {}
-    for argument, edge in captures.items():
-        body.results[body.arguments.index(argument)] = argument
-        value = loop.graph.constant(edge)
-        if value is not None and value.dtype == np.float32:
-            constants[argument] = body.graph.put_constant(f"{argument}_value", value, tf.float32)
-            loop.retire(argument)
-    inner = Edit(body.graph, body.arguments, [*body.results, *body.effects])
-    inner.rewire(constants)
-    inner.prune()
-    fold_without_growth(inner)
-    remove_pass_through_nodes(inner)
 
 
 def _hoist(

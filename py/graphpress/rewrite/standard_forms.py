@@ -6,11 +6,13 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.graph.branches import BRANCHING
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import attribute, control_inputs, edge_to, set_attributes
 from graphpress.graph.session import TensorSpec, tensor_specs
+from graphpress.rewrite.bodies import move_weights_into_branches
 from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.einsum import expand_einsum
@@ -18,6 +20,7 @@ from graphpress.rewrite.recurrent import fill_without_trial_step, open_recurrent
 from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_sizes, sizes_of
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
 from graphpress.rewrite.views import TO_NCHW, TO_NHWC, Sinker, View
+from graphpress.rewrite.volume_convolution import expand_volume_convolution
 
 _WINDOWED = ("Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "DepthToSpace")
 _Specs = Mapping[str, TensorSpec]
@@ -51,6 +54,8 @@ def standardize(edit: Edit) -> bool:
         elif node.op == "Conv2DBackpropInput":
             if view := expand_transposed_convolution(graph, specs, node):
                 views[node.name] = view
+        elif node.op == "Conv3D":
+            expand_volume_convolution(graph, specs, node)
         elif node.op in _WINDOWED and attribute(node, "data_format") == "NCHW":
             _use_nhwc(graph, node)
         elif node.op == "StridedSlice":
@@ -67,6 +72,7 @@ def standardize(edit: Edit) -> bool:
 
     change(lambda node: fill_without_trial_step(edit, specs, node))
     change(lambda node: open_recurrent_layer(edit, specs, node))
+    change(lambda node: move_weights_into_branches(edit, node))
     change(lambda node: _settle_shape(graph, specs, node))
     change(expand)
     change(split)
@@ -83,7 +89,7 @@ def _float_nodes(edit: Edit) -> Iterator[NodeDef]:
     free = graph.ancestors(edit.outputs, edit.inputs) - guarded_nodes(graph)
     for node in graph.in_order():
         is_float = attribute(node, "T") == tf.float32 or node.op.startswith("FakeQuant")
-        is_float |= node.op in WHILE
+        is_float |= node.op in (*WHILE, *BRANCHING)
         if is_float and node.name in free and not control_inputs(node):
             yield node
 

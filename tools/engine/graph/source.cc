@@ -105,13 +105,19 @@ Loop Source::ReadLoop(std::string_view frame) const {
 }
 
 Region::Region(const Node& node) {
-  // Version 1 holds only 8-bit layers. Version 2 holds any ops that have no effects.
-  constexpr int kNewestFormat = 2;
+  // Version 1 holds only 8-bit layers. Version 2 holds any ops that have no effects. Version 3
+  // may also take weights as inputs.
+  constexpr int kNewestFormat = 3;
   const int64_t version = node.Int("format_version");
   Require(version >= 1 && version <= kNewestFormat, "the region has format version ", version,
           ", but this release reads versions up to ", kNewestFormat, ": upgrade graphpress");
   inputs = node.Strings("input_names");
   outputs = node.Strings("output_names");
+  const auto is_weight = [](std::string_view name) {
+    return name.rfind("shared_weights/", 0) == 0;
+  };
+  if (version >= 3)
+    weight_count = std::find_if_not(inputs.rbegin(), inputs.rend(), is_weight) - inputs.rbegin();
   nodes = ParseNodes(node.String("graph"));
   functions = ParseFunctions(node.String("graph"));
   const auto check = [&](const std::vector<Node>& some) {

@@ -53,6 +53,7 @@ struct Region {
   explicit Region(const Node& node);  // Throws unless this release reads its format and ops.
 
   Names inputs, outputs;
+  size_t weight_count = 0;  // The last inputs are constants, which other regions share.
   std::vector<Node> nodes;
   Functions functions;
 };

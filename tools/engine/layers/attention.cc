@@ -2,6 +2,7 @@
 
 #include "tools/engine/layers/broadcast.h"
 #include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/masking.h"
 #include "tools/engine/layers/rearrangement.h"
 
 namespace graphpress {
@@ -17,13 +18,9 @@ constexpr int64_t kMultiplyAddsPerElement = 16;  // That take as long as one ele
 
 // Empty for the axes as they are.
 Shape ReadOrder(const Node& node, const char* name) {
-  const Shape order = node.IntsIfAny(name);
-  Require(order.size() <= kMaxRank, name, " has over ", kMaxRank, " axes");
-  for (size_t axis = 0; axis < order.size(); ++axis) {
-    Require(std::count(order.begin(), order.end(), axis) == 1 &&
-                order.back() + size_t{1} == order.size(),
-            name, " ", order, " must list each axis once, and keep the last one last");
-  }
+  const Shape order = ReadPermutation(node, name);
+  Require(order.empty() || order.back() + size_t{1} == order.size(), name, " ", order,
+          " must keep the last axis last");
   return order;
 }
 
@@ -70,12 +67,19 @@ struct Operand : Matrices {
   }
 
   template <typename T>
-  ScoreTable<T> TableOf(const Shape& batch, int64_t head, int first) const {
+  ScoreTable<T> TableOf(const Tensor* values, const Shape& batch, int64_t head, int first) const {
     if (!tensor) return {};
-    return {tensor->As<T>() + Place(batch, head, first), row_stride(), ptrdiff_t(strides.back())};
+    return {values->As<T>() + Place(batch, head, first), row_stride(), ptrdiff_t(strides.back())};
   }
 
   const Tensor* tensor = nullptr;
+};
+
+// The inputs, as they broadcast to a batch of heads.
+struct Heads {
+  Operand query, key, value, bias, mask;
+  Shape batch;
+  int64_t queries, keys;
 };
 
 class Attention : public Layer {
@@ -92,28 +96,10 @@ class Attention : public Layer {
         rounds_(source.node.Bool("rounds")) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
-    const bool has_mask = inputs.back()->type == DataType::kBool;
-    const bool has_bias = inputs.size() > size_t{3} + has_mask;
-    std::vector<Role> roles(3 + has_bias, Role::kFloats);
-    if (has_mask) roles.push_back(Role::kAny);
-    CheckInputs(inputs, roles);
-    for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
-    const Operand query(*inputs[0], query_order_), key(*inputs[1], key_order_),
-        value(*inputs[2], value_order_);
-    const Operand bias = has_bias ? Operand(*inputs[3], {}) : Operand();
-    const Operand mask = has_mask ? Operand(*inputs.back(), {}) : Operand();
-    Shape batch = Broadcast(query.Batch(), key.Batch()).shape();
-    int64_t queries = query.rows(), keys = key.rows();
-    for (const Operand* table : {&bias, &mask}) {
-      if (!table->tensor) continue;
-      batch = Broadcast(batch, table->Batch()).shape();
-      queries = Broadcast({queries}, {table->rows()}).shape()[0];
-      keys = Broadcast({keys}, {table->columns()}).shape()[0];
-    }
-    Require(query.columns() == key.columns() && value.rows() == keys, "queries of shape ",
-            query.shape, ", keys of ", key.shape, " and values of ", value.shape,
-            " do not suit each other");
-    Shape result = batch = Broadcast(batch, value.Batch()).shape();
+    const Heads all = HeadsOf(inputs);
+    const Operand &key = all.key, &value = all.value;
+    const int64_t queries = all.queries, keys = all.keys;
+    Shape result = all.batch;
     result.insert(result.end(), {queries, value.columns()});
     output = {DataType::kFloat, InOrder(result, output_order_)};
     if (output.Size() == 0) return {};
@@ -121,7 +107,7 @@ class Attention : public Layer {
     for (size_t i = 0; i < back.size(); ++i) back[output_order_[i]] = i;
     const Matrices results(output.shape, back);
 
-    const int64_t heads = ElementCount(batch), depths = key.columns() + value.columns();
+    const int64_t heads = ElementCount(all.batch), depths = key.columns() + value.columns();
     const int64_t wanted = threads == 1 ? 1 : DivideUp(threads * kTasksPerThread, heads);
     const int64_t parts =
         heads % threads ? std::min(wanted, DivideUp(queries, kLeastTaskQueries)) : 1;
@@ -129,16 +115,30 @@ class Attention : public Layer {
     const int64_t blocks = DivideUp(queries, block),
                   work = std::min(block, queries) * keys * depths;
     AttentionKernels::Attend* attend = Choose(queries, keys, key.columns());
-    const auto run = [=, &output](const Workers& workers) {
-      const auto some = [&](int64_t task, int64_t end, uint8_t* scratch) {
-        for (; task < end; ++task) {
-          const int64_t head = task / blocks, first = task % blocks * block;
-          attend({query.TokensOf(batch, head, first, std::min(queries - first, block)),
-                  key.TokensOf(batch, head, 0, keys), value.TokensOf(batch, head, 0, keys), scale_,
-                  bias.TableOf<float>(batch, head, first),
-                  mask.TableOf<uint8_t>(batch, head, first), masked_score_, zeroes_masked_,
-                  output.As<float>() + results.Place(batch, head, first), results.row_stride(),
-                  reinterpret_cast<float*>(scratch)});
+    const auto run = [=, &output](const Workers& workers, const TokenRanges* ranges) {
+      const auto some = [&](int64_t index, int64_t end, uint8_t* scratch) {
+        for (; index < end; ++index) {
+          const int64_t head = index / blocks;
+          const TokenRange wanted = ranges ? ranges->of_sample[head / (heads / ranges->samples)]
+                                           : TokenRange{0, int32_t(queries)};
+          const int64_t size = RoundUp(DivideUp(wanted.size(), blocks), kMostTileQueries);
+          const int64_t first = wanted.first + index % blocks * size;
+          if (first >= wanted.end) continue;
+          const Shape& batch = all.batch;
+          AttentionTask task = {
+              all.query.TokensOf(batch, head, first, std::min(wanted.end - first, size)),
+              all.key.TokensOf(batch, head, 0, keys),
+              all.value.TokensOf(batch, head, 0, keys),
+              scale_,
+              all.bias.TableOf<float>(all.bias.tensor, batch, head, first),
+              all.mask.TableOf<uint8_t>(all.mask.tensor, batch, head, first),
+              masked_score_,
+              zeroes_masked_,
+              output.As<float>() + results.Place(batch, head, first),
+              results.row_stride(),
+              reinterpret_cast<float*>(scratch)};
+          TrimKeys(task);
+          attend(task);
         }
       };
       ForEachRange(workers, heads * blocks, work / kMultiplyAddsPerElement, some);
@@ -147,7 +147,12 @@ class Attention : public Layer {
                               RoundUp(value.columns(), kMostFloatLanes) + kAttentionFloatsPerToken;
     const int64_t floats = ElementCount({RoundUp(keys, kKeysPerTile) + 2 * kMostTileQueries,
                                          attend == kernels_.query_by_query ? 1 : per_token});
-    return {run, uint64_t(floats) * sizeof(float), heads * queries * keys * depths};
+    Execution execution = {[run](const Workers& workers) { run(workers, nullptr); },
+                           uint64_t(floats) * sizeof(float), heads * queries * keys * depths};
+    execution.run_within = [=](const Workers& workers, const TokenRanges& ranges) {
+      run(workers, ranges.tokens == queries ? &ranges : nullptr);
+    };
+    return execution;
   }
 
   bool KeepsSamplesApart(const Inputs& inputs) const override {
@@ -170,7 +175,61 @@ class Attention : public Layer {
     return axes;
   }
 
+  std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {
+    const Heads all = HeadsOf(inputs);
+    const auto starts_with_tokens = [&](const Operand& operand, const Shape& order) {
+      const Shape& stored = operand.tensor->shape;
+      return (order.empty() ? int64_t(stored.size()) - 2 : order.end()[-2]) == 1 &&
+             stored[0] == all.batch[0] && stored[1] == all.keys;
+    };
+    if (inputs.size() == 3 || !KeepsSamplesApart(inputs) ||
+        !starts_with_tokens(all.key, key_order_) || !starts_with_tokens(all.value, value_order_)) {
+      return {};
+    }
+    const auto find = [this, all](const Tensor* const* masks, int64_t sample) {
+      const int64_t count = ElementCount(all.batch) / all.batch[0];
+      Masking last = {};
+      TokenRange range;
+      for (int64_t head = sample * count; head < (sample + 1) * count; ++head) {
+        const Masking masking = {all.bias.TableOf<float>(masks[0], all.batch, head, 0),
+                                 all.mask.TableOf<uint8_t>(
+                                     masks[all.bias.tensor && all.mask.tensor], all.batch, head, 0),
+                                 masked_score_, zeroes_masked_};
+        if (masking.bias.data == last.bias.data && masking.mask.data == last.mask.data) continue;
+        range = range.JoinedWith((last = masking).KeysInSight(all.queries, all.keys));
+      }
+      return range;
+    };
+    const std::vector<int> masks = inputs.size() > 4 ? std::vector{3, 4} : std::vector{3};
+    return TokenFilter{{1, 2}, masks, all.batch[0], all.keys, find};
+  }
+
  private:
+  Heads HeadsOf(const Inputs& inputs) const {
+    const bool has_mask = inputs.back()->type == DataType::kBool;
+    const bool has_bias = inputs.size() > size_t{3} + has_mask;
+    std::vector<Role> roles(3 + has_bias, Role::kFloats);
+    if (has_mask) roles.push_back(Role::kAny);
+    CheckInputs(inputs, roles);
+    for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
+    const Operand query(*inputs[0], query_order_), key(*inputs[1], key_order_),
+        value(*inputs[2], value_order_);
+    const Operand bias = has_bias ? Operand(*inputs[3], {}) : Operand();
+    const Operand mask = has_mask ? Operand(*inputs.back(), {}) : Operand();
+    Shape batch = Broadcast(query.Batch(), key.Batch()).shape();
+    int64_t queries = query.rows(), keys = key.rows();
+    for (const Operand* table : {&bias, &mask}) {
+      if (!table->tensor) continue;
+      batch = Broadcast(batch, table->Batch()).shape();
+      queries = Broadcast({queries}, {table->rows()}).shape()[0];
+      keys = Broadcast({keys}, {table->columns()}).shape()[0];
+    }
+    Require(query.columns() == key.columns() && value.rows() == keys, "queries of shape ",
+            query.shape, ", keys of ", key.shape, " and values of ", value.shape,
+            " do not suit each other");
+    return {query, key, value, bias, mask, Broadcast(batch, value.Batch()).shape(), queries, keys};
+  }
+
   AttentionKernels::Attend* Choose(int64_t queries, int64_t keys, int64_t depth) const {
     if (queries < kLeastQueriesForTiles || !keys || !depth) return kernels_.query_by_query;
     return rounds_ && depth <= kMostRoundedDepth ? kernels_.in_8_bits : kernels_.in_float;

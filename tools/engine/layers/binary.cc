@@ -82,13 +82,11 @@ class FloatBinary : public Layer {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});
     const Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
     output = {DataType::kFloat, broadcast.shape()};
-    return Execution::InPlace([this, inputs, broadcast, &output](const Workers& workers) {
-      ForEachRange(workers, output.Size(), 1, [&](int64_t first, int64_t end, uint8_t*) {
-        broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
-          kernels_.floats.arithmetic(operation_, {inputs[0]->As<float>() + a, broadcast.Repeats(0)},
-                                     {inputs[1]->As<float>() + b, broadcast.Repeats(1)}, count,
-                                     output.As<float>() + i);
-        });
+    return ByRuns(output.Size(), 1, [this, inputs, broadcast, &output](int64_t first, int64_t end) {
+      broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
+        kernels_.floats.arithmetic(operation_, {inputs[0]->As<float>() + a, broadcast.Repeats(0)},
+                                   {inputs[1]->As<float>() + b, broadcast.Repeats(1)}, count,
+                                   output.As<float>() + i);
       });
     });
   }
@@ -98,6 +96,20 @@ class FloatBinary : public Layer {
   }
   std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
     return {axis - rank + int(inputs[0]->shape.size()), axis - rank + int(inputs[1]->shape.size())};
+  }
+
+  // A mean over tokens multiplies the padding by zero.
+  std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {
+    for (int mask = 0; mask < 2 && operation_ == Arithmetic::kMultiply; ++mask) {
+      const Shape& shape = inputs[1 - mask]->shape;
+      if (shape.size() != 3 || inputs[mask]->shape != Shape{shape[0], shape[1], 1}) continue;
+      const auto find = [tokens = shape[1]](const Tensor* const* masks, int64_t sample) {
+        const float* factors = masks[0]->As<float>() + sample * tokens;
+        return TokenRange::Around(tokens, [&](int token) { return factors[token] != 0; });
+      };
+      return TokenFilter{{1 - mask}, {mask}, shape[0], shape[1], find};
+    }
+    return {};
   }
 
  private:

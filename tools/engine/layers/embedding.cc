@@ -17,10 +17,16 @@ class Embedding : public Layer {
     const Tensor& table = *source.constants[0];
     CheckType(table, DataType::kInt8, "the table");
     Require(shape_.size() == 2, "the table must have 2 sizes, not ", shape_);
+    const bool is_transposed = source.node.BoolOr("transposed", false);
+    if (is_transposed) std::swap(shape_[0], shape_[1]);
     scales_.Check({shape_[0]});
     codes_ = Buffer(table.Size());
-    std::transform(table.As<uint8_t>(), table.As<uint8_t>() + table.Size(), codes_.data(),
-                   [](uint8_t weight) { return weight ^ kZeroPoint; });
+    if (is_transposed) {
+      Transpose(table.As<uint8_t>());
+    } else {
+      std::transform(table.As<uint8_t>(), table.As<uint8_t>() + table.Size(), codes_.data(),
+                     [](uint8_t weight) { return weight ^ kZeroPoint; });
+    }
   }
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
@@ -49,6 +55,20 @@ class Embedding : public Layer {
 
  private:
   static constexpr int kZeroPoint = 128;
+
+  // A few rows at a time, so that they stay in the cache.
+  void Transpose(const uint8_t* columns) {
+    constexpr int64_t kRowsAtOnce = 64;
+    const int64_t rows = shape_[0], length = shape_[1];
+    for (int64_t first = 0; length && first < rows; first += kRowsAtOnce) {
+      const int64_t end = std::min(first + kRowsAtOnce, rows);
+      for (int64_t column = 0; column < length; ++column) {
+        for (int64_t row = first; row < end; ++row) {
+          codes_.data()[row * length + column] = columns[column * rows + row] ^ kZeroPoint;
+        }
+      }
+    }
+  }
 
   static int64_t IdAt(const Tensor& ids, int64_t i) {
     return ids.type == DataType::kInt64 ? ids.As<int64_t>()[i] : ids.As<int32_t>()[i];

@@ -33,11 +33,7 @@ class GemmExecution {
         packed_stride_(job_.kernels.pack_rows
                            ? RoundUp(job_.filter.steps(), job_.kernels.gemm_tile.steps) * kStepBytes
                            : 0),
-        tiling_(
-            {job_.Pixels(), stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
-             job_.filter.bytes(), GemmCycles(job_), kLeastBlockRows, job_.kernels.gemm_tile.rows,
-             job_.row_quantizer && job_.Pixels() >= kLeastBlockRows * job_.threads},
-            job_.threads),
+        tiling_(TilingFor(job_.Pixels())),
         norm_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerNorm) * sizeof(SquaredNorms),
                             kCacheLineBytes)),
         packed_bytes_(packed_stride_
@@ -65,7 +61,33 @@ class GemmExecution {
     });
   }
 
+  // For rows of floats. The rows in the ranges are shared out as if they were all.
+  void operator()(const Workers& workers, const TokenRanges& ranges) {
+    const int64_t rows = ranges.Count(job_.Pixels());
+    if (!rows) return;
+    const Epilogue epilogue = job_.epilogue.Current();
+    TilingFor(rows).ForEach(workers, [&](Tiling::Task task, int& group, uint8_t* scratch) {
+      const int64_t from = task.first_row, block = task.rows;
+      ranges.ForEachRun(job_.Pixels(), from, from + block, [&](int64_t first, int64_t count) {
+        for (int64_t pieces = DivideUp(count, tiling_.max_rows()); pieces; --pieces) {
+          task.first_row = first, task.rows = DivideUp(count, pieces);
+          first += task.rows, count -= task.rows;
+          if (task.rows != block) group = -1;  // The scratch memory holds only one piece.
+          RunTask(task, epilogue, group, scratch);
+        }
+      });
+    });
+  }
+
  private:
+  Tiling TilingFor(int64_t rows) const {
+    return Tiling(
+        {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+         job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,
+         job_.kernels.gemm_tile.rows, job_.row_quantizer && rows >= kLeastBlockRows * job_.threads},
+        job_.threads);
+  }
+
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
                uint8_t* scratch) const {
     const uint8_t zero_point = job_.epilogue.input_zero_point();
@@ -128,9 +150,12 @@ float GemmCycles(const ConvolutionJob& job) {
 }
 
 Execution MakeGemmExecution(ConvolutionJob job) {
-  GemmExecution execution(std::move(job));
-  const size_t scratch_bytes = execution.scratch_bytes();
-  return {std::move(execution), scratch_bytes};
+  const bool skips = job.row_quantizer;
+  const auto product = std::make_shared<GemmExecution>(std::move(job));
+  const auto run = [product](const auto&... arguments) { (*product)(arguments...); };
+  Execution execution = {run, product->scratch_bytes()};
+  if (skips) execution.run_within = run;
+  return execution;
 }
 
 }  // namespace graphpress

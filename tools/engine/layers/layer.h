@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "tools/engine/layers/token_ranges.h"
 #include "tools/engine/threads/thread_pool.h"
 #include "tools/graphdef/error.h"
 #include "tools/graphdef/node.h"
@@ -45,6 +46,8 @@ struct Execution {
   // Optional: `run`, which also tells whether its floats lay within the node's input bounds.
   std::function<bool(const Workers&)> run_and_check = nullptr;
   bool overreads_floats = false;  // Its inputs must then lie in the engine's own memory.
+  // Optional: `run`, which may leave the output unwritten outside the ranges.
+  std::function<void(const Workers&, const TokenRanges&)> run_within = nullptr;
 
   static Execution InPlace(std::function<void(const Workers&)> run) {
     return {std::move(run), 0, 0, true};
@@ -54,6 +57,14 @@ struct Execution {
 // With a tensor's elements seen as [any][length][stride], some places along the middle axis.
 struct Span {
   int64_t length, stride, first, count;
+};
+
+// Some inputs of a layer are masks, which can keep whole tokens of others from its result.
+struct TokenFilter {
+  std::vector<int> filtered, masks;  // Among the inputs.
+  int64_t samples, tokens;           // The first two axes of the filtered inputs.
+  // The tokens that get through.
+  std::function<TokenRange(const Tensor* const* masks, int64_t sample)> find;
 };
 
 // A node's attributes and packed weights, shared by all shapes and calls.
@@ -79,6 +90,7 @@ class Layer {
   }
   virtual bool OnlyReshapes() const { return false; }
   virtual std::optional<Span> SpanCopied(const Shape&) const { return {}; }
+  virtual std::optional<TokenFilter> FilterOfTokens(const Inputs&) const { return {}; }
 };
 
 struct LayerSource {

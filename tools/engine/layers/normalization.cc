@@ -14,22 +14,20 @@ class RowLayer : public Layer {
   }
 
  protected:
-  // The execution that calls change(input, length, output) on each row.
+  // The execution that calls change(input, rows, length, output) on runs of rows.
   template <typename Change>
-  static Execution EachRow(const Inputs& inputs, Tensor& output, Change change) {
+  static Execution ByRows(const Inputs& inputs, Tensor& output, Change change) {
     CheckInputs(inputs, {Role::kFloats});
     const Tensor& input = *inputs[0];
     const int64_t length = input.shape[CheckAxis(-1, input.shape)];
     output = {DataType::kFloat, input.shape};
-    return Execution::InPlace([=, &input, &output](const Workers& workers) {
-      // A value takes several passes, so fewer of them make a task.
-      ForEachRange(
-          workers, input.Size() / length, 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
-            for (; row < end; ++row) {
-              change(input.As<float>() + row * length, length, output.As<float>() + row * length);
-            }
-          });
-    });
+    if (!input.Size()) return {};
+    // A value takes several passes, so fewer of them make a task.
+    return ByRuns(input.Size() / length, 2 * length,
+                  [=, &input, &output](int64_t row, int64_t end) {
+                    change(input.As<float>() + row * length, end - row, length,
+                           output.As<float>() + row * length);
+                  });
   }
 };
 
@@ -38,7 +36,9 @@ class Softmax : public RowLayer {
   explicit Softmax(const LayerSource& source) : kernels_(source.kernels.floats) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
-    return EachRow(inputs, output, kernels_.softmax);
+    return ByRows(inputs, output, [this](const float* from, int rows, int length, float* to) {
+      for (; rows--; from += length, to += length) kernels_.softmax(from, length, to);
+    });
   }
 
  private:
@@ -59,9 +59,10 @@ class LayerNorm : public RowLayer {
     beta_.Check(shape);
     Table<float> gamma(shape[CheckAxis(-1, shape)]), beta(gamma);
     for (size_t i = 0; i < gamma.size(); ++i) gamma[i] = gamma_[i], beta[i] = beta_[i];
-    return EachRow(inputs, output, [this, gamma, beta](const float* from, int count, float* to) {
-      kernels_.layer_norm(from, gamma.data(), beta.data(), epsilon_, count, to);
-    });
+    return ByRows(
+        inputs, output, [this, gamma, beta](const float* from, int rows, int length, float* to) {
+          kernels_.layer_norm(from, gamma.data(), beta.data(), epsilon_, rows, length, to);
+        });
   }
 
  private:

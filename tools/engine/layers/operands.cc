@@ -28,6 +28,16 @@ float FiniteFloat(const Node& node, const char* attribute) {
   return value;
 }
 
+Shape ReadPermutation(const Node& node, const char* attribute) {
+  const Shape order = node.IntsIfAny(attribute);
+  Require(order.size() <= kMaxRank, attribute, " has over ", kMaxRank, " axes");
+  for (size_t axis = 0; axis < order.size(); ++axis) {
+    Require(std::count(order.begin(), order.end(), axis) == 1, attribute, " ", order,
+            " does not list each axis once");
+  }
+  return order;
+}
+
 int CheckAxis(int64_t axis, const Shape& shape) {
   const int64_t rank = shape.size();
   Require(axis >= -rank && axis < rank, "shape ", shape, " has no axis ", axis);
@@ -62,9 +72,9 @@ OutputFormat::OutputFormat(const Node& node, Activations allowed)
           "out_type must be uint8 or float32");
   const std::string_view name = node.StringOr("activation", "NONE");
   // In the order of Curve.
-  constexpr std::string_view kCurves[] = {"NONE",       "PRELU", "SIGMOID",
-                                          "TANH",       "SWISH", "HARD_SIGMOID",
-                                          "HARD_SWISH", "GELU",  "GELU_TANH"};
+  constexpr std::string_view kCurves[] = {
+      "NONE", "PRELU",     "SIGMOID",   "TANH", "SWISH",    "HARD_SIGMOID", "HARD_SWISH",
+      "GELU", "GELU_TANH", "FAST_GELU", "ELU",  "SOFTPLUS", "MISH"};
   const bool clamps = name == "RELU" || name == "RELU6";
   const auto* found = std::find(std::begin(kCurves), std::end(kCurves), clamps ? "NONE" : name);
   Require(found != std::end(kCurves), "activation '", name,

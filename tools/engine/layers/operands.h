@@ -19,6 +19,9 @@ void CheckType(const Tensor& tensor, DataType type, const char* name);
 
 float FiniteFloat(const Node& node, const char* attribute);
 
+// Throws unless the attribute, which may be absent, lists each axis once.
+Shape ReadPermutation(const Node& node, const char* attribute);
+
 // Turns a negative axis into a positive one.
 int CheckAxis(int64_t axis, const Shape& shape);
 
@@ -96,6 +99,24 @@ void ForEachRange(const Workers& workers, int64_t count, int64_t elements_each, 
   workers.ForEach(DivideUp(count, per_task), [&](int task, uint8_t* scratch) {
     work(task * per_task, std::min(count, (task + 1) * per_task), scratch);
   });
+}
+
+// The execution that calls work(first, end) on runs of a tensor's `count` items, whichever tokens
+// are wanted. It may work in place.
+template <typename Work>
+Execution ByRuns(int64_t count, int64_t elements_each, Work work) {
+  Execution execution = Execution::InPlace([=](const Workers& workers) {
+    ForEachRange(workers, count, elements_each,
+                 [&](int64_t first, int64_t end, uint8_t*) { work(first, end); });
+  });
+  execution.run_within = [=](const Workers& workers, const TokenRanges& ranges) {
+    ForEachRange(
+        workers, ranges.Count(count), elements_each, [&](int64_t from, int64_t to, uint8_t*) {
+          ranges.ForEachRun(count, from, to,
+                            [&](int64_t first, int64_t size) { work(first, first + size); });
+        });
+  };
+  return execution;
 }
 
 }  // namespace graphpress

@@ -44,13 +44,7 @@ void CheckRank(const Shape& values, const Shape& shape, const char* name) {
 
 class Transpose : public Rearrangement {
  public:
-  explicit Transpose(const LayerSource& source) : order_(source.node.Ints("perm")) {
-    Require(order_.size() <= kMaxRank, "perm has over ", kMaxRank, " axes");
-    for (size_t axis = 0; axis < order_.size(); ++axis) {
-      Require(std::count(order_.begin(), order_.end(), axis) == 1, "perm ", order_,
-              " does not list each axis once");
-    }
-  }
+  explicit Transpose(const LayerSource& source) : order_(ReadPermutation(source.node, "perm")) {}
 
   bool KeepsSamplesApart(const Inputs&) const override { return !order_.empty() && order_[0] == 0; }
   std::vector<int> AxesBehind(const Inputs&, int, int axis) const override {
@@ -87,6 +81,12 @@ class Slice : public Rearrangement {
 
   bool KeepsSamplesApart(const Inputs&) const override {
     return !begin_.empty() && begin_[0] == 0 && end_[0] >= kMaxElements && steps_[0] == 1;
+  }
+
+  std::vector<int> AxesBehind(const Inputs& inputs, int, int axis) const override {
+    const bool is_whole =
+        !begin_[axis] && end_[axis] >= inputs[0]->shape[axis] && steps_[axis] == 1;
+    return std::vector<int>(is_whole, axis);
   }
 
   std::optional<Span> SpanCopied(const Shape& input) const override {

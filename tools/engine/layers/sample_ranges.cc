@@ -131,6 +131,7 @@ class SampleRanges : public Layer {
     const auto is_codes = [](const Tensor* tensor) { return tensor->type == DataType::kUint8; };
     if (is_codes(&output) || std::any_of(inputs.begin(), inputs.end(), is_codes)) {
       execution.run = GuardedExecution(settings_, inputs, output, execution, keeps_apart);
+      execution.run_within = nullptr;
     }
     return execution;
   }
@@ -148,6 +149,9 @@ class SampleRanges : public Layer {
   bool OnlyReshapes() const override { return settings_.layer->OnlyReshapes(); }
   std::optional<Span> SpanCopied(const Shape& input) const override {
     return settings_.layer->SpanCopied(input);
+  }
+  std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {
+    return settings_.layer->FilterOfTokens(inputs);
   }
 
  private:

@@ -36,6 +36,9 @@ class Take : public Rearrangement {
  public:
   Take(Shape shape, Need span) : shape_(std::move(shape)), span_(span) {}
 
+  bool OnlyReshapes() const override { return !span_; }
+  Need SpanCopied(const Shape&) const override { return span_; }
+
  private:
   Shape OutputShape(const Shape&) const override { return shape_; }
 

@@ -7,6 +7,7 @@
 #include "tools/engine/layers/outlier_execution.h"
 #include "tools/engine/schedule/arena.h"
 #include "tools/engine/schedule/narrowing.h"
+#include "tools/engine/schedule/padding.h"
 
 namespace graphpress {
 namespace {
@@ -32,11 +33,13 @@ Schedule::Schedule(Network network, const Inputs& feeds, int threads)
     tensors_[constant.id] = constant.tensor;
   }
   PrepareLayers(tensors_, executions_.size());
-  if (Narrow(network_, tensors_)) {
+  const auto prepare_again = [&] {
     tensors_.resize(network_.tensor_count);
     executions_.resize(network_.operations.size());
     PrepareLayers(tensors_, executions_.size());
-  }
+  };
+  if (Narrow(network_, tensors_)) prepare_again();
+  if (SkipPadding(network_, tensors_, executions_)) prepare_again();
   for (const Tensor& tensor : tensors_) is_overread_.push_back(tensor.type == DataType::kUint8);
   for (size_t i = 0; i < executions_.size(); ++i) {
     const Network::Operation& operation = network_.operations[i];

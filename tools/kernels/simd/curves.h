@@ -1,7 +1,8 @@
 // The activations that are more than a clamp, for one float or a vector of them.
 //
 // They use only operations that IEEE 754 defines exactly, so every path gives the same bits. GELU
-// is within 3e-5 of the true function, and the others within 3e-6 of their value, or of 1.
+// is within 3e-5 of the true function, fast GELU within 4e-4, and the others within 4e-6 of their
+// value, or of 1.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
@@ -59,6 +60,16 @@ GRAPHPRESS_INLINE T AtLeast(T x, float bound) {
   if constexpr (sizeof(T) == 64) return _mm512_max_ps(Filled<T>(bound), x);
 #endif
   return Filled<T>(bound) > x ? Filled<T>(bound) : x;
+}
+
+template <typename T>
+GRAPHPRESS_INLINE T Magnitude(T x) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    return __builtin_fabsf(x);
+  } else {
+    typedef uint32_t Bits __attribute__((vector_size(sizeof(T))));
+    return T(Bits(x) & 0x7fffffff);
+  }
 }
 
 constexpr float kLog2OfE = 1.44269504f;
@@ -130,6 +141,27 @@ GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
   } else if constexpr (kCurve == Curve::kGeluTanh) {
     constexpr float kFactor = -1.59576912f * kLog2OfE;
     return Logistic(x, x * Fused(x * x, 0.044715f * kFactor, kFactor));
+  } else if constexpr (kCurve == Curve::kFastGelu) {
+    // The normal distribution's tail is the square of a polynomial, which ends at zero.
+    const T t = AtMost(Magnitude(x), 3.8016419f);
+    const T upper = Fused(Fused(t, -0.00603666f, 0.0482505796f), t, -0.0713370203f);
+    const T root = Fused(Fused(upper, t, -0.280705813f), t, 0.708003303f);
+    return Fused(root * root, -t, AtLeast(x, 0));
+  } else if constexpr (kCurve == Curve::kElu) {
+    const T power = TwoToThe(AtLeast(AtMost(x, 0) * kLog2OfE, -kLargestExponent));
+    const T series = Fused(x * x, 0.5f, x);
+    return x < T{} ? (x < Filled<T>(-0.01f) ? power - 1.0f : series) * slope : x;
+  } else if constexpr (kCurve == Curve::kSoftplus) {
+    // The series of log(1 + power) = 2 atanh(ratio).
+    const T power = TwoToThe(AtLeast(Magnitude(x) * -kLog2OfE, -kLargestExponent));
+    const T ratio = power / (power + 2.0f), square = ratio * ratio;
+    const T upper =
+        Fused(Fused(Fused(square, 2.0f / 11, 2.0f / 9), square, 2.0f / 7), square, 0.4f);
+    return Fused(Fused(Fused(upper, square, 2.0f / 3), square, 2.0f), ratio, AtLeast(x, 0));
+  } else if constexpr (kCurve == Curve::kMish) {
+    const T power = TwoToThe(AtLeast(AtMost(x, 20) * kLog2OfE, -kLargestExponent));
+    const T grown = power * (power + 2.0f);
+    return x * (grown / (grown + 2.0f));
   } else {
     return x;
   }
@@ -143,7 +175,7 @@ struct CurveTag {
 // Calls action(CurveTag<curve>()), so that each curve gets a loop of its own.
 template <int kIndex = 0, typename Action>
 GRAPHPRESS_INLINE auto WithCurve(Curve curve, const Action& action) {
-  if constexpr (Curve(kIndex) != Curve::kGeluTanh) {
+  if constexpr (Curve(kIndex) != Curve::kMish) {
     if (curve != Curve(kIndex)) return WithCurve<kIndex + 1>(curve, action);
   }
   return action(CurveTag<Curve(kIndex)>());

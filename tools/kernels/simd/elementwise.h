@@ -4,6 +4,7 @@
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_ELEMENTWISE_H_
 
 #include "tools/kernels/simd/epilogue.h"
+#include "tools/kernels/simd/turning.h"
 
 namespace graphpress {
 
@@ -120,7 +121,8 @@ class SimdElementwise {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4; ++i) include(i, Isa::LoadFloats(input + first + i * kLanes));
     }
-    for (; first < count; first += kLanes) include(0, LoadWithin(input, first, count));
+    for (; first < count; first += kLanes)
+      include(0, Square<Float>::LoadUpTo(input + first, count - first));
     const Float low = Isa::Min(Isa::Min(lows[0], lows[1]), Isa::Min(lows[2], lows[3]));
     const Float high = Isa::Max(Isa::Max(highs[0], highs[1]), Isa::Max(highs[2], highs[3]));
     Range range = {0, 0};
@@ -239,21 +241,14 @@ class SimdElementwise {
                                           Change change) {
     const int whole = count - count % kWidth;
     Map(0, whole, output, [=](int i) { return change(Isa::LoadFloats(input + i), i); });
-    Map(whole, count, output, [=](int i) { return change(LoadWithin(input, i, count), i); });
+    Map(whole, count, output,
+        [=](int i) { return change(Square<Float>::LoadUpTo(input + i, count - i), i); });
   }
 
   static GRAPHPRESS_INLINE Float Values(const Operand& operand, int i) {
     const Int centered =
         Isa::AddInts(Isa::LoadWidened(operand.codes + i), Isa::SplatInt(-operand.zero_point));
     return Isa::ToFloat(centered) * operand.multiplier;
-  }
-
-  // Float inputs belong to the caller and cannot be overread: past `count`, this gives zeros.
-  static GRAPHPRESS_INLINE Float LoadWithin(const float* input, int i, int count) {
-    if (i + kLanes <= count) return Isa::LoadFloats(input + i);
-    float rest[kLanes] = {};
-    for (int lane = 0; i + lane < count; ++lane) rest[lane] = input[i + lane];
-    return Isa::LoadFloats(rest);
   }
 };
 

@@ -199,16 +199,33 @@ class SimdFloats {
     Map(count, output, [=](int i, auto type) { return Reader(output)(i, type) * factor; });
   }
 
+  // Each step is a long chain of instructions, so a few rows take it side by side.
   static void LayerNorm(const float* input, const float* gamma, const float* beta, float epsilon,
-                        int count, float* output) {
-    const float mean = Sum(count, Reader(input)) / count;
-    const auto centered = [=](int i, auto type) { return Reader(input)(i, type) - mean; };
-    const float squares =
-        Sum(count, [=](int i, auto type) { return centered(i, type) * centered(i, type); });
-    const float factor = 1 / __builtin_sqrtf(squares / count + epsilon);
-    Map(count, output, [=](int i, auto type) {
-      return Fused(centered(i, type) * factor, Reader(gamma)(i, type), Reader(beta)(i, type));
-    });
+                        int rows, int count, float* output) {
+    constexpr int kAtOnce = 4;
+    for (int some; rows > 0; rows -= some) {
+      some = Least(rows, kAtOnce);
+      float means[kAtOnce], factors[kAtOnce];
+      const auto centered = [&](int row) {
+        return [values = Reader(input + ptrdiff_t{row} * count), mean = means[row]](
+                   int i, auto type) { return values(i, type) - mean; };
+      };
+      for (int row = 0; row < some; ++row) {
+        means[row] = Sum(count, Reader(input + ptrdiff_t{row} * count)) / count;
+      }
+      for (int row = 0; row < some; ++row) {
+        const auto at = centered(row);
+        const float squares =
+            Sum(count, [=](int i, auto type) { return at(i, type) * at(i, type); });
+        factors[row] = 1 / __builtin_sqrtf(squares / count + epsilon);
+      }
+      for (int row = 0; row < some; ++row, output += count) {
+        Map(count, output, [=, at = centered(row), factor = factors[row]](int i, auto type) {
+          return Fused(at(i, type) * factor, Reader(gamma)(i, type), Reader(beta)(i, type));
+        });
+      }
+      input += ptrdiff_t{some} * count;
+    }
   }
 };
 

@@ -11,7 +11,6 @@ from graphpress.base.errors import InputError
 from graphpress.data.samples import Samples
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, Runner
-from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
 from graphpress.quantize.calibrate.attention_error import AttentionError, share_of_work
@@ -60,7 +59,7 @@ class Calibration:
                 self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor), False)
                 observers.append((tensor, self.statistics[tensor]))
         for layer, tensor in zip(plan.weighted_layers(), inputs, strict=True):
-            if layer.op in (int8.MATMUL, int8.ROW_MATMUL) and tensor not in self.rows:
+            if layer.is_dense and tensor not in self.rows:
                 self.rows[tensor] = RowReservoir(layer.grouped_filter().shape[2])
                 observers.append((tensor, self.rows[tensor]))
         for tensor in tensors_to_sort(plan):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphpress.opset import int8
-from graphpress.opset.arithmetic import filter_scales
+from graphpress.opset.arithmetic import SMALLEST_SCALE, filter_scales
 from graphpress.quantize.calibrate.moments import Moments
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Weights
@@ -13,6 +13,7 @@ from graphpress.rewrite.nearest_levels import nearest_levels
 _DAMPING = 0.01
 _BLOCK = 64
 _ON_THE_GRID = 0.01  # Of a step.
+_TRAINED_ERROR = 1e-5  # Of the largest weight. It allows for a batch norm that was folded in.
 # A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
 # coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
 _SCALE_FACTORS = np.linspace(1, 1.25, 24, dtype=np.float32)
@@ -34,7 +35,7 @@ def round_weights(
     If `seen` is the input channels' means, the bias corrects the mean error. If it is their
     moments, GPTQ rounds the weights first. With neither, `cancels_errors` makes each channel's
     errors sum to about zero, which suits inputs of one sign. `order` is the order in which the
-    kernels read and pair the input's channels.
+    kernels read and pair the input's channels. The result's bias lacks the layer's own.
     """
     exact = layer.grouped_filter()
     groups, taps, inputs, outputs = exact.shape
@@ -71,20 +72,25 @@ def round_weights(
     lost = ((mean - centers) * gains)[:, None] @ ((steps - codes) * scales)
     bias = lost + (centers * gains)[:, None].astype(np.float64) @ weights if centers.any() else lost
     filter = layer.ungrouped(codes.reshape(exact.shape)).astype(np.int8)
-    return Weights(filter, scales.ravel(), bias.ravel() + (0 if layer.bias is None else layer.bias))
+    return Weights(filter, scales.ravel(), bias.ravel())
 
 
-def _trained_scales(weights: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """Keeps the grid that quantization-aware training left, where the kernels allow it."""
-    sizes = np.sort(np.abs(weights), 1)
-    gaps, largest = np.diff(sizes, axis=1, prepend=0), sizes[:, -1:]
-    with np.errstate(all="ignore"):
-        gap = np.where(gaps > largest / 1000, gaps, np.inf).min(1, keepdims=True)
-        grid = largest / np.rint(largest / gap)
-        is_on_grid = (np.abs(sizes / grid - np.rint(sizes / grid)) < _ON_THE_GRID).all(
-            1, keepdims=True
-        )
-    return np.where(is_on_grid & (grid >= least * 0.999), grid, least).astype(np.float32)
+def _trained_scales(weights: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The coarsest grid that each channel lies on, as after quantization-aware training."""
+    largest = np.abs(weights).max(1, keepdims=True)
+    shares, scales = weights / np.maximum(largest, SMALLEST_SCALE), others.copy()
+    is_open = largest[:, 0] > 127 * SMALLEST_SCALE
+
+    def fits(some: np.ndarray, steps: int) -> np.ndarray:
+        return (np.abs(some * steps - np.rint(some * steps)) < _TRAINED_ERROR * steps).all(1)
+
+    for steps in range(1, 128):
+        groups, channels = np.nonzero(is_open & fits(shares[:, :_BLOCK], steps))
+        is_found = fits(shares[groups, :, channels], steps)
+        groups, channels = groups[is_found], channels[is_found]
+        scales[groups, 0, channels] = largest[groups, 0, channels] / steps
+        is_open[groups, channels] = False
+    return scales
 
 
 def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:

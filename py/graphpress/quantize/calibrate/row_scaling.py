@@ -145,6 +145,17 @@ def guess_scaling(graph: Graph, layer: Layer) -> RowScaling:
     return RowScaling(zero_point, np.where(is_unusual, ratios, 1).clip(*_GAIN_BOUNDS).astype("f"))
 
 
+def with_own_zero_point(
+    scaling: RowScaling, graph: Graph, layer: Layer, rows: np.ndarray | None
+) -> RowScaling:
+    """Fits another layer's scaling to this one's input, of which `rows` are samples."""
+    if rows is not None and len(rows):
+        zero_point, _ = _best_zero_point((rows - scaling.centers) * scaling.gains)
+    else:
+        zero_point = 128 if scaling.centers.any() else guess_scaling(graph, layer).zero_point
+    return scaling._replace(zero_point=zero_point)
+
+
 def _best_zero_point(rows: np.ndarray) -> tuple[int, float]:
     """All rows share it. Also returns their mean squared step."""
     above = rows.max(1, initial=0)[:, None] / np.maximum(255 - _ZERO_POINTS, 1e-9)

@@ -13,6 +13,7 @@ from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization, quantize_table
 from graphpress.quantize.calibrate.bounds import Span, usual_codes
 from graphpress.quantize.lower.attention import put_attention
+from graphpress.quantize.lower.bodies import put_bodies
 from graphpress.quantize.lower.recurrent import put_recurrent_products
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
@@ -20,6 +21,8 @@ from graphpress.quantize.plan.sharing import fingerprint
 from graphpress.rewrite.affine import Affine
 
 _REAL_VALUES = Quantization(1.0, 0)
+# FAST_GELU differs from both by far less than a step of 8 bits, unless all values are tiny.
+_GELUS = ("GELU", "GELU_TANH")
 
 
 class _Codes(NamedTuple):
@@ -44,18 +47,20 @@ def lower(
 
     `margin` is how far past its calibrated range an input may go before its sample is an outlier.
     """
-    lowering = _Lowering(graph, plan, strip_redundant, margin)
+    lowering = _Lowering(graph, plan, keep, strip_redundant, margin)
     for layer in plan.layers.values():
         lowering.add(layer)
     for attention in plan.attention:
         put_attention(graph, attention, attention.name in plan.rounded_attention)
     for name, products in plan.recurrent_weights.items():
         put_recurrent_products(graph, name, products)
+    for name, bodies in plan.bodies.items():
+        put_bodies(graph, name, bodies)
     # The ops cannot infer shapes, and the float nodes that follow may need them.
     for name in plan.float_results & {*plan.layers, *(x.name for x in plan.attention)}:
         set_attributes(graph[name], _output_shapes=[tf.TensorShape(plan.specs[name].shape)])
     graph.prune(keep)
-    if plan.recurrent_weights:
+    if plan.recurrent_weights or plan.bodies:
         prune_library(graph)
     return {
         codes: Crossing(quantization, lowering.checks(tensor, Affine.identity(tensor)))
@@ -64,14 +69,19 @@ def lower(
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, plan: Plan, strip_redundant: bool, margin: float) -> None:
+    def __init__(
+        self, graph: Graph, plan: Plan, keep: Sequence[str], strip_redundant: bool, margin: float
+    ) -> None:
         self.graph, self.plan, self.strip_redundant = graph, plan, strip_redundant
-        self.margin = margin
+        self.margin, self._keep, self._readers = margin, keep, graph.readers()
+        self._layer_of = {name: layer for layer in plan.layers.values() for name in layer.nodes}
         self.codes: dict[str, _Codes] = {}
-        self._stored: dict[object, str] = {}  # Constants of dense layers, by their values.
+        self._stored: dict[object, str] = {}  # Constants that layers may share, by their values.
 
     def add(self, layer: Layer) -> None:
-        if layer.gives_only_floats:
+        if dense := self.plan.tied_embeddings.get(layer.name):
+            self._add_tied_embedding(layer, self.plan.layers[dense])
+        elif layer.gives_only_floats:
             inputs = [*map(self._floats_of, layer.inputs), *self._constants(layer)]
             types = {} if layer.op in int8.ONLY_FLOATS else {"T": tf.float32}
             self.graph.put(make_node(layer.op, layer.name, inputs, **layer.attributes, **types))
@@ -85,8 +95,22 @@ class _Lowering:
         else:
             self._add_rounding(layer)
 
+    def _add_tied_embedding(self, layer: Layer, dense: Layer) -> None:
+        """The dense layer's weights were divided by the gains of its input."""
+        name, weights = layer.name, self.plan.weights[dense.name]
+        inputs = [
+            self._floats_of(layer.inputs[0]),
+            self._constant_once(name, "table", weights.filter, tf.int8),
+            self._constant_once(name, "scales", weights.scales, tf.float32),
+        ]
+        rows = self._node(layer.op, name, "", inputs, transposed=True, **layer.attributes)
+        source = _Codes(rows, self._constant(name, "unit", _REAL_VALUES))
+        self._scale(name, source, tf.float32, self.plan.scaling_of(dense).gains)
+
     def _add_rounding(self, layer: Layer) -> None:
         name, attributes = layer.name, dict(layer.attributes)
+        if layer.activation in _GELUS and self._is_rounded_next(name):
+            attributes["activation"] = "FAST_GELU"
         # A result that is read in float is written in float, rather than rounded and widened.
         fixed = self.plan.quantization_of(name)
         if name in self.plan.float_results and name not in self.plan.always_rounded:
@@ -152,9 +176,22 @@ class _Lowering:
             values = self._node(
                 layer.op, name, "_gained", inputs, out_type=tf.float32, **attributes
             )
-            self._remove_gains(name, _Codes(values, quantization), tf.float32)
+            self._scale(name, _Codes(values, quantization), tf.float32, 1 / gains)
         else:
             self.graph.put(make_node(layer.op, name, inputs, out_type=tf.float32, **attributes))
+
+    def _is_rounded_next(self, tensor: str) -> bool:
+        """Whether only 8-bit layers with weights read it, perhaps reshaped."""
+        return tensor not in self._keep and all(
+            (layer := self._layer_of.get(node.name)) is not None
+            and tensor in layer.inputs
+            and (
+                layer.filter is not None
+                or (layer.op == int8.RESHAPE and self._is_rounded_next(layer.name))
+            )
+            for node in self._readers[tensor]
+            if node.op != "Shape"
+        )
 
     def _input_bounds(self, layer: Layer) -> dict[str, list]:
         """For a layer that reads floats, and whose result must fit a calibrated range."""
@@ -213,7 +250,7 @@ class _Lowering:
             filter = self._in_order(name, filter)
         store = self._constant_once if layer.op == int8.ROW_MATMUL else self._constant
         return [
-            store(name, "filter", filter, tf.int8),
+            self._constant_once(name, "filter", filter, tf.int8),
             store(name, "scales", self._in_order(name, weights.scales * gains), tf.float32),
             store(name, "bias", self._in_order(name, weights.bias * gains), tf.float32),
         ]
@@ -241,9 +278,9 @@ class _Lowering:
             self._constant(tensor, "offset", offset),
         ]
 
-    def _remove_gains(self, name: str, source: _Codes, dtype: tf.DType) -> None:
+    def _scale(self, name: str, source: _Codes, dtype: tf.DType, factors: np.ndarray) -> None:
         unit = self._constant(name, "unit", _REAL_VALUES)
-        inputs = [*source, unit, *self._factors(name, 1 / self.plan.gains[name], np.zeros(1))]
+        inputs = [*source, unit, *self._factors(name, factors, np.zeros(1))]
         self.graph.put(make_node(int8.ACTIVATION, name, inputs, T=dtype, out_type=tf.float32))
 
     def _publish(self, name: str, result: _Codes) -> None:
@@ -255,7 +292,7 @@ class _Lowering:
         if name in self.plan.orders:  # Reordered codes are never read as floats.
             set_attributes(self.graph[result.codes], _channel_order=self.plan.orders[name].tolist())
         elif name in self.plan.gains:
-            self._remove_gains(name, result, tf.uint8)
+            self._scale(name, result, tf.uint8, 1 / self.plan.gains[name])
         else:
             self.graph.put(make_node(int8.DEQUANTIZE, name, result))
         self.codes[name] = (

@@ -4,21 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.base.errors import InputError
 from graphpress.graph import op_libraries
 from graphpress.graph.index import Graph, renamed
 from graphpress.graph.nodes import edge_to, is_int8, make_node, node_name
+from graphpress.graph.regions import FORMAT_OF_LAYERS, region_body
 from graphpress.graph.signatures import input_types, output_types
 from graphpress.opset import int8
-from graphpress.quantize.lower import whole_model
 from graphpress.quantize.lower.lowering import Crossings
-
-# Regions of 8-bit layers alone keep the format that every release reads.
-FORMAT_VERSION = 1
 
 
 def wrap_regions(graph: Graph, keep: Sequence[str], crossings: Crossings) -> None:
@@ -154,7 +149,7 @@ def _wrap(
         int8.REGION,
         graph.free_name("int8_region"),
         fed,
-        format_version=FORMAT_VERSION,
+        format_version=FORMAT_OF_LAYERS,
         graph=inner.SerializeToString(deterministic=True),
         input_names=list(fed.values()),
         output_names=outputs,
@@ -166,15 +161,6 @@ def _wrap(
         identity = make_node("Identity", name, [edge_to(region.name, port)], T=types[name])
         _copy_shape(graph[name], identity)
         graph.put(identity)
-
-
-def region_body(region: NodeDef) -> Graph:
-    if region.attr["format_version"].i > whole_model.FORMAT_VERSION:
-        raise InputError(f"node {region.name!r} is from a newer graphpress: upgrade to read it")
-    try:
-        return Graph(GraphDef.FromString(region.attr["graph"].s))
-    except DecodeError:
-        raise InputError(f"node {region.name!r} is damaged: quantize the graph again") from None
 
 
 def unwrap_regions(graph: Graph) -> None:

@@ -16,11 +16,10 @@ from graphpress.graph.nodes import (
     node_name,
     port_of,
 )
+from graphpress.graph.regions import FORMAT_OF_WHOLE_MODEL
 from graphpress.graph.session import TensorSpec
 from graphpress.graph.signatures import op_definition, output_types
 from graphpress.opset import int8
-
-FORMAT_VERSION = 2
 
 _INPUTS = (*PLACEHOLDERS, "PlaceholderWithDefault")
 _NO_WORK = (*_INPUTS, "Const", "Identity")
@@ -58,7 +57,7 @@ def wrap_whole_model(graph: Graph, keep: Sequence[str], specs: Mapping[str, Tens
             int8.REGION,
             graph.free_name("int8_region"),
             fed,
-            format_version=FORMAT_VERSION,
+            format_version=FORMAT_OF_WHOLE_MODEL,
             graph=inner_def.SerializeToString(deterministic=True),
             input_names=fed,
             output_names=results,

@@ -13,7 +13,7 @@ from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.affine import Affine
-from graphpress.rewrite.elementwise import erf, sigmoid
+from graphpress.rewrite.elementwise import elu, erf, sigmoid, softplus
 
 _MOST_NODES = 24
 # Allows for constants that were typed with five digits.
@@ -33,6 +33,8 @@ _CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "HARD_SWISH": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "GELU": lambda x: x * (1 + erf(x / np.sqrt(2))) / 2,
     "GELU_TANH": lambda x: x * sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
+    "SOFTPLUS": softplus,
+    "MISH": lambda x: x * np.tanh(softplus(x)),
 }
 
 
@@ -86,7 +88,7 @@ class _Search:
             axes = self.graph.constant(node.input[1])
             is_last = axes is not None and axes.ravel().tolist() in ([-1], [self.rank - 1])
             return is_last and attribute(node, "keep_dims") and node.input[0] in self.needs
-        return node.op in elementwise.ELEMENTWISE and all(
+        return node.op in elementwise.FUNCTIONS and all(
             edge in self.needs or self._factor(edge) is not None for edge in node.input
         )
 
@@ -106,7 +108,7 @@ class _Search:
             inner = needs - {end}
             read = {reader.name for name in inner for reader in self.readers[name]}
             is_closed = needs and read <= needs and inner.isdisjoint(keep)
-            if is_closed and self.graph[end].op != "Identity":
+            if is_closed and self.graph[end].op not in ("Identity", "Greater"):
                 yield [name for name in self.needs if name in needs]
 
     def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
@@ -140,6 +142,13 @@ class _Search:
         slopes = y[0] / _POINTS[0]
         if (slopes != 1).any() and _matches(y, np.where(_POINTS < 0, slopes, 1) * _POINTS, 0):
             layer.attributes.update(activation="PRELU", slopes=slopes.tolist())
+            return layer
+        gains = y[_WELL_ABOVE_ZERO] / _POINTS[_WELL_ABOVE_ZERO]
+        slopes = y[0] / elu(_POINTS[0]) / gains
+        values = np.where(_POINTS < 0, slopes, 1) * elu(_POINTS)
+        if slopes.all() and _matches(y, values * gains, np.abs(gains)):
+            layer.attributes.update(activation="ELU", slopes=slopes.tolist())
+            layer.curve_gains = gains
             return layer
         return None
 

@@ -1,14 +1,17 @@
 """Finds a graph's candidate layers: matches each node, and fuses those that one kernel can run."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.graph.branches import BRANCHING
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
+from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
@@ -18,9 +21,10 @@ from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
 from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
 from graphpress.quantize.match.readers import read_layer
-from graphpress.quantize.match.recurrent import find_recurrent_products
+from graphpress.quantize.match.recurrent import find_recurrent_products, is_recurrent
 from graphpress.quantize.match.sensitivity import Sensitive
 from graphpress.rewrite.affine import BATCH_NORMS
+from graphpress.rewrite.bodies import has_products
 
 IN_CONTROL_FLOW = "in a loop or a branch, where calibration cannot watch its input"
 
@@ -48,6 +52,15 @@ class Candidates:
         self.eligible = computed - guarded
         self.attention = find_attention(graph, specs, self.eligible, self.outputs)
         self.recurrent = find_recurrent_products(graph, self.eligible)
+        # Other loops, and branches. Each of their bodies is quantized as a graph of its own.
+        self.control_flow = [
+            node.name
+            for node in graph.in_order()
+            if node.op in (*WHILE, *BRANCHING)
+            and node.name in self.eligible
+            and has_products(graph, node)
+            and not is_recurrent(graph, node)
+        ]
         parts = find_formulas(graph, specs, self.eligible, self.outputs)
         inside = {name for part in parts.values() for name in part.nodes}
         self.sensitive = sensitive = Sensitive(graph, specs, inside)
@@ -69,7 +82,8 @@ class Candidates:
                 except Unsupported as reason:
                     self.reasons[node.name] = str(reason)
         self._keep_masks_in_float(parts)
-        self._keep_streams_in_float([parts[n.name] for n in order if n.name in parts])
+        self._keep_streams_in_float(ordered := [parts[n.name] for n in order if n.name in parts])
+        _keep_gates_in_float(graph, ordered)
         for node in order:
             if node.name in self.eligible:
                 self._visit(node, parts.get(node.name))
@@ -172,6 +186,21 @@ class Candidates:
             explicit_paddings=[0, 0, *(paddings - crops).ravel().tolist(), 0, 0],
         )
         return True
+
+
+def _keep_gates_in_float(graph: Graph, parts: list[Layer]) -> None:
+    """Dense layers that share their weights round their own input, as in a recurrent layer's loop.
+
+    So codes between them would only add error, and constants for each step.
+    """
+    dense = [part for part in parts if part.is_dense]
+    sources = {part.name: graph[part.name].input[1] for part in dense}
+    counts = Counter(sources.values())
+    floats = {name for name, source in sources.items() if counts[source] > 1}
+    for part in parts:
+        if (part.op in int8.ELEMENTWISE or part.op in int8.MOVES) and floats & {*part.inputs}:
+            use_floats(part)
+            floats.add(part.name)
 
 
 def _take_affine(layer: Layer, part: Layer) -> bool:

@@ -9,7 +9,7 @@ from graphpress.opset import int8
 from graphpress.rewrite.affine import Affine
 
 CLAMPS = ("NONE", "RELU", "RELU6")
-RECTIFIERS = ("RELU", "RELU6", "SWISH", "HARD_SWISH", "GELU", "GELU_TANH")
+RECTIFIERS = ("RELU", "RELU6", "SWISH", "HARD_SWISH", "GELU", "GELU_TANH", "MISH")
 
 
 @dataclass
@@ -43,6 +43,14 @@ class Layer:
     @property
     def has_weights(self) -> bool:
         return self.filter is not None or self.op == int8.EMBEDDING
+
+    @property
+    def is_dense(self) -> bool:
+        return self.op in (int8.MATMUL, int8.ROW_MATMUL)
+
+    @property
+    def bias_or_zero(self) -> np.ndarray:
+        return np.zeros(1, np.float32) if self.bias is None else self.bias
 
     @property
     def activation(self) -> str:

@@ -80,7 +80,7 @@ def negligible_layers(plan: Plan) -> Iterator[Layer]:
         assert layer.filter is not None
         weights[layer.name], work[layer.name] = layer.filter.size, plan.multiply_adds_of(layer)
     for layer, *others in _connected(plan.layers):
-        if others or layer.op not in (int8.MATMUL, int8.ROW_MATMUL):
+        if others or not layer.is_dense:
             continue
         if {layer.name, *layer.inputs}.isdisjoint(plan.given) and all(
             sizes[layer.name] < _NEGLIGIBLE_SHARE * sum(sizes.values()) for sizes in (weights, work)

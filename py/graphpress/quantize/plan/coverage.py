@@ -22,6 +22,7 @@ _FREE = (
     *("Rank", "Enter", "Exit", "Merge", "Switch", "NextIteration"),
     *("TensorListFromTensor", "TensorListStack", "TensorListReserve"),
 )
+_FLOAT_PRODUCTS = (*cost.OPS, int8.BATCH_MATMUL, int8.ATTENTION)  # In a loop or a branch.
 _IN_REGION = "inside a region, on float kernels"
 _IN_ATTENTION = "in attention, where no samples showed 8 bits to be worth their error"
 _IN_CALL = "in a call that cannot be inlined"
@@ -45,11 +46,13 @@ class Coverage:
         int8_nodes = {name for layer in plan.weighted_layers() for name in layer.nodes}
         products = {each.name: each.products for each in plan.attention}
         int8_nodes.update(*(products[name] for name in plan.rounded_attention))
-        # A loop counts as 8-bit only if all its products are.
+        # A loop or a branch counts as 8-bit only if all its products are.
         int8_loops = {
             loop
-            for loop in plan.recurrent_weights
-            if all(x.op not in cost.OPS for x in with_bodies([lowered[loop]], lowered.functions))
+            for loop in (*plan.recurrent_weights, *plan.bodies)
+            if all(
+                x.op not in _FLOAT_PRODUCTS for x in with_bodies([lowered[loop]], lowered.functions)
+            )
         }
         coverage = Coverage(multiply_adds, int8_nodes | int8_loops)
         floats: dict[str, dict[str, str]] = defaultdict(dict)

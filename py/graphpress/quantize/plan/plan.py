@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphpress.graph.index import Graph
 from graphpress.graph.session import TensorSpec
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.attention import Attention
@@ -32,6 +33,13 @@ class RowScaling(NamedTuple):
     zero_point: int = 128
     gains: np.ndarray = np.ones(1)
     centers: np.ndarray = np.zeros(1)
+
+    def rounds_like(self, other: "RowScaling") -> bool:
+        """Whether the same 8-bit weights serve both."""
+        return all(
+            (np.float32(ours) == np.float32(theirs)).all()
+            for ours, theirs in ((self.gains, other.gains), (self.centers, other.centers))
+        )
 
 
 class Weights(NamedTuple):
@@ -66,11 +74,20 @@ class Plan:
     orders: dict[str, np.ndarray] = field(default_factory=dict)
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
+    # By embedding, the dense layer whose weights are its table.
+    tied_embeddings: dict[str, str] = field(default_factory=dict)
     # By While node, and then by the node in its body that multiplies its state.
     recurrent_weights: dict[str, dict[str, Weights]] = field(default_factory=dict)
+    # By the node of any other loop, or of a branch: its bodies in 8 bits, or None for a float one.
+    bodies: dict[str, list[Graph | None]] = field(default_factory=dict)
     seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
     # The shares of a tensor's codes that are 0, and that are 255.
     shares_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def has_inner_products(self) -> bool:
+        """Whether attention, a loop or a branch has products in 8 bits."""
+        return bool(self.rounded_attention or self.recurrent_weights or self.bodies)
 
     def quantization_of(self, tensor: str) -> Quantization | None:
         return self.quantizations.get(tensor) or self.quantizations.get(

@@ -48,9 +48,8 @@ class SavedPlan:
                 entry["min"], entry["max"] = plan.quantizations[tensor].bounds
             entry["gains"] = _numbers(plan.gains_of(tensor))
         header: dict[str, Any] = {"format_version": FORMAT_VERSION, "calibrated": bool(plan.seen)}
-        if candidates.attention or candidates.recurrent:
-            rounds = plan.rounded_attention or plan.recurrent_weights
-            header["inner_products"] = "int8" if rounds else "float"
+        if candidates.attention or candidates.recurrent or candidates.control_flow:
+            header["inner_products"] = "int8" if plan.has_inner_products else "float"
         text = json.dumps(header | {"layers": layers, "tensors": tensors}, indent=1)
         # A list of numbers takes one line. No string holds a line break, so none is touched.
         return re.sub(r"\[\n[^\]]*\]", lambda found: "".join(found[0].split()), text) + "\n"

@@ -9,10 +9,11 @@ from graphpress.base.errors import InputError
 from graphpress.graph import cost
 from graphpress.graph.control_flow import ENTER, EXIT, MERGE, SWITCH
 from graphpress.graph.index import Graph
-from graphpress.graph.library import Body, callees, with_bodies
+from graphpress.graph.library import Body, callees
 from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import attribute, data_inputs, make_node, set_attributes
 from graphpress.graph.session import Feeds, Runner, TensorSpec, known_specs
+from graphpress.rewrite.bodies import has_products
 
 _Specs = Mapping[str, TensorSpec]
 
@@ -22,7 +23,7 @@ def multiply_adds_by_node(graph: Graph, specs: _Specs, feeds: Feeds | None) -> d
     counts = {
         node.name: _count(graph, node, specs)
         for node in graph.nodes.values()
-        if any(inner.op in cost.OPS for inner in with_bodies([node], graph.functions))
+        if has_products(graph, node)
     }
     if feeds is None or not any(node.op in (*WHILE, *ENTER) for node in graph.nodes.values()):
         return counts

@@ -1,0 +1,57 @@
+#include "tools/engine/layers/masking.h"
+
+#include <cmath>
+
+namespace graphpress {
+namespace {
+
+// A score this low, beside one that is at most a tenth as low, gets a weight of exactly zero.
+constexpr float kMaskingScore = -1e4;
+
+template <typename Holds>
+bool Any(int count, const Holds& holds) {
+  while (count && !holds(count - 1)) --count;
+  return count > 0;
+}
+
+}  // namespace
+
+TokenRange Masking::KeysInSight(int queries, int keys) const {
+  if (!bias.query_stride && !mask.query_stride) queries = 1;
+  const auto is_kept = [&](int query, int key) {
+    return !mask.data || mask.data[query * mask.query_stride + key * mask.key_stride];
+  };
+  const auto score = [&](int query, int key) {
+    if (!is_kept(query, key)) return masked_score;
+    return bias.data ? bias.data[query * bias.query_stride + key * bias.key_stride] : 0;
+  };
+  const TokenRange range = TokenRange::Around(keys, [&](int key) {
+    return Any(queries, [&](int query) { return !(score(query, key) <= kMaskingScore); });
+  });
+  // A query whose keys are all masked spreads its weight over all of them, unless that is zeroed.
+  const auto is_blind = [&](int query) {
+    bool has_weights = !zeroes_masked || !std::isfinite(masked_score);
+    for (int key = 0; key < keys; ++key) {
+      if (score(query, key) >= kMaskingScore / 10) return false;
+      has_weights |= is_kept(query, key);
+    }
+    return has_weights;
+  };
+  return range.size() == keys || Any(queries, is_blind) ? TokenRange{0, keys} : range;
+}
+
+void TrimKeys(AttentionTask& task) {
+  // The kernel itself skips tiles, at less cost than a search of such a mask.
+  if (task.bias.query_stride || task.mask.query_stride) return;
+  const Masking masking = {task.bias, task.mask, task.masked_score, task.zeroes_masked};
+  const TokenRange range = masking.KeysInSight(task.queries.count, task.keys.count);
+  const int first = range.first / kKeysPerTile * kKeysPerTile;
+  for (Tokens* tokens : {&task.keys, &task.values}) {
+    tokens->data += first * tokens->stride;
+    tokens->count = std::min(std::max(range.end - first, 1), tokens->count);
+  }
+  if (task.bias.data) task.bias.data += first * task.bias.key_stride;
+  if (task.mask.data) task.mask.data += first * task.mask.key_stride;
+}
+
+}  // namespace graphpress
