@@ -10,6 +10,7 @@ from keras import layers
 
 import graphpress
 from graphpress.freeze_graph import freeze_graph_with_def_protos
+from graphpress.graph.index import Graph
 from graphpress.graph.session import Runner
 from support import Weights, control_flow, decibels, inputs, ops, session, v1
 
@@ -272,7 +273,9 @@ def test_sampling_noise_is_not_taken_for_quantization_error():
     assert "Int8Region" in ops(small.graph_def)
     assert decibels(small(ROWS[0]), small(ROWS[0])) < 10
     (key,), (name,) = model.inputs.values(), model.outputs.values()
-    runs = (Runner(x.graph_def, [name]).each({key: row} for row in ROWS) for x in (model, small))
+    runs = (
+        Runner(Graph(x.graph_def), [name]).each({key: row} for row in ROWS) for x in (model, small)
+    )
     assert decibels(*(np.array([each[name] for each in run]) for run in runs)) > 25
 
 
@@ -282,5 +285,5 @@ def test_a_runner_updates_the_state_whatever_it_fetches():
         with tf.control_dependencies([total.assign(tf.add(total, x, "inner"))]):
             return tf.identity(x) * total
 
-    runner = Runner(frozen(function, True), ["inner"], optimized=False)
+    runner = Runner(Graph(frozen(function, True)), ["inner"], optimized=False)
     assert [each["inner"][0] for each in runner.each([{"input": ONES}] * 4)] == [2, 3, 4, 5]

@@ -66,7 +66,7 @@ def test_inferred_types_and_shapes_are_those_that_the_kernels_give():
     for graph_def, arrays in samples():
         unwrap_regions(graph := Graph(graph_def))
         x, layers = arrays["input"], [n for n in graph.nodes.values() if n.op in int8.OPS]
-        results = Runner(graph.to_graph_def(), [node.name for node in layers])({"input": x})
+        results = Runner(graph, [node.name for node in layers])({"input": x})
         fed = {"input": TensorSpec(tf.as_dtype(x.dtype), x.shape)}
         specs = tensor_specs(float_graph(graph).graph, fed)
         for node in (node for node in layers if int8.OPS[node.op].float_equivalent):

@@ -156,7 +156,7 @@ def check_all_used(options: Options, has_samples: bool) -> None:
 def job_of(part: Part, may_be_8_bit: bool = False) -> Job:
     graph_def, outputs = part.graph_def, part.outputs or part.guessed_outputs()
     if part.inputs:
-        graph = Graph(graph_def)
+        graph = Graph.light_copy_of(graph_def)
         inputs, ends = graph.tensors(part.inputs, "--inputs"), graph.tensors(outputs, "--outputs")
         if computed := [tensor for tensor in inputs if graph[tensor].op not in FEEDABLE]:
             cut_at_inputs(Edit(graph, computed, ends), {}, {})

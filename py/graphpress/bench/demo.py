@@ -12,6 +12,7 @@ from graphpress.bench.machine import describe_machine
 from graphpress.bench.timing import median_milliseconds
 from graphpress.bench.trial import Trial
 from graphpress.graph.files import serialize
+from graphpress.graph.index import Graph
 from graphpress.graph.session import Runner
 
 Row = list[str]
@@ -25,7 +26,7 @@ def digits_trial(output_dir: Path | None) -> tuple[Trial, list[Row]]:
         np.savez(archive := io.BytesIO(), input=model.calibration)
         write_file([archive.getvalue()], output_dir / "calibration.npz")
     expected, actual = (
-        Runner(graph_def, trial.outputs)({"input": images})[networks.OUTPUT].argmax(1)
+        Runner(Graph(graph_def), trial.outputs)({"input": images})[networks.OUTPUT].argmax(1)
         for graph_def in (trial.float_graph, trial.int8_graph)
     )
     accuracies = [f"{np.mean(classes == labels):.1%}" for classes in (expected, actual)]

@@ -149,6 +149,8 @@ def load_tensorflow(fastest_float: bool = False) -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(default_thread_count()))
+    # NumPy's threads would spin for 2^28 cycles after each product, against TensorFlow's.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Only that one gives a GraphDef.
     # TensorFlow would import Keras too: seconds that few commands have a use for.
     sys.modules.setdefault("keras", None)  # type: ignore[arg-type]

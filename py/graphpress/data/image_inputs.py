@@ -12,6 +12,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.base.errors import InputError
 from graphpress.data.images import ImageOptions, ImageSource, read_image
 from graphpress.data.inputs import GraphInputs, Where
+from graphpress.graph.index import Graph
 from graphpress.graph.nodes import FEEDABLE, attribute, data_inputs, node_name
 from graphpress.graph.session import Runner
 from graphpress.rewrite.functions import inline_calls
@@ -155,7 +156,7 @@ class ImageInput:
         if len(nodes) > _DEEPEST or any(node.op in FEEDABLE for node in nodes):
             return None
         return np.asarray(
-            Runner(self._graph.to_graph_def(nodes), [edge], optimized=False)({})[edge]
+            Runner(Graph(self._graph.to_graph_def(nodes)), [edge], optimized=False)({})[edge]
         )
 
 

@@ -35,6 +35,7 @@ class GraphInputs:
         """`order` is that of a signature's inputs, which data without names follows."""
         self.graph, self.outputs = graph, outputs
         self.specs = tensor_specs(graph)
+        self._sound_names: list[str] | None = None
         self.readers = graph.readers()
         needed = graph.ancestors(outputs)
         self.placeholders = [node.name for node in graph.placeholders() if node.name in needed]
@@ -73,6 +74,8 @@ class GraphInputs:
         return self.placeholders[0]
 
     def check_names(self, where: Where, names: list[str]) -> None:
+        if names == self._sound_names:  # Each file of a folder has them, and the walk is slow.
+            return
         known = [name for name in names if name in self.specs and name not in self.outputs]
         needed = self.graph.ancestors(self.outputs, known)
         missing = [node.name for node in self.graph.placeholders() if node.name in needed]
@@ -90,6 +93,7 @@ class GraphInputs:
             )
         if missing:
             raise InputError(f"{where} has no array for the input {missing[0]!r}: add one")
+        self._sound_names = list(names)
 
     def check_type(self, where: Where, name: str, actual: np.dtype) -> None:
         dtype = self.specs[name].dtype

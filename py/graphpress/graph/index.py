@@ -15,6 +15,7 @@ from graphpress.graph.nodes import (
     PLACEHOLDERS,
     attribute,
     constant_value,
+    is_large_constant,
     make_constant,
     node_name,
     port_of,
@@ -58,6 +59,15 @@ class Graph:
 
     def copy(self) -> "Graph":
         return Graph(self.to_graph_def(self.nodes.values()), in_place=True)
+
+    def light_copy(self) -> "Graph":
+        """It shares the large Consts, so an edit may replace those, but not change them."""
+        return _with_shared_weights(self.to_graph_def([]), self.nodes.values())
+
+    @staticmethod
+    def light_copy_of(graph_def: GraphDef) -> "Graph":
+        empty = GraphDef(versions=graph_def.versions, library=graph_def.library)
+        return _with_shared_weights(empty, graph_def.node)
 
     def put(self, node: NodeDef) -> str:
         """Adds a node, or replaces the one of its name. Returns the name."""
@@ -190,6 +200,20 @@ class Graph:
         graph_def.node.extend(self.in_order() if nodes is None else nodes)
         drop_lost_colocations(graph_def.node)
         return graph_def
+
+
+def _with_shared_weights(empty: GraphDef, nodes: Collection[NodeDef]) -> Graph:
+    # Edits clear devices and annotations in place.
+    shared = {
+        node.name: node
+        for node in nodes
+        if is_large_constant(node) and not node.device and len(node.attr) == 2
+    }
+    empty.node.extend(NodeDef(name=node.name) if node.name in shared else node for node in nodes)
+    drop_lost_colocations(empty.node)
+    graph = Graph(empty, in_place=True)
+    graph.nodes |= shared
+    return graph
 
 
 def renamed(edge: str, names: Mapping[str, str]) -> str:

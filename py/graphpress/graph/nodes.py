@@ -224,6 +224,12 @@ def constant_size(node: NodeDef) -> int:
     return tf.TensorShape(node.attr["value"].tensor.tensor_shape).num_elements() or 0
 
 
+def is_large_constant(node: NodeDef) -> bool:
+    """Whether it holds so many floats that copies of it are worth avoiding."""
+    is_plain = node.op == "Const" and not node.input and "value" in node.attr
+    return is_plain and attribute(node, "dtype") == tf.float32 and constant_size(node) >= 1 << 16
+
+
 def variable_size(node: NodeDef) -> int:
     """How many elements a variable has: none if a size is open."""
     sizes = node.attr["shape"].shape.dim if "shape" in node.attr else ()

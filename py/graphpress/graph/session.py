@@ -19,6 +19,7 @@ from graphpress.base.cpus import default_thread_count
 from graphpress.base.errors import InputError, refusing_malformed_nodes
 from graphpress.graph import forks, op_libraries
 from graphpress.graph.carried_state import is_state, stateful_ends
+from graphpress.graph.held_weights import HeldWeights
 from graphpress.graph.index import Graph
 from graphpress.graph.limits import check_shape
 from graphpress.graph.nodes import (
@@ -193,12 +194,17 @@ class Runner:
     numbers, so they agree on the same samples in the same order.
     """
 
-    def __init__(self, graph_def: GraphDef, fetches: Sequence[str], optimized: bool = True) -> None:
-        carries_state = any(map(is_state, graph_def.node))
-        self._updates = stateful_ends(Graph(graph_def)) if carries_state else []
+    def __init__(self, graph: Graph, fetches: Sequence[str], optimized: bool = True) -> None:
+        weights = None if optimized else HeldWeights(graph)
+        graph_def = weights.graph_def if weights else graph.to_graph_def()
+        carries_state = any(map(is_state, graph.nodes.values()))
+        self._updates = stateful_ends(graph) if carries_state else []
         # If so, calls must run in order.
         self.remembers = carries_state or bool(random_nodes(graph_def))
         self._session = open_session(with_fixed_seeds(graph_def), optimized)
+        if weights:
+            with in_one_line("the graph does not run"):
+                weights.assign_in(self._session)
         self._fetches = {name: port_name(name) for name in fetches}
 
     def __call__(self, feeds: Feeds) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ SMALLEST_SCALE = 1e-18
 _LARGEST_PAIR = 127.9
 # 255 times the magnitudes of a channel's weights must fit in int32.
 _LARGEST_MAGNITUDE_SUM = (2**31 - 1) // 255
+_ROWS_AT_ONCE = 1024
 
 
 class Quantization(NamedTuple):
@@ -52,5 +53,10 @@ def filter_scales(filter: np.ndarray, is_depthwise: bool) -> np.ndarray:
 
 def quantize_table(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns int8 rows, and a scale for each."""
-    scales = np.maximum(np.abs(table).max(1) / 127, SMALLEST_SCALE).astype(np.float32)
-    return np.rint(table / scales[:, None]).astype(np.int8), scales
+    largest = np.maximum(table.max(1), -table.min(1))
+    scales = np.maximum(largest / 127, SMALLEST_SCALE).astype(np.float32)
+    codes = np.empty(table.shape, np.int8)
+    for first in range(0, len(table), _ROWS_AT_ONCE):  # A table can be most of a model.
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        codes[rows] = np.rint(table[rows] / scales[rows, None])
+    return codes, scales

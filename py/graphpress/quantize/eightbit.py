@@ -286,7 +286,7 @@ class Quantizer:
         strips = self.options.strip_redundant_quantization
         if self._refuses_outliers or not strips:  # Users can fetch these codes, or their floats.
             plan = replace(plan, orders={})
-        crossings = lower(graph := self.graph.copy(), plan, self._keep, strips, margin)
+        crossings = lower(graph := self.graph.light_copy(), plan, self._keep, strips, margin)
         return graph, crossings
 
     def apply(self, plan: Plan, measured: Collection[str] = ()) -> Graph:

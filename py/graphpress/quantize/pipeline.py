@@ -51,7 +51,7 @@ class Job:
     ) -> None:
         """`may_be_8_bit` is for jobs that only measure. `keys` are the signature's, by output."""
         self.input_bytes, self._keys = graph_def.ByteSize(), keys
-        self.graph = Graph(graph_def)
+        self.graph = Graph.light_copy_of(graph_def)
         self.outputs = self.graph.tensors(outputs, "--output_node_names")
         if not self.outputs:
             raise self.graph.missing_outputs("--output_node_names")

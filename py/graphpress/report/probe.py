@@ -168,5 +168,5 @@ class Probe:
         return best
 
     def runner(self, fetches: Iterable[str]) -> Callable[[Feeds], Feeds]:
-        run = Runner(self.graph.to_graph_def(), list(fetches))
+        run = Runner(self.graph, list(fetches))
         return lambda feeds: run({name: feeds[name] for name in self.inputs})

@@ -18,7 +18,7 @@ from graphpress.rewrite.standard_forms import standardize
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
     """Returns a graph with the same outputs, or more exact ones. `feeds` can still be fed."""
-    edit = Edit(graph.copy(), list(feeds), list(outputs))
+    edit = Edit(graph.light_copy(), list(feeds), list(outputs))
     edit.prune()
     inline_partitionedcall(edit)
     clear_annotations(edit.graph, edit.graph.nodes.values())

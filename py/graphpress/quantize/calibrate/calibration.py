@@ -120,7 +120,7 @@ class Calibration:
         if new := [each for each in plan.attention if each.name not in errors]:
             errors |= {each.name: AttentionError(each) for each in new}
             tensors = list(dict.fromkeys(tensor for each in new for tensor in each.inputs))
-            runner = Runner(self._graph.to_graph_def(), tensors, optimized=False)
+            runner = Runner(self._graph, tensors, optimized=False)
             step = -(-len(self._samples) // _SAMPLES_FOR_ATTENTION)
             for values in runner.each(itertools.islice(self._samples, 0, None, step)):
                 for each in new:
@@ -152,7 +152,7 @@ class Calibration:
             return
         tensors = list(dict.fromkeys(tensor for tensor, _ in observers))
         # A new runner also starts a graph's state anew.
-        runner = Runner(self._graph.to_graph_def(), tensors, optimized=False)
+        runner = Runner(self._graph, tensors, optimized=False)
         samples = self._samples.with_progress(task) if samples is None else samples
         for index, values in enumerate(runner.each(samples)):
             for tensor, observer in observers:

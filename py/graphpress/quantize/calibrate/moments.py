@@ -1,13 +1,16 @@
 """The mean and covariance of the windows that a weighted layer multiplies."""
 
+import itertools
 import math
 
 import numpy as np
 
 from graphpress.quantize.match.layers import Layer
 
-_WANTED_ROWS = 16384
+# A deeper window needs more rows for its covariance.
+_ROWS_PER_INPUT, _LEAST_ROWS, _MOST_ROWS = 64, 2048, 16384
 _ROWS_AT_ONCE = 512
+_STRIP = 256
 
 
 def covariance_bytes(layer: Layer) -> int:
@@ -21,12 +24,18 @@ class Moments:
     def __init__(self, layer: Layer, sample_count: int) -> None:
         self._layer = layer
         self._groups, taps, self._inputs, _ = layer.grouped_filter().shape
-        self._per_sample = math.ceil(_WANTED_ROWS / sample_count)
+        wanted = np.clip(_ROWS_PER_INPUT * taps * self._inputs, _LEAST_ROWS, _MOST_ROWS)
+        self._per_sample = math.ceil(wanted / sample_count)
         self._random = np.random.default_rng(0)
         self._waiting: list[np.ndarray] = []
         # Sums are taken around a first estimate of the mean, to avoid cancellation.
         self._center, self._sums = np.zeros((2, self._groups, taps * self._inputs))
-        self._products = np.zeros((*self._sums.shape, taps * self._inputs), np.float32)
+        # The sums of products are symmetric, so each strip of them ends past the diagonal.
+        edges = [*range(0, taps * self._inputs, _STRIP), taps * self._inputs]
+        self._strips = [
+            np.zeros((self._groups, end - first, end), np.float32)
+            for first, end in itertools.pairwise(edges)
+        ]
         self.count = 0
 
     def add(self, values: np.ndarray) -> None:
@@ -42,19 +51,26 @@ class Moments:
     def _flush(self) -> None:
         if not self._waiting:
             return
-        rows, self._waiting = np.concatenate(self._waiting, 1), []
+        rows, self._waiting = np.ascontiguousarray(np.concatenate(self._waiting, 1)), []
         if not self.count:
             self._center = rows.mean(1)
         rows -= self._center[:, None]
         self._sums += rows.sum(1)
         with np.errstate(all="ignore"):
-            self._products += rows.swapaxes(1, 2) @ rows
+            for strip in self._strips:
+                end = strip.shape[2]
+                strip += rows[:, :, end - strip.shape[1] : end].swapaxes(1, 2) @ rows[:, :, :end]
         self.count += rows.shape[1]
 
     def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:
         self._flush()
         shift = (self._sums / max(self.count, 1)).astype(np.float32)
-        covariance = self._products / max(self.count, 1) - shift[:, :, None] * shift[:, None]
+        covariance = np.empty((*shift.shape, shift.shape[1]), np.float32)
+        for strip in self._strips:
+            first, end = strip.shape[2] - strip.shape[1], strip.shape[2]
+            part = strip / max(self.count, 1) - shift[:, first:end, None] * shift[:, None, :end]
+            covariance[:, first:end, :end] = part
+            covariance[:, :end, first:end] = part.swapaxes(1, 2)
         return self._center + shift, covariance
 
     def _choose(self, count: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from graphpress.rewrite.nearest_levels import nearest_levels
 
 # GPTQ's damping, as a share of the mean variance. It limits overfitting to the samples.
 _DAMPING = 0.01
-_BLOCK = 64
+_BLOCK, _CHOLESKY_BLOCK = 64, 128
 _ON_THE_GRID = 0.01  # Of a step.
 _TRAINED_ERROR = 1e-5  # Of the largest weight. It allows for a batch norm that was folded in.
 # A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
@@ -132,24 +132,37 @@ def _round_at_best_scale(
     return codes[..., 0], _SCALE_FACTORS[best[..., 0]]
 
 
+def _cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Overwrites the lower triangles. NumPy's own is in float64, and several times slower."""
+    for first in range(0, matrices.shape[1], _CHOLESKY_BLOCK):
+        block, width = slice(first, first + _CHOLESKY_BLOCK), _CHOLESKY_BLOCK
+        columns = matrices[:, first:, block]
+        columns -= matrices[:, first:, :first] @ matrices[:, block, :first].swapaxes(1, 2)
+        corner = np.linalg.cholesky(columns[:, :width])
+        if columns.shape[1] > width:
+            columns[:, width:] = columns[:, width:] @ np.linalg.inv(corner).swapaxes(1, 2)
+        columns[:, :width] = corner
+    return matrices
+
+
 def _gptq(steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
     """GPTQ, with the inputs of most variance first. `steps` is [groups, depth, outputs]."""
     depth = steps.shape[1]
     rising = np.argsort(np.einsum("gii->i", covariance), kind="stable")
-    lower = np.linalg.cholesky(covariance[:, rising[:, None], rising])
-    # Row k says how much of each earlier weight's error the k-th should make up for.
-    shares = np.ascontiguousarray(
-        (lower / np.einsum("gii->gi", lower)[:, None])[:, ::-1, ::-1].swapaxes(1, 2)
-    )
+    lower = _cholesky(covariance.take(rising, 1).take(rising, 2))
+    lower /= np.einsum("gii->gi", lower)[:, None].copy()
+    # Column k says how much of each earlier weight's error the k-th should make up for.
+    shares = lower[:, ::-1, ::-1]
     order = rising[::-1]
     codes, errors = np.zeros_like(steps), np.zeros_like(steps)
     for first in range(0, depth, _BLOCK):
         block = slice(first, first + _BLOCK)
-        targets = steps[:, order[block]] + shares[:, block, :first] @ errors[:, :first]
+        rows = np.ascontiguousarray(shares[:, : first + _BLOCK, block]).swapaxes(1, 2)
+        targets = steps[:, order[block]] + rows[:, :, :first] @ errors[:, :first]
+        within = np.ascontiguousarray(rows[:, :, first:])
         for k, place in enumerate(order[block], first):
-            target = (
-                targets[:, k - first] + (shares[:, k, None, first:k] @ errors[:, first:k])[:, 0]
-            )
+            done = k - first
+            target = targets[:, done] + (within[:, done, None, :done] @ errors[:, first:k])[:, 0]
             code = np.rint(target).clip(-127, 127)
             if partners[place] >= 0:  # One that is not yet rounded counts as zero.
                 code = code.clip(-128 - codes[:, partners[place]], 128 - codes[:, partners[place]])

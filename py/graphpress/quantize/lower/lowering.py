@@ -76,7 +76,7 @@ class _Lowering:
         self.margin, self._keep, self._readers = margin, keep, graph.readers()
         self._layer_of = {name: layer for layer in plan.layers.values() for name in layer.nodes}
         self.codes: dict[str, _Codes] = {}
-        self._stored: dict[object, str] = {}  # Constants that layers may share, by their values.
+        self._stored: dict[object, str] = {}  # Constants, by their values.
 
     def add(self, layer: Layer) -> None:
         if dense := self.plan.tied_embeddings.get(layer.name):
@@ -100,8 +100,8 @@ class _Lowering:
         name, weights = layer.name, self.plan.weights[dense.name]
         inputs = [
             self._floats_of(layer.inputs[0]),
-            self._constant_once(name, "table", weights.filter, tf.int8),
-            self._constant_once(name, "scales", weights.scales, tf.float32),
+            self._constant(name, "table", weights.filter, tf.int8),
+            self._constant(name, "scales", weights.scales, tf.float32),
         ]
         rows = self._node(layer.op, name, "", inputs, transposed=True, **layer.attributes)
         source = _Codes(rows, self._constant(name, "unit", _REAL_VALUES))
@@ -248,11 +248,12 @@ class _Lowering:
         filter = self._in_order(layer.inputs[0], weights.filter, axis=-2)
         if layer.op != int8.DEPTHWISE_CONV2D:
             filter = self._in_order(name, filter)
-        store = self._constant_once if layer.op == int8.ROW_MATMUL else self._constant
         return [
-            self._constant_once(name, "filter", filter, tf.int8),
-            store(name, "scales", self._in_order(name, weights.scales * gains), tf.float32),
-            store(name, "bias", self._in_order(name, weights.bias * gains), tf.float32),
+            self._constant(name, "filter", filter, tf.int8),
+            self._constant(
+                name, "scales", self._in_order(name, weights.scales * gains), tf.float32
+            ),
+            self._constant(name, "bias", self._in_order(name, weights.bias * gains), tf.float32),
         ]
 
     def _in_order(self, tensor: str, values: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -339,9 +340,10 @@ class _Lowering:
         return self.graph.put(make_node(op, name, inputs, **attributes))
 
     def _constant(self, tensor: str, role: str, value: object, dtype: object = tf.float32) -> str:
-        return self.graph.put_constant(f"{tensor}_eightbit_{role}", value, tf.as_dtype(dtype))
-
-    def _constant_once(self, tensor: str, role: str, value: np.ndarray, dtype: tf.DType) -> str:
-        if (key := fingerprint(value)) not in self._stored:
-            self._stored[key] = self._constant(tensor, role, value, dtype)
+        """Equal constants are stored once. Those that change nothing belong to no layer."""
+        array = np.asarray(value, tf.as_dtype(dtype).as_numpy_dtype)
+        if (key := fingerprint(array)) not in self._stored:
+            is_neutral = array.size <= 2 and np.isin(array, (0, 1)).all()
+            name = "eightbit_neutral" if is_neutral else f"{tensor}_eightbit_{role}"
+            self._stored[key] = self.graph.put_constant(name, array, tf.as_dtype(dtype))
         return self._stored[key]

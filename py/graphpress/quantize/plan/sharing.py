@@ -24,7 +24,7 @@ class Rounded(NamedTuple):
 
 
 def fingerprint(values: np.ndarray) -> Fingerprint:
-    return values.dtype, values.shape, hashlib.sha256(np.ascontiguousarray(values).data).digest()
+    return values.dtype, values.shape, hashlib.sha256(values.tobytes()).digest()
 
 
 class Sharing:

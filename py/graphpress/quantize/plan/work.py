@@ -27,11 +27,11 @@ def multiply_adds_by_node(graph: Graph, specs: _Specs, feeds: Feeds | None) -> d
     }
     if feeds is None or not any(node.op in (*WHILE, *ENTER) for node in graph.nodes.values()):
         return counts
-    graph = graph.copy()
+    graph = graph.light_copy()
     counters = {n: x for n, x in _counters(graph, specs).items() if n in counts}
     if counters:
         graph.prune([*counters.values(), *feeds])
-        trips = Runner(graph.to_graph_def(), [*counters.values()], optimized=False)(feeds)
+        trips = Runner(graph, [*counters.values()], optimized=False)(feeds)
         counts |= {name: counts[name] * max(int(trips[x]), 1) for name, x in counters.items()}
     return counts
 

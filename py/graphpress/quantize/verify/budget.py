@@ -12,6 +12,7 @@ from graphpress.data.labels import name_of
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute
 from graphpress.graph.session import Feeds, Runner, tensor_specs
+from graphpress.opset import int8
 from graphpress.quantize.lower.builtin_modes import to_input_codes
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.verify import judged
@@ -20,6 +21,8 @@ from graphpress.quantize.verify.guard import Evaluator
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_filters
+
+_NOTHING_TO_OPTIMIZE = (int8.REGION, "Placeholder", "Identity", "IdentityN")
 
 
 @dataclass
@@ -93,8 +96,12 @@ class Budget:
     def _runner(self, graph: Graph, as_shipped: bool) -> Runner:
         """Only `as_shipped` turns on Grappler, which is slow on a large graph."""
         if not as_shipped:
-            fold_filters(Edit(graph := graph.copy(), list(self.split.inputs), list(self.names)))
-        return Runner(graph.to_graph_def(), list(self.names), optimized=as_shipped)
+            fold_filters(
+                Edit(graph := graph.light_copy(), list(self.split.inputs), list(self.names))
+            )
+        # It cannot look into a region, but it would copy the weights from pass to pass.
+        has_float_ops = any(node.op not in _NOTHING_TO_OPTIMIZE for node in graph.nodes.values())
+        return Runner(graph, list(self.names), optimized=as_shipped and has_float_ops)
 
     def _model(self, graph: Graph, as_shipped: bool) -> Model:
         """The result takes float samples, even if the graph's inputs are 8-bit."""

@@ -70,7 +70,7 @@ class Split:
         split = Split(calibration, held_out, "held-out sample", samples.inputs, given=len(samples))
         split.others = calibration.spread(max(_ENOUGH - len(held_out), 0))
         if options.labels is not None:
-            run = Runner(graph.to_graph_def(), [output], optimized=False)
+            run = Runner(graph, [output], optimized=False)
             rows = len(np.atleast_2d(run(next(iter(samples)))[output]))
             labels = read_labels(options.labels, len(samples) * rows, rows, samples.filler)
             split.labels = labels.reshape(len(samples), -1)[is_held_out]

@@ -1,0 +1,49 @@
+"""Keeps a graph's large weights out of the GraphDef that a session gets.
+
+TensorFlow copies each Const five times on its way to a kernel. A variable's value it holds once.
+"""
+
+import itertools
+from collections import defaultdict
+
+import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import constant_size, constant_value, is_large_constant, make_node
+
+_ELEMENTS_AT_ONCE = 1 << 24
+_SCOPE = "graphpress_weights"
+
+
+class HeldWeights:
+    def __init__(self, graph: Graph) -> None:
+        self._constants = list(filter(_is_held, graph.nodes.values()))
+        nodes = (_as_variable(x) if _is_held(x) else [x] for x in graph.nodes.values())
+        self.graph_def = graph.to_graph_def(itertools.chain.from_iterable(nodes))
+
+    def assign_in(self, session: tf.compat.v1.Session) -> None:
+        """In a few calls, since each new one prunes the whole graph."""
+        batches = defaultdict(list)
+        totals = itertools.accumulate(map(constant_size, self._constants))
+        for node, total in zip(self._constants, totals, strict=True):
+            batches[total // _ELEMENTS_AT_ONCE].append(node)
+        for nodes in batches.values():
+            values = {f"{_SCOPE}/{node.name}/value:0": constant_value(node) for node in nodes}
+            session.run([f"{_SCOPE}/{node.name}/set" for node in nodes], values)
+
+
+def _is_held(node: NodeDef) -> bool:
+    """Convolutions keep theirs, since oneDNN is far slower with a filter that is not a Const."""
+    return is_large_constant(node) and len(node.attr["value"].tensor.tensor_shape.dim) < 4
+
+
+def _as_variable(node: NodeDef) -> list[NodeDef]:
+    handle, value, assign = (f"{_SCOPE}/{node.name}/{x}" for x in ("handle", "value", "set"))
+    shape = tf.TensorShape(node.attr["value"].tensor.tensor_shape)
+    return [
+        make_node("VarHandleOp", handle, dtype=tf.float32, shape=shape, shared_name=handle),
+        make_node("Placeholder", value, dtype=tf.float32),
+        make_node("AssignVariableOp", assign, [handle, value], dtype=tf.float32),
+        make_node("ReadVariableOp", node.name, [handle], dtype=tf.float32),
+    ]
