@@ -13,7 +13,7 @@ from count_instructions import per_inference
 from cross import cross_built
 from float_graphs import GRAPHS, assert_close, convolutions, fusions, products, reductions, windows
 from flow_graphs import FLOW_GRAPHS
-from graphpress.bench.networks import keras_application
+from graphpress.bench.networks import untrained
 from support import DATA, FIXTURES, build, inputs, load, outputs_of, quantize, save, session
 
 # The ABI, qemu and its CPU, and the kernel path that must be chosen there.
@@ -102,7 +102,7 @@ def test_graphs_of_format_1(name):
 
 
 def test_a_full_size_network_in_8_bits():
-    graph_def, samples, _ = keras_application("MobileNetV2")
+    graph_def, samples, _ = untrained("MobileNetV2")
     int8, _ = quantize(graph_def, samples, effort="fast", max_error=np.inf)
     assert_same_bytes(int8, "input:0", samples[:1], ["output:0"])
 

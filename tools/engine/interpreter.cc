@@ -113,6 +113,7 @@ class Interpreter::State {
     Require(call.feeds.size() == count, "the graph takes ", count, " inputs, not ",
             call.feeds.size());
     const DenormalsAsZero mode;
+    const CallInProgress in_progress(call.threads);
     call_ = &call, iterations_ = 0;
     std::fill(is_delivered_.begin(), is_delivered_.end(), false);
     try {

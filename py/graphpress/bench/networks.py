@@ -1,5 +1,6 @@
 """Models to measure, which need no download."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from graphpress.base.errors import InputError, InstallationError, nearest
+from graphpress.data.synthetic.realistic import pictures
 
 OUTPUT = "output"
+_TOKENS, _VOCABULARY = 128, 8000
 
 
 class Model(NamedTuple):
@@ -22,15 +25,45 @@ class Model(NamedTuple):
 
 def _freeze(model: Any) -> GraphDef:
     forward = tf.function(lambda x: tf.identity(model(x), name=OUTPUT), autograph=False)
-    traced = forward.get_concrete_function(tf.TensorSpec(model.input_shape, name="input"))
-    return convert_variables_to_constants_v2(traced).graph.as_graph_def()
+    traced = forward.get_concrete_function(
+        tf.TensorSpec(model.input_shape, model.inputs[0].dtype, "input")
+    )
+    return convert_variables_to_constants_v2(traced, lower_control_flow=False).graph.as_graph_def()
 
 
-def keras_application(name: str, flag: str = "--networks") -> Model:
+def untrained(name: str, flag: str = "--networks") -> Model:
     """An architecture with seeded random weights: good for timing, useless for accuracy."""
-    known = [known for known in dir(tf.keras.applications) if known[0].isupper()]
+    if name in _OF_TEXT:
+        tf.keras.utils.set_random_seed(0)
+        ids = tf.keras.Input((_TOKENS,), batch_size=1, dtype="int32")
+        samples = np.random.default_rng(0).integers(_VOCABULARY, size=(8, _TOKENS), dtype=np.int32)
+        return Model(_freeze(tf.keras.Model(ids, _OF_TEXT[name](ids))), samples)
+    known = [*(known for known in dir(tf.keras.applications) if known[0].isupper()), *_OF_TEXT]
     if name not in known:
         raise InputError(f"{flag}: Keras has no {name!r}; the nearest are {nearest(name, known)}")
+    return _keras_application(name)
+
+
+def _transformer(ids: Any, blocks: int = 6, heads: int = 12, width: int = 384) -> Any:
+    """An encoder of MiniLM's size, with the mean of its tokens as the result."""
+    layers, gelu = tf.keras.layers, functools.partial(tf.keras.activations.gelu, approximate=True)
+    x = layers.LayerNormalization()(layers.Embedding(_VOCABULARY, width)(ids))
+    for _ in range(blocks):
+        x = layers.LayerNormalization()(x + layers.MultiHeadAttention(heads, width // heads)(x, x))
+        x = layers.LayerNormalization()(x + layers.Dense(width)(layers.Dense(4 * width, gelu)(x)))
+    return layers.GlobalAveragePooling1D()(x)
+
+
+def _lstm(ids: Any, units: int = 256) -> Any:
+    layers = tf.keras.layers
+    x = layers.LSTM(units, return_sequences=True)(layers.Embedding(_VOCABULARY, units)(ids))
+    return layers.LSTM(units)(x)
+
+
+_OF_TEXT = {"Transformer": _transformer, "LSTM": _lstm}
+
+
+def _keras_application(name: str) -> Model:
     model = getattr(tf.keras.applications, name)(weights=None, classifier_activation=None)
     random = np.random.default_rng(0)
     for layer in model.layers:
@@ -40,7 +73,7 @@ def keras_application(name: str, flag: str = "--networks") -> Model:
             terms = np.prod(kernel.shape[: -2 if is_depthwise else -1])
             kernel.assign(random.standard_normal(kernel.shape) * np.sqrt(1.5 / terms))
     size = [224 if length is None else length for length in model.input_shape[1:]]
-    return Model(_freeze(model), random.uniform(-1, 1, (8, *size)).astype(np.float32))
+    return Model(_freeze(model), 2 * pictures((8, *size), (-3, -2, -1), random) - 1)
 
 
 def digit_classifier() -> tuple[Model, np.ndarray, np.ndarray]:

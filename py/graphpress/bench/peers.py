@@ -1,4 +1,7 @@
-"""The engines that we are timed against, each with its own default int8 quantization."""
+"""The engines that we are timed against, each with its own default int8 quantization.
+
+For models of text, the manuals of LiteRT and ONNX Runtime advise ranges found at run time.
+"""
 
 import contextlib
 import importlib.util
@@ -62,9 +65,10 @@ class _LiteRt(Peer):
             str(source), list(shapes), list(trial.outputs), shapes
         )
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: (
-            [value.copy() for value in feeds.values()] for feeds in trial.samples
-        )
+        if not trial.takes_tokens:
+            converter.representative_dataset = lambda: (
+                [value.copy() for value in feeds.values()] for feeds in trial.samples
+            )
         (model := source.with_suffix(".tflite")).write_bytes(converter.convert())
         return model
 
@@ -115,6 +119,9 @@ class _OnnxRuntime(Peer):
             output_path=str(plain),
         )
         quantization.quant_pre_process(plain, plain, skip_symbolic_shape=True)
+        if trial.takes_tokens:
+            quantization.quantize_dynamic(plain, model, per_channel=True, reduce_range=True)
+            return model
         unsigned = quantization.QuantType.QUInt8  # Its fast choice on x86.
         quantization.quantize_static(
             plain, model, Samples(), per_channel=True, activation_type=unsigned
@@ -148,7 +155,9 @@ class _OpenVino(Peer):
 
         network.reshape(_by_port(shapes))
         samples = nncf.Dataset(list(map(_by_port, trial.samples)))
-        quantized = nncf.quantize(network, samples, subset_size=len(trial.samples))
+        attends = any(op.get_type_name() == "Softmax" for op in network.get_ops())
+        kind = nncf.ModelType.TRANSFORMER if attends and trial.takes_tokens else None
+        quantized = nncf.quantize(network, samples, subset_size=len(trial.samples), model_type=kind)
         openvino.save_model(quantized, model := source.with_suffix(".xml"), compress_to_fp16=False)
         return model
 

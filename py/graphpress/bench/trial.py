@@ -73,6 +73,10 @@ class Trial:
         job = Job(model.graph_def, [OUTPUT])
         return Trial.of_job(job, Samples(model.calibration, job.graph, job.outputs), max_error)
 
+    @property
+    def takes_tokens(self) -> bool:
+        return any(value.dtype in (np.int32, np.int64) for value in self.samples[0].values())
+
     def calls(self, threads: int) -> dict[str, Call]:
         op_libraries.load_all()
         graphs = {"float": self.float_graph, "8-bit": self.int8_graph}

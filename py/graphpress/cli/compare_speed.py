@@ -11,7 +11,12 @@ from graphpress.cli import data_flags, model_flags
 from graphpress.cli.command import load_tensorflow, run_command
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_list("networks", "MobileNetV2,ResNet50,InceptionV3", "Keras applications.", FLAGS)
+flags.DEFINE_list(
+    "networks",
+    "MobileNetV2,ResNet50,InceptionV3,Transformer,LSTM",
+    "Keras applications, Transformer or LSTM.",
+    FLAGS,
+)
 flags.DEFINE_string("graph", "", "Your own float model, in their place.", FLAGS)
 model_flags.define(FLAGS)
 data_flags.define(FLAGS)
@@ -28,7 +33,7 @@ def _main() -> None:
     load_tensorflow(fastest_float=True)
 
     from graphpress.bench.comparison import compare
-    from graphpress.bench.networks import keras_application
+    from graphpress.bench.networks import untrained
     from graphpress.bench.peers import PEERS
     from graphpress.bench.trial import Trial
 
@@ -38,7 +43,7 @@ def _main() -> None:
     def trial(name: str) -> Trial:
         if graph:
             return Trial.of_job(*data_flags.read_job(FLAGS, graph))
-        return Trial.of_model(keras_application(name))
+        return Trial.of_model(untrained(name))
 
     names = tqdm(
         [graph.stem] if graph else FLAGS.networks, unit="network", leave=False, disable=None

@@ -23,13 +23,13 @@ def _main() -> None:
     graph = data_flags.own_graph(FLAGS)
     load_tensorflow(fastest_float=True)
 
-    from graphpress.bench.networks import keras_application
+    from graphpress.bench.networks import untrained
     from graphpress.bench.roofline import roofline
     from graphpress.bench.trial import Trial, timing_samples
     from graphpress.graph.nodes import is_int8
 
     if not graph:
-        trial = Trial.of_model(keras_application(FLAGS.network, "--network"))
+        trial = Trial.of_model(untrained(FLAGS.network, "--network"))
     else:
         job, samples = data_flags.read_job(FLAGS, graph, may_be_8_bit=True)
         if any(map(is_int8, job.graph.nodes.values())):

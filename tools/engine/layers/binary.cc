@@ -6,14 +6,18 @@
 namespace graphpress {
 namespace {
 
-// Writes `count` codes that go round a row, from its place `first`.
-uint8_t* Repeat(const uint8_t* row, int period, int first, int count, uint8_t* to) {
-  if (period == 1) return static_cast<uint8_t*>(std::memset(to, *row, count));
+// Runs up to these lengths are joined. Longer ones cost more to repeat than their calls do.
+constexpr int kLongestCodeRun = 1024, kLongestFloatRun = 64;
+
+// Writes `count` values that go round a row, from its place `first`.
+template <typename T>
+T* Repeat(const T* row, int period, int first, int count, T* to) {
+  if (period == 1) return std::fill_n(to, count, *row) - count;
   const int head = std::min(period - first, count);
-  std::memcpy(to, row + first, head);
-  std::memcpy(to + head, row, std::min(first, count - head));
+  std::copy_n(row + first, head, to);
+  std::copy_n(row, std::min(first, count - head), to + head);
   for (int done = period; done < count; done *= 2) {
-    std::memcpy(to + done, to, std::min(done, count - done));
+    std::copy_n(to, std::min(done, count - done), to + done);
   }
   return to;
 }
@@ -29,7 +33,7 @@ class Binary : public Layer {
     CheckInputs(inputs, {Role::kCodes, Role::kQuantization, Role::kCodes, Role::kQuantization,
                          Role::kQuantization});
     Broadcast broadcast(inputs[0]->shape, inputs[2]->shape);
-    const int64_t period = broadcast.JoinShortRuns();
+    const int64_t period = broadcast.JoinShortRuns(kLongestCodeRun);
     output = {format_.TypeOf(output), broadcast.shape()};
     return {[this, inputs, broadcast, period, &output](const Workers& workers) {
               Run(workers, inputs, broadcast, period, output);
@@ -80,13 +84,16 @@ class FloatBinary : public Layer {
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});
-    const Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
+    Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
+    const int period = broadcast.JoinShortRuns(kLongestFloatRun);
     output = {DataType::kFloat, broadcast.shape()};
-    return ByRuns(output.Size(), 1, [this, inputs, broadcast, &output](int64_t first, int64_t end) {
+    return ByRuns(output.Size(), 1, [=, &output](int64_t first, int64_t end) {
       broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
-        kernels_.floats.arithmetic(operation_, {inputs[0]->As<float>() + a, broadcast.Repeats(0)},
-                                   {inputs[1]->As<float>() + b, broadcast.Repeats(1)}, count,
-                                   output.As<float>() + i);
+        const FloatOperand left = {inputs[0]->As<float>() + a, broadcast.Repeats(0)};
+        const FloatOperand right = {inputs[1]->As<float>() + b, broadcast.Repeats(1)};
+        float* results = output.As<float>() + i;
+        period == 1 ? kernels_.floats.arithmetic(operation_, left, right, count, results)
+                    : RunRows(left, right, period, i % period, count, results);
       });
     });
   }
@@ -113,6 +120,18 @@ class FloatBinary : public Layer {
   }
 
  private:
+  // One operand repeats a row of `period` values, from its place `first`.
+  void RunRows(FloatOperand a, FloatOperand b, int period, int first, int count, float* to) const {
+    constexpr int kRowsAtOnce = 16;
+    float rows[kRowsAtOnce * kLongestFloatRun];
+    FloatOperand &repeated = a.repeats ? a : b, &other = a.repeats ? b : a;
+    const int chunk = std::min(kRowsAtOnce * period, count);
+    repeated = {Repeat(repeated.values, period, first, chunk, rows), false};
+    for (int some; count > 0; count -= some, other.values += some, to += some) {
+      kernels_.floats.arithmetic(operation_, a, b, some = std::min(chunk, count), to);
+    }
+  }
+
   const Kernels& kernels_;
   Arithmetic operation_;
 };

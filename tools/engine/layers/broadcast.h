@@ -42,10 +42,9 @@ class Broadcast {
 
   // Where many short runs share one row of an operand, as under a gate for each channel, makes them
   // one run. That operand then repeats the whole row. Returns the length of what is repeated.
-  int64_t JoinShortRuns() {
-    constexpr int64_t kLongestToJoin = 1024;
+  int64_t JoinShortRuns(int64_t longest) {
     const Dimension inner = dimensions_[0], outer = dimensions_[1];
-    if (Repeats(0) || Repeats(1) || outer.size == 1 || inner.size > kLongestToJoin) return 1;
+    if (Repeats(0) || Repeats(1) || outer.size == 1 || inner.size > longest) return 1;
     dimensions_[1] = {inner.size * outer.size, {outer.strides[0] != 0, outer.strides[1] != 0}};
     dimensions_.erase(dimensions_.begin());
     if (dimensions_.size() < 2) dimensions_.push_back({1, {1, 1}});

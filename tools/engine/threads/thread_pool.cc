@@ -20,14 +20,16 @@
 namespace graphpress {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Bridges the gap between layers, and between calls in a loop; waking a thread costs a tenth of it.
 constexpr std::chrono::microseconds kSpinTime(500);
 
-// Returns whether `ready` came true within kSpinTime.
-template <typename Ready>
-bool SpinUntil(Ready ready) {
+// Returns whether `ready` came true within kSpinTime, and while `is_likely`.
+template <typename Ready, typename IsLikely>
+bool SpinUntil(Ready ready, IsLikely is_likely) {
   if (ready()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  const auto deadline = Clock::now() + kSpinTime;
   do {
     for (int i = 0; i < 256; ++i) {
       if (ready()) return true;
@@ -38,12 +40,29 @@ bool SpinUntil(Ready ready) {
 #endif
     }
     std::this_thread::yield();  // With more threads than cores, we may be in another's way.
-  } while (std::chrono::steady_clock::now() < deadline);
+  } while (is_likely() && Clock::now() < deadline);
   return false;
 }
 
+// Tells whether more tasks are likely soon: during a call, and between calls that come in a loop.
+class alignas(kCacheLineBytes) Demand {
+ public:
+  void BeginCall() {
+    if (calls_++ == 0) is_in_loop_ = Clock::now() - last_end_.load() < kSpinTime;
+  }
+  void EndCall() { last_end_ = Clock::now(), --calls_; }
+  bool IsLikely() const { return calls_ > 0 || is_in_loop_; }
+
+ private:
+  std::atomic<int> calls_{0};
+  std::atomic<bool> is_in_loop_{true};
+  std::atomic<Clock::time_point> last_end_{Clock::time_point()};
+};
+
 class Pool {
  public:
+  Demand& demand() { return demand_; }
+
   bool TryRun(int threads, int count, TaskFunction function, const void* context) {
     const std::unique_lock<std::mutex> lock(in_use_, std::try_to_lock);
     if (!lock) return false;
@@ -83,14 +102,15 @@ class Pool {
     void Collect() {
       State offered = kOffered;
       if (state.compare_exchange_strong(offered, kIdle)) return;
-      while (!SpinUntil([&] { return state == kIdle; })) {
+      while (!SpinUntil([&] { return state == kIdle; }, [] { return true; })) {
       }
     }
 
-    void Accept() {
+    void Accept(const Demand& demand) {
       for (State offered = kOffered; !state.compare_exchange_strong(offered, kWorking);
            offered = kOffered) {
-        if (SpinUntil([&] { return state == kOffered; })) continue;
+        if (SpinUntil([&] { return state == kOffered; }, [&] { return demand.IsLikely(); }))
+          continue;
         std::unique_lock<std::mutex> lock(mutex);
         asleep = true;
         // No loop: after a withdrawn offer more are likely, so it spins again.
@@ -123,7 +143,7 @@ class Pool {
   void Serve(Worker* worker, int thread) {
     const DenormalsAsZero mode;
     while (true) {
-      worker->Accept();
+      worker->Accept(demand_);
       TakeTasks(thread);
       worker->state = Worker::kIdle;
     }
@@ -138,6 +158,7 @@ class Pool {
     }
   }
 
+  Demand demand_;
   std::mutex in_use_;
   std::vector<std::unique_ptr<Worker>> workers_;
   TaskFunction function_ = nullptr;
@@ -163,6 +184,14 @@ int UsableCpuCount() {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return std::min(CPU_COUNT(&cpus), cpu_quota);
   return std::clamp<int>(std::thread::hardware_concurrency(), 1, cpu_quota);
+}
+
+CallInProgress::CallInProgress(int threads) : has_workers_(threads > 1 && process_pool) {
+  if (has_workers_) process_pool->demand().BeginCall();
+}
+
+CallInProgress::~CallInProgress() {
+  if (has_workers_) process_pool->demand().EndCall();
 }
 
 void RunTasks(int threads, int count, TaskFunction function, const void* context) {

@@ -8,6 +8,17 @@ constexpr int kMaxThreads = 256;
 // How many CPUs this process may run on, and has the time for under its cgroup's quota.
 int UsableCpuCount();
 
+// Marks a call of a model. After one that came out of the blue, idle workers sleep at once.
+class CallInProgress {
+ public:
+  explicit CallInProgress(int threads);
+  CallInProgress(const CallInProgress&) = delete;
+  ~CallInProgress();
+
+ private:
+  bool has_workers_;
+};
+
 using TaskFunction = void (*)(const void* context, int task, int thread);
 
 // Runs tasks [0, count) on the caller, which is thread 0, and on up to threads - 1 workers of the

@@ -46,6 +46,7 @@ class SimdFloats {
       const Wide first = value_at(i, Wide()), second = value_at(i + kLanes, Wide());
       Store(output + i, first), Store(output + i + kLanes, second);
     }
+    if (i + kLanes <= count) Store(output + i, value_at(i, Wide())), i += kLanes;
     for (; i < count; ++i) output[i] = value_at(i, 0.0f);
   }
 

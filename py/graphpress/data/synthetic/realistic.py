@@ -38,7 +38,7 @@ def sampler(
     axes = _picture_axes(sizes)
     if axes and (dtype.is_floating or dtype in (tf.uint8, tf.quint8)):
         low, high = (bounds or _pixel_range(hints, name)) if dtype.is_floating else (0, 255)
-        return lambda random: low + (high - low) * _pictures(sizes, axes, random)
+        return lambda random: low + (high - low) * pictures(sizes, axes, random)
     if not dtype.is_floating or bounds:
         return None
     if max(sizes) >= _SHORTEST_SOUND and sorted(sizes[1:])[:-1] in ([], [1]):
@@ -86,7 +86,7 @@ def _pixel_range(hints: InputHints, name: str) -> tuple[float, float]:
     return (0, 1) if centre > 0.1 or size > 100 else (-1, 1)
 
 
-def _pictures(
+def pictures(
     sizes: Sequence[int], axes: tuple[int, int, int], random: np.random.Generator
 ) -> np.ndarray:
     result = np.empty(sizes, np.float32)

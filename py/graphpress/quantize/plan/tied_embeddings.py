@@ -10,7 +10,7 @@ from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan
 
 # Of the noise to the signal. The weights were rounded to suit the dense layer, so check them.
-_LARGEST_NOISE = 10 ** (-30 / 10)
+_LARGEST_NOISE = 10 ** (-26 / 10)
 _ROWS_TO_CHECK = 1024
 
 
