@@ -523,9 +523,28 @@ Case Embedding() {
   const int rows = Between(2, 40);  // As a seed of the fuzzers, it is given ids 0 and 1.
   layer.AddInput<int32_t>(DataType::kInt32, {Between(1, 3), Between(1, 200)},
                           [=] { return Between(0, rows - 1); });
-  layer.AddInput<int8_t>(DataType::kInt8, {rows, NearAnEdge(140)},
+  const bool is_transposed = Between(0, 1);
+  const int length = NearAnEdge(140);
+  layer.AddInput<int8_t>(DataType::kInt8, is_transposed ? Shape{length, rows} : Shape{rows, length},
                          [] { return Between(-128, 127); });
   layer.AddFloats({rows}, 0.1);
+  layer.SetBool("transposed", is_transposed);
+  return layer;
+}
+
+Case Recurrent() {
+  Case layer("Int8Recurrent");
+  const int gates = OneOf({4, 3, 1}), units = NearAnEdge(70);
+  const int steps = Between(1, 6), samples = OneOf({1, 1, 2, Between(3, 40)});
+  layer.AddFloats({steps, samples, gates * units}, 2);
+  layer.AddFilter({units, gates * units}, gates * units, units);
+  for (int i = 0; i <= gates / 4; ++i) layer.AddFloats({samples, units}, 1);
+  if (Between(0, 1)) {
+    layer.AddInput<uint8_t>(DataType::kBool, {steps, samples, 1}, [] { return Between(0, 1); });
+  }
+  layer.Set("cell", gates == 4 ? "LSTM" : gates == 3 ? "GRU" : "SIMPLE");
+  layer.SetBool("gives_all_steps", Between(0, 1));
+  layer.SetBool("zeroes_masked", Between(0, 1));
   return layer;
 }
 
@@ -603,7 +622,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {QuantizePixels, 200},
-                                            {Attention, 250}};
+                                            {Attention, 250}, {Recurrent, 100}};
   return sweeps;
 }
 

@@ -8,6 +8,8 @@ from keras import layers
 import graphpress
 from graphpress.base.errors import InputError
 from graphpress.graph import engine
+from graphpress.graph.index import Graph
+from graphpress.quantize.lower.regions import unwrap_regions
 from support import decibels, inputs
 
 UNITS, CHANNELS = 128, 96
@@ -19,8 +21,18 @@ RECURRENT = {
     "both directions": lambda x: layers.Bidirectional(layers.LSTM(UNITS, return_sequences=True))(x),
     "masked": lambda x: layers.GRU(UNITS, return_sequences=True)(layers.Masking()(x)),
     "given state": lambda x: layers.GRU(UNITS)(x, initial_state=layers.Dense(UNITS)(x[:, 0])),
+    "hard gates": lambda x: layers.LSTM(UNITS, recurrent_activation="hard_sigmoid")(x),
+    "sigmoid state": lambda x: layers.SimpleRNN(2 * UNITS, activation="sigmoid")(x),
+    "masked in both directions": lambda x: layers.Bidirectional(
+        layers.GRU(UNITS, return_sequences=True, bias_initializer="normal")
+    )(layers.Masking()(x)),
+    "encoder and decoder": lambda x: layers.LSTM(UNITS, return_sequences=True)(
+        x, initial_state=layers.LSTM(UNITS, return_state=True)(layers.Masking()(x))[1:]
+    ),
     "cell": lambda x: layers.RNN(layers.LSTMCell(UNITS))(x),
 }
+
+KEEP_THEIR_LOOPS = ("gru that resets first", "hard gates", "sigmoid state")
 
 
 def model_of(layer):
@@ -41,12 +53,25 @@ def test_each_kind_is_8_bit_and_its_error_does_not_build_up(name):
     small = big.quantize(sequences(32, 20), max_error=np.inf)
     assert "in 8 bits: 100.0%" in str(small.result)
     assert small.size < 0.4 * big.size
+    unwrap_regions(graph := Graph(small.graph_def))
+    assert any("While" in node.op for node in graph.nodes.values()) == (name in KEEP_THEIR_LOOPS)
     alone = engine.Model(small.graph_def)
     for count, steps in ((3, 1), (5, 20), (1, 20), (2, 1000)):
         x = sequences(count, steps, seed=2)[::-1]
         assert decibels(big(x), small(x)) > 28, steps
         np.testing.assert_array_equal(alone(x)[0], small(x))
     assert decibels(model(x[:, :9]).numpy(), small(x[:, :9])) > 28
+
+
+@pytest.mark.parametrize("regions", [True, False])
+def test_a_layer_that_keeps_its_state_carries_it_from_call_to_call(regions):
+    keras.utils.set_random_seed(0)
+    x = keras.Input((5, CHANNELS), batch_size=2)
+    big = graphpress.load(keras.Model(x, layers.LSTM(UNITS, stateful=True)(x)))
+    small = big.quantize(sequences(32, 5), regions=regions)
+    assert b"Int8Recurrent" in small.graph_def.SerializeToString()
+    for x in np.split(sequences(8, 5, seed=2), 4):
+        assert decibels(big(x), small(x)) > 28
 
 
 def test_a_sample_does_not_depend_on_the_rest_of_its_batch():
@@ -66,7 +91,7 @@ def test_an_unrolled_layer_holds_each_matrix_once():
     x = keras.Input((6, CHANNELS))
     big = graphpress.load(keras.Model(x, layers.LSTM(2 * UNITS, unroll=True)(x)))
     small = big.quantize(sequences(64, 6))
-    assert "in 8 bits: 100.0%" in str(small.result) and small.size < 0.5 * big.size
+    assert "in 8 bits: 100.0%" in str(small.result) and small.size < 0.33 * big.size
     unseen = sequences(8, 6, seed=2)
     assert decibels(big(unseen), small(unseen)) > 28
 
@@ -87,7 +112,7 @@ def test_the_portable_form_runs_the_loop_with_tensorflows_ops():
 
 
 def test_tensorflows_own_loop_runs_the_8_bit_product_and_is_not_quantized_twice():
-    big = graphpress.load(model_of(RECURRENT["lstm"]))
+    big = graphpress.load(model_of(RECURRENT["hard gates"]))
     small = big.quantize(sequences(32, 9), regions=False)
     assert decibels(big(x := sequences(2, 30, seed=2)), small(x)) > 30
     with pytest.raises(InputError, match="8-bit already"):

@@ -85,9 +85,10 @@ def encoder(x, keeps, seed):
     if random.integers(2):
         x = reshape(x, samples * tokens, WIDTH)
     x = reshape(block(block(x, keeps, random), keeps, random), samples, tokens, WIDTH)
-    token = int(random.choice([0, random.integers(tokens)]))
+    # Four, since attention has another kernel for fewer.
+    token = int(random.choice([0, random.integers(max(tokens - 3, 1))]))
     ends = [
-        cut(x, [0, token, 0], [samples, token + 1, WIDTH]),
+        cut(x, [0, token, 0], [samples, token + 4, WIDTH]),
         calculate(x, "MUL", tf.cast(keeps, tf.float32)[..., None]),
         x,
     ]
@@ -111,4 +112,4 @@ def test_an_encoder_gives_what_its_layers_give_one_by_one(seed, samples, tokens,
     for keeps in paddings:
         expected, results = encoder(tf.constant(x), tf.constant(keeps), seed), model(x, keeps)
         for got, wanted in zip(results, expected, strict=True):
-            np.testing.assert_allclose(got, wanted.numpy(), 1e-4, 1e-4, strict=True)
+            np.testing.assert_array_equal(got, wanted.numpy(), strict=True)

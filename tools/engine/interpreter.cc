@@ -45,6 +45,7 @@ struct Frame {
   const Graph& graph;
   std::vector<Datum> slots;
   std::vector<BlockState> blocks;
+  std::vector<size_t> read_parameters;
 };
 
 Frame::Frame(const Graph& graph)
@@ -58,6 +59,10 @@ Frame::Frame(const Graph& graph)
                           constant->AlignedData()};
   };
   for (const Slot result : graph.results) load(result);
+  const std::vector<bool> is_read = graph.ReadSlots();
+  for (size_t i = 0; i < graph.parameters.size(); ++i) {
+    if (is_read[graph.parameters[i]]) read_parameters.push_back(i);
+  }
   for (size_t i = 0; i < blocks.size(); ++i) {
     const Block& block = graph.blocks[i];
     const Instruction& first = graph.instructions[block.instructions[0]];
@@ -240,7 +245,7 @@ class Interpreter::State {
     const size_t count = state.inputs.size();
     for (size_t i = 0; i < count; ++i) Pass(state, i, body.Parameter(i));
     for (std::vector<Datum> next(count);;) {
-      for (size_t i = 0; i < count; ++i) condition.Parameter(i) = body.Parameter(i);
+      for (const size_t i : condition.read_parameters) condition.Parameter(i) = body.Parameter(i);
       RunBlocks(condition);
       const bool goes_on = IsTrue(condition.Result(0));
       condition.ReleaseEnds();

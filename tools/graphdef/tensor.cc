@@ -74,7 +74,7 @@ int64_t ElementCount(const Shape& shape) {
   int64_t count = 1;
   bool is_empty = false;
   for (int64_t size : shape) {
-    if (size < 0 || size > kMaxElements / count) {
+    if (size < 0 || size > kMaxElements || size * count > kMaxElements) {
       Fail("shape ", shape, " is negative or over ", kMaxElements,
            " elements: use a smaller input or model");
     }

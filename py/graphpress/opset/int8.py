@@ -143,6 +143,25 @@ ATTENTION = _define(
     floats.attention,
 )
 
+RECURRENT = _define(
+    "Int8Recurrent",
+    [
+        _FLOATS_IN,
+        *_WEIGHTS[:3],
+        Input("state", "float", length="states"),
+        Input("mask", "bool", length="masks"),
+    ],
+    _FLOATS_OUT,
+    [
+        "cell: {'LSTM', 'GRU', 'SIMPLE'}",
+        "states: int >= 1",
+        "masks: int >= 0",
+        "gives_all_steps: bool = true",
+        "zeroes_masked: bool = false",
+    ],
+    None,  # It would need a loop. The portable form keeps the original one.
+)
+
 # Other layers that compute on codes.
 ACTIVATION = _define(
     "Int8Activation",

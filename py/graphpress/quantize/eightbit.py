@@ -93,7 +93,7 @@ class Quantizer:
         }
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
         self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
-        self._bodies: dict[str, list[Graph | None]] = {}
+        self._bodies: dict[str, list[Body | None]] = {}
         self._row_scalings: dict[str, RowScaling] = {}
         # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
         # with the mean of the other rows.
@@ -315,9 +315,9 @@ class Quantizer:
         return SavedPlan.text_of(plan, self._candidates)
 
 
-def _lower_body(body: Body) -> Graph | None:
+def _lower_body(body: Body) -> Body | None:
     """With ranges at run time, since a body's tensors change from trip to trip."""
-    outputs = list(dict.fromkeys(body.results))
+    outputs = list(body.results)
     if body.effects:
         return None
     try:
@@ -327,7 +327,8 @@ def _lower_body(body: Body) -> Graph | None:
     except InputError:  # TensorFlow cannot infer its shapes outside the function.
         return None
     plan = quantizer.plan()
-    return quantizer.apply(plan) if plan.weights or plan.has_inner_products else None
+    gains = plan.weights or plan.has_inner_products
+    return replace(body, graph=quantizer.apply(plan)) if gains else None
 
 
 def _comes_from_floats(plan: Plan, tensor: str) -> bool:

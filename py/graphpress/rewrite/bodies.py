@@ -15,6 +15,7 @@ from graphpress.graph.nodes import node_name
 from graphpress.rewrite.bypass import remove_pass_through_nodes
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_without_growth
+from graphpress.rewrite.precision import drop_idle_casts
 
 
 def has_products(graph: Graph, node: NodeDef) -> bool:
@@ -61,5 +62,6 @@ def _take_in(body: Body, values: Mapping[str, np.ndarray]) -> None:
     inner = Edit(body.graph, body.arguments, [*body.results, *body.effects])
     inner.rewire(constants)
     inner.prune()
+    drop_idle_casts(body.graph)
     fold_without_growth(inner)
     remove_pass_through_nodes(inner)

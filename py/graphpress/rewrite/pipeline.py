@@ -12,7 +12,7 @@ from graphpress.rewrite.folding import fold_without_growth
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.fusion import unfuse_convolutions
 from graphpress.rewrite.old_quantization import restore_float_ops
-from graphpress.rewrite.precision import widen_half_precision
+from graphpress.rewrite.precision import drop_idle_casts, widen_half_precision
 from graphpress.rewrite.standard_forms import standardize
 
 
@@ -24,6 +24,7 @@ def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) ->
     clear_annotations(edit.graph, edit.graph.nodes.values())
     resolve_branches(edit)
     widen_half_precision(edit)
+    drop_idle_casts(edit.graph)
     restore_float_ops(edit)
     unfuse_convolutions(edit)
     remove_pass_through_nodes(edit)

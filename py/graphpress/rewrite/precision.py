@@ -85,8 +85,13 @@ def _widen(node: NodeDef) -> None:
         elif types := value.list.type:
             types[:] = [_FLOAT if dtype in _HALVES else dtype for dtype in types]
     node.ClearField("experimental_type")
-    if node.op == "Cast" and attribute(node, "SrcT") == attribute(node, "DstT"):
-        node.CopyFrom(make_node("Identity", node.name, node.input, T=tf.float32))
+
+
+def drop_idle_casts(graph: Graph) -> None:
+    """Makes an Identity of each Cast to the type that it has."""
+    for node in list(graph.nodes.values()):
+        if node.op == "Cast" and attribute(node, "SrcT") == attribute(node, "DstT") == tf.float32:
+            graph.put(make_node("Identity", node.name, node.input, T=tf.float32))
 
 
 def _narrow_output(edit: Edit, node: NodeDef, dtypes: list[tf.DType]) -> None:

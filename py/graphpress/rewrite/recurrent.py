@@ -57,6 +57,8 @@ def _hoist(
         sequence = graph[sequence].input[0]
     add = Builder(graph, f"{loop.node.name}/input")
     sequence = add.op("BatchMatMulV2", sequence, add.floats(weights))
+    if (bias := _take_bias(loop, product, weights.shape[1])) is not None:
+        sequence = add.op("BiasAdd", sequence, add.floats(bias))
     for move in moves:
         sequence = add.op(move.op, sequence, move.input[1], **_index_type(move))
     shape = [-1, weights.shape[1]]
@@ -66,6 +68,23 @@ def _hoist(
     set_attributes(item, _output_shapes=[tf.TensorShape([None, shape[1]])])
     inputs = [item.name, *control_inputs(product)]
     body.put(make_node("Identity", product.name, inputs, T=tf.float32))
+
+
+def _take_bias(loop: Loop, product: NodeDef, channels: int) -> np.ndarray | None:
+    """Removes the bias that follows a product, or follows its sum with the state's product."""
+    body, readers = loop.body.graph, loop.body.graph.readers()
+    node = product
+    while len(readers[node.name]) == 1 and node.name not in loop.body.results:
+        source, node = node.name, readers[node.name][0]
+        if node.op not in ("BiasAdd", "Add", "AddV2") or attribute(node, "data_format") == "NCHW":
+            break
+        bias = body.constant(node.input[1])
+        if bias is not None and bias.shape == (channels,):
+            body.put(
+                make_node("Identity", node.name, [source, *control_inputs(node)], T=tf.float32)
+            )
+            return bias
+    return None
 
 
 def _keeps_channels(graph: Graph, node: NodeDef) -> bool:

@@ -16,4 +16,12 @@ Slot Graph::NewSlot() {
   return constants.size() - 1;
 }
 
+std::vector<bool> Graph::ReadSlots() const {
+  std::vector<bool> is_read(constants.size());
+  for (const Slot result : results) is_read[result] = true;
+  for (const Instruction& each : instructions)
+    each.ForEachRead([&](Slot slot) { is_read[slot] = true; });
+  return is_read;
+}
+
 }  // namespace graphpress

@@ -56,6 +56,7 @@ struct Block {
 
 struct Graph {
   Slot NewSlot();
+  std::vector<bool> ReadSlots() const;  // Whether an instruction reads each, or it is a result.
 
   std::vector<Slot> parameters, results;
   std::vector<Instruction> instructions;  // Each is after those whose outputs it reads.

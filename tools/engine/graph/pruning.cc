@@ -28,18 +28,10 @@ bool Is(const Instruction& instruction, OpKind kind) {
   return instruction.op && instruction.op->kind == kind;
 }
 
-std::vector<bool> ReadSlots(const Graph& graph) {
-  std::vector<bool> is_read(graph.constants.size());
-  for (const Slot result : graph.results) is_read[result] = true;
-  for (const Instruction& each : graph.instructions)
-    each.ForEachRead([&](Slot slot) { is_read[slot] = true; });
-  return is_read;
-}
-
 // An assertion's message goes into its branch as strings, which the engine lacks.
 void DropUnreadArguments(Instruction& choice) {
   std::vector<std::vector<bool>> are_read;
-  for (const Graph& branch : choice.bodies) are_read.push_back(ReadSlots(branch));
+  for (const Graph& branch : choice.bodies) are_read.push_back(branch.ReadSlots());
   for (size_t i = choice.inputs.size() - 1; i-- > 0;) {
     bool is_read = false;
     for (size_t b = 0; b < are_read.size(); ++b)

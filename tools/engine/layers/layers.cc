@@ -24,6 +24,7 @@ const std::vector<LayerType>& LayerTypes() {
       {"Int8LayerNorm", MakeLayerNorm, 1, 2, CodeUse::kNone},
       {"Int8BatchMatMul", MakeBatchMatMul, 0, 0, CodeUse::kNone},
       {"Int8Attention", MakeAttention, 0, 0, CodeUse::kNone},
+      {"Int8Recurrent", MakeRecurrent, 1, 3, CodeUse::kNone},
       {"Int8Embedding", MakeEmbedding, 1, 2, CodeUse::kNone},
       {"Int8Transpose", MakeTranspose, 0, 0, CodeUse::kMoves},
       {"Int8Slice", MakeSlice, 0, 0, CodeUse::kMoves},

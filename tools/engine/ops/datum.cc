@@ -14,15 +14,27 @@ const Tensor& Datum::AsTensor() const {
 struct Heap::Block {
   Block(Heap& heap, uint64_t bytes, bool allocates) : heap(heap), bytes(bytes) {
     MemoryLimit::Check(heap.live_bytes_ + bytes, MemoryLimit::DefaultBytes());
-    allocates ? void(buffer = Buffer(bytes)) : MemoryLimit::Count(bytes);
+    allocates ? void(buffer = heap.TakeBuffer(bytes)) : MemoryLimit::Count(bytes);
     heap.live_bytes_ += bytes;
   }
-  ~Block() { heap.live_bytes_ -= bytes; }
+  ~Block() {
+    heap.live_bytes_ -= bytes;
+    if (buffer.data() && bytes <= kMostSpareBytes) {
+      heap.spares_[heap.next_spare_++ % kSpares] = {bytes, std::move(buffer)};
+    }
+  }
 
   Heap& heap;
   uint64_t bytes;
   Buffer buffer;
 };
+
+Buffer Heap::TakeBuffer(uint64_t bytes) {
+  for (auto& [size, spare] : spares_) {
+    if (size == bytes && spare.data()) return std::move(spare);
+  }
+  return Buffer(bytes);
+}
 
 void* Heap::Allocate(Datum& datum, DataType type, const Shape& shape) {
   auto block = std::make_shared<Block>(*this, ElementCount(shape) * ElementBytes(type), true);

@@ -37,7 +37,13 @@ class Heap {
 
  private:
   struct Block;
-  uint64_t live_bytes_ = 0;
+  static constexpr uint64_t kSpares = 16, kMostSpareBytes = 64 << 10;
+
+  Buffer TakeBuffer(uint64_t bytes);
+
+  uint64_t live_bytes_ = 0, next_spare_ = 0;
+  // The latest to be freed, by size: each trip of a loop asks for the same ones again.
+  std::pair<uint64_t, Buffer> spares_[kSpares] = {};
 };
 
 // A TensorList or a TensorArray. Ops change one in place only if nothing else holds it.

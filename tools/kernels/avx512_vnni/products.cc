@@ -267,12 +267,34 @@ class Multiplier {
   }
 };
 
+// A step of a recurrent layer or of a decoder. Setting up tiles would cost as much as the sums.
+void MultiplyOneRow(const GemmTask& task) {
+  constexpr int kVectors = Isa::kGemmVectors;
+  Int sums[kVectors], stored[kVectors];
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < kVectors; ++i) sums[i] = Isa::Load(task.epilogue.initial_sums + i * kLanes);
+  const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
+  const uint8_t* input = task.input.data;
+  for (int steps = task.panel.steps; steps; --steps, input += kStepBytes, weights += kVectors) {
+    const Int codes = Isa::BroadcastStep(input);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) Isa::DotBytes(sums[i], codes, weights[i]);
+  }
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < kVectors; ++i) Isa::Store(stored + i, sums[i]);
+  EpilogueWriter<Isa, kVectors>::Run(stored, 1, task.epilogue,
+                                     {0, task.panel.channels, 0, 0, task.row_scales});
+}
+
 }  // namespace
 
 inline namespace GRAPHPRESS_BUILD {
 
 void VnniGemm(const GemmTask& task) {
   const Panel& panel = task.panel;
+  if (task.input.count == 1 && task.row_scales && panel.channels == Isa::kGemmVectors * kLanes) {
+    return MultiplyOneRow(task);
+  }
   ptrdiff_t lists[2][kMostTileRows];
   Product product = {task.input.data,
                      Offsets::Spaced(task.input.stride, lists[0]),

@@ -11,6 +11,7 @@ from graphpress.graph.library import Body
 from graphpress.graph.loops import WHILE, Loop
 from graphpress.graph.nodes import data_inputs, edge_to, is_int8, set_attributes, write_out_defaults
 from graphpress.graph.session import TensorSpec
+from graphpress.rewrite.builder import Builder
 
 
 def bodies_with_shapes(graph: Graph, name: str, specs: Mapping[str, TensorSpec]) -> list[Body]:
@@ -28,10 +29,16 @@ def bodies_with_shapes(graph: Graph, name: str, specs: Mapping[str, TensorSpec])
         body.prune()
         for argument, tensor in zip(body.arguments, tensors, strict=True):
             set_attributes(body.graph[argument], shape=tf.TensorShape(specs[tensor].shape))
+        # Rewrites keep an output's node as it is, and that may be an inner loop.
+        add = Builder(body.graph, "result")
+        body.results = [
+            add.op("Identity", edge, T=specs[edge_to(name, port)].dtype)
+            for port, edge in enumerate(body.results)
+        ]
     return bodies
 
 
-def put_bodies(graph: Graph, name: str, lowered: Sequence[Graph | None]) -> None:
+def put_bodies(graph: Graph, name: str, lowered: Sequence[Body | None]) -> None:
     """`lowered` has None for a body that stays as it is."""
     op_libraries.load_all()  # A function names its nodes' outputs as their ops do.
     node = graph[name]
@@ -39,7 +46,7 @@ def put_bodies(graph: Graph, name: str, lowered: Sequence[Graph | None]) -> None
     for body, new in zip(owner.bodies, lowered, strict=True):
         if new:
             arguments = {argument: body.graph[argument] for argument in body.arguments}
-            body.graph = new.copy()
+            body.graph, body.results = new.graph.light_copy(), list(new.results)
             body.graph.nodes |= arguments
             graph.functions |= body.graph.functions
             for each in filter(is_int8, body.graph.nodes.values()):

@@ -14,7 +14,7 @@ from graphpress.opset.arithmetic import Quantization, quantize_table
 from graphpress.quantize.calibrate.bounds import Span, usual_codes
 from graphpress.quantize.lower.attention import put_attention
 from graphpress.quantize.lower.bodies import put_bodies
-from graphpress.quantize.lower.recurrent import put_recurrent_products
+from graphpress.quantize.lower.recurrent import put_recurrent_layer, put_recurrent_products
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.quantize.plan.sharing import fingerprint
@@ -52,8 +52,12 @@ def lower(
         lowering.add(layer)
     for attention in plan.attention:
         put_attention(graph, attention, attention.name in plan.rounded_attention)
-    for name, products in plan.recurrent_weights.items():
-        put_recurrent_products(graph, name, products)
+    # The last is first, since it may start from the state that an earlier one ends with.
+    for name, products in reversed(plan.recurrent_weights.items()):
+        if cell := plan.cells.get(name):
+            put_recurrent_layer(graph, name, cell, products[cell.product], plan.specs)
+        else:
+            put_recurrent_products(graph, name, products)
     for name, bodies in plan.bodies.items():
         put_bodies(graph, name, bodies)
     # The ops cannot infer shapes, and the float nodes that follow may need them.

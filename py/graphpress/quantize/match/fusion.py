@@ -11,12 +11,13 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.branches import BRANCHING
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
-from graphpress.graph.loops import WHILE
+from graphpress.graph.loops import WHILE, Loop
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.attention import find_attention
+from graphpress.quantize.match.cells import read_cell
 from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
 from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
@@ -52,6 +53,12 @@ class Candidates:
         self.eligible = computed - guarded
         self.attention = find_attention(graph, specs, self.eligible, self.outputs)
         self.recurrent = find_recurrent_products(graph, self.eligible)
+        self.cells = {
+            name: cell
+            for name, products in self.recurrent.items()
+            if all(node_name(output) != name for output in outputs)
+            and (cell := read_cell(Loop(graph, graph[name]), products, specs))
+        }
         # Other loops, and branches. Each of their bodies is quantized as a graph of its own.
         self.control_flow = [
             node.name

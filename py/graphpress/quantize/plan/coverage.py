@@ -50,9 +50,7 @@ class Coverage:
         int8_loops = {
             loop
             for loop in (*plan.recurrent_weights, *plan.bodies)
-            if all(
-                x.op not in _FLOAT_PRODUCTS for x in with_bodies([lowered[loop]], lowered.functions)
-            )
+            if loop not in lowered.nodes or not _has_float_products(lowered, lowered[loop])
         }
         coverage = Coverage(multiply_adds, int8_nodes | int8_loops)
         floats: dict[str, dict[str, str]] = defaultdict(dict)
@@ -135,6 +133,10 @@ class Coverage:
         if (share := sum(self.byte_shares[name] for name in names)) >= _NOTICED_SHARE:
             costs.append(f"{min(share, 1):.0%} of the bytes")
         return f"{text} ({', '.join(costs)})" if costs else text
+
+
+def _has_float_products(graph: Graph, node: NodeDef) -> bool:
+    return any(each.op in _FLOAT_PRODUCTS for each in with_bodies([node], graph.functions))
 
 
 def _reason(graph: Graph, plan: Plan, node: NodeDef, multiply_adds: Mapping[str, int]) -> str:

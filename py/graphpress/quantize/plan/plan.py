@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphpress.graph.index import Graph
+from graphpress.graph.library import Body
 from graphpress.graph.session import TensorSpec
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.attention import Attention
+from graphpress.quantize.match.cells import Cell
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.rewrite.affine import Affine
@@ -78,8 +79,9 @@ class Plan:
     tied_embeddings: dict[str, str] = field(default_factory=dict)
     # By While node, and then by the node in its body that multiplies its state.
     recurrent_weights: dict[str, dict[str, Weights]] = field(default_factory=dict)
+    cells: Mapping[str, Cell] = field(default_factory=dict)  # Of those loops that become one layer.
     # By the node of any other loop, or of a branch: its bodies in 8 bits, or None for a float one.
-    bodies: dict[str, list[Graph | None]] = field(default_factory=dict)
+    bodies: dict[str, list[Body | None]] = field(default_factory=dict)
     seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
     # The shares of a tensor's codes that are 0, and that are 255.
     shares_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)

@@ -54,6 +54,7 @@ class _Planner:
         self.plan = plan = Plan(dict(candidates.specs), call_specs)
         plan.layers = {name: copy_of(layer) for name, layer in candidates.layers.items()}
         plan.reasons, plan.quantizations = dict(candidates.reasons), dict(candidates.given)
+        plan.cells = candidates.cells
         plan.given = candidates.given.keys()
         plan.always_rounded, plan.chosen_floats = candidates.always_rounded, choices.floats
         for layer in list(plan.layers.values()):
