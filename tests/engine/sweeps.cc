@@ -622,7 +622,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {QuantizePixels, 200},
-                                            {Attention, 250}, {Recurrent, 100}};
+                                            {Attention, 250},
+                                            {Recurrent, 100}};
   return sweeps;
 }
 

@@ -1,6 +1,7 @@
 """Models to measure, which need no download."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ def _lstm(ids: Any, units: int = 256) -> Any:
     return layers.LSTM(units)(x)
 
 
-_OF_TEXT = {"Transformer": _transformer, "LSTM": _lstm}
+_OF_TEXT: dict[str, Callable[[Any], Any]] = {"Transformer": _transformer, "LSTM": _lstm}
 
 
 def _keras_application(name: str) -> Model:

@@ -51,8 +51,9 @@ def expand_volume_convolution(graph: Graph, specs: Mapping[str, TensorSpec], nod
         height = _Axis(1, 1, 1, rows, (0, 0))
     filter = weights.reshape(depth.taps, height.taps, -1, weights.shape[4])
     x = add.reshape(x, 1, [sizes[0], rows * width.outputs, filter.shape[2]])
-    edges = [(0, 0), depth.padding, np.multiply(height.padding, width.outputs), (0, 0)]
-    if np.any(edges):
+    edges = np.array([(0, 0), depth.padding, height.padding, (0, 0)])
+    edges[2] *= width.outputs
+    if edges.any():
         x = add.op("Pad", x, add.ints(edges))
     apart = height.dilation * width.outputs if height.taps > 1 else 1
     window = {"strides": [1, depth.stride, 1, 1], "dilations": [1, depth.dilation, apart, 1]}

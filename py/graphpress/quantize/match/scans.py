@@ -45,8 +45,8 @@ def read_scan(loop: Loop) -> Scan:
         else:
             _require(not own and (name in counters or not loop.is_carried(name)))
     for step in (x for x in body.graph.nodes.values() if x.op == "TensorListGetItem"):
-        items, index = map(loop.source, step.input[:2])
-        _require(items in inputs and not loop.is_carried(items) and index in counters)
+        items, place = map(loop.source, step.input[:2])
+        _require(items in inputs and not loop.is_carried(items) and place in counters)
         _require(graph[inputs[items]].op == "TensorListFromTensor")
         scan.sequences[step.name] = graph[inputs[items]].input[0]
     return scan
