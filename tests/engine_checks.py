@@ -7,7 +7,7 @@ from graphpress.graph import engine
 from networks import control_flow, v1
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
-TOLERANCES["complex64"] = TOLERANCES["float32"]
+TOLERANCES |= {"complex64": TOLERANCES["float32"], "complex128": TOLERANCES["float64"]}
 # Grappler takes longer than these graphs, and its rewrites round differently.
 PLAIN = v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
 
@@ -16,19 +16,21 @@ class Traced:
     """The graph of function(*inputs). With `free`, no size of an input is known."""
 
     def __init__(self, function, arrays, flow=2, free=False):
-        with tf.Graph().as_default() as self.graph, control_flow(flow):
-            self.feeds = [
-                v1.placeholder(x.dtype, [None] * x.ndim if free else x.shape) for x in arrays
-            ]
-            self.fetches = [*map(tf.identity, tf.nest.flatten(function(*self.feeds)))]
+        # Only in a function's graph do == and != compare values, as they do in an exported model.
+        graph = tf.__internal__.FuncGraph("traced") if flow == 2 else tf.Graph()
+        with graph.as_default(), control_flow(flow):
+            feeds = [v1.placeholder(x.dtype, [None] * x.ndim if free else x.shape) for x in arrays]
+            fetches = [*map(tf.identity, tf.nest.flatten(function(*feeds)))]
+        self.feeds, self.fetches = ([tensor.name for tensor in side] for side in (feeds, fetches))
+        self.graph_def = graph.as_graph_def()
 
     def in_tensorflow(self, *arrays):
-        with v1.Session(graph=self.graph, config=PLAIN) as session:
+        with tf.Graph().as_default(), v1.Session(config=PLAIN) as session:
+            tf.import_graph_def(self.graph_def, name="")
             return session.run(self.fetches, dict(zip(self.feeds, arrays, strict=True)))
 
     def model(self, **options):
-        names = ([tensor.name for tensor in side] for side in (self.feeds, self.fetches))
-        return engine.Model(self.graph.as_graph_def(), *names, **options)
+        return engine.Model(self.graph_def, self.feeds, self.fetches, **options)
 
 
 def assert_same_results(actual, expected, slack=1):
@@ -58,4 +60,6 @@ def values(dtype, *shape, seed=0, low=-3, high=3):
     if dtype.kind in "iu":
         least = max(low, 0) if dtype.kind == "u" else low
         return np.asarray(random.integers(least, high + 1, shape), dtype)
+    if dtype.kind == "c":
+        return np.asarray(random.uniform(low, high, (*shape, 2)) @ [1, 1j], dtype)
     return np.asarray(random.uniform(low, high, shape), dtype)

@@ -206,7 +206,35 @@ def algebra(x, w):
     return tuple(tf.cast(result, tf.float32) for result in results)
 
 
+def decompositions_and_decoders(x, w):
+    rows = tf.reshape(x, [-1, 4])[:5]
+    square, scores = rows[:4] + tf.linalg.diag([9.0, 20, 40, 80]), x[0]
+    spectrum = tf.signal.fft(tf.cast(rows, tf.complex128))
+    lengths = tf.fill(tf.shape(scores)[1:2], 6)
+    results = (
+        tf.linalg.qr(rows)[0],
+        tf.abs(tf.linalg.svd(tf.transpose(rows))[1]),
+        tf.abs(tf.linalg.eigh(square)[1]),
+        tf.abs(tf.linalg.eig(square)[0]),
+        tf.abs(tf.reduce_sum(tf.exp(spectrum / 9) * tf.math.conj(spectrum), 0)),
+        tf.math.igamma(tf.abs(rows) + 1, rows * rows),
+        tf.image.hsv_to_rgb(tf.image.rgb_to_hsv(tf.sigmoid(x))),
+        tf.raw_ops.ImageProjectiveTransformV3(
+            images=x,
+            transforms=[[0.9, 0.2, -3, 0.1, 1.2, 2, 0.01, 0]],
+            output_shape=[7, 15],
+            fill_value=1.0,
+            interpolation="BILINEAR",
+            fill_mode="REFLECT",
+        ),
+        tf.sparse.to_dense(tf.nn.ctc_greedy_decoder(scores, lengths)[0][0]),
+        tf.nn.ctc_beam_search_decoder(scores, lengths, 4, 2)[1],
+    )
+    return tuple(tf.cast(result, tf.float32) for result in results)
+
+
 GRAPHS = (
+    decompositions_and_decoders,
     indexing,
     volumes_and_resampling,
     algebra,

@@ -103,7 +103,7 @@ def test_shapes_that_the_graph_cannot_take_name_the_node():
     "dtype",
     [
         *("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64"),
-        *("uint8", "uint16", "uint32", "uint64"),
+        *("uint8", "uint16", "uint32", "uint64", "complex64", "complex128"),
     ],
 )
 def test_each_type_passes_through(dtype):
@@ -111,11 +111,17 @@ def test_each_type_passes_through(dtype):
     assert_same(identity(dtype)(values), values)
 
 
-def test_bfloat16_is_refused():
-    with pytest.raises(InputError, match="bfloat16, which NumPy lacks"):
-        identity(tf.bfloat16)
-    with pytest.raises(InputError, match="bfloat16, which NumPy lacks"):
-        loaded(build(lambda x, w: tf.cast(x, tf.bfloat16), None))(A)
+@pytest.mark.parametrize("shape", [(), (0,), (1 << 16, 4)])
+def test_bfloat16_comes_and_goes_as_float32(shape):
+    """The low halves hold both sides of each tie."""
+    words = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16 | np.uint32([0, 32767, 32768, 32769])
+    floats = np.resize(np.roll(words, 70001), shape).view(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):
+        halves = floats.astype(tf.bfloat16.as_numpy_dtype)
+        for given in (floats, halves):
+            result = identity(tf.bfloat16)(given)
+            assert (result.dtype, result.shape) == (np.float32, shape)
+            np.testing.assert_array_equal(result, np.float32(halves))
 
 
 def test_an_empty_shape_means_any_shape_only_in_old_graphs():

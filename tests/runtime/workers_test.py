@@ -121,7 +121,13 @@ def test_a_reset_and_a_pickle_start_from_the_files_state(counter):
     assert counter(ONES)[0] == 1
 
 
-def test_signatures_do_not_silently_keep_separate_states(counter):
-    with pytest.raises(InputError, match="'take' carries state"):
-        counter.function("take")
+def test_signatures_share_their_state(counter):
+    take = counter.function("take")
+    assert [model(ONES)[0] for model in (counter, counter, take, counter)] == [1, 2, 1, 2]
+    assert counter.function("take")(ONES)[0] == 1  # The state outlasts this function.
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda model: model(ONES), [counter, take, counter] * 100))
+    assert take(ONES)[0] == 100
+    take.reset_state()
+    assert counter(ONES)[0] == 1
     assert runtime.load("counter", signature="take")(ONES)[0] == -1

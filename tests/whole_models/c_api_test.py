@@ -166,11 +166,11 @@ def test_names_are_found_and_inner_tensors_can_be_fed():
 
 
 def lacking(x, w):
-    x = tf.linalg.svd(tf.math.digamma(tf.math.digamma(x)), compute_uv=False)
-    return tf.sqrt(tf.cast(x, tf.complex128))
+    x = tf.math.zeta(tf.math.digamma(tf.math.digamma(x)), x)
+    return tf.reduce_prod(tf.cast(x, tf.complex128))
 
 
-LACKING = ["Cast (its type)", "Digamma", "Sqrt (its type)", "Svd"]
+LACKING = ["Digamma", "Prod (its type)", "Zeta"]
 
 
 def test_all_unsupported_ops_are_listed_at_once():

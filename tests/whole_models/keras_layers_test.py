@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers
 
 import graphpress
@@ -55,6 +56,14 @@ LAYERS = [
         for name in """BatchNormalization ELU Flatten LayerNormalization LeakyReLU Masking PReLU
             RMSNormalization RandomFlip Softmax UnitNormalization""".split()  # noqa: SIM905
     ),
+    ("AutoContrast", IMAGE, ((-3, 3),), {}),
+    ("ContrastLimitedAdaptiveHistogramEqualization", IMAGE, ((-3, 3), 2.0, (2, 2)), {}),
+    ("ConvLSTM3D", (2, *VOLUME), (3, 2), {}),
+    ("CategoryEncoding", (3,), (4, "one_hot"), {}),
+    ("RandomCrop", IMAGE, (4, 5), {}),
+    ("RandomRotation", IMAGE, (0.2,), {}),
+    ("Solarization", IMAGE, (), {}),
+    ("TernaryDense", SEQUENCE, (5,), {}),
 ]
 
 
@@ -132,7 +141,16 @@ def test_other_precisions(policy):
 
 def test_the_summary_names_the_ops_that_need_tensorflow():
     x = keras.Input((8, 64))
-    model = keras.Model(x, keras.ops.svd(layers.Dense(64)(x), compute_uv=False))
+    model = keras.Model(x, layers.Lambda(lambda y: tf.math.digamma(y * y + 1))(layers.Dense(64)(x)))
     small = graphpress.load(model).quantize(values("float32", 8, 8, 64))
-    assert "The result needs TensorFlow, for Svd" in str(small.result).splitlines()
+    assert "The result needs TensorFlow, for Digamma" in str(small.result).splitlines()
+    assert ops(small.graph_def).keys() >= {"Int8Region", "Digamma"}
+
+
+def test_singular_vectors_keep_tensorflows_signs_inside_tensorflow():
+    keras.utils.set_random_seed(0)
+    x = keras.Input((64,))
+    matrices = layers.Reshape((4, 16))(x)
+    vectors = keras.ops.svd(matrices)[0] * layers.Dense(1)(layers.Dense(64)(x))[:, None]
+    small = graphpress.load(keras.Model(x, vectors)).quantize(values("float32", 64, 64))
     assert ops(small.graph_def).keys() >= {"Int8Region", "Svd"}

@@ -11,6 +11,8 @@ from graphpress.graph import engine
 
 TYPES = ["float32", "float16", "bfloat16", "float64", "int32", "int64", "int8", "uint8", "bool"]
 IDS = np.int32([2, 0, 3, 0])
+WARP = np.float32([[0.9, 0.21, 0.33, -0.17, 1.1, 0.43, 0.01, 0.02]])
+CORNERS = np.float32([[[0, 0], [0, 3], [7, 0], [7, 3]]])
 # Where a function's parameter has one of these names. Any other gets a tensor.
 ARGUMENTS = {
     **{"k": 2, "kth": 1, "n": 2, "q": 0.3, "shift": 1, "repeats": 2, "num_classes": 3},
@@ -63,7 +65,7 @@ CALLS = {
     },
     **{
         name: lambda x, y, name=name: getattr(ops, name)(ops.shape(x)[0] + 3)
-        for name in ("bartlett", "blackman", "hamming", "hanning", "ones", "zeros")
+        for name in ("blackman", "hamming", "hanning", "ones", "zeros")
     },
     "full": lambda x, y: ops.full((2, 3), x[0, 0]),
     "istft": lambda x, y: ops.istft((x, y), 6, 3, 6),
@@ -115,20 +117,58 @@ CALLS = {
         f"resize_{method}": lambda x, y, method=method: ops.image.resize(image(x), (6, 5), method)
         for method in ("bilinear", "nearest", "bicubic", "lanczos3")
     },
-    "resize_antialias": lambda x, y: ops.image.resize(image(x), (2, 5), antialias=True),
+    "resize": lambda x, y: ops.image.resize(image(x), (2, 5), antialias=True),
     "crop_images": lambda x, y: ops.image.crop_images(image(x), 1, 1, 1, 1),
     "extract_patches": lambda x, y: ops.image.extract_patches(image(x), 2),
     "gaussian_blur": lambda x, y: ops.image.gaussian_blur(image(x)),
     "pad_images": lambda x, y: ops.image.pad_images(image(x), 1, 1, 1, 1),
-    "rgb_to_grayscale": lambda x, y: ops.image.rgb_to_grayscale(image(x)),
+    **{
+        name: lambda x, y, name=name: getattr(ops.image, name)(ops.abs(image(x)) / 3)
+        for name in ("hsv_to_rgb", "rgb_to_grayscale", "rgb_to_hsv")
+    },
+    # TensorFlow rounds each sum of halves, so these are whole numbers.
+    "sobel_edges": lambda x, y: ops.image.sobel_edges(ops.round(image(x))),
+    "affine_transform": lambda x, y: ops.image.affine_transform(image(x), WARP, "bilinear", "wrap"),
+    "extract_patches_3d": lambda x, y: ops.image.extract_patches_3d(
+        ops.reshape(image(x), (1, 4, 4, 2, 3)), 2
+    ),
+    "map_coordinates": lambda x, y: ops.image.map_coordinates(x, y[:2], 1, "mirror"),
+    "perspective_transform": lambda x, y: ops.image.perspective_transform(
+        image(x), CORNERS, CORNERS * 0.83 + 0.31
+    ),
+    "reconstruct_patches": lambda x, y: ops.image.reconstruct_patches(
+        ops.image.extract_patches(image(x), 2), 2, (4, 8)
+    ),
+    "scale_and_translate": lambda x, y: ops.image.scale_and_translate(
+        x, (5, 6), WARP[0, :2] + 1, WARP[0, 2:4], (0, 1), "cubic"
+    ),
+    "ssim": lambda x, y: ops.image.ssim(image(x), image(y), 3, filter_size=3),
+    "ctc_decode": lambda x, y: ops.ctc_decode(image(x)[0], IDS + 5),
+    "ctc_decode_beams": lambda x, y: ops.ctc_decode(image(x)[0], IDS + 5, "beam_search", 9, 2),
+    "ctc_loss": lambda x, y: ops.ctc_loss(
+        np.int32([[1, 2, 2]] * 4), image(x)[0], IDS // 2 + 2, IDS + 5
+    ),
+    "custom_gradient": lambda x, y: ops.custom_gradient(lambda a: (a + a, lambda *_: a))(x),
+    "empty": lambda x, y: ops.shape(ops.empty((2, 3), x.dtype)) + ops.shape(x),
+    "histogram": lambda x, y: ops.histogram(x[0], 5),
+    "jvp": lambda x, y: ops.jvp(lambda a: a * a, (x,), (y,)),
+    "isin": lambda x, y: ops.isin(x, y),
+    "bartlett": lambda x, y: ops.bartlett(7) * ops.cast(x[0, 0], "float32"),
+    # The signs of these vectors are arbitrary, so each call gives what does not depend on them.
+    "eig": lambda x, y: [ops.sort(ops.abs(each)) for each in ops.eig(ops.triu(x))],
+    "eigh": lambda x, y: [ops.abs(each) for each in ops.eigh(x)],
+    "svd": lambda x, y: [ops.abs(each) for each in ops.svd(x)],
 }
-# They build no graph of their inputs or only serve training. gcd and lcm never end in a session.
-NOT_TRIED = """convert_to_numpy ctc_decode ctc_loss custom_gradient dtype empty gcd grad histogram
-    jvp lcm vectorize"""
-# docs/engine.md lists these as left to TensorFlow.
-LACKING = "eig eigh gammainc lstsq matrix_rank pinv qr svd"
-LACKING_FOR_DOUBLES = "fft fft2 ifft2 irfft istft polar rfft stft"
-FUNCTIONS = {name: each for name, each in vars(ops).items() if inspect.isfunction(each)}
+# They build no graph of their inputs, or only serve training.
+NOT_TRIED = {"convert_to_numpy", "dtype", "elastic_transform", "grad", "vectorize"}
+# They compute doubles as floats.
+THROUGH_FLOATS = ("ctc_loss", "perspective_transform", "resize")
+FUNCTIONS = {
+    name: each
+    for module in (ops, ops.image, ops.linalg, ops.nn, ops.numpy)
+    for name, each in vars(module).items()
+    if inspect.isfunction(each)
+}
 
 
 def call_of(name):
@@ -153,7 +193,7 @@ def in_tensorflow(name, arrays):
         return None, None
 
 
-@pytest.mark.parametrize("name", sorted((FUNCTIONS | CALLS).keys() - set(NOT_TRIED.split())))
+@pytest.mark.parametrize("name", sorted((FUNCTIONS | CALLS).keys() - NOT_TRIED))
 def test_it_gives_tensorflows_result(name):
     tried = 0
     for dtype in TYPES:
@@ -162,13 +202,8 @@ def test_it_gives_tensorflows_result(name):
         if not traced:
             continue
         tried += 1
-        if name in LACKING.split() or (dtype == "float64" and name in LACKING_FOR_DOUBLES.split()):
-            with pytest.raises(engine.Failure, match="lacks these ops"):
-                traced.model()
-            continue
         try:
-            # TensorFlow resizes doubles as floats.
-            slack = 1e6 if "resize" in name and dtype == "float64" else 5
+            slack = 1e6 if name.startswith(THROUGH_FLOATS) and dtype == "float64" else 5
             assert_same_results(traced.model()(*arrays), expected, slack)
         except (AssertionError, engine.Failure) as error:
             error.add_note(f"on {dtype}")

@@ -1,5 +1,6 @@
 """Each of TensorFlow's ops that the engine has, on seeded random types, shapes and attributes."""
 
+import functools
 import inspect
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from engine_checks import Traced, assert_same_results, values
+from engine_checks import Traced, assert_same_results, check, values
 from graphpress.graph import engine
 from networks import v1
 
@@ -15,7 +16,8 @@ raw = tf.raw_ops
 REALS = ["float32", "float32", "float64", "float16", "bfloat16"]
 INTEGERS = ["int32", "int64", "int8", "uint8", "int16", "uint16", "uint32"]
 NUMBERS = REALS + INTEGERS
-ANY = [*NUMBERS, "bool", "uint64", "complex64"]
+COMPLEXES = ["complex64", "complex128"]
+ANY = [*NUMBERS, "bool", "uint64", *COMPLEXES]
 CASES = {}
 TRIALS = 12
 
@@ -135,12 +137,12 @@ def several_operands(draw, op):
 
 @case("Cast Bitcast")
 def casts(draw, op):
-    to = draw.pick(*ANY[: -3 if op == "Bitcast" else None])
+    to = draw.pick(*ANY[: -4 if op == "Bitcast" else None])
     if op == "Bitcast":
         return lambda a: tf.bitcast(tf.bitcast(a, to), "uint8"), draw.tensor(
             ["uint8"], [3, tf.as_dtype(to).size], high=60
         )
-    x = draw.tensor(ANY[:-1], draw.shape(), low=0 if to[0] == "u" else -100, high=100)
+    x = draw.tensor(ANY, draw.shape(), low=0 if to[0] == "u" else -100, high=100)
     return lambda a: raw.Cast(x=a, DstT=to), x
 
 
@@ -281,15 +283,100 @@ def linear_algebra(draw, op):
     return lambda *a: by_position(op)(*a, *flags), x, *sides
 
 
-@case("Complex ComplexAbs FFT FFT2D IFFT IFFT2D IRFFT Imag RFFT Real")
+@case("Qr Svd SelfAdjointEigV2 Eig")
+def decompositions(draw, op):
+    """Vectors' signs are arbitrary, so it compares their projections."""
+    rows, columns = draw.ints(2, 1, 9)
+    shape = [*draw.ints(draw.int(0, 2), 1, 3), rows, rows if "Eig" in op else columns]
+    x = draw.tensor(["float32", "float64", *COMPLEXES * (op == "Eig")], shape)
+    is_full, has_vectors = draw.flag(), draw.int(0, 3) > 0
+    if op == "Qr":
+        return lambda a: raw.Qr(input=a, full_matrices=is_full), x
+    if op == "Eig":
+        # A conjugate pair could come in either order.
+        basis = np.linalg.qr(x)[0] + 0.1 * np.tri(rows)
+        sizes = np.arange(1, rows + 1) * (1j if x.dtype.kind == "c" else -1) ** np.arange(rows)
+        x = (basis * sizes @ np.linalg.inv(basis)).astype(x.dtype)
+    options = [is_full] if op == "Svd" else []
+
+    def decompose(a):
+        first = [np.result_type(x, np.complex64)] if op == "Eig" else []
+        sizes, *vectors = by_position(op)(a, *first, has_vectors, *options)
+        if op == "Eig":  # The values' order is arbitrary too.
+            order = tf.argsort(tf.abs(sizes))
+            ordered = functools.partial(tf.gather, indices=order, axis=-1, batch_dims=x.ndim - 2)
+            sizes, vectors = ordered(sizes), [*map(ordered, vectors * has_vectors)]
+        kept = [each[..., : sizes.shape[-1]] for each in vectors * has_vectors]
+        outer = [kept[0][..., None, :] * tf.math.conj(each[..., None, :, :]) for each in kept]
+        return sizes, outer, [tf.shape(each) for each in vectors * has_vectors]
+
+    return decompose, x
+
+
+@case("Igamma Igammac")
+def incomplete_gamma(draw, op):
+    shape, high = draw.shape(), draw.pick(2, 30)
+    a = draw.tensor(["float32", "float64"], shape, low=0.01, high=high)
+    return by_position(op), a, draw.tensor(a.dtype, draw.broadcasting(shape), low=-0.1, high=high)
+
+
+@case("HSVToRGB RGBToHSV")
+def colors(draw, op):
+    x = draw.tensor(["float32", "float64"], [*draw.shape(), 3], low=-0.1, high=1.1)
+    return by_position(op), x.round(draw.pick(0, 1, 9))
+
+
+@case("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
+def warps(draw, op):
+    method = draw.pick("NEAREST", "BILINEAR")
+    # A blend of integers is cut off, so its last bit could move it by one.
+    types = ["float32", "float16", *["uint8", "int32"] * (method == "NEAREST")]
+    x = draw.tensor(types, draw.ints(4, 1, 9), high=9)
+    maps = draw.tensor(["float32"], [draw.pick(1, len(x)), 8]) * np.float32([1] * 6 + [0.02] * 2)
+    rest = [draw.ints(2, 1, 12), *[2.5] * op.endswith("3"), method]
+    fill = draw.pick("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+    return lambda a, b: by_position(op)(a, b, *rest, fill), x, maps
+
+
+@case("CTCBeamSearchDecoder CTCGreedyDecoder")
+def decoders(draw, op):
+    x = draw.tensor(["float32", "float64"], [draw.int(3, 30), draw.int(1, 4), draw.int(3, 9)])
+    lengths = draw.tensor(["int32"], x.shape[1:2], low=2, high=len(x))
+    width, merges = draw.pick(1, 3, 10, 100), draw.flag()
+    rest = (merges, draw.int(-2, 2)) if "Greedy" in op else (width, min(width, 3), merges)
+    # In a function, outputs go by name.
+    decode = tf.function(lambda a, b: by_position(op)(a, b, *rest), autograph=False)
+    return lambda a, b: (by_position(op)(a, b, *rest), decode(a, b)), x, lengths
+
+
+@case("Empty SparseToDense")
+def filling(draw, op):
+    x = draw.tensor(
+        ["float32", "float64", "int32", "int64", "bool"], draw.ints(draw.int(1, 3), 1, 4)
+    )
+    if op == "Empty":
+        return lambda a: raw.Empty(shape=a, dtype=x.dtype, init=True), np.int32(x.shape)
+    places = np.argwhere(x > 0)
+    places = places[:, 0] if x.ndim == 1 and draw.flag() else places
+    return by_position(op), places, np.int64(x.shape), draw.pick(x[x > 0], x.max()), x.min()
+
+
+@case("Angle Complex ComplexAbs Conj ConjugateTranspose FFT FFT2D IFFT IFFT2D IRFFT Imag RFFT Real")
 def spectra(draw, op):
     shape, length = [*draw.ints(draw.int(1, 2), 1, 6), draw.pick(1, 8, 12, 35, 64)], draw.int(1, 40)
-    x, y = (draw.tensor(["float32"], shape) for _ in range(2))
+    x = draw.tensor(["float32", "float64"], shape)
+    y = draw.tensor(x.dtype, shape)
+    z = x + 1j * y
     if op == "RFFT":
         return lambda a: tf.signal.rfft(a, [length]), x
     if op == "IRFFT":
-        return lambda a: tf.signal.irfft(a, [length]), x + 1j * y
-    return (by_position(op), x, y) if op == "Complex" else (by_position(op), x + 1j * y)
+        return lambda a: tf.signal.irfft(a, [length]), z
+    if op == "Complex":
+        return tf.complex, x, y
+    if op == "ConjugateTranspose":
+        return by_position(op), z, np.int32(draw.random.permutation(z.ndim))
+    options = {"Tout": x.dtype} if op in ("Angle", "ComplexAbs", "Imag", "Real") else {}
+    return lambda a: by_position(op)(a, **options), z
 
 
 @case(
@@ -423,13 +510,61 @@ def test_it_gives_tensorflows_result(op):
         except (TypeError, tf.errors.OpError):  # TensorFlow lacks the type or the attribute.
             continue
         tried += 1
-        assert any(each.type == op for each in traced.graph.get_operations())
+        assert any(node.op == op for node in traced.graph_def.node)
         try:
             assert_same_results(traced.model()(*arrays), expected, slack=5)
         except (AssertionError, engine.Failure) as error:
             error.add_note(f"with seed {seed}, on {[(x.dtype.name, x.shape) for x in arrays]}")
             raise
     assert tried >= TRIALS // 4
+
+
+ON_COMPLEXES = """Acos Acosh AddV2 Asin Asinh Atan Atanh Cos Cosh Cumsum DivNoNan Equal Exp Expm1
+    Log Log1p Mean Mul Neg NotEqual Pow RealDiv Reciprocal Rsqrt Sigmoid Sign Sin Sinh Sqrt Square
+    Sub Sum Tan Tanh"""
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+@pytest.mark.parametrize("op", ON_COMPLEXES.split())
+def test_complex_numbers(op, dtype):
+    x, y = values(dtype, 5, 7), values(dtype, 7, seed=1)
+    x[0, :3], y[3] = y[:3], 0 if op in ("DivNoNan", "Pow") else 1
+    is_binary = "y" in inspect.signature(getattr(raw, op)).parameters
+    rest = [np.int32(-1)] if op in ("Cumsum", "Mean", "Sum") else [y] * is_binary
+    check(by_position(op), x, *rest, slack=5)
+
+
+HARD_MATRICES = {
+    "zeros": np.zeros((4, 4)),
+    "identity": np.eye(4),
+    "of rank 1": np.outer([1, 2, 3, 4], [1, -1, 0, 2]),
+    "cyclic": np.roll(np.eye(4), 1, 0),
+    "defective": np.eye(4, k=1) + np.eye(4),
+    "opposite values": np.diag([2, -2, 1, -1])[::-1, ::-1] + np.eye(4)[::-1],
+    "huge": values("float64", 4, 4) * 1e200,
+    "tiny": values("float64", 4, 4) * 1e-200,
+    "large": values("float64", 60, 60),
+}
+
+
+@pytest.mark.parametrize("name", HARD_MATRICES)
+def test_decompositions_give_back_their_matrix(name):
+    x = np.float64(HARD_MATRICES[name])
+    symmetric, linalg = x + x.T, tf.linalg
+    traced = Traced(
+        lambda a, b: (linalg.qr(a), linalg.svd(a), linalg.eig(a), linalg.eigh(b)), [x, x]
+    )
+    q, r, s, u, v, sizes, vectors, real_sizes, real_vectors = traced.model()(x, symmetric)
+    for got, wanted in [
+        (q @ r, x),
+        (u * s @ v.T, x),
+        (vectors * sizes, x @ vectors),
+        (real_vectors * real_sizes @ real_vectors.T, symmetric),
+    ]:
+        np.testing.assert_allclose(got, wanted, 0, 1e-11 * abs(x).max())
+    for basis in (q, u, v, real_vectors):
+        np.testing.assert_allclose(basis.T @ basis, np.eye(len(x)), 0, 1e-12)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1)
 
 
 @pytest.mark.parametrize("seed", range(TRIALS))

@@ -140,6 +140,14 @@ class Interpreter::State {
     }
   }
 
+  void CopyVariables(const State& from) {
+    Variables copies;
+    for (const auto& [name, variable] : from.variables_) {
+      if (variable.kind != Datum::kUnset) heap_.Copy(variable.tensor, copies[name]);
+    }
+    variables_ = std::move(copies);
+  }
+
  private:
   void RunBlocks(Frame& frame) {
     for (size_t i = 0; i < frame.blocks.size(); ++i) {
@@ -290,5 +298,7 @@ Interpreter::Interpreter(const Graph& graph, const Kernels& kernels)
 Interpreter::~Interpreter() = default;
 
 void Interpreter::Run(const Call& call) { state_->Run(call); }
+
+void Interpreter::CopyState(const Interpreter& from) { state_->CopyVariables(*from.state_); }
 
 }  // namespace graphpress

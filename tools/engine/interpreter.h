@@ -28,6 +28,8 @@ class Interpreter {
   ~Interpreter();
 
   void Run(const Call& call);
+  // Replaces all variables. If it throws, none has changed.
+  void CopyState(const Interpreter& from);
 
  private:
   class State;

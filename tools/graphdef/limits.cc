@@ -11,7 +11,7 @@ constexpr int64_t kMaxConstantBytes = int64_t{2} << 30;
 
 // Of TensorFlow's TensorProto and DataType.
 enum Field { kDtype = 1, kShape = 2, kStrings = 8 };
-enum Type { kDouble = 2, kString = 7, kComplex64 = 8, kComplex128 = 18 };
+constexpr int kString = 7;
 
 int64_t LongestList(const Message& tensor) {
   constexpr int kVarints[] = {7, 10, 11, 13, 16, 17};
@@ -38,7 +38,6 @@ int64_t ExpandedBytes(const Node& node) {
   if (type == kString) {
     return count * 8 + std::max<int64_t>(count - listed, 0) * tensor.Bytes(kStrings).size();
   }
-  if (type == kDouble || type == kComplex64 || type == kComplex128) return count * 8;
   return count * (IsStorable(type) ? ElementBytes(StorageType(type)) : 1);
 }
 

@@ -16,11 +16,12 @@ enum class DataType {
   kUint8 = 4,
   kInt16 = 5,
   kInt8 = 6,
-  kComplex = 8,  // Two floats.
+  kComplex64 = 8,
   kInt64 = 9,
   kBool = 10,
   kBfloat16 = 14,
   kUint16 = 17,
+  kComplex128 = 18,
   kHalf = 19,
   kUint32 = 22,
   kUint64 = 23,

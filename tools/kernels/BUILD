@@ -120,6 +120,7 @@ cc_library(
     hdrs = [
         "attention_kernels.h",
         "float_kernels.h",
+        "formats.h",
         "kernels.h",
     ],
 )

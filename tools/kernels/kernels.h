@@ -14,6 +14,7 @@
 
 #include "tools/kernels/attention_kernels.h"
 #include "tools/kernels/float_kernels.h"
+#include "tools/kernels/formats.h"
 
 namespace graphpress {
 
@@ -27,7 +28,7 @@ constexpr int kStepBytes = 4;
 // that is NaN stays NaN.
 struct Output {
   void* data;
-  bool is_float;
+  ActivationFormat format;
   float low;
   float high;
 };
@@ -264,7 +265,7 @@ struct Operand {
 // input.
 struct ActivationTask {
   const void* input;
-  bool reads_floats;  // If false, the input is codes.
+  ActivationFormat input_format;
   const float* multipliers;
   const float* offsets;
   Nonlinearity nonlinearity;
@@ -376,6 +377,8 @@ struct Kernels {
   // May be null. It returns null if there is no kernel for windows of this size.
   ShallowKernel* (*shallow_kernel)(int lines, int line_steps);
   void (*depthwise_3x3)(const Depthwise3x3Task& task);  // Null if `depthwise` serves them too.
+  // `gemm` for one row, which needs no norms. Null if `gemm` serves as well.
+  void (*gemv)(const GemmTask& task);
 };
 
 extern const Kernels kReferenceKernels;

@@ -30,6 +30,7 @@ class PackedFilter {
   PackedFilter(const int8_t* weights, int rows, int row_length, int outputs, int groups,
                const Kernels& kernels);
 
+  WeightFormat format() const { return WeightFormat::kInt8Panels; }
   const std::vector<PlacedPanel>& panels() const { return panels_; }
   int row_pitch() const { return row_pitch_; }
   int steps() const { return steps_; }

@@ -116,6 +116,10 @@ int graphpress_has_state(const graphpress_model* model) {
   return model && model->model.has_state();
 }
 
+graphpress_status graphpress_copy_state(const graphpress_model* from, graphpress_model* to) {
+  return Guarded(from && to, [&] { to->model.CopyState(from->model); });
+}
+
 const char* graphpress_input_name(const graphpress_model* model, int index) {
   return model ? NameAt(model->model.input_names(), index) : nullptr;
 }

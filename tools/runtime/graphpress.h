@@ -33,6 +33,7 @@ typedef enum {
   GRAPHPRESS_BOOL = 10,
   GRAPHPRESS_BFLOAT16 = 14,
   GRAPHPRESS_UINT16 = 17,
+  GRAPHPRESS_COMPLEX128 = 18,
   GRAPHPRESS_FLOAT16 = 19,
   GRAPHPRESS_UINT32 = 22,
   GRAPHPRESS_UINT64 = 23
@@ -73,6 +74,11 @@ graphpress_status graphpress_share(const graphpress_model* model, const char* in
 
 /* 1 if the graph keeps variables from run to run, as a stateful RNN does. Otherwise 0. */
 int graphpress_has_state(const graphpress_model* model);
+
+/* Replaces the state of `to` with a copy of that of `from`, which must not be running. Two
+ * signatures of a graph thus go on from each other, and a model that has never run resets another.
+ */
+graphpress_status graphpress_copy_state(const graphpress_model* from, graphpress_model* to);
 
 /* Null past the last. */
 const char* graphpress_input_name(const graphpress_model* model, int index);

@@ -36,6 +36,7 @@ class Model {
   const Names& output_names() const { return loaded_->output_names; }
   const Declaration& declaration(size_t input) const;
   bool has_state() const { return loaded_->program->has_state(); }
+  void CopyState(const Model& from) { interpreter_->CopyState(*from.interpreter_); }
   void set_max_iterations(int64_t count) { max_iterations_ = count; }
 
   void SetInput(size_t index, const Tensor& tensor);  // Copies it.

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import itertools
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import addressof, byref, c_char, c_int64, c_size_t, c_void_p
@@ -12,28 +13,21 @@ from typing import Any
 import numpy as np
 
 from graphpress.base.errors import InputError
-from graphpress.runtime import forks
+from graphpress.runtime import bfloat16, forks
 from graphpress.runtime.arguments import TensorSpec
 from graphpress.runtime.c_api import Tensor, last_error, library
 from graphpress.runtime.signatures import Signature
 
 _TYPE_NAMES = {
-    **{1: "float32", 2: "float64", 19: "float16", 8: "complex64", 10: "bool"},
+    **{1: "float32", 2: "float64", 19: "float16", 8: "complex64", 18: "complex128", 10: "bool"},
     **{6: "int8", 5: "int16", 3: "int32", 9: "int64"},
     **{4: "uint8", 17: "uint16", 22: "uint32", 23: "uint64"},
+    bfloat16.TYPE_NUMBER: "uint16",
 }
 _DTYPES = {number: np.dtype(name) for number, name in _TYPE_NAMES.items()}
 # One type serves for memory of any size, since ctypes is slow to make a type.
 _memory_at: Callable[[int], Any] = (c_char * sys.maxsize).from_address
 _first_byte: Callable[[Any], c_char] = c_char.from_buffer
-
-
-def _dtype(tensor: Tensor) -> np.dtype:
-    if tensor.type not in _DTYPES:
-        raise InputError(
-            "an input or an output is bfloat16, which NumPy lacks: cast it in the model"
-        )
-    return _DTYPES[tensor.type]
 
 
 def _check(status: int) -> None:
@@ -60,14 +54,16 @@ class _Output:
         # The sizes' memory is valid only if the fields still point to it.
         if self._seen_fields != self._fields or self._seen_sizes != self._sizes:
             self._make_view()
+        values = bfloat16.to_floats(self._view) if self._is_bfloat16 else self._view.copy()
         # As from TensorFlow, a tensor without axes gives a NumPy scalar.
-        return self._view.copy() if self._view.ndim else self._view[()]
+        return values if values.ndim else values[()]
 
     def _make_view(self) -> None:
         self._seen_fields = bytearray()  # In case Ctrl-C interrupts the next lines.
         tensor = self._tensor
         data = _memory_at(tensor.data) if tensor.bytes else None
-        self._view: np.ndarray = np.ndarray(tensor.shape[: tensor.rank], _dtype(tensor), data)
+        self._view: np.ndarray = np.ndarray(tensor.shape[: tensor.rank], _DTYPES[tensor.type], data)
+        self._is_bfloat16: bool = tensor.type == bfloat16.TYPE_NUMBER
         sizes = _memory_at(addressof(tensor.shape.contents)) if tensor.rank else b""
         self._sizes: memoryview = memoryview(sizes)[: tensor.rank * ctypes.sizeof(c_int64)]
         self._seen_sizes: bytearray = bytearray(self._sizes)
@@ -77,9 +73,15 @@ class _Output:
 class Handle:
     """A graphpress_model. Its calls take turns."""
 
-    def __init__(self, create: Callable[[Any], int], signature: Signature) -> None:
+    def __init__(
+        self,
+        create: Callable[[Any], int],
+        signature: Signature,
+        lock: "threading.RLock | None" = None,
+    ) -> None:
         """`create` fills in the pointer that it is given, and returns a status."""
-        self._signature, self._pointer, self._lock = signature, c_void_p(), forks.new_lock()
+        self._signature, self._pointer = signature, c_void_p()
+        self._lock = lock or forks.new_lock()
         # At exit, a daemon thread may still be in a call.
         weakref.finalize(self, library().graphpress_free, self._pointer).atexit = False
         with self._lock:
@@ -92,6 +94,7 @@ class Handle:
         inputs, outputs = ((Tensor * count)() for count in counts)
         self._inputs, self._outputs = list(inputs), [*map(_Output, outputs)]
         self.input_specs = [self._read_spec(i, tensor) for i, tensor in enumerate(self._inputs)]
+        self._takes_bfloat16 = [tensor.type == bfloat16.TYPE_NUMBER for tensor in self._inputs]
         self._shapes: list[tuple[int, ...] | None] = [None] * len(inputs)
         self._call = functools.partial(
             library().graphpress_call, self._pointer, byref(inputs), byref(outputs)
@@ -103,11 +106,11 @@ class Handle:
         create = functools.partial(library().graphpress_load, *data, *_names(signature), threads)
         return Handle(create, signature)
 
-    def share(self, signature: Signature | None = None) -> "Handle":
-        """Another handle to the same weights, with a state of its own."""
+    def share(self, signature: Signature | None = None, state: "State | None" = None) -> "Handle":
+        """Another handle to the same weights. Its calls must be given the same `state`."""
         names = _names(signature) if signature else (None, None)
         create = functools.partial(library().graphpress_share, self._pointer, *names)
-        return Handle(create, signature or self._signature)
+        return Handle(create, signature or self._signature, state.lock if state else None)
 
     def _count(self, side: str) -> int:
         name_at = getattr(library(), f"graphpress_{side}_name")
@@ -118,13 +121,22 @@ class Handle:
         _check(library().graphpress_input_spec(self._pointer, index, byref(tensor)))
         sizes = tensor.shape[: max(tensor.rank, 0)]
         shape = tuple(None if size < 0 else size for size in sizes)
-        return TensorSpec(_dtype(tensor), None if tensor.rank < 0 else shape)
+        dtype = (
+            np.dtype(np.float32) if tensor.type == bfloat16.TYPE_NUMBER else _DTYPES[tensor.type]
+        )
+        return TensorSpec(dtype, None if tensor.rank < 0 else shape)
 
-    def call(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def call(self, arrays: Sequence[np.ndarray], state: "State | None" = None) -> list[np.ndarray]:
         """The arrays must be dense, aligned and of the inputs' types. The results are copies."""
+        if True in self._takes_bfloat16:
+            pairs = zip(arrays, self._takes_bfloat16, strict=True)
+            arrays = [bfloat16.of_floats(array) if rounds else array for array, rounds in pairs]
         if forks.is_pending:
             forks.wait()
         with self._lock:
+            if state and state.holder is not self:
+                _check(library().graphpress_copy_state(state.holder._pointer, self._pointer))
+                state.holder = self
             for index, array in enumerate(arrays):
                 tensor = self._inputs[index]
                 if array.shape != self._shapes[index]:
@@ -142,3 +154,16 @@ class Handle:
                     f"the graph does not run on inputs of shape {shapes}: {last_error()}"
                 )
             return [*map(_Output.copy, self._outputs)]
+
+
+class State:
+    """The variables that a model's signatures share. They are in the handle that ran last."""
+
+    def __init__(self, unused: Handle) -> None:
+        """`unused` never runs, so it has the state of the file."""
+        self.holder = self._unused = unused
+        self.lock = forks.new_lock()
+
+    def reset(self) -> None:
+        with self.lock:
+            self.holder = self._unused

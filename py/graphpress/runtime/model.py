@@ -11,7 +11,7 @@ from graphpress.base.errors import InputError, nearest
 from graphpress.runtime.arguments import Input, TensorSpec, in_order
 from graphpress.runtime.files import ModelBytes, ModelFile
 from graphpress.runtime.graph_def import GraphDef, can_declare_scalars
-from graphpress.runtime.handle import Handle
+from graphpress.runtime.handle import Handle, State
 from graphpress.runtime.signatures import DEFAULT, Signature, choose_tensors, read_saved_model
 from graphpress.runtime.wire import DecodeError
 
@@ -76,7 +76,7 @@ def _open(request: _Request) -> "Model":
             raise InputError("the graph has no clear output: name the outputs")
         contents = _Contents(signatures, can_declare_scalars(graph_def))
         handle = Handle.load(graph_def, signature, request.threads)
-    return Model(request._replace(signature=name), contents, handle)
+    return Model(request._replace(signature=name), contents, handle, State(handle))
 
 
 @contextlib.contextmanager
@@ -105,7 +105,9 @@ class Model:
     Any number of threads may call it at once. If it carries state, they take turns.
     """
 
-    def __init__(self, request: _Request, contents: _Contents, handle: Handle) -> None:
+    def __init__(
+        self, request: _Request, contents: _Contents, handle: Handle, state: State
+    ) -> None:
         """Not for callers: use `runtime.load`."""
         self._request, self._contents = request, contents
         keys = contents.signatures[request.signature or ""]
@@ -115,9 +117,8 @@ class Model:
         }
         self.outputs: tuple[str, ...] = tuple(keys.outputs)
         self._converters = [Input(key, spec) for key, spec in self.inputs.items()]
-        # It never runs, so each handle that is made from it starts from the file's state.
-        self._original = handle
-        self._stateful = handle.share() if handle.has_state else None
+        self._original, self._state = handle, state  # It never runs: calls use its copies.
+        self._stateful = handle.share(state=state) if handle.has_state else None
         self._idle: list[Handle] = []  # A list's pop and append are atomic.
 
     @property
@@ -126,27 +127,22 @@ class Model:
         return list(self._contents.signatures)
 
     def function(self, signature: str) -> "Model":
-        """Another signature of the same model. It shares the weights."""
+        """Another signature of the same model. It shares the weights and the state."""
         if signature == self._request.signature:
             return self
         with _naming(self._request.file):
             handle = self._original.share(_find(self._contents.signatures, signature))
-        if handle.has_state:
-            raise InputError(
-                f"the signature {signature!r} carries state, which signatures cannot share here: "
-                f"for a state of its own, load the model with signature={signature!r}"
-            )
-        return Model(self._request._replace(signature=signature), self._contents, handle)
+        request = self._request._replace(signature=signature)
+        return Model(request, self._contents, handle, self._state)
 
     def reset_state(self) -> None:
         """Sets the state that the model carries between calls back to what it was loaded with."""
-        if self._stateful:
-            self._stateful = self._original.share()
+        self._state.reset()
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         values = [*map(Input.convert, self._converters, in_order(self.inputs, arrays, named))]
         if self._stateful:
-            results = self._stateful.call(values)
+            results = self._stateful.call(values, self._state)
         else:
             try:
                 handle = self._idle.pop()

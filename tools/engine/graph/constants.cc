@@ -11,9 +11,10 @@ enum Field {
   kFloats = 5,
   kDoubles = 6,
   kInts = 7,
-  kComplexes = 9,
+  kComplex64s = 9,
   kInt64s = 10,
   kBools = 11,
+  kComplex128s = 12,
   kHalves = 13,
   kUint32s = 16,
   kUint64s = 17
@@ -22,10 +23,12 @@ enum Field {
 // The values that a TensorProto lists, as a tensor's bytes.
 std::string ListedBytes(const Message& proto, DataType type) {
   std::string bytes;
-  if (type == DataType::kFloat || type == DataType::kDouble || type == DataType::kComplex) {
-    const Field field = type == DataType::kFloat    ? kFloats
-                        : type == DataType::kDouble ? kDoubles
-                                                    : kComplexes;
+  constexpr std::pair<DataType, Field> kOfFixedWidth[] = {{DataType::kFloat, kFloats},
+                                                          {DataType::kDouble, kDoubles},
+                                                          {DataType::kComplex64, kComplex64s},
+                                                          {DataType::kComplex128, kComplex128s}};
+  for (const auto& [listed_type, field] : kOfFixedWidth) {
+    if (type != listed_type) continue;
     for (std::string_view run : proto.AllBytes(field)) bytes += run;
     return bytes;
   }

@@ -16,7 +16,8 @@ void ListLacking(const Instruction& instruction, std::set<std::string>& ops) {
   } else if (const char* obstacle = Obstacle(*instruction.op, node)) {
     ops.insert(node.op + " (" + obstacle + ")");
   } else if (const char* names = instruction.op->output_names;
-             names && instruction.outputs.size() > Split(names, ' ').size()) {
+             names && instruction.outputs.size() >
+                          Split(names, ' ').size() * instruction.op->TensorsPerName(node)) {
     ops.insert(node.op + " (its later outputs)");
   }
   for (const Graph& body : instruction.bodies) {

@@ -32,14 +32,18 @@ Edge Source::Parse(const std::string& tensor) const {
   const Node* node = Find(edge.node);
   if (!node) return edge;
   Names outputs;
+  int each = 1;
   if (const auto callee = functions_.find(node->op); callee != functions_.end()) {
     outputs = callee->second.output_names;
   } else if (const Op* op = FindOp(node->op); op && op->output_names) {
     outputs = Split(op->output_names, ' ');
+    each = op->TensorsPerName(*node);
   }
-  // Each of several named outputs is one tensor. One that is not listed gets a port past them.
-  if (!outputs.empty())
-    edge.port = std::find(outputs.begin(), outputs.end(), output) - outputs.begin();
+  // An output that is not listed gets a port past the others.
+  if (!outputs.empty()) {
+    edge.port = (std::find(outputs.begin(), outputs.end(), output) - outputs.begin()) * each +
+                std::min(edge.port, each - 1);
+  }
   return edge;
 }
 

@@ -37,7 +37,7 @@ class Activation : public Layer {
       ForEachRange(
           workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
             for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
-              kernels_.activate({input.As<char>() + i * bytes, input.type == DataType::kFloat,
+              kernels_.activate({input.As<char>() + i * bytes, FormatOf(input),
                                  factors.multipliers.data(), factors.offsets.data(), nonlinearity,
                                  static_cast<int>(std::min(chunk, size - i)), Advance(results, i)});
             }

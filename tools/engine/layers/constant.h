@@ -9,10 +9,9 @@
 
 #include "tools/graphdef/tensor.h"
 #include "tools/kernels/buffer.h"
+#include "tools/kernels/formats.h"
 
 namespace graphpress {
-
-enum class WeightFormat { kAligned, kFloatPanels, kFloatPanelsOfTranspose };
 
 // All threads, shapes and readers of a constant share its forms. It takes no lock, so a forked
 // child can always use it.

@@ -108,7 +108,7 @@ class Dequantize : public Layer {
       const Quantization from = Quantization::Read(*inputs[1]);
       ForEachRange(workers, output.Size(), 1, [&](int64_t i, int64_t end, uint8_t*) {
         kernels_.rescale({inputs[0]->As<uint8_t>() + i, from.zero_point, from.scale}, 0, end - i,
-                         {output.As<float>() + i, true, -INFINITY, INFINITY});
+                         {output.As<float>() + i, ActivationFormat::kFloats, -INFINITY, INFINITY});
       });
     }};
   }

@@ -1,4 +1,4 @@
-// Convolution and matrix product: the checks, and the choice of algorithm for each input shape.
+// Convolution and matrix product: their checks, and their packed weights.
 
 #include <mutex>
 #include <optional>
@@ -8,9 +8,6 @@
 
 namespace graphpress {
 namespace {
-
-// Winograd's weights take eight times the memory, so it must promise more than a tie.
-constexpr float kLeastWinogradGain = 1.15;
 
 // Groups too narrow to fill a vector are joined, with zero weights between them: that costs no more
 // multiplies, and gathers wider pieces. Returns how many groups that leaves.
@@ -68,12 +65,8 @@ class Convolution : public Layer {
                           std::move(epilogue),
                           threads,
                           row_quantizer_ ? &*row_quantizer_ : nullptr};
-    const bool transforms =
-        AllowsWinograd() && WinogradCycles(job) * kLeastWinogradGain < GemmCycles(job);
-    Execution execution = transforms ? MakeWinogradExecution(std::move(job), TransformedFilter())
-                          : AllowsShallow(job) ? MakeShallowExecution(std::move(job))
-                          : AllowsDirect(job)  ? MakeDirectExecution(std::move(job))
-                                               : MakeGemmExecution(std::move(job));
+    if (AllowsWinograd()) job.winograd_filter = [this]() -> auto& { return TransformedFilter(); };
+    Execution execution = ChooseExecution(std::move(job));
     execution.multiply_adds = output.Size() / outputs_ * weight_count_;
     return execution;
   }

@@ -25,12 +25,16 @@ struct ConvolutionJob {
   EpilogueCache epilogue;
   int threads;
   const RowQuantizer* row_quantizer;  // Null if the input is codes.
+  // Makes the filter's Winograd form on first use. Empty if the filter cannot have one.
+  std::function<const WinogradFilter&()> winograd_filter;
 };
+
+// Picks one of the ways below, by the formats of the input and the weights, and the count of rows.
+Execution ChooseExecution(ConvolutionJob job);
 
 // Whether each line of a window is a run of the input's codes.
 inline bool ReadsInPlace(const ConvolutionJob& job) {
-  return job.groups == 1 && !job.row_quantizer &&
-         (job.window.x.dilation == 1 || job.window.x.taps == 1);
+  return job.groups == 1 && (job.window.x.dilation == 1 || job.window.x.taps == 1);
 }
 
 // The room that the masks of each window need, or 0 if its zeros are not worth looking for.
@@ -47,6 +51,7 @@ inline int64_t MasksPerWindow(const ConvolutionJob& job, int lines, int line_ste
 // A matrix product whose rows are the output pixels' windows.
 Execution MakeGemmExecution(ConvolutionJob job);
 float GemmCycles(const ConvolutionJob& job);
+Execution MakeGemvExecution(ConvolutionJob job);  // For one row.
 
 // The same sums, from windows that are read in place. Kernels, groups or dilation may rule it out.
 bool AllowsDirect(const ConvolutionJob& job);
@@ -57,7 +62,7 @@ bool AllowsShallow(const ConvolutionJob& job);
 Execution MakeShallowExecution(ConvolutionJob job);
 
 // For a 3x3 filter with one group, and no stride or dilation.
-Execution MakeWinogradExecution(ConvolutionJob job, const WinogradFilter& filter);
+Execution MakeWinogradExecution(ConvolutionJob job);
 float WinogradCycles(const ConvolutionJob& job);
 
 }  // namespace graphpress

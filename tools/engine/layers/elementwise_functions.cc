@@ -83,6 +83,29 @@ double LogGamma(double x) {
   return lgamma_r(x, &sign);
 }
 
+// The regularized incomplete gamma function, or 1 less that. A series gives the lower one for small
+// x, and a continued fraction the upper one for large x. Both take about sqrt(a) terms.
+double IncompleteGamma(double a, double x, bool is_upper) {
+  constexpr int kMostTerms = 100'000;
+  if (x == 0 && !is_upper) return 0;
+  if (!(a > 0 && x >= 0)) return NAN;
+  if (x == INFINITY) return !is_upper;
+  const double factor = std::exp(a * std::log(x) - x - LogGamma(a));
+  if (x < a + 1) {
+    double sum = 1 / a, term = sum;
+    for (int n = 1; term > sum * 1e-17; ++n) sum += term *= n < kMostTerms ? x / (a + n) : NAN;
+    return is_upper ? 1 - sum * factor : sum * factor;
+  }
+  // Lentz's method, which keeps the ratios of successive numerators and denominators.
+  double b = x + 1 - a, above = INFINITY, below = 1 / b, fraction = below, change = 0;
+  for (int n = 1; std::abs(change - 1) > 1e-15; ++n) {
+    const double numerator = n < kMostTerms ? n * (a - n) : NAN;
+    b += 2, above = b + numerator / above, below = 1 / (b + numerator * below);
+    fraction *= change = above * below;
+  }
+  return is_upper ? fraction * factor : 1 - fraction * factor;
+}
+
 constexpr double kSeluScale = 1.0507009873554805, kSeluSlope = 1.7580993408473768;
 
 }  // namespace
@@ -153,6 +176,8 @@ const std::vector<ElementwiseFunction>& ElementwiseFunctions() {
        INTEGERS(FloorRest(Rest(x, y), y))},
       {"Greater", 2, NUMBERS(x > y), true},
       {"GreaterEqual", 2, NUMBERS(x >= y), true},
+      {"Igamma", 2, SLOW_REALS(IncompleteGamma(x, y, false))},
+      {"Igammac", 2, SLOW_REALS(IncompleteGamma(x, y, true))},
       {"LeftShift", 2, ONLY_INTEGERS(uint64_t(x) << (y & 63))},
       {"Less", 2, NUMBERS(x < y), true},
       {"LessEqual", 2, NUMBERS(x <= y), true},

@@ -44,8 +44,9 @@ class Embedding : public Layer {
       ForEachRange(workers, count, length, [&](int64_t i, int64_t end, uint8_t*) {
         for (; i < end; ++i) {
           const int64_t id = IdAt(ids, i);
-          kernels_.rescale({codes_.data() + id * length, kZeroPoint, scales_[id]}, 0, length,
-                           {output.As<float>() + i * length, true, -INFINITY, INFINITY});
+          kernels_.rescale(
+              {codes_.data() + id * length, kZeroPoint, scales_[id]}, 0, length,
+              {output.As<float>() + i * length, ActivationFormat::kFloats, -INFINITY, INFINITY});
         }
       });
     }};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "tools/engine/layers/numbers.h"
 #include "tools/engine/layers/operands.h"
 
 namespace graphpress {
@@ -59,26 +60,23 @@ class Fourier : public Layer {
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     const Tensor& input = *inputs[0];
     const int64_t length = input.shape[CheckAxis(-2, input.shape)];
-    output = {DataType::kFloat, input.shape};
+    output = {input.type, input.shape};
     if (output.Size() == 0) return {};
     Table<Complex> roots(length);
     for (int64_t i = 0; i < length; ++i) {
       const double angle = (is_inverse_ ? 2 : -2) * M_PI * i / length;
       roots[i] = {std::cos(angle), std::sin(angle)};
     }
-    const double scale = is_inverse_ ? 1.0 / length : 1;
+    const double scale = 1.0 / length;
     const auto run = [=, &input, &output](const Workers& workers) {
       ForEachRange(workers, output.Size() / (2 * length), 16 * length,
                    [&](int64_t row, int64_t end, uint8_t* scratch) {
                      for (Complex* values = reinterpret_cast<Complex*>(scratch); row < end; ++row) {
-                       const float* from = input.As<float>() + 2 * row * length;
-                       for (int64_t i = 0; i < length; ++i)
-                         values[i] = {from[2 * i], from[2 * i + 1]};
-                       const Complex* results = Transform(roots, values, values + length);
-                       float* to = output.As<float>() + 2 * row * length;
-                       for (int64_t i = 0; i < length; ++i)
-                         to[2 * i] = results[i].real * scale,
-                                to[2 * i + 1] = results[i].imaginary * scale;
+                       LoadAs(input, 2 * row * length, 2 * length, &values->real);
+                       Complex* results = Transform(roots, values, values + length);
+                       for (int64_t i = 0; is_inverse_ && i < length; ++i)
+                         results[i].real *= scale, results[i].imaginary *= scale;
+                       StoreFrom(&results->real, 2 * length, output, 2 * row * length);
                      }
                    });
     };

@@ -7,7 +7,7 @@
 
 namespace graphpress {
 
-// It takes and gives floats of shape [..., length, 2]: the real and imaginary parts.
+// It takes and gives floats or doubles of shape [..., length, 2]: the real and imaginary parts.
 std::unique_ptr<Layer> MakeFourier(bool is_inverse);
 
 }  // namespace graphpress

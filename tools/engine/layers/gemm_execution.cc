@@ -21,11 +21,12 @@ size_t LiveBytes(const ConvolutionJob& job, int rows) {
 
 class GemmExecution {
  public:
-  explicit GemmExecution(ConvolutionJob job)
+  GemmExecution(ConvolutionJob job, bool is_gemv)
       : job_(std::move(job)),
+        multiply_(is_gemv ? job_.kernels.gemv : job_.kernels.gemm),
         group_inputs_(job_.window.channels / job_.groups),
         gathers_(!job_.window.IsPointwise() || job_.row_quantizer),
-        measures_(job_.kernels.measure_norms &&
+        measures_(job_.kernels.measure_norms && !is_gemv &&
                   job_.outputs / job_.groups >= kLeastChannelsToMeasure),
         stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
                                    kCacheLineBytes)
@@ -125,20 +126,30 @@ class GemmExecution {
         }
       }
       const int channel = placed.first_channel;
-      job_.kernels.gemm({packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows,
-                         zero_point, norms, placed.panel, prefetches,
-                         Advance(epilogue, channel, task.first_row * job_.outputs + channel),
-                         job_.outputs, row_scales, live ? *live : LiveSteps{}});
+      multiply_({packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows, zero_point, norms,
+                 placed.panel, prefetches,
+                 Advance(epilogue, channel, task.first_row * job_.outputs + channel), job_.outputs,
+                 row_scales, live ? *live : LiveSteps{}});
     }
   }
 
   ConvolutionJob job_;
+  void (*multiply_)(const GemmTask& task);
   int group_inputs_;
   bool gathers_, measures_;
   ptrdiff_t stride_, packed_stride_;
   Tiling tiling_;
   size_t norm_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
 };
+
+Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
+  const bool skips = job.row_quantizer;
+  const auto product = std::make_shared<GemmExecution>(std::move(job), is_gemv);
+  const auto run = [product](const auto&... arguments) { (*product)(arguments...); };
+  Execution execution = {run, product->scratch_bytes()};
+  if (skips) execution.run_within = run;
+  return execution;
+}
 
 }  // namespace
 
@@ -149,13 +160,8 @@ float GemmCycles(const ConvolutionJob& job) {
                   job.filter.bytes() / kStreamedBytesPerCycle);
 }
 
-Execution MakeGemmExecution(ConvolutionJob job) {
-  const bool skips = job.row_quantizer;
-  const auto product = std::make_shared<GemmExecution>(std::move(job));
-  const auto run = [product](const auto&... arguments) { (*product)(arguments...); };
-  Execution execution = {run, product->scratch_bytes()};
-  if (skips) execution.run_within = run;
-  return execution;
-}
+Execution MakeGemmExecution(ConvolutionJob job) { return MakeProduct(std::move(job), false); }
+
+Execution MakeGemvExecution(ConvolutionJob job) { return MakeProduct(std::move(job), true); }
 
 }  // namespace graphpress

@@ -59,7 +59,7 @@ class Concat : public Layer {
       for (Output place = Advance(results, row * row_length); row < end; ++row) {
         for (const Part& part : parts) {
           const uint8_t* codes = part.codes->As<uint8_t>() + row * part.row_length;
-          if (part.from == to && !place.is_float) {
+          if (part.from == to && place.format == ActivationFormat::kCodes) {
             std::memcpy(place.data, codes, part.row_length);
           } else {
             kernels_.rescale({codes, part.from.zero_point, part.from.scale / to.scale},

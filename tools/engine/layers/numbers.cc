@@ -19,8 +19,9 @@ struct Half {
 struct Bfloat16 {
   uint16_t bits;
 };
+template <typename Part>
 struct Complex {
-  float real, imaginary;
+  Part real, imaginary;
 };
 
 template <typename T>
@@ -28,7 +29,10 @@ T Decode(T value) {
   return value;
 }
 int Decode(Bool value) { return value.byte != 0; }
-float Decode(Complex value) { return value.real; }
+template <typename Part>
+Part Decode(Complex<Part> value) {
+  return value.real;
+}
 float Decode(Bfloat16 value) { return FloatOfBits(uint32_t{value.bits} << 16); }
 float Decode(Half value) {
   const uint32_t sign = uint32_t{value.bits} >> 15 << 31, rest = value.bits & 0x7fff;
@@ -57,8 +61,8 @@ template <typename To, typename From>
 To Encode(From value) {
   if constexpr (std::is_same_v<To, Bool>) {
     return {value != 0};
-  } else if constexpr (std::is_same_v<To, Complex>) {
-    return {static_cast<float>(value), 0};
+  } else if constexpr (std::is_same_v<To, Complex<float>> || std::is_same_v<To, Complex<double>>) {
+    return {static_cast<decltype(To::real)>(value), 0};
   } else if constexpr (std::is_same_v<To, Half>) {
     return ToHalf(value);
   } else if constexpr (std::is_same_v<To, Bfloat16>) {
@@ -88,8 +92,10 @@ void WithStoredType(DataType type, const Action& action) {
       return action(Half());
     case DataType::kBfloat16:
       return action(Bfloat16());
-    case DataType::kComplex:
-      return action(Complex());
+    case DataType::kComplex64:
+      return action(Complex<float>());
+    case DataType::kComplex128:
+      return action(Complex<double>());
     case DataType::kBool:
       return action(Bool());
     case DataType::kInt8:

@@ -21,9 +21,10 @@ constexpr TypeSet kIntegers = Only(DataType::kInt8) | Only(DataType::kUint8) |
 constexpr TypeSet kBools = Only(DataType::kBool);
 constexpr TypeSet kNumbers = kReals | kIntegers;
 constexpr TypeSet kHalves = Only(DataType::kHalf) | Only(DataType::kBfloat16);
+constexpr TypeSet kComplexes = Only(DataType::kComplex64) | Only(DataType::kComplex128);
 constexpr TypeSet kQuint8 = TypeSet{1} << 12;
 constexpr TypeSet kAllTypes =
-    kNumbers | kBools | kHalves | kQuint8 | Only(DataType::kUint64) | Only(DataType::kComplex);
+    kNumbers | kBools | kHalves | kQuint8 | Only(DataType::kUint64) | kComplexes;
 
 // These convert as TensorFlow's Cast does. Wide is float, double or int64_t.
 template <typename Wide>

@@ -90,8 +90,8 @@ OutputFormat::OutputFormat(const Node& node, Activations allowed)
 Output OutputFormat::For(const Tensor& output, const Quantization& quantization) const {
   const float low = activation_.low / quantization.scale + quantization.zero_point;
   const float high = activation_.high / quantization.scale + quantization.zero_point;
-  if (output.type == DataType::kFloat) return {output.data, true, low, high};
-  return {output.data, false, std::max(low, 0.0f), std::min(high, 255.0f)};
+  if (output.type == DataType::kFloat) return {output.data, ActivationFormat::kFloats, low, high};
+  return {output.data, ActivationFormat::kCodes, std::max(low, 0.0f), std::min(high, 255.0f)};
 }
 
 std::vector<int> AxesBehindRows(const Inputs& inputs, int rank, int axis) {

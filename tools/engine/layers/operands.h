@@ -73,8 +73,13 @@ class OutputFormat {
   ChannelValues slopes_, gains_;
 };
 
+inline ActivationFormat FormatOf(const Tensor& tensor) {
+  return tensor.type == DataType::kFloat ? ActivationFormat::kFloats : ActivationFormat::kCodes;
+}
+
 inline Output Advance(Output output, ptrdiff_t elements) {
-  output.data = static_cast<char*>(output.data) + elements * (output.is_float ? sizeof(float) : 1);
+  output.data = static_cast<char*>(output.data) +
+                elements * (output.format == ActivationFormat::kFloats ? sizeof(float) : 1);
   return output;
 }
 

@@ -130,7 +130,7 @@ Quantization OutlierExecution::Merge(const Workers& workers, size_t input, int64
   for (int64_t part = first, i = 0; part < end; ++part, i += length) {
     const Quantization from = OfPart(input, part, usual);
     settings_.kernels.rescale({codes.As<uint8_t>() + i, from.zero_point, from.scale}, 0, length,
-                              {values.data() + i, true, -INFINITY, INFINITY});
+                              {values.data() + i, ActivationFormat::kFloats, -INFINITY, INFINITY});
   }
   merged_[input] = Buffer(values.size());
   execution_.SetData(input, merged_[input].data());
@@ -155,7 +155,7 @@ Quantization OutlierExecution::Round(const Workers& workers, RangeFinder& finder
   const Quantization to = Quantization::Spanning(range.low, range.high);
   ForEachRange(workers, values.size(), 1, [&](int64_t i, int64_t end, uint8_t*) {
     settings_.kernels.quantize_evenly(values.data() + i, 1 / to.scale, to.zero_point, end - i,
-                                      {codes + i, false, 0, 255});
+                                      {codes + i, ActivationFormat::kCodes, 0, 255});
   });
   return to;
 }

@@ -8,6 +8,8 @@ namespace {
 
 constexpr int kOperands = 3;
 
+typedef uint64_t TwoWords __attribute__((vector_size(16)));
+
 struct Dimension {
   int64_t size;
   int64_t strides[kOperands];
@@ -73,7 +75,8 @@ class Select : public Layer {
     const auto select = bytes == 1   ? SelectRun<uint8_t>
                         : bytes == 2 ? SelectRun<uint16_t>
                         : bytes == 4 ? SelectRun<uint32_t>
-                                     : SelectRun<uint64_t>;
+                        : bytes == 8 ? SelectRun<uint64_t>
+                                     : SelectRun<TwoWords>;
     return {[=, dimensions = Dimensions(inputs, output.shape), &output](const Workers& workers) {
       const Dimension& inner = dimensions[0];
       ForEachRange(workers, output.Size(), 1, [&](int64_t index, int64_t end, uint8_t*) {

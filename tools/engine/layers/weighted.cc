@@ -120,7 +120,8 @@ Epilogue EpilogueCache::Current() {
   }
   const Output results = constants_.format.For(output_tensor_, output);
   const auto code = [&](float bound) {
-    return static_cast<uint8_t>(results.is_float ? 0 : std::nearbyint(bound));
+    return static_cast<uint8_t>(
+        results.format == ActivationFormat::kFloats ? 0 : std::nearbyint(bound));
   };
   return {initial_sums_.data(),
           multipliers_.data(),

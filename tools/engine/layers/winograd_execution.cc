@@ -141,7 +141,8 @@ float WinogradCycles(const ConvolutionJob& job) {
                   streamed_bytes / kStreamedBytesPerCycle);
 }
 
-Execution MakeWinogradExecution(ConvolutionJob job, const WinogradFilter& filter) {
+Execution MakeWinogradExecution(ConvolutionJob job) {
+  const WinogradFilter& filter = job.winograd_filter();
   WinogradExecution execution(std::move(job), filter);
   const size_t scratch_bytes = execution.scratch_bytes();
   return {std::move(execution), scratch_bytes};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tools/engine/layers/elementwise.h"
+#include "tools/engine/ops/complex.h"
 #include "tools/engine/ops/fusion.h"
 
 namespace graphpress {
@@ -12,24 +13,9 @@ const ElementwiseFunction& FunctionOf(const Translation& t) {
   return *static_cast<const ElementwiseFunction*>(t.op.detail);
 }
 
-Values Plain(const Translation& t) { return {t.Add(MakeElementwise(FunctionOf(t)), t.inputs)}; }
-
-// A sum, a difference or a product.
-Values OfComplex(const Translation& t) {
-  const char* op = FunctionOf(t).op;
-  const auto of_parts = [&](const char* a, const char* b) {
-    return t.Apply(op, {t.Apply(a, {t[0]}), t.Apply(b, {t[1]})});
-  };
-  Value *real = of_parts("Real", "Real"), *imaginary = of_parts("Imag", "Imag");
-  if (op == std::string_view("Mul")) {
-    real = t.Apply("Sub", {real, imaginary});
-    imaginary = t.Apply("AddV2", {of_parts("Real", "Imag"), of_parts("Imag", "Real")});
-  }
-  return {t.Apply("Complex", {real, imaginary})};
-}
-
-Values PlainOrComplex(const Translation& t) {
-  return t.TypeOf(0) == DataType::kComplex ? OfComplex(t) : Plain(t);
+Values Plain(const Translation& t) {
+  return {IsComplex(t[0]) ? ApplyComplexFunction(t, FunctionOf(t).op)
+                          : t.Add(MakeElementwise(FunctionOf(t)), t.inputs)};
 }
 
 bool OnFloats(const Translation& t) { return t.TypeOf(0) == DataType::kFloat; }
@@ -39,7 +25,7 @@ Values Calculated(const Translation& t, const char* operation) {
 }
 
 Values Add(const Translation& t) {
-  if (!OnFloats(t)) return PlainOrComplex(t);
+  if (!OnFloats(t)) return Plain(t);
   for (const int i : {0, 1}) {
     if (IsPerChannel(*t[i], *t[1 - i])) return {Offset(t, t[1 - i], t.Floats(i))};
   }
@@ -61,7 +47,7 @@ Values AddAll(const Translation& t) {
 }
 
 Values Subtract(const Translation& t) {
-  if (!OnFloats(t)) return PlainOrComplex(t);
+  if (!OnFloats(t)) return Plain(t);
   if (!IsPerChannel(*t[1], *t[0])) return Calculated(t, "SUB");
   std::vector<float> offsets = t.Floats(1);
   for (float& offset : offsets) offset = -offset;
@@ -69,7 +55,7 @@ Values Subtract(const Translation& t) {
 }
 
 Values Multiply(const Translation& t) {
-  if (!OnFloats(t)) return PlainOrComplex(t);
+  if (!OnFloats(t)) return Plain(t);
   for (const int i : {0, 1}) {
     if (IsPerChannel(*t[i], *t[1 - i])) return {Multiplied(t, t[1 - i], t.Floats(i))};
   }
@@ -238,7 +224,7 @@ Op::Translate TranslatorOf(std::string_view op) {
 
 Ops ArithmeticOps() {
   Ops ops = {
-      Op("AddN", AddAll).On(kNumbers),
+      Op("AddN", AddAll).On(kNumbers | kComplexes),
       Op("Bitcast", Bitcast),
       Op("Cast",
          [](const Translation& t) {
@@ -267,8 +253,7 @@ Ops ArithmeticOps() {
   for (const ElementwiseFunction& function : ElementwiseFunctions()) {
     Op op = Op(function.op, TranslatorOf(function.op)).On(function.Types());
     op.detail = &function;
-    if (op.translate == Add || op.translate == Subtract || op.translate == Multiply)
-      op.types |= Only(DataType::kComplex);
+    if (HasComplexFunction(function.op)) op.types |= kComplexes;
     ops.push_back(op);
     for (const auto& [other, name] : kOtherNames) {
       if (name != function.op) continue;

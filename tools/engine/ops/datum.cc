@@ -1,5 +1,7 @@
 #include "tools/engine/ops/datum.h"
 
+#include <algorithm>
+
 #include "tools/engine/layers/numbers.h"
 #include "tools/graphdef/error.h"
 
@@ -43,6 +45,11 @@ void* Heap::Allocate(Datum& datum, DataType type, const Shape& shape) {
   datum.tensor.outliers.by_part.clear(), datum.tensor.may_hold_outliers = false;
   datum.owner = std::move(block);
   return datum.tensor.data;
+}
+
+void Heap::Copy(const Tensor& tensor, Datum& datum) {
+  std::copy_n(tensor.As<char>(), tensor.Bytes(),
+              static_cast<char*>(Allocate(datum, tensor.type, tensor.shape)));
 }
 
 std::shared_ptr<void> Heap::Reserve(uint64_t bytes) {

@@ -32,6 +32,7 @@ class Heap {
  public:
   // Makes `datum` a tensor of its own, whose data is for the caller to write.
   void* Allocate(Datum& datum, DataType type, const Shape& shape);
+  void Copy(const Tensor& tensor, Datum& datum);
   // The bytes count as live until the result is dropped.
   std::shared_ptr<void> Reserve(uint64_t bytes);
 

@@ -144,6 +144,13 @@ Values ScatterIntoZeros(const Translation& t) {
                        t[1]);
 }
 
+Values Densify(const Translation& t) {
+  const int64_t count = t.ShapeOf(0).empty() ? 1 : t.ShapeOf(0)[0];
+  return ScatterPlaces(t, Combine::kReplace, t.Broadcasted(t[3], t.Ints(1)),
+                       t.Reshaped(t[0], {count, t[1]->tensor.Size()}),
+                       t.Broadcasted(t[2], {count}));
+}
+
 template <Combine kHow>
 Values Segments(const Translation& t) {
   const DataType type = t.TypeOf(0);
@@ -375,6 +382,7 @@ Ops IndexingOps() {
       Op("OneHot", OneHot).Reading({1}),
       Op("ReverseSequence", ReverseSequences),
       Op("ScatterNd", ScatterIntoZeros).On(kNumbers | kBools).Reading({2}),
+      Op("SparseToDense", Densify).Reading({1}),
       Op("TensorScatterAdd", ScatterInto<Combine::kAdd>).On(kNumbers | kBools),
       Op("TensorScatterMax", ScatterInto<Combine::kMax>).On(kNumbers | kBools),
       Op("TensorScatterMin", ScatterInto<Combine::kMin>).On(kNumbers | kBools),

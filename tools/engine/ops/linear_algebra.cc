@@ -1,19 +1,13 @@
-// Factorizations whose results are unique, and what follows from them. They compute in double.
+// Factorizations of matrices, and what follows from them. They compute in double.
 
 #include <cmath>
 
 #include "tools/engine/layers/broadcast.h"
+#include "tools/engine/ops/decompositions.h"
 #include "tools/engine/ops/translation.h"
 
 namespace graphpress {
 namespace {
-
-struct Matrix {
-  double& operator()(int64_t row, int64_t column) const { return values[row * columns + column]; }
-
-  double* values;
-  int64_t rows, columns;
-};
 
 int64_t SizeOfSquare(const Shape& shape) {
   Require(shape[CheckAxis(-2, shape)] == shape.back(), "shape ", shape,
@@ -164,6 +158,91 @@ Values Cholesky(const Translation& t) {
   return {t.Cast(ChangeEach(t, t[0], factor), t.TypeOf(0))};
 }
 
+// Calls decompose(parts) for each matrix, in the type `wide`. The first part starts as a copy of
+// the matrix, and the others have the given shapes.
+using Parts = std::vector<void*>;
+Values Decomposed(const Translation& t, Value* matrices, DataType wide, DataType result_type,
+                  std::vector<Shape> shapes, std::function<void(const Parts&)> decompose) {
+  const Shape& whole = matrices->tensor.shape;
+  const Shape batch = Axes(whole, 0, CheckAxis(-2, whole));
+  shapes.insert(shapes.begin(), Axes(whole, batch.size()));
+  Shape starts = {0};
+  for (const Shape& shape : shapes) starts.push_back(starts.back() + ElementCount(shape));
+  const int64_t count = ElementCount(batch), bytes = ElementBytes(wide);
+  const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
+    for (int64_t i = 0; i < count; ++i) {
+      Parts parts;
+      for (const int64_t start : starts)
+        parts.push_back(output.As<char>() + (i * starts.back() + start) * bytes);
+      std::copy_n(inputs[0]->As<char>() + i * starts[1] * bytes, starts[1] * bytes,
+                  static_cast<char*>(parts[0]));
+      decompose(parts);
+    }
+  };
+  Value* all = t.Compute({wide, {count, starts.back()}}, {t.Cast(matrices, wide)}, work);
+  Values results;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    Value* part = Columns(t, all, starts[i], starts[i + 1] - starts[i]);
+    results.push_back(t.Cast(t.Reshaped(part, Concatenated(batch, shapes[i])), result_type));
+  }
+  return results;
+}
+
+template <typename T = double>
+MatrixOf<T> At(void* part, int64_t rows, int64_t columns) {
+  return {static_cast<T*>(part), rows, columns};
+}
+
+Values Qr(const Translation& t) {
+  const Shape& shape = t.ShapeOf(0);
+  const int64_t rows = shape[CheckAxis(-2, shape)], columns = shape.back();
+  const int64_t kept = t.node.BoolOr("full_matrices", false) ? rows : std::min(rows, columns);
+  const Values parts =
+      Decomposed(t, t[0], DataType::kDouble, t.TypeOf(0), {{rows, kept}}, [=](const Parts& parts) {
+        DecomposeQr(At(parts[0], rows, columns), At(parts[1], rows, kept));
+      });
+  Shape sizes = shape;
+  sizes.end()[-2] = kept;
+  return {parts[1], t.Apply("Slice", {parts[0], t.IntList(Shape(sizes.size())), t.IntList(sizes)})};
+}
+
+// Where vectors are not wanted, TensorFlow gives a tensor that stands for nothing.
+Value* Nothing(const Translation& t, DataType type) { return t.builder.NewConstant(type, {0}); }
+
+Values Svd(const Translation& t) {
+  const Shape& shape = t.ShapeOf(0);
+  Shape order = AxisNumbers(shape.size());
+  const bool is_wide = shape[CheckAxis(-2, shape)] < shape.back();
+  if (is_wide) std::swap(order.back(), order.end()[-2]);
+  const int64_t rows = shape[order.end()[-2]], columns = shape[order.back()];
+  const bool has_vectors = t.node.BoolOr("compute_uv", true);
+  const int64_t kept = !has_vectors ? 0 : t.node.BoolOr("full_matrices", false) ? rows : columns;
+  const int64_t v_rows = has_vectors ? columns : 0;
+  const Values parts =
+      Decomposed(t, t.Transposed(t[0], order), DataType::kDouble, t.TypeOf(0),
+                 {{columns}, {rows, kept}, {v_rows, columns}}, [=](const Parts& parts) {
+                   DecomposeSvd(At(parts[0], rows, columns), static_cast<double*>(parts[1]),
+                                At(parts[2], rows, kept), At(parts[3], v_rows, columns));
+                 });
+  if (!has_vectors) return {parts[1], Nothing(t, t.TypeOf(0)), Nothing(t, t.TypeOf(0))};
+  return {parts[1], parts[2 + is_wide], parts[3 - is_wide]};
+}
+
+template <typename T, void (*kDecompose)(const MatrixOf<T>&, T*, const MatrixOf<T>&)>
+Values Eigenvalues(const Translation& t) {
+  const int64_t size = SizeOfSquare(t.ShapeOf(0));
+  const bool has_vectors = t.node.BoolOr("compute_v", true);
+  const int64_t rows = has_vectors ? size : 0;
+  const DataType type = t.node.TypeOr("Tout", t.TypeOf(0));
+  const DataType wide = std::is_same_v<T, double> ? DataType::kDouble : DataType::kComplex128;
+  const Values parts =
+      Decomposed(t, t[0], wide, type, {{size}, {rows, size}}, [=](const Parts& parts) {
+        kDecompose(At<T>(parts[0], size, size), static_cast<T*>(parts[1]),
+                   At<T>(parts[2], rows, size));
+      });
+  return {parts[1], has_vectors ? parts[2] : Nothing(t, type)};
+}
+
 Values Cross(const Translation& t) {
   Require(t.ShapeOf(0) == t.ShapeOf(1) && t.ShapeOf(0)[CheckAxis(-1, t.ShapeOf(0))] == 3,
           "it needs vectors of 3 values, of one shape");
@@ -182,12 +261,18 @@ Ops LinearAlgebraOps() {
   return {
       Op("Cholesky", Cholesky).On(kReals),
       Op("Cross", Cross).On(kNumbers),
+      Op("Eig", Eigenvalues<std::complex<double>, DecomposeSquare>)
+          .On(kReals | kComplexes)
+          .Giving("e v"),
       Op("LogMatrixDeterminant", Determinant).On(kReals).Giving("sign log_abs_determinant"),
       Op("Lu", Lu).On(kReals).Giving("lu p"),
       Op("MatrixDeterminant", Determinant).On(kReals),
       Op("MatrixInverse", Invert).On(kReals),
       Op("MatrixSolve", [](const Translation& t) { return Solved(t, t[1], SolveAny); }).On(kReals),
       Op("MatrixTriangularSolve", SolveTriangular).On(kReals),
+      Op("Qr", Qr).On(kReals).Giving("q r"),
+      Op("SelfAdjointEigV2", Eigenvalues<double, DecomposeSymmetric>).On(kReals).Giving("e v"),
+      Op("Svd", Svd).On(kReals).Giving("s u v"),
   };
 }
 

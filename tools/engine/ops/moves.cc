@@ -74,7 +74,7 @@ Values OldConcat(const Translation& t) {
 Values PadWithValue(const Translation& t) {
   const Shape paddings = t.Ints(1);
   Value* zero_padded = t.Padded(t[0], paddings);  // This checks the paddings.
-  if (t[2]->constant && t.TypeOf(2) != DataType::kComplex && t.Real(2) == 0) return {zero_padded};
+  if (t[2]->constant && !(Only(t.TypeOf(2)) & kComplexes) && t.Real(2) == 0) return {zero_padded};
   Shape starts;
   for (size_t i = 0; i < paddings.size(); i += 2) starts.push_back(paddings[i]);
   return {t.Apply("XlaDynamicUpdateSlice",

@@ -32,13 +32,18 @@ TypeSet TypeOf(const Node& node, const char* attribute) {
 
 }  // namespace
 
+int Op::TensorsPerName(const Node& node) const {
+  return output_count ? std::clamp<int64_t>(node.IntOr(output_count, 1), 1, 1 << 16) : 1;
+}
+
 const std::map<std::string_view, Op>& OpTable() {
   // It is never freed, since other threads may still run as the process ends.
   static const auto* const table = [] {
     auto* all = new std::map<std::string_view, Op>;
-    for (const auto family : {StructuralOps, ArithmeticOps, FilterOps, IndexingOps,
-                              LinearAlgebraOps, ListOps, MovingOps, ProductOps, ReductionOps,
-                              ResizingOps, ShapeOps, SlicingOps, SpectrumOps, VariableOps}) {
+    for (const auto family :
+         {StructuralOps, ArithmeticOps, ColorOps, ComplexOps, CtcOps, FilterOps, IndexingOps,
+          LinearAlgebraOps, ListOps, MovingOps, ProductOps, ReductionOps, ResizingOps, ShapeOps,
+          SlicingOps, SpectrumOps, VariableOps, WarpingOps}) {
       for (const Op& op : family()) all->emplace(op.name, op);
     }
     return all;

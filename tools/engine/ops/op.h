@@ -57,12 +57,16 @@ struct Op {
   }
   // A function's body names outputs, so an op with several names lists them, with spaces between.
   Op& Giving(const char* names) { return output_names = names, *this; }
+  // Each of those names stands for as many tensors as this attribute says.
+  Op& EachCounted(const char* attribute) { return output_count = attribute, *this; }
   Op& With(Effect kind) { return effect = kind, *this; }
   Op& As(OpKind other) { return kind = other, *this; }
 
   bool Reads(size_t input, size_t count) const {
     return (input < 31 && known_inputs >> input & 1) || (input + 1 == count && known_inputs >> 31);
   }
+
+  int TensorsPerName(const Node& node) const;
 
   const char* name;
   OpKind kind = OpKind::kLayers;
@@ -71,6 +75,7 @@ struct Op {
   TypeSet types = kAllTypes;
   uint32_t known_inputs = 0;
   const char* output_names = nullptr;
+  const char* output_count = nullptr;
   Effect effect = Effect::kNone;
   // Optional. Says which attribute the engine cannot take, or returns null.
   const char* (*obstacle)(const Node& node) = nullptr;
@@ -88,6 +93,9 @@ bool ComputesHalvesAsFloats(const Op& op, const Node& node);
 
 // One file has each of these.
 Ops ArithmeticOps();
+Ops ColorOps();
+Ops ComplexOps();
+Ops CtcOps();
 Ops FilterOps();
 Ops IndexingOps();
 Ops LinearAlgebraOps();
@@ -100,6 +108,7 @@ Ops ShapeOps();
 Ops SlicingOps();
 Ops SpectrumOps();
 Ops VariableOps();
+Ops WarpingOps();
 
 }  // namespace graphpress
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "tools/engine/layers/reduction.h"
-#include "tools/engine/ops/translation.h"
+#include "tools/engine/ops/complex.h"
 
 namespace graphpress {
 namespace {
@@ -11,6 +11,7 @@ namespace {
 // Each run of adjacent axes is one layer, from the last on.
 template <Reduction kKind, bool kAverages = false>
 Values Reduce(const Translation& t) {
+  if (kKind == Reduction::kSum && IsComplex(t[0])) return {ApplyToParts(t)};
   Shape shape = t.ShapeOf(0);
   std::vector<bool> is_reduced(shape.size());
   for (int64_t axis : t.Ints(1)) is_reduced[CheckAxis(axis, shape)] = true;
@@ -90,6 +91,7 @@ Values Accumulate(const Translation& t) {
   const int axis = CheckAxis(t.Int(1), t.ShapeOf(0));
   const AxisGroup group(t.ShapeOf(0), axis, axis + 1);
   const bool multiplies = std::string_view(t.op.name) == "Cumprod";
+  if (!multiplies && IsComplex(t[0])) return {ApplyToParts(t)};
   const bool is_exclusive = t.node.BoolOr("exclusive", false),
              reverses = t.node.BoolOr("reverse", false);
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
@@ -204,12 +206,12 @@ Ops ReductionOps() {
       Op("ArgMax", PlaceOfExtreme<true>).On(kNumbers | kBools).Reading({1}),
       Op("ArgMin", PlaceOfExtreme<false>).On(kNumbers | kBools).Reading({1}),
       Op("Cumprod", Accumulate).On(kNumbers).Reading({1}),
-      Op("Cumsum", Accumulate).On(kNumbers).Reading({1}),
+      Op("Cumsum", Accumulate).On(kNumbers | kComplexes).Reading({1}),
       Op("EuclideanNorm", EuclideanNorm).On(kReals).Reading({1}),
       Op("InTopKV2", IsAmongLargest),
       Op("LogSoftmax", Softmax).On(kReals),
       Op("Max", Reduce<Reduction::kMax>).On(kNumbers).Reading({1}),
-      Op("Mean", Reduce<Reduction::kSum, true>).On(kNumbers).Reading({1}),
+      Op("Mean", Reduce<Reduction::kSum, true>).On(kNumbers | kComplexes).Reading({1}),
       Op("Min", Reduce<Reduction::kMin>).On(kNumbers).Reading({1}),
       Op("Prod", Reduce<Reduction::kProduct>).On(kNumbers).Reading({1}),
       Op("Softmax", Softmax).On(kReals),
@@ -217,7 +219,7 @@ Ops ReductionOps() {
       Op("SparseSoftmaxCrossEntropyWithLogits", SparseCrossEntropy)
           .On(kReals)
           .Giving("loss backprop"),
-      Op("Sum", Reduce<Reduction::kSum>).On(kNumbers).Reading({1}),
+      Op("Sum", Reduce<Reduction::kSum>).On(kNumbers | kComplexes).Reading({1}),
       Op("TopKV2", Largest).On(kNumbers).Reading({1}).Giving("values indices"),
   };
 }

@@ -72,6 +72,11 @@ Values Difference(const Translation& t) {
           t.IntConstant(t.node.TypeOr("out_idx", DataType::kInt32), {Length(kept)}, places)};
 }
 
+// TensorFlow's may hold anything, unless zeros are asked for.
+Values Empty(const Translation& t) {
+  return {t.Broadcasted(t.Scalar(StorageType(t.node.TypeNumber("dtype")), 0), t.Ints(0))};
+}
+
 template <int kValue>
 Values FilledLike(const Translation& t) {
   return {t.Broadcasted(t.Scalar(t.TypeOf(0), kValue), t.ShapeOf(0))};
@@ -82,6 +87,7 @@ Values FilledLike(const Translation& t) {
 Ops ShapeOps() {
   return {
       Op("BroadcastArgs", BroadcastShapes).Reading({0, 1}),
+      Op("Empty", Empty).Reading({0}),
       Op("InvertPermutation", InvertPermutation).Reading({0}),
       Op("ListDiff", Difference).On(kIntegers).Reading({0, 1}).Giving("out idx"),
       Op("OnesLike", FilledLike<1>).As(OpKind::kShape),

@@ -1,7 +1,5 @@
 // The ops with effects: state that lasts from call to call, and assertions.
 
-#include <algorithm>
-
 #include "tools/engine/ops/datum.h"
 #include "tools/engine/ops/op.h"
 
@@ -36,10 +34,7 @@ void Read(Invocation& call) {
 void Assign(Invocation& call) {
   const Tensor& value = call[1].AsTensor();
   Datum& kept = call.outputs[0] = call[1];
-  if (!kept.owner) {
-    call.heap.Allocate(kept, value.type, value.shape);
-    std::copy_n(value.As<char>(), value.Bytes(), kept.tensor.As<char>());
-  }
+  if (!kept.owner) call.heap.Copy(value, kept);
   VariableOf(call) = kept;
 }
 

@@ -19,6 +19,7 @@ constexpr Kernels VnniTable(const char* name) {
   Kernels kernels = CommonKernels<Avx512Vnni>(name);
   kernels.gemm_tile = {kVnniTileRows, sizeof(Avx512Vnni::Int) / 4, Avx512Vnni::kGemmVectors, 1};
   kernels.gemm = VnniGemm;
+  kernels.gemv = VnniGemv;
   kernels.direct = VnniDirect;
   kernels.find_live_steps = VnniFindLiveSteps;
   kernels.shallow_kernel = VnniShallowKernel;

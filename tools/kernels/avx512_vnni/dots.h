@@ -12,7 +12,8 @@ namespace {
 // Whether the sums can be rounded to codes in registers. Otherwise the shared epilogue reads them
 // from memory.
 GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
-  return !epilogue.output.is_float && !epilogue.nonlinearity.gains && epilogue.fits_int32;
+  return epilogue.output.format == ActivationFormat::kCodes && !epilogue.nonlinearity.gains &&
+         epilogue.fits_int32;
 }
 
 struct Dots512 : Vectors512 {

@@ -243,7 +243,8 @@ class Multiplier {
     const bool clamps = product.epilogue.low_code > 0 || product.epilogue.high_code < 255;
     const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
     for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
-      if (stored && product.epilogue.output.is_float) FetchOutputs(product, kRows);
+      if (stored && product.epilogue.output.format == ActivationFormat::kFloats)
+        FetchOutputs(product, kRows);
       Int sums[kRows * kVectors];
       SumTile<kRows, kSkips>(product, sums);
       if (__builtin_expect(!!stored, 0)) {
@@ -292,9 +293,6 @@ inline namespace GRAPHPRESS_BUILD {
 
 void VnniGemm(const GemmTask& task) {
   const Panel& panel = task.panel;
-  if (task.input.count == 1 && task.row_scales && panel.channels == Isa::kGemmVectors * kLanes) {
-    return MultiplyOneRow(task);
-  }
   ptrdiff_t lists[2][kMostTileRows];
   Product product = {task.input.data,
                      Offsets::Spaced(task.input.stride, lists[0]),
@@ -313,6 +311,11 @@ void VnniGemm(const GemmTask& task) {
       ptrdiff_t{panel.steps} * ((panel.channels + kLanes - 1) / kLanes) * sizeof(Int);
   Multiplier<Isa::kGemmVectors>::Run(product, task.input.count,
                                      {panel.weights + bytes, task.prefetches ? bytes : 0});
+}
+
+void VnniGemv(const GemmTask& task) {
+  const bool is_full = task.panel.channels == Isa::kGemmVectors * kLanes;
+  is_full&& task.row_scales ? MultiplyOneRow(task) : VnniGemm(task);
 }
 
 void VnniDirect(const DirectTask& task) {

@@ -12,6 +12,7 @@ inline namespace GRAPHPRESS_BUILD {
 constexpr int kVnniTileRows = 6;
 
 void VnniGemm(const GemmTask& task);
+void VnniGemv(const GemmTask& task);
 void VnniDirect(const DirectTask& task);
 
 }  // namespace GRAPHPRESS_BUILD

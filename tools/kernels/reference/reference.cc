@@ -17,7 +17,7 @@ void Store(float value, const Output& output, ptrdiff_t index) {
   const bool is_nan = std::isnan(value);
   value = value < output.high ? value : output.high;
   value = value > output.low ? value : output.low;
-  if (output.is_float) {
+  if (output.format == ActivationFormat::kFloats) {
     static_cast<float*>(output.data)[index] = is_nan ? NAN : value;
     return;
   }
@@ -130,8 +130,9 @@ void QuantizeEvenly(const float* input, float multiplier, float offset, int coun
 
 void Activate(const ActivationTask& task) {
   for (int i = 0; i < task.count; ++i) {
-    float value = task.reads_floats ? static_cast<const float*>(task.input)[i]
-                                    : static_cast<const uint8_t*>(task.input)[i];
+    float value = task.input_format == ActivationFormat::kFloats
+                      ? static_cast<const float*>(task.input)[i]
+                      : static_cast<const uint8_t*>(task.input)[i];
     value = value * task.multipliers[i] + task.offsets[i];
     Store(task.nonlinearity.curve == Curve::kNone ? value : Activated(value, task.nonlinearity, i),
           task.output, i);
@@ -178,7 +179,7 @@ void QuantizeRows(const RowQuantizeTask& task) {
   for (ptrdiff_t row = 0; row < task.rows; ++row) {
     uint8_t* codes = task.codes + row * task.stride;
     Quantize(task.input + row * task.length, task.multipliers, task.offsets, task.length,
-             {task.scratch, true, -INFINITY, INFINITY});
+             {task.scratch, ActivationFormat::kFloats, -INFINITY, INFINITY});
     const Range range = FindRange(task.scratch, task.length);
     if (std::isnan(range.high)) {
       std::fill_n(codes, task.length, zero_point);
@@ -187,7 +188,8 @@ void QuantizeRows(const RowQuantizeTask& task) {
     }
     const float scale = std::max({zero_point < 255 ? range.high / (255 - zero_point) : 0,
                                   zero_point > 0 ? -range.low / zero_point : 0, task.least_scale});
-    QuantizeEvenly(task.scratch, 1 / scale, zero_point, task.length, {codes, false, 0, 255});
+    QuantizeEvenly(task.scratch, 1 / scale, zero_point, task.length,
+                   {codes, ActivationFormat::kCodes, 0, 255});
     task.scales[row] = scale;
   }
 }

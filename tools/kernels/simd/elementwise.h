@@ -90,7 +90,7 @@ class SimdElementwise {
         values = CurveAt<kCurve>(values, Isa::LoadFloats(nonlinearity.slopes + i));
         return values * Isa::LoadFloats(nonlinearity.gains + i) + nonlinearity.zero_point;
       };
-      if (task.reads_floats) {
+      if (task.input_format == ActivationFormat::kFloats) {
         return MapFloats(static_cast<const float*>(task.input), task.count, task.output, activate);
       }
       const uint8_t* codes = static_cast<const uint8_t*>(task.input);
@@ -154,7 +154,8 @@ class SimdElementwise {
   static bool QuantizeAndCheck(const CheckedQuantizeTask& task) {
     // Three vectors hold whole pixels of gray, RGB or RGBA, so their constants need no more loads.
     constexpr int kHeld = 3, kAtOnce = kHeld * kWidth;
-    const bool repeats = kHeld * kLanes % task.period == 0 && !task.output.is_float;
+    const bool repeats =
+        kHeld * kLanes % task.period == 0 && task.output.format == ActivationFormat::kCodes;
     const int whole = repeats ? task.count - task.count % kAtOnce : 0;
     Float multipliers[kHeld], offsets[kHeld], lows[kHeld], highs[kHeld];
     GRAPHPRESS_UNROLL
@@ -189,7 +190,8 @@ class SimdElementwise {
     });
     if (end == task.count) return !AnyBit(outside);
     Output rest = task.output;
-    rest.data = static_cast<uint8_t*>(rest.data) + end * (rest.is_float ? sizeof(float) : 1);
+    rest.data = static_cast<uint8_t*>(rest.data) +
+                end * (rest.format == ActivationFormat::kFloats ? sizeof(float) : 1);
     Quantize(input + end, task.multipliers + end, task.offsets + end, task.count - end, rest);
     return !AnyBit(outside) &&
            AllWithin(input + end, task.lows + end, task.highs + end, task.count - end);

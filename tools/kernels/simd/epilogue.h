@@ -41,10 +41,11 @@ struct Writer {
 
   explicit GRAPHPRESS_INLINE Writer(const Output& output)
       : data(output.data),
-        is_float(output.is_float),
+        is_float(output.format == ActivationFormat::kFloats),
         low(Isa::Splat(output.low)),
         high(Isa::Splat(output.high)),
-        low_code(Isa::SplatCode(output.is_float ? 0 : static_cast<uint8_t>(output.low))) {}
+        low_code(Isa::SplatCode(
+            output.format == ActivationFormat::kFloats ? 0 : static_cast<uint8_t>(output.low))) {}
 
   // Rounding is monotonic and `low` is whole, so the lower bound can be applied after packing.
   GRAPHPRESS_INLINE Int Codes(const Float* values) const {
@@ -110,15 +111,16 @@ class CurveWriter {
                                           const Epilogue& epilogue, const Place& place) {
     const Output& output = epilogue.output;
     const bool is_unbounded = output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
-    const bool is_common = !epilogue.residual && (!output.is_float || is_unbounded);
+    const bool is_common =
+        !epilogue.residual && (output.format == ActivationFormat::kCodes || is_unbounded);
     const int whole = is_common ? place.channels / kLanes : 0, rest = rows % kRows;
     if (whole && rows >= kRows) {
-      output.is_float
+      output.format == ActivationFormat::kFloats
           ? RunWhole<kCurve, float>(sums, vectors, whole, rows - rest, epilogue, place)
           : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows - rest, epilogue, place);
     }
     const bool has_parts = whole * kLanes < place.channels;
-    if (kCurve == Curve::kNone && output.is_float && !has_parts) {
+    if (kCurve == Curve::kNone && output.format == ActivationFormat::kFloats && !has_parts) {
       for (int row = rows - rest; row < rows; ++row)
         RunRow(sums + row * vectors, row, epilogue, place);
       return;
@@ -251,8 +253,8 @@ class EpilogueWriter {
     if (epilogue.nonlinearity.gains)
       return CurveWriter<Isa>::Run(sums, kVectors, rows, epilogue, place);
     if constexpr (Isa::kPacksSmallCodes) {
-      if (epilogue.fits_int16 && !epilogue.output.is_float && !epilogue.residual &&
-          place.channels == kVectors * kLanes) {
+      if (epilogue.fits_int16 && epilogue.output.format == ActivationFormat::kCodes &&
+          !epilogue.residual && place.channels == kVectors * kLanes) {
         const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
         return (clamps ? RunSmall<true> : RunSmall<false>)(sums, rows, epilogue, place);
       }
@@ -261,7 +263,7 @@ class EpilogueWriter {
     static constexpr decltype(&RunRows<0, 0, 0>) kCases[2][2][2] = {
         {{RunRows<0, 0, 0>, RunRows<0, 0, 1>}, {RunRows<0, 1, 0>, RunRows<0, 1, 1>}},
         {{RunRows<1, 0, 0>, RunRows<1, 0, 1>}, {RunRows<1, 1, 0>, RunRows<1, 1, 1>}}};
-    const bool is_float = epilogue.output.is_float;
+    const bool is_float = epilogue.output.format == ActivationFormat::kFloats;
     const bool is_plain = place.channels == kVectors * kLanes && (is_float || epilogue.fits_int32);
     kCases[is_float][is_plain][epilogue.residual != nullptr](sums, rows, epilogue, place);
   }

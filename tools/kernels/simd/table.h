@@ -83,6 +83,7 @@ constexpr Kernels KernelTable(const char* name) {
                        Isa::kGemmSteps};
   kernels.gemm = SimdGemm<Isa>::template Run<>;
   kernels.measure_norms = Isa::kMeasureNorms;
+  kernels.gemv = kernels.gemm;  // One row does not repay runs in int16.
   return kernels;
 }
 

@@ -109,4 +109,12 @@ def _keeps_its_meaning(
         is_local = callees(node, graph.functions) or node.op.startswith("TensorArray")
         if definition is None or (definition.is_stateful and not is_local):
             return False
+        if _is_ambiguous(node):
+            return False
     return len({frozenset(_inputs_of(graph, [output], inputs)) for output in outputs}) == 1
+
+
+def _is_ambiguous(node: NodeDef) -> bool:
+    """The engine's result is as right as TensorFlow's, but not what the model was trained with."""
+    flag = {"SelfAdjointEigV2": "compute_v", "Svd": "compute_uv"}.get(node.op)
+    return node.op == "Eig" or (flag is not None and (flag not in node.attr or node.attr[flag].b))
