@@ -60,14 +60,14 @@ def share(summary):
 )
 def test_image_models(name, least_decibels, calibrated):
     graph_def, spec, outputs = model(name)
-    data = photos(spec)
+    data, unseen = photos(spec), photos(spec, 41, 20)[1::2]
     result, summary = quantize(
         graph_def, {spec["name"]: data} if calibrated else None, outputs, max_error=np.inf
     )
     assert share(summary) >= 99
     for output in outputs:
         error = decibels(
-            *(results(g, spec["name"], data[:, None], output) for g in (graph_def, result))
+            *(results(g, spec["name"], unseen[:, None], output) for g in (graph_def, result))
         )
         assert error > least_decibels
 

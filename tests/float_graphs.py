@@ -215,7 +215,7 @@ def decompositions_and_decoders(x, w):
         tf.linalg.qr(rows)[0],
         tf.abs(tf.linalg.svd(tf.transpose(rows))[1]),
         tf.abs(tf.linalg.eigh(square)[1]),
-        tf.abs(tf.linalg.eig(square)[0]),
+        tf.sort(tf.abs(tf.linalg.eig(square)[0])),
         tf.abs(tf.reduce_sum(tf.exp(spectrum / 9) * tf.math.conj(spectrum), 0)),
         tf.math.igamma(tf.abs(rows) + 1, rows * rows),
         tf.image.hsv_to_rgb(tf.image.rgb_to_hsv(tf.sigmoid(x))),

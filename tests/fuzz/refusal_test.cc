@@ -66,7 +66,7 @@ void TestAttributes() {
     InRegion("a padding cannot be -1", Filtered(op, Window(1, -1)));
     InRegion("a padded size cannot be", Filtered(op, Window(1, kMaxElements)));
     InRegion("dilated filter", Filtered(op, Ints("dilations", {1, kMaxElements, 1, 1})));
-    InRegion("upgrade graphpress", Filtered(op, Text("activation", "MISH")));
+    InRegion("upgrade graphpress", Filtered(op, Text("activation", "A_NEWER_CURVE")));
     for (const float scale : {0.f, -1.f, 1e-40f, NAN, INFINITY}) {
       InRegion("a positive scale", Filtered(op, "", scale));
     }
@@ -129,7 +129,7 @@ void TestStructure() {
   GraphWriter graph;
   const std::string output = Moved("Int8Softmax", "")(graph), whole = graph.GraphOfRegion({output});
   for (const auto check : {CheckRegion, CheckGraph}) {
-    Expect(check(graph.GraphOfRegion({output}, 3), 1 << 20), "format version 3", __LINE__);
+    Expect(check(graph.GraphOfRegion({output}, 99), 1 << 20), "format version 99", __LINE__);
     Expect(check(whole.substr(0, whole.size() - 1), 1 << 20), "cut short", __LINE__);
   }
 }

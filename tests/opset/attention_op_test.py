@@ -95,7 +95,7 @@ def test_no_keys_give_zeros():
     [
         ([(4, 8), (5, 7), (5, 8)], {}, "do not suit"),
         ([(4, 8), (5, 8), (6, 8)], {}, "do not suit"),
-        ([(4, 8)] * 3, {"key_perm": [1, 0]}, "keep the last one last"),
+        ([(4, 8)] * 3, {"key_perm": [1, 0]}, "keep the last axis last"),
         ([(4, 8)] * 3, {"key_perm": TOKENS_FIRST}, "does not suit 2 axes"),
     ],
 )

@@ -157,7 +157,9 @@ def test_regions_are_convex_and_leave_control_flow_alone(function, control_flow_
         v1.enable_control_flow_v2()
     wrapped, _, summary = check_forms(graph_def)
     assert ops(wrapped)["Int8Region"] == (1 if is_whole else 2)
-    assert ("in a loop or a branch" in str(summary)) == (function is not around_a_float_op)
+    # Only TensorFlow 1's loops and branches stay float.
+    stays_float = function is not around_a_float_op and not control_flow_v2
+    assert ("in a loop or a branch" in str(summary)) == stays_float
 
 
 def test_an_output_needs_no_input_that_it_did_not_need():

@@ -269,8 +269,8 @@ def test_a_loop_s_multiply_adds_count_for_each_trip(control_flow_v2):
     finally:
         v1.enable_control_flow_v2()
     text = str(quantize(graph_def, inputs(10, 128))[1])
-    assert f"in 8 bits: 10.0% of {10 * 128 * 128:,}" in text
-    assert "(90.0% of the multiply-adds, 7" in text
+    assert f"in 8 bits: {100 if control_flow_v2 else 10}.0% of {10 * 128 * 128:,}" in text
+    assert ("(90.0% of the multiply-adds, 7" in text) != control_flow_v2
 
 
 def test_the_summary_leaves_out_float_ops_that_cost_nothing():

@@ -65,7 +65,7 @@ CALLS = {
     },
     **{
         name: lambda x, y, name=name: getattr(ops, name)(ops.shape(x)[0] + 3)
-        for name in ("blackman", "hamming", "hanning", "ones", "zeros")
+        for name in ("bartlett", "blackman", "hamming", "hanning", "ones", "zeros")
     },
     "full": lambda x, y: ops.full((2, 3), x[0, 0]),
     "istft": lambda x, y: ops.istft((x, y), 6, 3, 6),
@@ -152,8 +152,6 @@ CALLS = {
     "empty": lambda x, y: ops.shape(ops.empty((2, 3), x.dtype)) + ops.shape(x),
     "histogram": lambda x, y: ops.histogram(x[0], 5),
     "jvp": lambda x, y: ops.jvp(lambda a: a * a, (x,), (y,)),
-    "isin": lambda x, y: ops.isin(x, y),
-    "bartlett": lambda x, y: ops.bartlett(7) * ops.cast(x[0, 0], "float32"),
     # The signs of these vectors are arbitrary, so each call gives what does not depend on them.
     "eig": lambda x, y: [ops.sort(ops.abs(each)) for each in ops.eig(ops.triu(x))],
     "eigh": lambda x, y: [ops.abs(each) for each in ops.eigh(x)],
@@ -162,7 +160,7 @@ CALLS = {
 # They build no graph of their inputs, or only serve training.
 NOT_TRIED = {"convert_to_numpy", "dtype", "elastic_transform", "grad", "vectorize"}
 # They compute doubles as floats.
-THROUGH_FLOATS = ("ctc_loss", "perspective_transform", "resize")
+THROUGH_FLOATS = ("ctc_", "perspective_transform", "resize")
 FUNCTIONS = {
     name: each
     for module in (ops, ops.image, ops.linalg, ops.nn, ops.numpy)
@@ -187,7 +185,8 @@ def call_of(name):
 def in_tensorflow(name, arrays):
     """Keras or TensorFlow refuses many types, each in its own way."""
     try:
-        traced = Traced(call_of(name), arrays)
+        # These two test a tensor with Python's `if`, which only TensorFlow 1's graphs allow.
+        traced = Traced(call_of(name), arrays, flow=1 if name in ("bartlett", "isin") else 2)
         return traced, traced.in_tensorflow(*arrays)
     except Exception:
         return None, None

@@ -128,7 +128,8 @@ def _help(usage: str, values: flags.FlagValues) -> str:
         default = (
             "" if flag.default in (None, "", []) else f" ({flag.default_as_str.strip(chr(39))})"
         )
-        text = f"  --{name:<30}{flag.help}{default}"
+        # absl adds a second line to the help of a flag that may be repeated.
+        text = f"  --{name:<30}{flag.help.partition(';' + chr(10))[0]}{default}"
         lines += textwrap.wrap(text, 100, subsequent_indent=" " * 34)
     return "\n".join(lines)
 

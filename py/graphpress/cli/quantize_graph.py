@@ -36,7 +36,7 @@ flags.DEFINE_string(
 )
 data_flags.define(FLAGS)
 flags.DEFINE_multi_string(
-    "signature_data", [], "NAME=PATH: samples for a signature that takes other inputs.", FLAGS
+    "signature_data", [], "NAME=PATH: samples for another signature. May be repeated.", FLAGS
 )
 flags.DEFINE_string("calibration", "auto", "Of ranges: auto, minmax, percentile, mse or kl.", FLAGS)
 flags.DEFINE_string("effort", "normal", "fast: one pass over at most 64 of the samples.", FLAGS)

@@ -200,7 +200,9 @@ class Quantizer:
         branches.
         """
         options, calibration, saved = self.options, self._calibration, self._saved
-        rounds_inner_products &= saved.rounds_inner_products and not options.portable
+        rounds_inner_products &= saved.rounds_inner_products
+        # TensorFlow's ops cannot simulate the rounding inside a fused layer.
+        rounds_fused = rounds_inner_products and not options.portable
         floats = {**floats, **self._choices.floats}
         plan = self._outline(floats=floats, per_row={*self._per_row, *dynamic})
         plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
@@ -215,7 +217,7 @@ class Quantizer:
             # Layers that share their weights would each want another order.
             if not (self._has_other_signatures or self._sharing.common_gains(plan)):
                 plan.orders = calibration.channel_orders(plan)
-            if rounds_inner_products:
+            if rounds_fused:
                 plan.rounded_attention = calibration.attention_to_round(plan)
         else:
             self._equalize(plan, {})
@@ -229,14 +231,15 @@ class Quantizer:
         plan.weights = {layer.name: self._weights(plan, layer) for layer in plan.weighted_layers()}
         if not options.portable:
             plan.tied_embeddings = tie_embeddings(plan)
-        if rounds_inner_products:
+        if rounds_fused:
             plan.recurrent_weights = {
                 loop: each for loop, each in self._recurrent_weights.items() if loop not in floats
             }
+        if rounds_inner_products:
             for name in (name for name in self._candidates.control_flow if name not in floats):
                 if name not in self._bodies:
                     bodies = bodies_with_shapes(self.graph, name, plan.specs)
-                    self._bodies[name] = [*map(_lower_body, bodies)]
+                    self._bodies[name] = [_lower_body(body, options.portable) for body in bodies]
                 plan.bodies |= {name: self._bodies[name]} if any(self._bodies[name]) else {}
         return plan
 
@@ -315,7 +318,7 @@ class Quantizer:
         return SavedPlan.text_of(plan, self._candidates)
 
 
-def _lower_body(body: Body) -> Body | None:
+def _lower_body(body: Body, portable: bool) -> Body | None:
     """With ranges at run time, since a body's tensors change from trip to trip."""
     outputs = list(body.results)
     if body.effects:
@@ -323,7 +326,7 @@ def _lower_body(body: Body) -> Body | None:
     try:
         edit = Edit(simplify(body.graph, outputs), [], outputs)
         put_in_standard_form(edit)
-        quantizer = Quantizer(edit.graph, outputs, Options(regions=False), None)
+        quantizer = Quantizer(edit.graph, outputs, Options(regions=False, portable=portable), None)
     except InputError:  # TensorFlow cannot infer its shapes outside the function.
         return None
     plan = quantizer.plan()
