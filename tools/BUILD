@@ -38,3 +38,9 @@ py_binary(
     main = "//py/graphpress/cli:dispatch.py",
     deps = ["//py/graphpress/cli"],
 )
+
+config_setting(
+    name = "sanitized",
+    define_values = {"sanitized": "true"},
+    visibility = ["//visibility:public"],
+)

@@ -1,6 +1,7 @@
+load("//tools:joined_library.bzl", "joined_library")
 load("//tools:size.bzl", "FOR_SIZE")
 
-cc_library(
+joined_library(
     name = "common",
     srcs = glob(
         ["*.cc"],

@@ -1,5 +1,6 @@
 # Each library is a folder, and depends only on those before it.
 
+load("//tools:joined_library.bzl", "joined_library")
 load("//tools:size.bzl", "FOR_SIZE")
 
 package(default_visibility = [
@@ -9,7 +10,7 @@ package(default_visibility = [
     "//tools/runtime:__pkg__",
 ])
 
-cc_library(
+joined_library(
     name = "threads",
     srcs = glob(["threads/*.cc"]),
     hdrs = glob(["threads/*.h"]),
@@ -20,7 +21,7 @@ cc_library(
     deps = ["//tools/kernels"],
 )
 
-cc_library(
+joined_library(
     name = "layers",
     srcs = glob(["layers/*.cc"]),
     hdrs = glob(["layers/*.h"]),
@@ -36,7 +37,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_library(
     name = "schedule",
     srcs = glob(["schedule/*.cc"]),
     hdrs = glob(["schedule/*.h"]),
@@ -44,7 +45,7 @@ cc_library(
 )
 
 # The inner loops are in the layers, so what only translates graphs is built for size.
-cc_library(
+joined_library(
     name = "ops",
     srcs = glob(["ops/*.cc"]),
     hdrs = glob(["ops/*.h"]),
@@ -52,7 +53,7 @@ cc_library(
     deps = [":schedule"],
 )
 
-cc_library(
+joined_library(
     name = "graph",
     srcs = glob(["graph/*.cc"]),
     hdrs = glob(["graph/*.h"]),
@@ -60,7 +61,7 @@ cc_library(
     deps = [":ops"],
 )
 
-cc_library(
+joined_library(
     name = "engine",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

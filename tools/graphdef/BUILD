@@ -1,4 +1,6 @@
-cc_library(
+load("//tools:joined_library.bzl", "joined_library")
+
+joined_library(
     name = "graphdef",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

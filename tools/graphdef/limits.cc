@@ -10,8 +10,8 @@ namespace {
 constexpr int64_t kMaxConstantBytes = int64_t{2} << 30;
 
 // Of TensorFlow's TensorProto and DataType.
-enum Field { kDtype = 1, kShape = 2, kStrings = 8 };
-constexpr int kString = 7;
+enum Field { kValueType = 1, kValueShape = 2, kStrings = 8 };
+constexpr int kStringType = 7;
 
 int64_t LongestList(const Message& tensor) {
   constexpr int kVarints[] = {7, 10, 11, 13, 16, 17};
@@ -30,12 +30,12 @@ int64_t LongestList(const Message& tensor) {
 int64_t ExpandedBytes(const Node& node) {
   if (node.op != "Const" || !node.Has("value")) return 0;
   const Message tensor = node.TensorProtoOf("value");
-  const int64_t count = ElementCount(ParseShape(tensor.Child(kShape)).value_or(Shape{-1}));
-  const int64_t type = tensor.Int(kDtype), listed = LongestList(tensor);
+  const int64_t count = ElementCount(ParseShape(tensor.Child(kValueShape)).value_or(Shape{-1}));
+  const int64_t type = tensor.Int(kValueType), listed = LongestList(tensor);
   // TensorFlow's optimizer would write the surplus past the end of its buffer.
   Require(listed <= std::max<int64_t>(count, 1), "it lists ", listed,
           " values, too many for its shape: export the graph again");
-  if (type == kString) {
+  if (type == kStringType) {
     return count * 8 + std::max<int64_t>(count - listed, 0) * tensor.Bytes(kStrings).size();
   }
   return count * (IsStorable(type) ? ElementBytes(StorageType(type)) : 1);

@@ -61,7 +61,8 @@ ARM_SETS = {
     ),
 }
 
-# Hardly any Android device has AVX-512, so apps do not carry its kernels.
+# Hardly any Android device has AVX-512, so apps do not carry its kernels. The sanitizers see those
+# in their emulated form.
 config_setting(
     name = "android_x86_64",
     constraint_values = [
@@ -69,6 +70,17 @@ config_setting(
         "@platforms//os:android",
     ],
 )
+
+config_setting(
+    name = "sanitized_x86_64",
+    constraint_values = ["@platforms//cpu:x86_64"],
+    define_values = {"sanitized": "true"},
+)
+
+NARROW_X86_SETS = [
+    ":avx2",
+    ":avx_vnni",
+]
 
 cc_library(
     name = "kernels",
@@ -89,6 +101,7 @@ cc_library(
     ],
     local_defines = select({
         ":android_x86_64": ["GRAPHPRESS_WITHOUT_AVX512"],
+        ":sanitized_x86_64": ["GRAPHPRESS_WITHOUT_AVX512"],
         "//conditions:default": [],
     }),
     visibility = [
@@ -97,10 +110,8 @@ cc_library(
         "//tools/graphdef:__pkg__",
     ],
     deps = [":simd"] + select({
-        ":android_x86_64": [
-            ":avx2",
-            ":avx_vnni",
-        ],
+        ":android_x86_64": NARROW_X86_SETS,
+        ":sanitized_x86_64": NARROW_X86_SETS,
         "@platforms//cpu:x86_64": [":" + name for name in X86_SETS],
         "@platforms//cpu:arm64": [
             ":dotprod",
@@ -169,7 +180,10 @@ cc_library(
         "-Wno-psabi",
         "-Wno-ignored-attributes",
     ],
-    local_defines = ["GRAPHPRESS_EMULATE"],
+    local_defines = [
+        "GRAPHPRESS_EMULATE",
+        "GRAPHPRESS_QUICK_TO_COMPILE",
+    ],
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":simd",

@@ -13,9 +13,9 @@ enum Field {
   kInts = 7,
   kComplex64s = 9,
   kInt64s = 10,
-  kBools = 11,
+  kBoolValues = 11,
   kComplex128s = 12,
-  kHalves = 13,
+  kHalfValues = 13,
   kUint32s = 16,
   kUint64s = 17
 };
@@ -32,11 +32,11 @@ std::string ListedBytes(const Message& proto, DataType type) {
     for (std::string_view run : proto.AllBytes(field)) bytes += run;
     return bytes;
   }
-  const Field field = type == DataType::kBool     ? kBools
+  const Field field = type == DataType::kBool     ? kBoolValues
                       : type == DataType::kInt64  ? kInt64s
                       : type == DataType::kUint32 ? kUint32s
                       : type == DataType::kUint64 ? kUint64s
-                      : IsFloating(type)          ? kHalves
+                      : IsFloating(type)          ? kHalfValues
                                                   : kInts;
   // The low bytes come first, on every CPU that the engine runs on.
   for (const int64_t value : proto.Ints(field))

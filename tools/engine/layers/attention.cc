@@ -13,8 +13,8 @@ namespace {
 constexpr int kLeastQueriesForTiles = 4;
 // Each task packs its head's keys and values, which this many queries repay.
 constexpr int kLeastTaskQueries = 4 * kMostTileQueries;
-constexpr int kTasksPerThread = 4;
-constexpr int64_t kMultiplyAddsPerElement = 16;  // That take as long as one element of simple work.
+constexpr int kBlocksPerThread = 4;
+constexpr int64_t kProductsPerElement = 16;  // That take as long as one element of simple work.
 
 // Empty for the axes as they are.
 Shape ReadOrder(const Node& node, const char* name) {
@@ -108,7 +108,7 @@ class Attention : public Layer {
     const Matrices results(output.shape, back);
 
     const int64_t heads = ElementCount(all.batch), depths = key.columns() + value.columns();
-    const int64_t wanted = threads == 1 ? 1 : DivideUp(threads * kTasksPerThread, heads);
+    const int64_t wanted = threads == 1 ? 1 : DivideUp(threads * kBlocksPerThread, heads);
     const int64_t parts =
         heads % threads ? std::min(wanted, DivideUp(queries, kLeastTaskQueries)) : 1;
     const int64_t block = RoundUp(DivideUp(queries, parts), kMostTileQueries);
@@ -141,7 +141,7 @@ class Attention : public Layer {
           attend(task);
         }
       };
-      ForEachRange(workers, heads * blocks, work / kMultiplyAddsPerElement, some);
+      ForEachRange(workers, heads * blocks, work / kProductsPerElement, some);
     };
     const int64_t per_token = RoundUp(key.columns(), kMostFloatLanes) +
                               RoundUp(value.columns(), kMostFloatLanes) + kAttentionFloatsPerToken;

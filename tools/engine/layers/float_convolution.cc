@@ -9,7 +9,7 @@
 namespace graphpress {
 namespace {
 
-constexpr int kLeastBlockRows = 48;
+constexpr int kLeastFloatRows = 48;
 
 class FloatConvolution : public FloatLayer {
  public:
@@ -34,7 +34,7 @@ class FloatConvolution : public FloatLayer {
     const int64_t multiply_adds = output.Size() * depth_;
     const float cycles = static_cast<float>(multiply_adds) / kernels_.lanes;
     Tiling tiling({output.Size() / outputs_, (Stride() + outputs_) * int64_t{sizeof(float)},
-                   static_cast<int>(panels_.size()), weight_bytes_, cycles, kLeastBlockRows,
+                   static_cast<int>(panels_.size()), weight_bytes_, cycles, kLeastFloatRows,
                    kernels_.tile_rows},
                   threads);
     const int64_t gathered = window_.IsPointwise() ? 0 : tiling.max_rows() * Stride();
@@ -122,7 +122,7 @@ class FloatConvolution : public FloatLayer {
                int& gathered_group, uint8_t* scratch) const {
     const auto [left, right] = Inside(window_.x);
     if (!window_.IsPointwise() && groups_ == 1 && window_.x.dilation == 1 &&
-        right - left >= kLeastBlockRows) {
+        right - left >= kLeastFloatRows) {
       return RunInPlace(task, input, epilogue, scratch);
     }
     const ptrdiff_t stride = Stride();

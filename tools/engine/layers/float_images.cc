@@ -6,9 +6,9 @@
 namespace graphpress {
 namespace {
 
-class ResizeBilinear : public Layer {
+class FloatResizeBilinear : public Layer {
  public:
-  explicit ResizeBilinear(const Sampling& sampling) : sampling_(sampling) {}
+  explicit FloatResizeBilinear(const Sampling& sampling) : sampling_(sampling) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats});
@@ -127,7 +127,7 @@ class OverlapAdd : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> MakeFloatResizeBilinear(const Sampling& sampling) {
-  return std::make_unique<ResizeBilinear>(sampling);
+  return std::make_unique<FloatResizeBilinear>(sampling);
 }
 
 std::unique_ptr<Layer> MakeResampling(int axis, int64_t length, Table<Tap> taps) {

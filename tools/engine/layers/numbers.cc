@@ -20,7 +20,7 @@ struct Bfloat16 {
   uint16_t bits;
 };
 template <typename Part>
-struct Complex {
+struct ComplexOf {
   Part real, imaginary;
 };
 
@@ -30,7 +30,7 @@ T Decode(T value) {
 }
 int Decode(Bool value) { return value.byte != 0; }
 template <typename Part>
-Part Decode(Complex<Part> value) {
+Part Decode(ComplexOf<Part> value) {
   return value.real;
 }
 float Decode(Bfloat16 value) { return FloatOfBits(uint32_t{value.bits} << 16); }
@@ -61,7 +61,8 @@ template <typename To, typename From>
 To Encode(From value) {
   if constexpr (std::is_same_v<To, Bool>) {
     return {value != 0};
-  } else if constexpr (std::is_same_v<To, Complex<float>> || std::is_same_v<To, Complex<double>>) {
+  } else if constexpr (std::is_same_v<To, ComplexOf<float>> ||
+                       std::is_same_v<To, ComplexOf<double>>) {
     return {static_cast<decltype(To::real)>(value), 0};
   } else if constexpr (std::is_same_v<To, Half>) {
     return ToHalf(value);
@@ -93,9 +94,9 @@ void WithStoredType(DataType type, const Action& action) {
     case DataType::kBfloat16:
       return action(Bfloat16());
     case DataType::kComplex64:
-      return action(Complex<float>());
+      return action(ComplexOf<float>());
     case DataType::kComplex128:
-      return action(Complex<double>());
+      return action(ComplexOf<double>());
     case DataType::kBool:
       return action(Bool());
     case DataType::kInt8:

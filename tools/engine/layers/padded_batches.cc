@@ -5,9 +5,9 @@
 namespace graphpress {
 namespace {
 
-class RangeFinder : public Layer {
+class TokenRangeFinder : public Layer {
  public:
-  RangeFinder(int64_t samples, TokenRange always, std::vector<TokenFilter> filters)
+  TokenRangeFinder(int64_t samples, TokenRange always, std::vector<TokenFilter> filters)
       : samples_(samples), always_(always), filters_(std::move(filters)) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
@@ -70,9 +70,9 @@ class LayerWithinRanges : public Layer {
 
 }  // namespace
 
-std::shared_ptr<const Layer> MakeRangeFinder(int64_t samples, TokenRange always,
-                                             std::vector<TokenFilter> filters) {
-  return std::make_shared<RangeFinder>(samples, always, std::move(filters));
+std::shared_ptr<const Layer> MakeTokenRangeFinder(int64_t samples, TokenRange always,
+                                                  std::vector<TokenFilter> filters) {
+  return std::make_shared<TokenRangeFinder>(samples, always, std::move(filters));
 }
 
 std::shared_ptr<const Layer> WithinRanges(std::shared_ptr<const Layer> layer, int64_t tokens,

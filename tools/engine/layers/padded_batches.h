@@ -11,8 +11,8 @@ namespace graphpress {
 
 // Gives the ranges that hold `always`, and the tokens that any filter passes. Its inputs are the
 // filters' masks, in order.
-std::shared_ptr<const Layer> MakeRangeFinder(int64_t samples, TokenRange always,
-                                             std::vector<TokenFilter> filters);
+std::shared_ptr<const Layer> MakeTokenRangeFinder(int64_t samples, TokenRange always,
+                                                  std::vector<TokenFilter> filters);
 
 // The layer with ranges as a further, last input. The results outside them are zero. With `skips`,
 // they are not computed first.

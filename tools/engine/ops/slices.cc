@@ -105,7 +105,8 @@ Values Slice(const Translation& t) {
 }
 
 // One size may be -1, for the rest.
-Values Parts(const Translation& t, Value* input, int axis, Shape sizes, bool drops_axis = false) {
+Values SplitInto(const Translation& t, Value* input, int axis, Shape sizes,
+                 bool drops_axis = false) {
   int64_t rest = input->tensor.shape[axis], first = 0;
   for (int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, kMaxElements);
   Values parts;
@@ -125,18 +126,18 @@ Values SplitEvenly(const Translation& t) {
   const int axis = CheckAxis(t.Int(0), t.ShapeOf(1));
   const int64_t count = t.node.Int("num_split"), size = t.ShapeOf(1)[axis];
   Require(count > 0 && count <= kMaxParts, "num_split cannot be ", count);
-  return Parts(t, t[1], axis, Shape(count, size / count));
+  return SplitInto(t, t[1], axis, Shape(count, size / count));
 }
 
 Values SplitBySizes(const Translation& t) {
-  return Parts(t, t[0], CheckAxis(t.Int(2), t.ShapeOf(0)), t.Ints(1));
+  return SplitInto(t, t[0], CheckAxis(t.Int(2), t.ShapeOf(0)), t.Ints(1));
 }
 
 Values Unpack(const Translation& t) {
   const int axis = CheckAxis(t.node.IntOr("axis", 0), t.ShapeOf(0));
   const int64_t count = t.ShapeOf(0)[axis];
   Require(count <= kMaxParts, "it would have over ", kMaxParts, " outputs");
-  return Parts(t, t[0], axis, Shape(count, 1), true);
+  return SplitInto(t, t[0], axis, Shape(count, 1), true);
 }
 
 Values Reverse(const Translation& t) {

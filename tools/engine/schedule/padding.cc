@@ -11,7 +11,7 @@ using Operation = Network::Operation;
 // The samples and the tokens of each. A tensor with a grid is seen as [samples][tokens][any].
 using Grid = std::pair<int64_t, int64_t>;
 // Of a tensor, the tokens in a grid's ranges are read. Without a grid, all of it is.
-using Need = std::optional<Grid>;
+using NeededTokens = std::optional<Grid>;
 
 // The tensors that have the same grid share one set of ranges, which is wide enough for all.
 struct Ranges {
@@ -66,7 +66,8 @@ class Padding {
       if (ranges.filters.empty()) continue;
       if (ranges.id < 0) {
         ranges.id = network_.tensor_count++;
-        finders.push_back({&FinderNode(), MakeRangeFinder(samples, ranges.always, ranges.filters),
+        finders.push_back({&FinderNode(),
+                           MakeTokenRangeFinder(samples, ranges.always, ranges.filters),
                            ranges.masks, ranges.id});
       }
       operation.layer = WithinRanges(operation.layer, tokens, skips_[id]);
@@ -85,8 +86,8 @@ class Padding {
     return tensors_[id].type == DataType::kFloat && tensors_[id].Size() > 0;
   }
 
-  void Read(int id, const Need& need) {
-    needs_[id] = MaySkip(id) && (!is_read_[id] || needs_[id] == need) ? need : Need();
+  void Read(int id, const NeededTokens& need) {
+    needs_[id] = MaySkip(id) && (!is_read_[id] || needs_[id] == need) ? need : NeededTokens();
     is_read_[id] = true;
   }
 
@@ -95,7 +96,7 @@ class Padding {
     for (int id : operation.inputs) inputs.push_back(&tensors_[id]);
     const auto holds_codes = [](const Tensor* input) { return input->type == DataType::kUint8; };
     if (std::any_of(inputs.begin(), inputs.end(), holds_codes)) needs_[operation.output] = {};
-    std::vector<Need> reads(inputs.size());
+    std::vector<NeededTokens> reads(inputs.size());
     if (is_late_[operation.output] && MaySkip(operation.output)) {
       HandBack(operation, inputs, reads);
       if (!reads[0]) reads[0] = NeedOfSlice(operation);
@@ -105,8 +106,9 @@ class Padding {
   }
 
   // Where each token needs only the same token of an input, the input has the output's need.
-  void HandBack(const Operation& operation, const Inputs& inputs, std::vector<Need>& reads) {
-    Need& need = needs_[operation.output];
+  void HandBack(const Operation& operation, const Inputs& inputs,
+                std::vector<NeededTokens>& reads) {
+    NeededTokens& need = needs_[operation.output];
     if (!need) return;
     if (operation.layer->OnlyReshapes()) return void(reads[0] = need);
     const auto [samples, tokens] = *need;
@@ -127,7 +129,7 @@ class Padding {
     }
   }
 
-  Need NeedOfSlice(const Operation& operation) {
+  NeededTokens NeedOfSlice(const Operation& operation) {
     const Tensor& input = tensors_[operation.inputs[0]];
     const std::optional<Span> span = operation.layer->SpanCopied(input.shape);
     if (!span || !MaySkip(operation.inputs[0])) return {};
@@ -138,7 +140,7 @@ class Padding {
   }
 
   // The masks must be known before the first layer that skips.
-  void Filter(const Operation& operation, const Inputs& inputs, std::vector<Need>& reads) {
+  void Filter(const Operation& operation, const Inputs& inputs, std::vector<NeededTokens>& reads) {
     const std::optional<TokenFilter> filter = operation.layer->FilterOfTokens(inputs);
     const auto is_late = [&](int k) { return is_late_[operation.inputs[k]]; };
     const auto gains = [&](int k) { return is_late(k) && !reads[k]; };
@@ -157,7 +159,7 @@ class Padding {
   const std::vector<Tensor>& tensors_;
   std::map<Grid, Ranges> ranges_;
   // These are by tensor.
-  std::vector<Need> needs_;
+  std::vector<NeededTokens> needs_;
   std::vector<bool> is_read_;
   std::vector<bool> skips_;    // Its layer can skip tokens.
   std::vector<bool> is_late_;  // It comes from a product that can.

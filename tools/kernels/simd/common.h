@@ -11,9 +11,15 @@
 
 #include "tools/kernels/kernels.h"
 
+#ifdef GRAPHPRESS_QUICK_TO_COMPILE  // For builds that only check results.
+#define GRAPHPRESS_UNROLL
+#define GRAPHPRESS_INLINE inline
+#define GRAPHPRESS_INLINE_LAMBDA
+#else
 #define GRAPHPRESS_UNROLL _Pragma("GCC unroll 36")
 #define GRAPHPRESS_INLINE inline __attribute__((always_inline))
 #define GRAPHPRESS_INLINE_LAMBDA __attribute__((always_inline))
+#endif
 #define GRAPHPRESS_NOINLINE __attribute__((noinline))
 
 namespace graphpress {
