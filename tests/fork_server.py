@@ -6,6 +6,8 @@ inherit the test's resource limits, or the variables that TensorFlow reads at im
 
 import atexit
 import functools
+import gc
+import importlib
 import json
 import os
 import subprocess
@@ -46,6 +48,8 @@ def call(words, environment):
 
 def _serve():
     load_tensorflow()
+    importlib.import_module("graphpress.api.loading")  # With it, most of what commands need.
+    gc.freeze()
     for line in sys.stdin:
         if not (child := os.fork()):
             return _run_command(*json.loads(line))  # It then exits as any Python process does.

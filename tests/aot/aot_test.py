@@ -156,7 +156,8 @@ def test_three_graphs_in_one_program_give_tensorflows_outputs():
 
     writes = " ".join(f"WRITE(layers, {name})" for name in outputs_of(graphs["layers"]))
     Path("main.cc").write_text(MAIN.replace("LAYERS", writes))
-    script = "sort -u */*.flags > all.flags && g++ -Wall -Werror main.cc @all.flags -o main"
+    # The Bazel example has the kernels optimized, which takes three times as long.
+    script = "sort -u */*.flags > all.flags && g++ -Wall -Werror main.cc @all.flags -O0 -o main"
     subprocess.run(["bash", "-c", script], check=True)
     assert_stands_alone("main")
 

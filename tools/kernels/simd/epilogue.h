@@ -113,21 +113,21 @@ class CurveWriter {
     const bool is_unbounded = output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
     const bool is_common =
         !epilogue.residual && (output.format == ActivationFormat::kCodes || is_unbounded);
-    const int whole = is_common ? place.channels / kLanes : 0, rest = rows % kRows;
+    const int whole = is_common ? place.channels / kLanes : 0;
     if (whole && rows >= kRows) {
       output.format == ActivationFormat::kFloats
-          ? RunWhole<kCurve, float>(sums, vectors, whole, rows - rest, epilogue, place)
-          : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows - rest, epilogue, place);
+          ? RunWhole<kCurve, float>(sums, vectors, whole, rows, epilogue, place)
+          : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows, epilogue, place);
+      if (whole * kLanes == place.channels) return;
     }
     const bool has_parts = whole * kLanes < place.channels;
     if (kCurve == Curve::kNone && output.format == ActivationFormat::kFloats && !has_parts) {
-      for (int row = rows - rest; row < rows; ++row)
-        RunRow(sums + row * vectors, row, epilogue, place);
+      for (int row = 0; row < rows; ++row) RunRow(sums + row * vectors, row, epilogue, place);
       return;
     }
-    for (int row = has_parts ? 0 : rows - rest; row < rows; row += kRows) {
+    for (int row = 0; row < rows; row += kRows) {
       const int count = Least(rows - row, kRows);
-      for (int done = count < kRows ? 0 : whole * kLanes; done < place.channels; done += kLanes) {
+      for (int done = rows < kRows ? 0 : whole * kLanes; done < place.channels; done += kLanes) {
         const int channel = place.first_channel + done;
         const ptrdiff_t index = place.index + row * place.stride + done;
         Float values[kRows];
@@ -142,6 +142,7 @@ class CurveWriter {
     }
   }
 
+  // The last four rows may overlap those before them, whose results they write again.
   template <Curve kCurve, typename Result>
   static GRAPHPRESS_INLINE void RunWhole(const Int* sums, ptrdiff_t vectors, int whole, int rows,
                                          const Epilogue& epilogue, const Place& place) {
@@ -151,24 +152,23 @@ class CurveWriter {
     const float* offsets = epilogue.offsets + place.first_channel;
     const float* slopes = epilogue.nonlinearity.slopes + place.first_channel;
     const float* gains = epilogue.nonlinearity.gains + place.first_channel;
-    static constexpr float kOnes[kRows] = {1, 1, 1, 1};
-    const float* scales = place.row_scales ? place.row_scales : kOnes;
-    const ptrdiff_t stride = place.stride, scale_step = place.row_scales ? kRows : 0;
-    Result* to = static_cast<Result*>(writer.data) + place.index;
-    for (; rows;
-         rows -= kRows, sums += kRows * vectors, to += kRows * stride, scales += scale_step) {
-      Float row_scales[kRows];
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kRows; ++i) row_scales[i] = Isa::Splat(scales[i]);
-      const Int* from = sums;
+    const ptrdiff_t stride = place.stride;
+    for (int next = 0; next < rows; next += kRows) {
+      const int row = Least(next, rows - kRows);
+      const Int* from = sums + row * vectors;
+      const float* scales = place.row_scales ? place.row_scales + row : nullptr;
+      Result* to = static_cast<Result*>(writer.data) + place.index + row * stride;
       for (ptrdiff_t at = 0; at != whole * kLanes; at += kLanes, ++from) {
         Float values[kRows];
         GRAPHPRESS_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          values[i] =
-              Isa::ToFloat(from[i * vectors]) * row_scales[i] * Isa::LoadFloats(multipliers + at) +
-              Isa::LoadFloats(offsets + at);
+        for (int i = 0; i < kRows; ++i) values[i] = Isa::ToFloat(from[i * vectors]);
+        if (scales) {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kRows; ++i) values[i] *= Isa::Splat(scales[i]);
         }
+        GRAPHPRESS_UNROLL
+        for (Float& value : values)
+          value = value * Isa::LoadFloats(multipliers + at) + Isa::LoadFloats(offsets + at);
         GRAPHPRESS_UNROLL
         for (Float& value : values) {
           value =
