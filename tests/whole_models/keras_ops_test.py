@@ -9,7 +9,8 @@ from keras import ops
 from engine_checks import Traced, assert_same_results, values
 from graphpress.graph import engine
 
-TYPES = ["float32", "float16", "bfloat16", "float64", "int32", "int64", "int8", "uint8", "bool"]
+TYPES = ["float32", "float16", "bfloat16", "float64", "complex64"]
+TYPES += ["int32", "int64", "int8", "uint8", "bool"]
 IDS = np.int32([2, 0, 3, 0])
 WARP = np.float32([[0.9, 0.21, 0.33, -0.17, 1.1, 0.43, 0.01, 0.02]])
 CORNERS = np.float32([[[0, 0], [0, 3], [7, 0], [7, 3]]])

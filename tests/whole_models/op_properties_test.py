@@ -190,7 +190,7 @@ def losses(draw, op):
 def products(draw, op):
     (rows, depth, columns), turns = draw.ints(3, 1, 40), (draw.flag(), draw.flag())
     batch = draw.ints(draw.int(0, 2) * (op != "MatMul"), 1, 3)
-    types = ["float32", "float32", "float64", "int32", "int64"]
+    types = ["float32", "float32", "float64", "int32", "int64", *COMPLEXES]
     a = draw.tensor(types, batch + [rows, depth][:: -1 if turns[0] else 1])
     batch = draw.broadcasting(batch) if op[-2] == "V" else batch
     b = draw.tensor(a.dtype, batch + [depth, columns][:: -1 if turns[1] else 1])
@@ -203,7 +203,10 @@ def products(draw, op):
 @case("Einsum")
 def einsum(draw, op):
     sizes = dict(zip("abcde", draw.ints(5, 1, 5), strict=True))
-    dots, dtype = draw.pick("", "..."), draw.pick("float32", "float32", "float64", "int32")
+    dots, dtype = (
+        draw.pick("", "..."),
+        draw.pick("float32", "float32", "float64", "int32", "complex64"),
+    )
     terms = [
         "".join(draw.pick(*sizes) for _ in range(draw.int(0, 4))) for _ in range(draw.pick(1, 2, 2))
     ]
@@ -269,8 +272,8 @@ def resizing(draw, op):
 )
 def linear_algebra(draw, op):
     size, batch = draw.int(1, 6), draw.ints(draw.int(0, 2), 1, 3)
-    x = draw.tensor(["float32", "float64"], [*batch, size, size], low=-1, high=1)
-    x = x @ x.swapaxes(-1, -2) + np.eye(size, dtype=x.dtype) * size
+    x = draw.tensor(["float32", "float64", *COMPLEXES], [*batch, size, size], low=-1, high=1)
+    x = x @ x.swapaxes(-1, -2).conj() + np.eye(size, dtype=x.dtype) * size
     if op not in ("Cholesky", "MatrixTriangularSolve"):
         x = x[..., draw.random.permutation(size), :]
     flags = [
@@ -288,7 +291,7 @@ def decompositions(draw, op):
     """Vectors' signs are arbitrary, so it compares their projections."""
     rows, columns = draw.ints(2, 1, 9)
     shape = [*draw.ints(draw.int(0, 2), 1, 3), rows, rows if "Eig" in op else columns]
-    x = draw.tensor(["float32", "float64", *COMPLEXES * (op == "Eig")], shape)
+    x = draw.tensor(["float32", "float64", *COMPLEXES], shape)
     is_full, has_vectors = draw.flag(), draw.int(0, 3) > 0
     if op == "Qr":
         return lambda a: raw.Qr(input=a, full_matrices=is_full), x
@@ -521,9 +524,9 @@ def test_it_gives_tensorflows_result(op):
     assert tried >= TRIALS // 4
 
 
-ON_COMPLEXES = """Acos Acosh AddV2 Asin Asinh Atan Atanh Cos Cosh Cumsum DivNoNan Equal Exp Expm1
-    Log Log1p Mean Mul Neg NotEqual Pow RealDiv Reciprocal Rsqrt Sigmoid Sign Sin Sinh Sqrt Square
-    Sub Sum Tan Tanh"""
+ON_COMPLEXES = """Acos Acosh AddV2 Asin Asinh Atan Atanh Cos Cosh Cumprod Cumsum DivNoNan Equal Exp
+    Expm1 Log Log1p Mean Mul Neg NotEqual Pow Prod RealDiv Reciprocal Rsqrt Sigmoid Sign Sin Sinh
+    Sqrt Square Sub Sum Tan Tanh"""
 
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
@@ -532,8 +535,16 @@ def test_complex_numbers(op, dtype):
     x, y = values(dtype, 5, 7), values(dtype, 7, seed=1)
     x[0, :3], y[3] = y[:3], 0 if op in ("DivNoNan", "Pow") else 1
     is_binary = "y" in inspect.signature(getattr(raw, op)).parameters
-    rest = [np.int32(-1)] if op in ("Cumsum", "Mean", "Sum") else [y] * is_binary
+    rest = [np.int32(-1)] if op in ("Cumprod", "Cumsum", "Mean", "Prod", "Sum") else [y] * is_binary
     check(by_position(op), x, *rest, slack=5)
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+def test_a_cast_reads_the_real_part_and_where_reads_both(dtype):
+    x = np.array([0, 0.5, 1j, -0.25 + 1j, 0], dtype)
+    truths, places = Traced(lambda a: (raw.Cast(x=a, DstT=tf.bool), tf.where(a)), [x]).model()(x)
+    assert truths.tolist() == [False, True, False, True, False]
+    assert places.ravel().tolist() == [1, 2, 3]
 
 
 HARD_MATRICES = {

@@ -108,13 +108,16 @@ void ThroughChunks(const Tensor& input, const Tensor& output, int64_t first, int
 
 void Cast(const Tensor& input, const Tensor& output, int64_t first, int count) {
   const auto same = [](auto value) { return value; };
+  const auto has_fractions = [](DataType type) {
+    return IsFloating(type) || Only(type) & kComplexes;
+  };
   if (Only(input.type) & kComplexes && Only(output.type) & kComplexes) {
     const auto parts = [](const Tensor& tensor) {
       const bool is_wide = tensor.type == DataType::kComplex128;
       return Tensor{is_wide ? DataType::kDouble : DataType::kFloat, {}, tensor.data};
     };
     ThroughChunks<double>(parts(input), parts(output), 2 * first, 2 * count, same);
-  } else if (!IsFloating(input.type) && !IsFloating(output.type)) {
+  } else if (!has_fractions(input.type) && !has_fractions(output.type)) {
     ThroughChunks<int64_t>(input, output, first, count, same);
   } else if ((Only(input.type) | Only(output.type)) &
              (Only(DataType::kDouble) | Only(DataType::kComplex128))) {

@@ -94,7 +94,7 @@ Values Angle(const Translation& t) {
   return {t.Apply("Atan2", {PartOf(t, t[0], 1), PartOf(t, t[0], 0)})};
 }
 
-Values Conjugate(const Translation& t) {
+Values Conj(const Translation& t) {
   return {IsComplex(t[0]) ? ApplyComplexFunction(t, "Conj") : t[0]};
 }
 
@@ -156,7 +156,7 @@ Ops ComplexOps() {
       Op("Angle", Angle).On(kComplexes),
       Op("Complex", MakeComplex).On(kReals),
       Op("ComplexAbs", Magnitude).On(kComplexes),
-      Op("Conj", Conjugate),
+      Op("Conj", Conj),
       Op("ConjugateTranspose", ConjugateTranspose).Reading({1}),
       Op("Imag", Part<1>).On(kComplexes),
       Op("Real", Part<0>).On(kComplexes),

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cfloat>
-#include <functional>
 
 #include "tools/graphdef/error.h"
 #include "tools/kernels/memory_limit.h"
@@ -32,9 +31,10 @@ double Normalize(const MatrixOf<T>& m) {
   return scale;
 }
 
-double ColumnNorm(const Matrix& m, int64_t column, int64_t first_row = 0) {
+template <typename T>
+double ColumnNorm(const MatrixOf<T>& m, int64_t column, int64_t first_row = 0) {
   double sum = 0;
-  for (int64_t row = first_row; row < m.rows; ++row) sum += m(row, column) * m(row, column);
+  for (int64_t row = first_row; row < m.rows; ++row) sum += std::norm(m(row, column));
   return std::sqrt(sum);
 }
 
@@ -52,17 +52,20 @@ void SortColumns(T* values, int64_t count, Key key, std::initializer_list<Matrix
 }
 
 // Applies the Householder reflection whose vector lies below the diagonal in column k of `a`.
-void Reflect(const Matrix& a, int64_t k, double factor, const Matrix& m, int64_t first_column) {
-  for (int64_t column = first_column; factor != 0 && column < m.columns; ++column) {
-    double sum = m(k, column);
-    for (int64_t row = k + 1; row < a.rows; ++row) sum += a(row, k) * m(row, column);
+template <typename T>
+void Reflect(const MatrixOf<T>& a, int64_t k, T factor, const MatrixOf<T>& m,
+             int64_t first_column) {
+  for (int64_t column = first_column; factor != 0. && column < m.columns; ++column) {
+    T sum = m(k, column);
+    for (int64_t row = k + 1; row < a.rows; ++row) sum += Conjugate(a(row, k)) * m(row, column);
     m(k, column) -= sum *= factor;
     for (int64_t row = k + 1; row < a.rows; ++row) m(row, column) -= sum * a(row, k);
   }
 }
 
 // One-sided Jacobi: turns pairs of columns until all are at right angles, and `v` with them.
-void Orthogonalize(const Matrix& a, const Matrix& v) {
+template <typename T>
+void Orthogonalize(const MatrixOf<T>& a, const MatrixOf<T>& v) {
   constexpr int kMostSweeps = 60;  // It takes about ten.
   SetIdentity(v);
   bool has_turned = true;
@@ -70,18 +73,22 @@ void Orthogonalize(const Matrix& a, const Matrix& v) {
     has_turned = false;
     for (int64_t i = 0; i < a.columns; ++i) {
       for (int64_t j = 0; j < i; ++j) {
-        double ii = 0, jj = 0, ij = 0;
-        for (int64_t row = 0; row < a.rows; ++row)
-          ii += a(row, i) * a(row, i), jj += a(row, j) * a(row, j), ij += a(row, i) * a(row, j);
-        if (!(ij * ij > DBL_EPSILON * DBL_EPSILON * a.rows * ii * jj)) continue;
+        double ii = 0, jj = 0;
+        T ij = 0;
+        for (int64_t row = 0; row < a.rows; ++row) {
+          ii += std::norm(a(row, i)), jj += std::norm(a(row, j));
+          ij += Conjugate(a(row, i)) * a(row, j);
+        }
+        if (!(std::norm(ij) > DBL_EPSILON * DBL_EPSILON * a.rows * ii * jj)) continue;
         has_turned = true;
-        const double ratio = (jj - ii) / (2 * ij);
+        const double ratio = (jj - ii) / (2 * std::abs(ij));
         const double tangent = std::copysign(1 / (std::abs(ratio) + std::hypot(1, ratio)), ratio);
-        const double cosine = 1 / std::hypot(1, tangent), sine = cosine * tangent;
-        for (const Matrix& m : {a, v}) {
+        const double cosine = 1 / std::hypot(1, tangent);
+        const T sine = cosine * tangent * (ij / std::abs(ij));
+        for (const MatrixOf<T>& m : {a, v}) {
           for (int64_t row = 0; row < m.rows; ++row) {
-            const double x = m(row, i), y = m(row, j);
-            m(row, i) = cosine * x - sine * y, m(row, j) = sine * x + cosine * y;
+            const T x = m(row, i), y = m(row, j);
+            m(row, i) = cosine * x - Conjugate(sine) * y, m(row, j) = sine * x + cosine * y;
           }
         }
       }
@@ -145,14 +152,17 @@ void Triangulate(const ComplexMatrix& a, const ComplexMatrix& q) {
 
 }  // namespace
 
-void DecomposeQr(const Matrix& a, const Matrix& q) {
+template <typename T>
+void DecomposeQr(const MatrixOf<T>& a, const MatrixOf<T>& q) {
   const double scale = Normalize(a);
-  Table<double> factors(std::min(a.rows, a.columns));
+  Table<T> factors(std::min(a.rows, a.columns));
   for (int64_t k = 0; k < int64_t(factors.size()); ++k) {
-    if (ColumnNorm(a, k, k + 1) == 0) continue;
-    const double corner = a(k, k), length = ColumnNorm(a, k, k) * (corner < 0 ? 1 : -1);
+    const T corner = a(k, k);
+    if (ColumnNorm(a, k, k + 1) == 0 && std::imag(corner) == 0) continue;
+    const double length = ColumnNorm(a, k, k) * (std::real(corner) < 0 ? 1 : -1);
     for (int64_t row = k + 1; row < a.rows; ++row) a(row, k) /= corner - length;
-    Reflect(a, k, factors[k] = (length - corner) / length, a, k + 1);
+    factors[k] = (length - corner) / length;
+    Reflect(a, k, Conjugate(factors[k]), a, k + 1);
     a(k, k) = length;
   }
   SetIdentity(q);
@@ -164,29 +174,40 @@ void DecomposeQr(const Matrix& a, const Matrix& q) {
 }
 
 // QR of the orthogonal columns gives u, and fills it up where the rank falls short.
-void DecomposeSvd(const Matrix& a, double* values, const Matrix& u, const Matrix& v) {
+template <typename T>
+void DecomposeSvd(const MatrixOf<T>& a, T* values, const MatrixOf<T>& u, const MatrixOf<T>& v) {
   const double scale = Normalize(a);
   Orthogonalize(a, v);
   for (int64_t k = 0; k < a.columns; ++k) values[k] = ColumnNorm(a, k) * scale;
-  SortColumns(values, a.columns, std::negate(), {a, v});
+  SortColumns(values, a.columns, [](T value) { return -std::real(value); }, {a, v});
   if (!u.Size()) return;
   DecomposeQr(a, u);
   for (int64_t k = 0; k < a.columns; ++k) {
-    for (int64_t row = 0; a(k, k) < 0 && row < u.rows; ++row) u(row, k) *= -1;
+    for (int64_t row = 0; std::real(a(k, k)) < 0 && row < u.rows; ++row) u(row, k) *= -1;
   }
 }
 
 // A shift makes all eigenvalues positive, and so makes them the singular values.
-void DecomposeSymmetric(const Matrix& a, double* values, const Matrix& vectors) {
+template <typename T>
+void DecomposeSelfAdjoint(const MatrixOf<T>& a, T* values, const MatrixOf<T>& vectors) {
   for (int64_t row = 0; row < a.rows; ++row) {
-    for (int64_t column = 0; column < row; ++column) a(column, row) = a(row, column);
+    for (int64_t column = 0; column < row; ++column) a(column, row) = Conjugate(a(row, column));
+    a(row, row) = std::real(a(row, row));
   }
-  const double scale = Normalize(a), shift = 2 * ColumnNorm(Matrix{a.values, a.Size(), 1}, 0);
+  const double scale = Normalize(a), shift = 2 * ColumnNorm(MatrixOf<T>{a.values, a.Size(), 1}, 0);
   for (int64_t k = 0; k < a.rows; ++k) a(k, k) += shift;
   Orthogonalize(a, vectors);
   for (int64_t k = 0; k < a.rows; ++k) values[k] = (ColumnNorm(a, k) - shift) * scale;
-  SortColumns(values, a.rows, [](double value) { return value; }, {vectors});
+  SortColumns(values, a.rows, [](T value) { return std::real(value); }, {vectors});
 }
+
+#define GRAPHPRESS_INSTANTIATE(T)                                                             \
+  template void DecomposeQr(const MatrixOf<T>&, const MatrixOf<T>&);                          \
+  template void DecomposeSvd(const MatrixOf<T>&, T*, const MatrixOf<T>&, const MatrixOf<T>&); \
+  template void DecomposeSelfAdjoint(const MatrixOf<T>&, T*, const MatrixOf<T>&);
+GRAPHPRESS_INSTANTIATE(double)
+GRAPHPRESS_INSTANTIATE(Complex)
+#undef GRAPHPRESS_INSTANTIATE
 
 void DecomposeSquare(const ComplexMatrix& a, Complex* values, const ComplexMatrix& vectors) {
   const double scale = Normalize(a);

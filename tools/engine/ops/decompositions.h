@@ -17,19 +17,25 @@ struct MatrixOf {
   T* values;
   int64_t rows, columns;
 };
-using Matrix = MatrixOf<double>;
 using ComplexMatrix = MatrixOf<std::complex<double>>;
 
-// Each overwrites `a`. The results' sizes say how much of them is wanted.
+inline double Conjugate(double value) { return value; }
+inline std::complex<double> Conjugate(std::complex<double> value) { return conj(value); }
+
+// Each overwrites `a`. The results' sizes say how much of them is wanted. T is double or its
+// complex form.
 
 // a = q r, with TensorFlow's signs. `a` becomes r.
-void DecomposeQr(const Matrix& a, const Matrix& q);
+template <typename T>
+void DecomposeQr(const MatrixOf<T>& a, const MatrixOf<T>& q);
 
-// a = u diag(values) vᵀ, with the largest value first. `a` has at least as many rows as columns.
-void DecomposeSvd(const Matrix& a, double* values, const Matrix& u, const Matrix& v);
+// a = u diag(values) vᴴ, with the largest value first. `a` has at least as many rows as columns.
+template <typename T>
+void DecomposeSvd(const MatrixOf<T>& a, T* values, const MatrixOf<T>& u, const MatrixOf<T>& v);
 
 // It reads the lower triangle. The least value comes first, and each vector is a column.
-void DecomposeSymmetric(const Matrix& a, double* values, const Matrix& vectors);
+template <typename T>
+void DecomposeSelfAdjoint(const MatrixOf<T>& a, T* values, const MatrixOf<T>& vectors);
 
 // The value nearest to zero comes first, and each vector is a column of length 1.
 void DecomposeSquare(const ComplexMatrix& a, std::complex<double>* values,

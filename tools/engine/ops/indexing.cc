@@ -5,7 +5,7 @@
 #include <map>
 
 #include "tools/engine/layers/reduction.h"
-#include "tools/engine/ops/translation.h"
+#include "tools/engine/ops/complex.h"
 
 namespace graphpress {
 namespace {
@@ -72,6 +72,12 @@ Values GatherPlaces(const Translation& t) {
 enum class Combine { kReplace, kAdd, kSubtract, kMultiply, kMax, kMin };
 
 template <typename T>
+bool IsLess(T a, T b) {
+  return a < b;
+}
+bool IsLess(std::complex<double>, std::complex<double>) { return false; }  // They have no order.
+
+template <typename T>
 T Combined(Combine how, T old, T value) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   switch (how) {
@@ -82,9 +88,9 @@ T Combined(Combine how, T old, T value) {
     case Combine::kMultiply:
       return Wrapping(old) * value;
     case Combine::kMax:
-      return std::max(old, value);
+      return IsLess(old, value) ? value : old;
     case Combine::kMin:
-      return std::min(old, value);
+      return IsLess(value, old) ? value : old;
     default:
       return value;
   }
@@ -112,7 +118,7 @@ Value* Scattered(const Translation& t, Combine how, Value* table, Value* ids, Va
                     row_bytes);
         continue;
       }
-      WithWideType(output.type, [&](auto zero) {
+      WithWideOrComplexType(output.type, [&](auto zero) {
         auto *to = output.As<decltype(zero)>() + id * length,
              *from = inputs[2]->As<decltype(zero)>() + i * length;
         for (int64_t at = 0; at < length; ++at) to[at] = Combined(how, to[at], from[at]);
@@ -246,7 +252,9 @@ Values OneHot(const Translation& t) {
 // Its result's shape depends on its input's values, so it reads them as it is translated.
 Values Where(const Translation& t) {
   t.Constant(0);
-  const Tensor& mask = t.Cast(t[0], DataType::kBool)->Load();
+  // A cast would drop the imaginary parts.
+  Value* sizes = IsComplex(t[0]) ? t.Apply("NotEqual", {t[0], t.Scalar(t.TypeOf(0), 0)}) : t[0];
+  const Tensor& mask = t.Cast(sizes, DataType::kBool)->Load();
   const uint8_t* holds = mask.As<uint8_t>();
   const int64_t size = mask.Size(), rank = mask.shape.size();
   Value* result =
@@ -381,19 +389,21 @@ Ops IndexingOps() {
       Op("LowerBound", Search<false>).On(kNumbers),
       Op("OneHot", OneHot).Reading({1}),
       Op("ReverseSequence", ReverseSequences),
-      Op("ScatterNd", ScatterIntoZeros).On(kNumbers | kBools).Reading({2}),
+      Op("ScatterNd", ScatterIntoZeros).On(kNumbers | kBools | kComplexes).Reading({2}),
       Op("SparseToDense", Densify).Reading({1}),
-      Op("TensorScatterAdd", ScatterInto<Combine::kAdd>).On(kNumbers | kBools),
+      Op("TensorScatterAdd", ScatterInto<Combine::kAdd>).On(kNumbers | kBools | kComplexes),
       Op("TensorScatterMax", ScatterInto<Combine::kMax>).On(kNumbers | kBools),
       Op("TensorScatterMin", ScatterInto<Combine::kMin>).On(kNumbers | kBools),
-      Op("TensorScatterSub", ScatterInto<Combine::kSubtract>).On(kNumbers),
+      Op("TensorScatterSub", ScatterInto<Combine::kSubtract>).On(kNumbers | kComplexes),
       Op("TensorScatterUpdate", ScatterInto<Combine::kReplace>),
       Op("Unique", Unique).On(kNumbers | kBools).Reading({0}).Giving("y idx"),
       Op("UniqueWithCounts", Unique).On(kNumbers | kBools).Reading({0}).Giving("y idx count"),
       Op("UnsortedSegmentMax", Segments<Combine::kMax>).On(kNumbers | kHalves).Reading({2}),
       Op("UnsortedSegmentMin", Segments<Combine::kMin>).On(kNumbers | kHalves).Reading({2}),
-      Op("UnsortedSegmentProd", Segments<Combine::kMultiply>).On(kNumbers).Reading({2}),
-      Op("UnsortedSegmentSum", Segments<Combine::kAdd>).On(kNumbers).Reading({2}),
+      Op("UnsortedSegmentProd", Segments<Combine::kMultiply>)
+          .On(kNumbers | kComplexes)
+          .Reading({2}),
+      Op("UnsortedSegmentSum", Segments<Combine::kAdd>).On(kNumbers | kComplexes).Reading({2}),
       Op("UpperBound", Search<true>).On(kNumbers),
       Op("Where", Where).Reading({0}),
       Op("XlaDynamicSlice", ReadBlock).Reading({2}),

@@ -1,10 +1,11 @@
-// Factorizations of matrices, and what follows from them. They compute in double.
+// Factorizations of matrices, and what follows from them. They compute in double, or in its
+// complex form.
 
 #include <cmath>
 
 #include "tools/engine/layers/broadcast.h"
+#include "tools/engine/ops/complex.h"
 #include "tools/engine/ops/decompositions.h"
-#include "tools/engine/ops/translation.h"
 
 namespace graphpress {
 namespace {
@@ -15,17 +16,29 @@ int64_t SizeOfSquare(const Shape& shape) {
   return shape.back();
 }
 
+template <typename T>
+constexpr DataType kWideType =
+    std::is_same_v<T, double> ? DataType::kDouble : DataType::kComplex128;
+
 // Calls change(matrix) on a copy of each matrix.
+template <typename T>
 Value* ChangeEach(const Translation& t, Value* matrices,
-                  std::function<void(const Matrix&)> change) {
-  Value* input = t.Cast(matrices, DataType::kDouble);
+                  std::function<void(const MatrixOf<T>&)> change) {
+  Value* input = t.Cast(matrices, kWideType<T>);
   return t.Compute(input->tensor, {input},
                    [=](const Inputs& inputs, const Tensor& output, const Workers&) {
                      std::memcpy(output.data, inputs[0]->data, output.Bytes());
                      const int64_t rows = output.shape.end()[-2], columns = output.shape.back();
                      for (int64_t i = 0, size = output.Size(); i < size; i += rows * columns)
-                       change({output.As<double>() + i, rows, columns});
+                       change({output.As<T>() + i, rows, columns});
                    });
+}
+
+// `change` takes real and complex matrices alike.
+template <typename Change>
+Value* Changed(const Translation& t, Value* matrices, Change change) {
+  return IsComplex(matrices) ? ChangeEach<std::complex<double>>(t, matrices, change)
+                             : ChangeEach<double>(t, matrices, change);
 }
 
 Value* Columns(const Translation& t, Value* matrices, int64_t first, int64_t count) {
@@ -34,45 +47,51 @@ Value* Columns(const Translation& t, Value* matrices, int64_t first, int64_t cou
   return t.Apply("Slice", {matrices, t.IntList(starts), t.IntList(sizes)});
 }
 
+Value* Adjoint(const Translation& t, Value* matrices) {
+  Shape order = AxisNumbers(matrices->tensor.shape.size());
+  std::swap(order.back(), order.end()[-2]);
+  return t.Apply("ConjugateTranspose", {matrices, t.IntList(order)});
+}
+
 // Each square matrix with the columns of its right-hand side after its own.
 Value* Augmented(const Translation& t, Value* squares, Value* sides) {
-  Shape order = AxisNumbers(squares->tensor.shape.size());
   const int64_t size = SizeOfSquare(squares->tensor.shape);
-  if (t.node.BoolOr("adjoint", false)) std::swap(order.back(), order.end()[-2]);
-  const Shape& right = sides->tensor.shape;
-  Require(right[CheckAxis(-2, right)] == size, "shapes ", squares->tensor.shape, " and ", right,
+  if (t.node.BoolOr("adjoint", false)) squares = Adjoint(t, squares);
+  const Shape &left = squares->tensor.shape, &right = sides->tensor.shape;
+  Require(right[CheckAxis(-2, right)] == size, "shapes ", left, " and ", right,
           " are not of one system");
   const Shape batch =
-      Broadcast(Axes(squares->tensor.shape, 0, order.size() - 2), Axes(right, 0, right.size() - 2))
-          .shape();
-  return t.Apply(
-      "ConcatV2",
-      {t.Broadcasted(t.Transposed(squares, order), Concatenated(batch, {size, size})),
-       t.Broadcasted(sides, Concatenated(batch, {size, right.back()})), t.IntList({-1})});
+      Broadcast(Axes(left, 0, left.size() - 2), Axes(right, 0, right.size() - 2)).shape();
+  return t.Apply("ConcatV2", {t.Broadcasted(squares, Concatenated(batch, {size, size})),
+                              t.Broadcasted(sides, Concatenated(batch, {size, right.back()})),
+                              t.IntList({-1})});
 }
 
 // Gaussian elimination with row exchanges. It leaves L and U in the square part, and subtracts
 // rows only in the columns before `end`. Returns the sign of the exchanges.
-double Eliminate(const Matrix& m, int64_t end) {
+template <typename T>
+double Eliminate(const MatrixOf<T>& m, int64_t end) {
   double sign = 1;
   for (int64_t k = 0; k < m.rows; ++k) {
     int64_t pivot = k;
     for (int64_t row = k; row < m.rows; ++row)
       pivot = std::abs(m(row, k)) > std::abs(m(pivot, k)) ? row : pivot;
     if (pivot != k) std::swap_ranges(&m(k, 0), &m(k, 0) + m.columns, &m(pivot, 0)), sign = -sign;
-    for (int64_t row = k + 1; row < m.rows && m(k, k) != 0; ++row) {
-      const double factor = m(row, k) /= m(k, k);
+    for (int64_t row = k + 1; row < m.rows && m(k, k) != 0.; ++row) {
+      const T factor = m(row, k) /= m(k, k);
       for (int64_t column = k + 1; column < end; ++column) m(row, column) -= factor * m(k, column);
     }
   }
   return sign;
 }
 
-void RequireInvertible(const Matrix& m) {
-  for (int64_t k = 0; k < m.rows; ++k) Require(m(k, k) != 0, "a matrix is not invertible");
+template <typename T>
+void RequireInvertible(const MatrixOf<T>& m) {
+  for (int64_t k = 0; k < m.rows; ++k) Require(m(k, k) != 0., "a matrix is not invertible");
 }
 
-void Substitute(const Matrix& m, bool is_lower) {
+template <typename T>
+void Substitute(const MatrixOf<T>& m, bool is_lower) {
   for (int64_t done = 0; done < m.rows; ++done) {
     const int64_t row = is_lower ? done : m.rows - 1 - done, first = is_lower ? 0 : row + 1;
     for (int64_t column = m.rows; column < m.columns; ++column) {
@@ -82,26 +101,29 @@ void Substitute(const Matrix& m, bool is_lower) {
   }
 }
 
-Values Solved(const Translation& t, Value* sides, std::function<void(const Matrix&)> solve) {
-  Value* solved = ChangeEach(t, Augmented(t, t[0], sides), std::move(solve));
+template <typename Change>
+Values Solved(const Translation& t, Value* sides, Change solve) {
+  Value* solved = Changed(t, Augmented(t, t[0], sides), solve);
   return {t.Cast(Columns(t, solved, t.ShapeOf(0).back(), -1), t.TypeOf(0))};
 }
 
-void SolveAny(const Matrix& m) {
-  Eliminate(m, m.columns);
-  RequireInvertible(m);
-  Substitute(m, false);
+Values SolveFor(const Translation& t, Value* sides) {
+  return Solved(t, sides, [](const auto& m) {
+    Eliminate(m, m.columns);
+    RequireInvertible(m);
+    Substitute(m, false);
+  });
 }
 
 Values Invert(const Translation& t) {
   const int64_t size = SizeOfSquare(t.ShapeOf(0));
-  Value *ones = t.Broadcasted(t.Scalar(t.TypeOf(0), 1), {size, size}), *zero = t.IntList({0});
-  return Solved(t, t.Apply("MatrixBandPart", {ones, zero, zero}), SolveAny);
+  Value *ones = t.Broadcasted(t.Scalar(DataType::kDouble, 1), {size, size}), *zero = t.IntList({0});
+  return SolveFor(t, t.Cast(t.Apply("MatrixBandPart", {ones, zero, zero}), t.TypeOf(0)));
 }
 
 Values SolveTriangular(const Translation& t) {
   const bool is_lower = t.node.BoolOr("lower", true) != t.node.BoolOr("adjoint", false);
-  return Solved(t, t[1], [=](const Matrix& m) { Substitute(m, is_lower); });
+  return Solved(t, t[1], [=](const auto& m) { Substitute(m, is_lower); });
 }
 
 // It leaves the sign and the logarithm in each matrix's first row, which gets room for them.
@@ -109,12 +131,15 @@ Values Determinant(const Translation& t) {
   const int64_t size = SizeOfSquare(t.ShapeOf(0));
   const Shape batch = Axes(t.ShapeOf(0), 0, t.ShapeOf(0).size() - 2);
   Value* padded = t.Padded(t[0], Concatenated(Shape(2 * batch.size()), {0, 1, 0, 2}));
-  Value* found = ChangeEach(t, padded, [=](const Matrix& whole) {
-    const Matrix m = {whole.values, size, whole.columns};
-    double sign = Eliminate(m, size), log = 0;
-    for (int64_t k = 0; k < size; ++k)
-      sign *= (m(k, k) > 0) - (m(k, k) < 0), log += std::log(std::abs(m(k, k)));
-    whole(0, 0) = sign, whole(0, 1) = log;
+  Value* found = Changed(t, padded, [=](auto m) {
+    m.rows = size;
+    std::decay_t<decltype(*m.values)> sign = Eliminate(m, size);
+    double log = 0;
+    for (int64_t k = 0; k < size; ++k) {
+      const double length = std::abs(m(k, k));
+      sign *= length ? m(k, k) / length : 0, log += std::log(length);
+    }
+    m(0, 0) = sign, m(0, 1) = log;
   });
   const auto part = [&](int64_t index) {
     return t.Picked(found, {{ElementCount(batch), (size + 1) * (size + 2), index}}, batch);
@@ -126,12 +151,11 @@ Values Determinant(const Translation& t) {
 // A column of the rows' numbers follows their exchanges.
 Values Lu(const Translation& t) {
   const int64_t size = SizeOfSquare(t.ShapeOf(0));
-  Value* numbers = t.Apply("Range", {t.Scalar(t.TypeOf(0), 0), t.IntList({size}), t.IntList({1})});
-  Value* both =
-      ChangeEach(t, Augmented(t, t[0], t.Reshaped(numbers, {size, 1})), [](const Matrix& m) {
-        Eliminate(m, m.rows);
-        RequireInvertible(m);
-      });
+  Value* numbers = t.Cast(t.Counting(size), t.TypeOf(0));
+  Value* both = Changed(t, Augmented(t, t[0], t.Reshaped(numbers, {size, 1})), [](const auto& m) {
+    Eliminate(m, m.rows);
+    RequireInvertible(m);
+  });
   Value* order =
       t.Reshaped(Columns(t, both, size, 1), Axes(t.ShapeOf(0), 0, t.ShapeOf(0).size() - 1));
   return {t.Cast(Columns(t, both, 0, size), t.TypeOf(0)),
@@ -141,21 +165,21 @@ Values Lu(const Translation& t) {
 // As in TensorFlow, a matrix that is not positive definite gives NaN.
 Values Cholesky(const Translation& t) {
   SizeOfSquare(t.ShapeOf(0));
-  const auto factor = [](const Matrix& m) {
+  const auto factor = [](const auto& m) {
     bool is_definite = true;
     for (int64_t row = 0; row < m.rows; ++row) {
       for (int64_t column = 0; column <= row; ++column) {
-        double rest = m(row, column);
-        for (int64_t k = 0; k < column; ++k) rest -= m(row, k) * m(column, k);
-        m(row, column) = column < row ? rest / m(column, column) : std::sqrt(rest);
+        auto rest = m(row, column);
+        for (int64_t k = 0; k < column; ++k) rest -= m(row, k) * Conjugate(m(column, k));
+        m(row, column) = column < row ? rest / m(column, column) : std::sqrt(std::real(rest));
       }
-      is_definite &= m(row, row) > 0;
+      is_definite &= std::real(m(row, row)) > 0;
       std::fill(&m(row, row) + 1, &m(row, 0) + m.columns, 0);
     }
     for (int64_t row = 0; !is_definite && row < m.rows; ++row)
       std::fill_n(&m(row, 0), row + 1, NAN);
   };
-  return {t.Cast(ChangeEach(t, t[0], factor), t.TypeOf(0))};
+  return {t.Cast(Changed(t, t[0], factor), t.TypeOf(0))};
 }
 
 // Calls decompose(parts) for each matrix, in the type `wide`. The first part starts as a copy of
@@ -188,18 +212,19 @@ Values Decomposed(const Translation& t, Value* matrices, DataType wide, DataType
   return results;
 }
 
-template <typename T = double>
+template <typename T>
 MatrixOf<T> At(void* part, int64_t rows, int64_t columns) {
   return {static_cast<T*>(part), rows, columns};
 }
 
+template <typename T>
 Values Qr(const Translation& t) {
   const Shape& shape = t.ShapeOf(0);
   const int64_t rows = shape[CheckAxis(-2, shape)], columns = shape.back();
   const int64_t kept = t.node.BoolOr("full_matrices", false) ? rows : std::min(rows, columns);
   const Values parts =
-      Decomposed(t, t[0], DataType::kDouble, t.TypeOf(0), {{rows, kept}}, [=](const Parts& parts) {
-        DecomposeQr(At(parts[0], rows, columns), At(parts[1], rows, kept));
+      Decomposed(t, t[0], kWideType<T>, t.TypeOf(0), {{rows, kept}}, [=](const Parts& parts) {
+        DecomposeQr(At<T>(parts[0], rows, columns), At<T>(parts[1], rows, kept));
       });
   Shape sizes = shape;
   sizes.end()[-2] = kept;
@@ -209,20 +234,20 @@ Values Qr(const Translation& t) {
 // Where vectors are not wanted, TensorFlow gives a tensor that stands for nothing.
 Value* Nothing(const Translation& t, DataType type) { return t.builder.NewConstant(type, {0}); }
 
+template <typename T>
 Values Svd(const Translation& t) {
   const Shape& shape = t.ShapeOf(0);
-  Shape order = AxisNumbers(shape.size());
   const bool is_wide = shape[CheckAxis(-2, shape)] < shape.back();
-  if (is_wide) std::swap(order.back(), order.end()[-2]);
-  const int64_t rows = shape[order.end()[-2]], columns = shape[order.back()];
+  Value* tall = is_wide ? Adjoint(t, t[0]) : t[0];
+  const int64_t rows = tall->tensor.shape.end()[-2], columns = tall->tensor.shape.back();
   const bool has_vectors = t.node.BoolOr("compute_uv", true);
   const int64_t kept = !has_vectors ? 0 : t.node.BoolOr("full_matrices", false) ? rows : columns;
   const int64_t v_rows = has_vectors ? columns : 0;
   const Values parts =
-      Decomposed(t, t.Transposed(t[0], order), DataType::kDouble, t.TypeOf(0),
-                 {{columns}, {rows, kept}, {v_rows, columns}}, [=](const Parts& parts) {
-                   DecomposeSvd(At(parts[0], rows, columns), static_cast<double*>(parts[1]),
-                                At(parts[2], rows, kept), At(parts[3], v_rows, columns));
+      Decomposed(t, tall, kWideType<T>, t.TypeOf(0), {{columns}, {rows, kept}, {v_rows, columns}},
+                 [=](const Parts& parts) {
+                   DecomposeSvd(At<T>(parts[0], rows, columns), static_cast<T*>(parts[1]),
+                                At<T>(parts[2], rows, kept), At<T>(parts[3], v_rows, columns));
                  });
   if (!has_vectors) return {parts[1], Nothing(t, t.TypeOf(0)), Nothing(t, t.TypeOf(0))};
   return {parts[1], parts[2 + is_wide], parts[3 - is_wide]};
@@ -234,13 +259,22 @@ Values Eigenvalues(const Translation& t) {
   const bool has_vectors = t.node.BoolOr("compute_v", true);
   const int64_t rows = has_vectors ? size : 0;
   const DataType type = t.node.TypeOr("Tout", t.TypeOf(0));
-  const DataType wide = std::is_same_v<T, double> ? DataType::kDouble : DataType::kComplex128;
   const Values parts =
-      Decomposed(t, t[0], wide, type, {{size}, {rows, size}}, [=](const Parts& parts) {
+      Decomposed(t, t[0], kWideType<T>, type, {{size}, {rows, size}}, [=](const Parts& parts) {
         kDecompose(At<T>(parts[0], size, size), static_cast<T*>(parts[1]),
                    At<T>(parts[2], rows, size));
       });
   return {parts[1], has_vectors ? parts[2] : Nothing(t, type)};
+}
+
+template <typename T>
+Values SelfAdjointEigenvalues(const Translation& t) {
+  return Eigenvalues<T, DecomposeSelfAdjoint<T>>(t);
+}
+
+template <Op::Translate kOnReals, Op::Translate kOnComplexes>
+Values ByType(const Translation& t) {
+  return IsComplex(t[0]) ? kOnComplexes(t) : kOnReals(t);
 }
 
 Values Cross(const Translation& t) {
@@ -258,22 +292,25 @@ Values Cross(const Translation& t) {
 }  // namespace
 
 Ops LinearAlgebraOps() {
-  return {
-      Op("Cholesky", Cholesky).On(kReals),
-      Op("Cross", Cross).On(kNumbers),
-      Op("Eig", Eigenvalues<std::complex<double>, DecomposeSquare>)
-          .On(kReals | kComplexes)
+  using Complex = std::complex<double>;
+  Ops ops = {
+      Op("Cholesky", Cholesky),
+      Op("Eig", Eigenvalues<Complex, DecomposeSquare>).Giving("e v"),
+      Op("LogMatrixDeterminant", Determinant).Giving("sign log_abs_determinant"),
+      Op("Lu", Lu).Giving("lu p"),
+      Op("MatrixDeterminant", Determinant),
+      Op("MatrixInverse", Invert),
+      Op("MatrixSolve", [](const Translation& t) { return SolveFor(t, t[1]); }),
+      Op("MatrixTriangularSolve", SolveTriangular),
+      Op("Qr", ByType<Qr<double>, Qr<Complex>>).Giving("q r"),
+      Op("SelfAdjointEigV2",
+         ByType<SelfAdjointEigenvalues<double>, SelfAdjointEigenvalues<Complex>>)
           .Giving("e v"),
-      Op("LogMatrixDeterminant", Determinant).On(kReals).Giving("sign log_abs_determinant"),
-      Op("Lu", Lu).On(kReals).Giving("lu p"),
-      Op("MatrixDeterminant", Determinant).On(kReals),
-      Op("MatrixInverse", Invert).On(kReals),
-      Op("MatrixSolve", [](const Translation& t) { return Solved(t, t[1], SolveAny); }).On(kReals),
-      Op("MatrixTriangularSolve", SolveTriangular).On(kReals),
-      Op("Qr", Qr).On(kReals).Giving("q r"),
-      Op("SelfAdjointEigV2", Eigenvalues<double, DecomposeSymmetric>).On(kReals).Giving("e v"),
-      Op("Svd", Svd).On(kReals).Giving("s u v"),
+      Op("Svd", ByType<Svd<double>, Svd<Complex>>).Giving("s u v"),
   };
+  for (Op& op : ops) op.On(kReals | kComplexes);
+  ops.push_back(Op("Cross", Cross).On(kNumbers));
+  return ops;
 }
 
 }  // namespace graphpress

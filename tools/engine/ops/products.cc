@@ -1,6 +1,7 @@
 // Matrix products, and Einsum as one of them.
 
 #include "tools/engine/layers/broadcast.h"
+#include "tools/engine/ops/complex.h"
 #include "tools/engine/ops/fusion.h"
 
 namespace graphpress {
@@ -45,7 +46,17 @@ Value* PlainProduct(const Translation& t, Value* a, Value* b, bool turns_a, bool
       type);
 }
 
+Value* ComplexProduct(const Translation& t, Value* a, Value* b, bool turns_a, bool turns_b) {
+  const auto term = [&](const char* a_part, const char* b_part) {
+    return t.Apply("MatMul", {t.Apply(a_part, {a}), t.Apply(b_part, {b})},
+                   Node().SetBool("transpose_a", turns_a).SetBool("transpose_b", turns_b));
+  };
+  return t.Apply("Complex", {t.Apply("Sub", {term("Real", "Real"), term("Imag", "Imag")}),
+                             t.Apply("AddV2", {term("Real", "Imag"), term("Imag", "Real")})});
+}
+
 Value* Product(const Translation& t, Value* a, Value* b, bool turns_a, bool turns_b) {
+  if (IsComplex(a)) return ComplexProduct(t, a, b, turns_a, turns_b);
   if (a->tensor.type != DataType::kFloat) return PlainProduct(t, a, b, turns_a, turns_b);
   if (turns_a || !b->constant || b->tensor.shape.size() != 2 || b->tensor.Size() == 0) {
     return t.Reuse("Int8BatchMatMul",
@@ -64,8 +75,10 @@ Value* Product(const Translation& t, Value* a, Value* b, bool turns_a, bool turn
 }
 
 Values MatrixProduct(const Translation& t) {
-  return {Product(t, t[0], t[1], t.node.BoolOr("transpose_a", t.node.BoolOr("adj_x", false)),
-                  t.node.BoolOr("transpose_b", t.node.BoolOr("adj_y", false)))};
+  const bool adjoins_a = t.node.BoolOr("adj_x", false), adjoins_b = t.node.BoolOr("adj_y", false);
+  return {Product(
+      t, adjoins_a ? t.Apply("Conj", {t[0]}) : t[0], adjoins_b ? t.Apply("Conj", {t[1]}) : t[1],
+      t.node.BoolOr("transpose_a", adjoins_a), t.node.BoolOr("transpose_b", adjoins_b))};
 }
 
 // A letter, or for the axes of an ellipsis their negative place from its end.
@@ -212,9 +225,9 @@ Values MixedProduct(const Translation& t) {
 }  // namespace
 
 Ops ProductOps() {
-  Ops ops = {Op("BatchMatMul", MatrixProduct).On(kNumbers),
-             Op("BatchMatMulV2", MatrixProduct).On(kNumbers), Op("Einsum", Einsum).On(kNumbers),
-             Op("MatMul", MatrixProduct).On(kNumbers)};
+  Ops ops = {Op("BatchMatMul", MatrixProduct), Op("BatchMatMulV2", MatrixProduct),
+             Op("Einsum", Einsum), Op("MatMul", MatrixProduct)};
+  for (Op& op : ops) op.On(kNumbers | kComplexes);
   ops.emplace_back("BatchMatMulV3", MixedProduct).obstacle = [](const Node& node) {
     const auto has = [&](const char* name) {
       return !node.Has(name) || IsStorable(node.TypeNumber(name));

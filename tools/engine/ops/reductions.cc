@@ -8,6 +8,17 @@
 namespace graphpress {
 namespace {
 
+// Running products from the end give each line's whole product to a place before its first.
+Value* ComplexProducts(const Translation& t, Value* value, const AxisGroup& group,
+                       const Shape& shape) {
+  Value* lines =
+      t.Padded(t.Reshaped(value, {group.outer, group.length, group.inner}), {0, 0, 1, 0, 0, 0});
+  Value* running = t.Apply("Cumprod", {lines, t.IntList({1})},
+                           Node().SetBool("exclusive", true).SetBool("reverse", true));
+  return t.Picked(running, {{group.outer, (group.length + 1) * group.inner}, {group.inner, 1}},
+                  shape);
+}
+
 // Each run of adjacent axes is one layer, from the last on.
 template <Reduction kKind, bool kAverages = false>
 Values Reduce(const Translation& t) {
@@ -26,6 +37,10 @@ Values Reduce(const Translation& t) {
     count *= group.length;
     const bool is_last = !std::count(is_reduced.begin(), is_reduced.begin() + first, true);
     const int64_t divisor = kAverages && is_last ? count : 1;
+    if (IsComplex(value)) {
+      value = ComplexProducts(t, value, group, shape);
+      continue;
+    }
     value = t.Compute({value->tensor.type, shape}, {value},
                       [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
                         ForEachRange(workers, group.outer, group.length * group.inner,
@@ -91,12 +106,11 @@ Values Accumulate(const Translation& t) {
   const int axis = CheckAxis(t.Int(1), t.ShapeOf(0));
   const AxisGroup group(t.ShapeOf(0), axis, axis + 1);
   const bool multiplies = std::string_view(t.op.name) == "Cumprod";
-  if (!multiplies && IsComplex(t[0])) return {ApplyToParts(t)};
   const bool is_exclusive = t.node.BoolOr("exclusive", false),
              reverses = t.node.BoolOr("reverse", false);
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
-    WithWideType(output.type, [&](auto zero) {
-      using T = std::conditional_t<std::is_integral_v<decltype(zero)>, uint64_t, double>;
+    WithWideOrComplexType(output.type, [&](auto zero) {
+      using T = std::conditional_t<std::is_integral_v<decltype(zero)>, uint64_t, decltype(zero)>;
       for (int64_t line = 0; line < group.outer * group.inner; ++line) {
         const int64_t start = LineStart(group, line);
         T total = multiplies;
@@ -205,7 +219,7 @@ Ops ReductionOps() {
       Op("Any", Reduce<Reduction::kSum>).Reading({1}),
       Op("ArgMax", PlaceOfExtreme<true>).On(kNumbers | kBools).Reading({1}),
       Op("ArgMin", PlaceOfExtreme<false>).On(kNumbers | kBools).Reading({1}),
-      Op("Cumprod", Accumulate).On(kNumbers).Reading({1}),
+      Op("Cumprod", Accumulate).On(kNumbers | kComplexes).Reading({1}),
       Op("Cumsum", Accumulate).On(kNumbers | kComplexes).Reading({1}),
       Op("EuclideanNorm", EuclideanNorm).On(kReals).Reading({1}),
       Op("InTopKV2", IsAmongLargest),
@@ -213,7 +227,7 @@ Ops ReductionOps() {
       Op("Max", Reduce<Reduction::kMax>).On(kNumbers).Reading({1}),
       Op("Mean", Reduce<Reduction::kSum, true>).On(kNumbers | kComplexes).Reading({1}),
       Op("Min", Reduce<Reduction::kMin>).On(kNumbers).Reading({1}),
-      Op("Prod", Reduce<Reduction::kProduct>).On(kNumbers).Reading({1}),
+      Op("Prod", Reduce<Reduction::kProduct>).On(kNumbers | kComplexes).Reading({1}),
       Op("Softmax", Softmax).On(kReals),
       Op("SoftmaxCrossEntropyWithLogits", DenseCrossEntropy).On(kReals).Giving("loss backprop"),
       Op("SparseSoftmaxCrossEntropyWithLogits", SparseCrossEntropy)

@@ -142,6 +142,7 @@ Value* Translation::Cast(Value* value, DataType type) const {
 }
 
 Value* Translation::Widened(Value* value) const {
+  if (Only(value->tensor.type) & kComplexes) return Cast(value, DataType::kComplex128);
   return Cast(value, IsFloating(value->tensor.type) ? DataType::kDouble : DataType::kInt64);
 }
 

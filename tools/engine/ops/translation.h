@@ -46,7 +46,7 @@ struct Translation {
 
   // Each of these adds no layer if it would change nothing.
   Value* Cast(Value* value, DataType type) const;
-  Value* Widened(Value* value) const;  // To doubles or int64s.
+  Value* Widened(Value* value) const;  // To doubles, int64s or complex128.
   Value* Reshaped(Value* value, const Shape& shape) const;
   Value* Transposed(Value* value, const Shape& order) const;
   Value* Broadcasted(Value* value, const Shape& shape) const;
