@@ -33,11 +33,13 @@ class Quantize : public Layer {
     for (size_t i = 0; i < tables->lows.size(); ++i) {
       tables->lows[i] = bounds_.lows()[i], tables->highs[i] = bounds_.highs()[i];
     }
-    const auto run = [=, &output](const Workers& workers) {
-      return Run(workers, inputs, *tables, output);
+    const auto run = [=, &output](bool checks) {
+      return [=, &output](const Workers& workers) {
+        return Run(workers, inputs, *tables, output, checks);
+      };
     };
-    Execution execution = {run};
-    execution.run_and_check = run;
+    Execution execution = {run(false)};
+    execution.run_and_check = run(true);
     return execution;
   }
 
@@ -60,8 +62,8 @@ class Quantize : public Layer {
     Quantization prepared_for;
   };
 
-  bool Run(const Workers& workers, const Inputs& inputs, Tables& tables,
-           const Tensor& output) const {
+  bool Run(const Workers& workers, const Inputs& inputs, Tables& tables, const Tensor& output,
+           bool checks) const {
     const Quantization to = Quantization::Read(*inputs[1]);
     const int64_t size = output.Size(), chunk = tables.chunk;
     if (!(to == tables.prepared_for)) {  // With ranges found at run time, that is in every call.
@@ -81,9 +83,14 @@ class Quantize : public Layer {
     ForEachRange(workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
       for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
         const int count = std::min(chunk, size - i), period = tables.channels;
-        if (!kernels_.quantize_and_check(
-                {inputs[0]->As<float>() + i, tables.multipliers.data(), tables.offsets.data(),
-                 tables.lows.data(), tables.highs.data(), period, count, Advance(results, i)})) {
+        const float* values = inputs[0]->As<float>() + i;
+        if (!checks) {
+          kernels_.quantize(values, tables.multipliers.data(), tables.offsets.data(), count,
+                            Advance(results, i));
+        } else if (!kernels_.quantize_and_check({values, tables.multipliers.data(),
+                                                 tables.offsets.data(), tables.lows.data(),
+                                                 tables.highs.data(), period, count,
+                                                 Advance(results, i)})) {
           is_within.store(false, std::memory_order_relaxed);
         }
       }
@@ -142,11 +149,10 @@ class FindQuantization : public Layer {
     output = {DataType::kFloat, per_sample_ ? Shape{samples, 2} : Shape{2}};
     if (output.Size() == 0) return {};
     const int64_t length = input.Size() / samples;
-    return {[this, samples, length, finder = RangeFinder(length), &input,
-             &output](const Workers& workers) mutable {
+    return {[this, samples, length, &input, &output](const Workers& workers) {
       for (int64_t i = 0; i < samples; ++i) {
         const float* values = input.As<float>() + i * length;
-        Range range = finder.Find(kernels_, workers, values);
+        Range range = FindRange(kernels_, workers, values, length);
         if (std::isnan(range.high)) range = FiniteRange(values, length);
         const Quantization found = Quantization::Spanning(range.low, range.high);
         output.As<float>()[2 * i] = found.scale;

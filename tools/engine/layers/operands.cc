@@ -101,6 +101,14 @@ std::vector<int> AxesBehindRows(const Inputs& inputs, int rank, int axis) {
   return axes;
 }
 
+int64_t ItemsPerTask(int64_t count, int64_t elements_each, int threads) {
+  const int64_t most = DivideUp(kElementsPerTask, std::max<int64_t>(elements_each, 1));
+  const int64_t tasks = DivideUp(count, most);
+  if (tasks <= 1) return most;
+  const int64_t items = DivideUp(count, tasks < threads ? tasks : RoundUp(tasks, threads));
+  return elements_each == 1 ? RoundUp(items, kCacheLineBytes) : items;
+}
+
 Execution Unchanged(const Tensor& input, const Tensor& output) {
   return Execution::InPlace([&input, &output](const Workers& workers) {
     if (output.data == input.data) return;

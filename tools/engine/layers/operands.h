@@ -97,10 +97,13 @@ std::vector<int> AxesBehindRows(const Inputs& inputs, int rank, int axis);
 // Below this many elements, simple work is not worth handing to another thread.
 constexpr int64_t kElementsPerTask = 16384;
 
+// The items of each task. Equal shares leave each thread the rows that the last layer gave it.
+int64_t ItemsPerTask(int64_t count, int64_t elements_each, int threads);
+
 // Calls work(first, end, scratch) on ranges that cover `count` items of `elements_each`.
 template <typename Work>
 void ForEachRange(const Workers& workers, int64_t count, int64_t elements_each, const Work& work) {
-  const int64_t per_task = DivideUp(kElementsPerTask, std::max<int64_t>(elements_each, 1));
+  const int64_t per_task = ItemsPerTask(count, elements_each, workers.threads);
   workers.ForEach(DivideUp(count, per_task), [&](int task, uint8_t* scratch) {
     work(task * per_task, std::min(count, (task + 1) * per_task), scratch);
   });

@@ -41,7 +41,6 @@ OutlierExecution::OutlierExecution(const OutlierSettings& settings, const Inputs
       execution_(*settings.layer, inputs, samples, finds_range_ ? DataType::kFloat : output.type,
                  threads),
       floats_(finds_range_ ? execution_.output().Size() : 0),
-      finder_(floats_.size()),
       merged_(inputs.size()) {}
 
 std::set<int64_t> OutlierExecution::ReadersOfOutliers() const {
@@ -71,7 +70,7 @@ void OutlierExecution::Run(const Workers& workers, int64_t sample) {
     Record(sample, kNotFinite);
   } else if (finds_range_) {
     ComputeFloats();
-    Record(sample, Round(workers, finder_, floats_, place));
+    Record(sample, Round(workers, floats_, place));
   } else {
     execution_.Run(place);
     if (!settings_.clips) Record(sample, from);
@@ -84,7 +83,7 @@ void OutlierExecution::RunIfClipped(const Workers& workers, int64_t sample) {
   const Quantization usual = Quantization::Read(execution_.input(OutputQuantizationSlot()));
   ComputeFloats();
   if (IsClippedBadly(settings_.kernels, floats_, usual)) {
-    Record(sample, Round(workers, finder_, floats_, PlaceOf(sample)));
+    Record(sample, Round(workers, floats_, PlaceOf(sample)));
   }
 }
 
@@ -134,8 +133,7 @@ Quantization OutlierExecution::Merge(const Workers& workers, size_t input, int64
   }
   merged_[input] = Buffer(values.size());
   execution_.SetData(input, merged_[input].data());
-  RangeFinder finder(values.size());
-  return Round(workers, finder, values, merged_[input].data<char>());
+  return Round(workers, values, merged_[input].data<char>());
 }
 
 void OutlierExecution::ComputeFloats() {
@@ -148,9 +146,9 @@ void OutlierExecution::ComputeFloats() {
   }
 }
 
-Quantization OutlierExecution::Round(const Workers& workers, RangeFinder& finder,
-                                     const Table<float>& values, char* codes) const {
-  const Range range = finder.Find(settings_.kernels, workers, values.data());
+Quantization OutlierExecution::Round(const Workers& workers, const Table<float>& values,
+                                     char* codes) const {
+  const Range range = FindRange(settings_.kernels, workers, values.data(), values.size());
   if (std::isnan(range.high)) return kNotFinite;
   const Quantization to = Quantization::Spanning(range.low, range.high);
   ForEachRange(workers, values.size(), 1, [&](int64_t i, int64_t end, uint8_t*) {

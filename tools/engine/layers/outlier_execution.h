@@ -49,8 +49,7 @@ class OutlierExecution {
   Quantization Merge(const Workers& workers, size_t input, int64_t first, int64_t end,
                      const Quantization& usual);
   void ComputeFloats();
-  Quantization Round(const Workers& workers, RangeFinder& finder, const Table<float>& values,
-                     char* codes) const;
+  Quantization Round(const Workers& workers, const Table<float>& values, char* codes) const;
   char* PlaceOf(int64_t sample) const;
   void Record(int64_t sample, const Quantization& own);
 
@@ -61,7 +60,6 @@ class OutlierExecution {
   bool finds_range_;
   SampleExecution execution_;
   Table<float> floats_;
-  RangeFinder finder_;
   std::vector<Buffer> merged_;
 };
 

@@ -12,16 +12,19 @@ constexpr int64_t kMostCountedCodes = 1 << 15;  // Of a sample.
 
 }  // namespace
 
-Range RangeFinder::Find(const Kernels& kernels, const Workers& workers, const float* values) {
-  ForEachRange(workers, count_, 1, [&](int64_t i, int64_t end, uint8_t*) {
-    ranges_[i / kElementsPerTask] = kernels.find_range(values + i, end - i);
+Range FindRange(const Kernels& kernels, const Workers& workers, const float* values,
+                int64_t count) {
+  std::atomic<float> low = 0, high = 0;
+  ForEachRange(workers, count, 1, [&](int64_t i, int64_t end, uint8_t*) {
+    const Range part = kernels.find_range(values + i, end - i);
+    for (float seen = low; part.low < seen && !low.compare_exchange_weak(seen, part.low);) {
+    }
+    // NaN replaces any number, and no number replaces it.
+    for (float seen = high; (part.high > seen || std::isnan(part.high)) &&
+                            !high.compare_exchange_weak(seen, part.high);) {
+    }
   });
-  Range whole = {0, 0};
-  for (const Range& range : ranges_) {
-    if (std::isnan(range.high)) return range;
-    whole = {std::min(whole.low, range.low), std::max(whole.high, range.high)};
-  }
-  return whole;
+  return {low, high};
 }
 
 InputBounds::InputBounds(const LayerSource& source)

@@ -7,17 +7,8 @@
 
 namespace graphpress {
 
-class RangeFinder {
- public:
-  explicit RangeFinder(int64_t count) : count_(count), ranges_(DivideUp(count, kElementsPerTask)) {}
-
-  // As Kernels::find_range, with all threads.
-  Range Find(const Kernels& kernels, const Workers& workers, const float* values);
-
- private:
-  int64_t count_;
-  Table<Range> ranges_;
-};
+// As Kernels::find_range, with all threads.
+Range FindRange(const Kernels& kernels, const Workers& workers, const float* values, int64_t count);
 
 // The attributes `input_lows` and `input_highs`. Without them, every finite value is within bounds.
 class InputBounds {

@@ -12,6 +12,8 @@ namespace graphpress {
 // The kernel walks down columns, so a strip should be tall, and narrow enough to stay in cache.
 constexpr int64_t kStripBytes = 32 << 10;
 constexpr int kStripRows = 16;
+// Fewer would not repay loading each column's weights, nor fill the epilogue's vectors.
+constexpr int kLeastStripRows = 4;
 static_assert(kStripRows <= kMaxDepthwiseRows);
 constexpr int64_t kLeastTaskOutputs = 2048;
 
@@ -30,7 +32,8 @@ class Strips {
     const int64_t busy = std::clamp<int64_t>(
         ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1, threads);
     const int64_t sharers = DivideUp(busy, batch_);
-    down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers), height_);
+    down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers),
+                              std::max(height_ / kLeastStripRows, 1));
     const int64_t fitting = kStripBytes / window.y.Extent(max_rows()) / window.x.stride / outputs;
     // Narrower, and copying the columns that strips share would cost more than the cache saves.
     const int64_t columns = std::max(fitting, 4 * (window.x.Extent(1) - 1) + 1);

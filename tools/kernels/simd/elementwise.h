@@ -167,14 +167,14 @@ class SimdElementwise {
     }
     const Writer<Isa> writer(task.output);
     const float* input = task.input;
-    Int outside = {};
+    Int inside = ~Int{};
     for (int first = 0; first < whole; first += kAtOnce) {
       Float values[4];
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4 * kHeld; ++i) {
         const Float value = Isa::LoadFloats(input + first + i * kLanes);
         const int held = i % kHeld;
-        outside |= ~Int((value >= lows[held]) & (value <= highs[held]));
+        inside &= Int((value >= lows[held]) & (value <= highs[held]));
         values[i % 4] = value * multipliers[held] + offsets[held];
         if (i % 4 < 3) continue;
         Isa::StoreUnaligned(static_cast<uint8_t*>(writer.data) + first + i / 4 * kWidth,
@@ -184,16 +184,16 @@ class SimdElementwise {
     const int end = task.count - task.count % kWidth;
     Map(whole, end, task.output, [&, task](int i) {
       const Float value = Isa::LoadFloats(input + i);
-      outside |= ~Int((value >= Isa::LoadFloats(task.lows + i)) &
-                      (value <= Isa::LoadFloats(task.highs + i)));
+      inside &= Int((value >= Isa::LoadFloats(task.lows + i)) &
+                    (value <= Isa::LoadFloats(task.highs + i)));
       return value * Isa::LoadFloats(task.multipliers + i) + Isa::LoadFloats(task.offsets + i);
     });
-    if (end == task.count) return !AnyBit(outside);
+    if (end == task.count) return !AnyBit(~inside);
     Output rest = task.output;
     rest.data = static_cast<uint8_t*>(rest.data) +
                 end * (rest.format == ActivationFormat::kFloats ? sizeof(float) : 1);
     Quantize(input + end, task.multipliers + end, task.offsets + end, task.count - end, rest);
-    return !AnyBit(outside) &&
+    return !AnyBit(~inside) &&
            AllWithin(input + end, task.lows + end, task.highs + end, task.count - end);
   }
 

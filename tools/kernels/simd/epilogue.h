@@ -105,6 +105,28 @@ class CurveWriter {
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4, kRows = 4;
 
+  // The epilogue's constants, from one channel on.
+  struct Channels {
+    GRAPHPRESS_INLINE Channels(const Epilogue& epilogue, int first)
+        : multipliers(epilogue.multipliers + first),
+          offsets(epilogue.offsets + first),
+          slopes(epilogue.nonlinearity.slopes + first),
+          gains(epilogue.nonlinearity.gains + first),
+          zero_point(Isa::Splat(epilogue.nonlinearity.zero_point)) {}
+
+    GRAPHPRESS_INLINE Float Real(Float sums, ptrdiff_t at) const {
+      return sums * Isa::LoadFloats(multipliers + at) + Isa::LoadFloats(offsets + at);
+    }
+    template <Curve kCurve>
+    GRAPHPRESS_INLINE Float Result(Float real, ptrdiff_t at) const {
+      return CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at)) * Isa::LoadFloats(gains + at) +
+             zero_point;
+    }
+
+    const float *multipliers, *offsets, *slopes, *gains;
+    Float zero_point;
+  };
+
   // What is rare is left to calls, since scalar instructions would bound the loop.
   template <Curve kCurve>
   static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, ptrdiff_t vectors, int rows,
@@ -114,6 +136,9 @@ class CurveWriter {
     const bool is_common =
         !epilogue.residual && (output.format == ActivationFormat::kCodes || is_unbounded);
     const int whole = is_common ? place.channels / kLanes : 0;
+    if (whole == 4 && output.format == ActivationFormat::kCodes && !place.row_scales) {
+      return RunByRows<kCurve>(sums, vectors, rows, epilogue, place);
+    }
     if (whole && rows >= kRows) {
       output.format == ActivationFormat::kFloats
           ? RunWhole<kCurve, float>(sums, vectors, whole, rows, epilogue, place)
@@ -142,16 +167,30 @@ class CurveWriter {
     }
   }
 
+  // Each row's four vectors make one of codes.
+  template <Curve kCurve>
+  static GRAPHPRESS_INLINE void RunByRows(const Int* sums, ptrdiff_t vectors, int rows,
+                                          const Epilogue& epilogue, const Place& place) {
+    const Writer<Isa> writer(epilogue.output);
+    const Channels channels(epilogue, place.first_channel);
+    uint8_t* to = static_cast<uint8_t*>(writer.data) + place.index;
+    for (const ptrdiff_t stride = place.stride; rows > 0; --rows, sums += vectors, to += stride) {
+      Float values[4];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) values[i] = channels.Real(Isa::ToFloat(sums[i]), i * kLanes);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i)
+        values[i] = channels.template Result<kCurve>(values[i], i * kLanes);
+      Isa::StoreUnaligned(to, writer.Codes(values));
+    }
+  }
+
   // The last four rows may overlap those before them, whose results they write again.
   template <Curve kCurve, typename Result>
   static GRAPHPRESS_INLINE void RunWhole(const Int* sums, ptrdiff_t vectors, int whole, int rows,
                                          const Epilogue& epilogue, const Place& place) {
     const Writer<Isa> writer(epilogue.output);
-    const Float zero_point = Isa::Splat(epilogue.nonlinearity.zero_point);
-    const float* multipliers = epilogue.multipliers + place.first_channel;
-    const float* offsets = epilogue.offsets + place.first_channel;
-    const float* slopes = epilogue.nonlinearity.slopes + place.first_channel;
-    const float* gains = epilogue.nonlinearity.gains + place.first_channel;
+    const Channels channels(epilogue, place.first_channel);
     const ptrdiff_t stride = place.stride;
     for (int next = 0; next < rows; next += kRows) {
       const int row = Least(next, rows - kRows);
@@ -167,14 +206,9 @@ class CurveWriter {
           for (int i = 0; i < kRows; ++i) values[i] *= Isa::Splat(scales[i]);
         }
         GRAPHPRESS_UNROLL
-        for (Float& value : values)
-          value = value * Isa::LoadFloats(multipliers + at) + Isa::LoadFloats(offsets + at);
+        for (Float& value : values) value = channels.Real(value, at);
         GRAPHPRESS_UNROLL
-        for (Float& value : values) {
-          value =
-              CurveAt<kCurve>(value, Isa::LoadFloats(slopes + at)) * Isa::LoadFloats(gains + at) +
-              zero_point;
-        }
+        for (Float& value : values) value = channels.template Result<kCurve>(value, at);
         if constexpr (sizeof(Result) == 1) {
           StoreQuarters<Isa>(Reread(to + at), stride, writer.Codes(values));
         } else {
@@ -314,6 +348,7 @@ class EpilogueWriter {
     const uint8_t* residual = epilogue.residual;
     const Float residual_multiplier = Isa::Splat(epilogue.residual_multiplier);
     const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
+    const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
     const int channels = kIsPlain ? kVectors * kLanes : place.channels;
     const ptrdiff_t stride = place.stride;
     Float multipliers[kVectors], offsets[kVectors];
@@ -339,9 +374,8 @@ class EpilogueWriter {
         }
       }
       if constexpr (!kIsFloat) {
-        const Int codes = kIsPlain
-                              ? Isa::MinCodes(Isa::MaxCodes(RoundAndPack<Isa>(values), low), high)
-                              : writer.Codes(values);
+        Int codes = kIsPlain ? RoundAndPack<Isa>(values) : writer.Codes(values);
+        if (kIsPlain && clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, low), high);
         uint8_t* to = static_cast<uint8_t*>(writer.data) + index;
         GRAPHPRESS_UNROLL
         for (int row = 0; row < count; ++row) {

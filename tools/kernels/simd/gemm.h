@@ -55,6 +55,32 @@ class SimdGemm {
     }
   }
 
+  // One row is bound by memory, which delivers several streams of weights sooner than one.
+  static void RunRow(const GemmTask& task) {
+    constexpr int kVectors = Isa::kGemmVectors, kStreams = 4;
+    const Panel& panel = task.panel;
+    if (panel.channels <= (kVectors - 1) * kLanes || panel.extra_steps) return Run(task);
+    Int sums[kVectors], stored[kVectors];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) sums[i] = Isa::Load(task.epilogue.initial_sums + i * kLanes);
+    const Int* weights = reinterpret_cast<const Int*>(panel.weights);
+    const auto add_step = [&, input = task.input.data](ptrdiff_t step) GRAPHPRESS_INLINE_LAMBDA {
+      Isa::ByteProduct::template AddRow<kVectors>(
+          sums, Isa::BroadcastStep(input + step * kStepBytes),
+          [&](int i) { return weights[step * kVectors + i]; });
+    };
+    const ptrdiff_t length = panel.steps / kStreams;
+    for (ptrdiff_t step = 0; step < length; ++step) {
+      GRAPHPRESS_UNROLL
+      for (int stream = 0; stream < kStreams; ++stream) add_step(stream * length + step);
+    }
+    for (ptrdiff_t step = kStreams * length; step < panel.steps; ++step) add_step(step);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) stored[i] = sums[i];
+    EpilogueWriter<Isa, kVectors>::Run(stored, 1, task.epilogue,
+                                       {0, panel.channels, 0, task.output_stride, task.row_scales});
+  }
+
  private:
   using Int = typename Isa::Int;
   static constexpr int kLanes = sizeof(Int) / 4;

@@ -83,7 +83,8 @@ constexpr Kernels KernelTable(const char* name) {
                        Isa::kGemmSteps};
   kernels.gemm = SimdGemm<Isa>::template Run<>;
   kernels.measure_norms = Isa::kMeasureNorms;
-  kernels.gemv = kernels.gemm;  // One row does not repay runs in int16.
+  // AMX pads its steps, and has a way of its own for few rows.
+  if constexpr (Isa::kGemmSteps == 1) kernels.gemv = SimdGemm<Isa>::RunRow;
   return kernels;
 }
 
