@@ -72,6 +72,14 @@ DATA = {
     "whole_models_test": ["//:manual"],
 }
 
+# TensorFlow's own kernels lack features that oneDNN has. They also start sooner.
+WITHOUT_ONEDNN = [
+    "api_test",
+    "corpus_test",
+    "quantize/budget_test",
+    "quantize/eightbit_test",
+]
+
 [
     py_test(
         name = name,
@@ -79,8 +87,7 @@ DATA = {
         srcs = files + ["pytest_main.py"],
         args = ["$(location %s)" % file for file in files],
         data = DATA.get(name, []),
-        # TensorFlow's own kernels lack features that oneDNN has, so one suite runs without it.
-        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if name == "quantize/eightbit_test" else {},
+        env = {"TF_ENABLE_ONEDNN_OPTS": "0"} if name in WITHOUT_ONEDNN else {},
         main = "pytest_main.py",
         deps = [":support"],
     )
