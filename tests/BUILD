@@ -58,6 +58,7 @@ DATA = {
         "//examples/aot",
         "//examples/aot:graph.pb",
     ],
+    "bench_test": ["//tools/analysis:scaling"],
     "cli_test": [
         "//tools:compare_speed",
         "//tools:demo",

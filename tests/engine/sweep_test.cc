@@ -57,7 +57,8 @@ int RunSweeps(int thinning) {
   const auto compare = [&](const Case& layer, const std::string& expected) {
     for (const uint8_t byte : expected) checksum = checksum * 1000003 + byte;
     for (const Kernels* kernels : paths) {
-      const int threads = kernels == &kReferenceKernels ? 2 + choices() % 2 : 1 + choices() % 3;
+      const int few = kernels == &kReferenceKernels ? 2 + choices() % 2 : 1 + choices() % 3;
+      const int threads = choices() % 32 ? few : 16;  // So many cut a layer otherwise.
       const Kernels tried = choices() % 3 ? PreferringWinograd(*kernels) : *kernels;
       const bool same = OutcomeOrRefusal(layer, tried, threads) == expected;
       ++(same ? passed : failed);

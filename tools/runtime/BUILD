@@ -6,6 +6,7 @@ cc_library(
     hdrs = ["model.h"],
     visibility = [
         "//tests:__subpackages__",
+        "//tools/analysis:__pkg__",
         "//tools/benchmark:__pkg__",
     ],
     deps = [

@@ -82,11 +82,10 @@ class GemmExecution {
 
  private:
   Tiling TilingFor(int64_t rows) const {
-    return Tiling(
-        {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
-         job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,
-         job_.kernels.gemm_tile.rows, job_.row_quantizer && rows >= kLeastBlockRows * job_.threads},
-        job_.threads);
+    return Tiling({rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+                   job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()),
+                   kLeastBlockRows, job_.kernels.gemm_tile.rows, job_.row_quantizer != nullptr},
+                  job_.threads);
   }
 
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,

@@ -39,8 +39,8 @@ class Strips {
     const int64_t columns = std::max(fitting, 4 * (window.x.Extent(1) - 1) + 1);
     // Fast cores can relieve slow ones only if each has several strips.
     const int pieces = kCoresMayDiffer && busy > 1 ? 4 : 1;
-    across_ = std::max(width_ / columns,
-                       std::min(DivideUp(sharers * pieces, down_), DivideUp(width_, 4)));
+    across_ = std::max({width_ / columns, std::min<int64_t>(DivideUp(sharers, down_), width_),
+                        std::min(DivideUp(sharers * pieces, down_), DivideUp(width_, 4))});
   }
 
   int count() const { return batch_ * down_ * across_; }

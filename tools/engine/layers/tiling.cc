@@ -14,6 +14,23 @@ constexpr float kLeastThreadCycles = 2500;
 // Enough for threads to finish at about the same time, even on cores of unequal speed.
 constexpr int kTasksPerThread = 16;
 
+// With few panels, only smaller blocks keep many threads busy. Each block adds a pass over the
+// weights, which costs about as much as a quarter of the rows that repay it. Preparing costly rows
+// takes about as long as one panel does.
+int64_t QuickestBlockCount(const ProductSize& size, int64_t blocks, int64_t threads) {
+  const int64_t units = size.rows / size.row_multiple;
+  const auto cost = [&](int64_t count) {
+    const int64_t rows = DivideUp(units, count) * size.row_multiple;
+    return DivideUp(count * size.panels, threads) * (rows + size.least_rows / 4) +
+           rows * size.has_costly_rows;
+  };
+  int64_t best = blocks;
+  for (int64_t count = blocks + 1; count <= std::min(units, threads); ++count) {
+    if (cost(count) < cost(best)) best = count;
+  }
+  return best;
+}
+
 }  // namespace
 
 Tiling::Tiling(const ProductSize& size, int threads)
@@ -31,11 +48,14 @@ Tiling::Tiling(const ProductSize& size, int threads)
   // Threads that split the rows find them in their own caches, where the last layer left them.
   if (holds_weights_) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
   int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));
-  if ((holds_weights_ || size.has_costly_rows) && tasks >= threads &&
+  const bool spares_rows = size.has_costly_rows && size.rows >= int64_t{size.least_rows} * threads;
+  if ((holds_weights_ || spares_rows) && tasks >= threads &&
       size.rows * 2 >= int64_t{size.least_rows} * threads) {
     blocks = std::max<int64_t>(blocks, threads);
   }
   if (blocks > threads) blocks = RoundUp(blocks, threads);
+  if (tasks > blocks * size.panels || size.has_costly_rows)
+    blocks = QuickestBlockCount(size, blocks, busy_threads);
   blocks_ = std::clamp<int64_t>(units_, 1, blocks);
   max_rows_ = DivideUp(units_, blocks_) * size.row_multiple + size.rows % size.row_multiple;
   slice_panels_ = DivideUp(size.panels, DivideUp(tasks, blocks_));

@@ -1,0 +1,162 @@
+// Predicts how a network would scale to more cores than this machine has.
+//
+// It runs the real schedule for each thread count on one core, and times every task. Each task goes
+// to the simulated thread that is free first, by the pool's own rule. The prediction leaves out
+// memory bandwidth, and the time that results take to reach another core.
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <fstream>
+#include <iterator>
+#include <numeric>
+
+#include "tools/runtime/model.h"
+
+namespace graphpress {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double kBarrierCost = 1;  // All times are in microseconds.
+constexpr int kRuns = 15, kListedSteps = 5, kMostThreads = 16;
+
+double Since(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+// The tasks between two barriers, and the serial work before them.
+struct Step {
+  double serial = 0, shared = 0;
+  double longest = 0;  // The busiest thread's part of `shared`.
+  int number = 0, tasks = 0;
+};
+
+std::vector<Step> steps_run;
+Clock::time_point last_barrier;
+
+class Trial {
+ public:
+  Trial(const GraphDef& graph, std::string& sample, int threads)
+      : model_(graph, {}, graph.LikelyOutputs(), threads) {
+    Require(model_.input_names().size() == 1, "the graph must have one input");
+    const Declaration& input = model_.declaration(0);
+    Require(input.shape && !input.shape->empty(), "the input must have a known shape");
+    Tensor tensor = {StorageType(input.type_number), *input.shape, sample.data()};
+    tensor.shape[0] = 1;
+    Require(tensor.Bytes() == sample.size(), "the sample must have ", tensor.Bytes(), " bytes");
+    model_.SetInput(0, tensor);
+  }
+
+  // Other processes only add time, so each step keeps its best run.
+  void Run() {
+    model_.Run();  // It fills the caches.
+    steps_run.clear(), last_barrier = Clock::now();
+    model_.Run();
+    steps_run.push_back({Since(last_barrier), 0, 0, int(steps_run.size())});
+    if (best_.empty()) best_ = steps_run;
+    Require(best_.size() == steps_run.size(), "its runs differ");
+    for (size_t i = 0; i < best_.size(); ++i) {
+      best_[i].serial = std::min(best_[i].serial, steps_run[i].serial);
+      best_[i].shared = std::min(best_[i].shared, steps_run[i].shared);
+      best_[i].longest = std::min(best_[i].longest, steps_run[i].longest);
+    }
+  }
+
+  const std::vector<Step>& steps() const { return best_; }
+
+ private:
+  Model model_;
+  std::vector<Step> best_;
+};
+
+Step Total(const std::vector<Step>& steps) {
+  Step total;
+  for (const Step& step : steps) {
+    total.serial += step.serial, total.shared += step.shared, total.longest += step.longest;
+  }
+  return total;
+}
+
+void Report(const GraphDef& graph, std::string sample) {
+  std::map<int, Trial> trials;
+  for (int threads = 1; threads <= kMostThreads; threads *= 2) trials.try_emplace(threads, graph, sample, threads);
+  for (int run = 0; run < kRuns; ++run) {
+    for (auto& [threads, trial] : trials) trial.Run();
+  }
+  std::printf("| Threads | Speed-up | Work | Serial | Balance | Barriers | µs a barrier |\n");
+  std::printf("|-:|-:|-:|-:|-:|-:|-:|\n");
+  const double alone = Total(trials.at(1).steps()).serial;
+  std::vector<Step> steps;
+  for (int threads = 2; threads <= kMostThreads; threads *= 2) {
+    const Step total = Total(steps = trials.at(threads).steps());
+    const int barriers = std::count_if(steps.begin(), steps.end(), [](const Step& step) { return step.tasks > 1; });
+    Require(barriers > 0, "the graph is too small to share among threads");
+    const double work = total.serial + total.shared;
+    std::printf("| %d | %.1f | %.2f | %.1f%% | %.0f%% | %d | %.0f |\n", threads,
+                alone / (total.serial + total.longest + barriers * kBarrierCost), work / alone,
+                100 * total.serial / work, 100 * total.shared / (threads * total.longest),
+                barriers, total.longest / barriers);
+  }
+  const auto idle = [](const Step& step) { return step.serial + step.longest - (step.serial + step.shared) / kMostThreads; };
+  std::sort(steps.begin(), steps.end(), [&](auto& a, auto& b) { return idle(a) > idle(b); });
+  steps.resize(std::min<size_t>(steps.size(), kListedSteps));
+  std::printf("\nThe steps that leave %d threads idle longest:\n", kMostThreads);
+  for (const Step& step : steps) {
+    std::printf("Step %d, with %d tasks: %.1f µs of %.1f, %.1f serial\n", step.number, step.tasks, idle(step), step.serial + step.longest, step.serial);
+  }
+}
+
+std::string Contents(const char* path) {
+  std::ifstream file(path, std::ios::binary);
+  Require(bool(file), "cannot read ", path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+}  // namespace
+
+// These stand in for threads/thread_pool.cc, which the linker then leaves out.
+int UsableCpuCount() { return kMaxThreads; }
+CallInProgress::CallInProgress(int) : has_workers_(false) {}
+CallInProgress::~CallInProgress() = default;
+
+void RunTasks(int threads, int count, TaskFunction function, const void* context) {
+  threads = std::min(threads, count);
+  if (threads <= 1) {
+    for (int task = 0; task < count; ++task) function(context, task, 0);
+    steps_run.push_back({Since(last_barrier), 0, 0, int(steps_run.size()), count});
+    last_barrier = Clock::now();
+    return;
+  }
+  const double serial = Since(last_barrier);
+  std::vector<double> busy(threads);
+  std::vector<int> next, end;
+  for (int thread = 0; thread < threads; ++thread) {
+    next.push_back(int64_t{count} * thread / threads);
+    end.push_back(int64_t{count} * (thread + 1) / threads);
+  }
+  for (int done = 0; done < count; ++done) {
+    const int thread = std::min_element(busy.begin(), busy.end()) - busy.begin();
+    int share = thread;
+    while (next[share] == end[share]) share = (share + 1) % threads;
+    const auto start = Clock::now();
+    function(context, next[share]++, thread);
+    busy[thread] += Since(start);
+  }
+  steps_run.push_back({serial, std::accumulate(busy.begin(), busy.end(), 0.0),
+                       *std::max_element(busy.begin(), busy.end()), int(steps_run.size()), count});
+  last_barrier = Clock::now();
+}
+
+}  // namespace graphpress
+
+int main(int count, char** arguments) {
+  using namespace graphpress;
+  try {
+    Require(count == 3, "usage: scaling GRAPH.pb SAMPLE, where SAMPLE holds one input's raw bytes");
+    Report(GraphDef(Contents(arguments[1])), Contents(arguments[2]));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 255;
+  }
+}
