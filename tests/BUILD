@@ -76,7 +76,6 @@ DATA = {
 # TensorFlow's own kernels lack features that oneDNN has. They also start sooner.
 WITHOUT_ONEDNN = [
     "api_test",
-    "corpus_test",
     "quantize/budget_test",
     "quantize/eightbit_test",
 ]

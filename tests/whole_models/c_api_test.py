@@ -167,7 +167,7 @@ def test_names_are_found_and_inner_tensors_can_be_fed():
 
 def lacking(x, w):
     x = tf.math.zeta(tf.math.digamma(tf.math.digamma(x)), x)
-    return tf.reduce_prod(tf.cast(x, tf.complex128))
+    return tf.reduce_prod(tf.cast(x, tf.uint64))
 
 
 LACKING = ["Digamma", "Prod (its type)", "Zeta"]

@@ -80,7 +80,8 @@ Step Total(const std::vector<Step>& steps) {
 
 void Report(const GraphDef& graph, std::string sample) {
   std::map<int, Trial> trials;
-  for (int threads = 1; threads <= kMostThreads; threads *= 2) trials.try_emplace(threads, graph, sample, threads);
+  for (int threads = 1; threads <= kMostThreads; threads *= 2)
+    trials.try_emplace(threads, graph, sample, threads);
   for (int run = 0; run < kRuns; ++run) {
     for (auto& [threads, trial] : trials) trial.Run();
   }
@@ -90,20 +91,24 @@ void Report(const GraphDef& graph, std::string sample) {
   std::vector<Step> steps;
   for (int threads = 2; threads <= kMostThreads; threads *= 2) {
     const Step total = Total(steps = trials.at(threads).steps());
-    const int barriers = std::count_if(steps.begin(), steps.end(), [](const Step& step) { return step.tasks > 1; });
+    const int barriers =
+        std::count_if(steps.begin(), steps.end(), [](const Step& step) { return step.tasks > 1; });
     Require(barriers > 0, "the graph is too small to share among threads");
     const double work = total.serial + total.shared;
     std::printf("| %d | %.1f | %.2f | %.1f%% | %.0f%% | %d | %.0f |\n", threads,
                 alone / (total.serial + total.longest + barriers * kBarrierCost), work / alone,
-                100 * total.serial / work, 100 * total.shared / (threads * total.longest),
-                barriers, total.longest / barriers);
+                100 * total.serial / work, 100 * total.shared / (threads * total.longest), barriers,
+                total.longest / barriers);
   }
-  const auto idle = [](const Step& step) { return step.serial + step.longest - (step.serial + step.shared) / kMostThreads; };
+  const auto idle = [](const Step& step) {
+    return step.serial + step.longest - (step.serial + step.shared) / kMostThreads;
+  };
   std::sort(steps.begin(), steps.end(), [&](auto& a, auto& b) { return idle(a) > idle(b); });
   steps.resize(std::min<size_t>(steps.size(), kListedSteps));
   std::printf("\nThe steps that leave %d threads idle longest:\n", kMostThreads);
   for (const Step& step : steps) {
-    std::printf("Step %d, with %d tasks: %.1f µs of %.1f, %.1f serial\n", step.number, step.tasks, idle(step), step.serial + step.longest, step.serial);
+    std::printf("Step %d, with %d tasks: %.1f µs of %.1f, %.1f serial\n", step.number, step.tasks,
+                idle(step), step.serial + step.longest, step.serial);
   }
 }
 
