@@ -19,20 +19,20 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr double kBarrierCost = 1;  // All times are in microseconds.
-constexpr int kRuns = 15, kListedSteps = 5, kMostThreads = 16;
+constexpr int kRuns = 15, kListedPhases = 5, kMostThreads = 16;
 
 double Since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
 // The tasks between two barriers, and the serial work before them.
-struct Step {
+struct Phase {
   double serial = 0, shared = 0;
   double longest = 0;  // The busiest thread's part of `shared`.
   int number = 0, tasks = 0;
 };
 
-std::vector<Step> steps_run;
+std::vector<Phase> phases_run;
 Clock::time_point last_barrier;
 
 class Trial {
@@ -48,32 +48,32 @@ class Trial {
     model_.SetInput(0, tensor);
   }
 
-  // Other processes only add time, so each step keeps its best run.
+  // Other processes only add time, so each phase keeps its best run.
   void Run() {
     model_.Run();  // It fills the caches.
-    steps_run.clear(), last_barrier = Clock::now();
+    phases_run.clear(), last_barrier = Clock::now();
     model_.Run();
-    steps_run.push_back({Since(last_barrier), 0, 0, int(steps_run.size())});
-    if (best_.empty()) best_ = steps_run;
-    Require(best_.size() == steps_run.size(), "its runs differ");
+    phases_run.push_back({Since(last_barrier), 0, 0, int(phases_run.size())});
+    if (best_.empty()) best_ = phases_run;
+    Require(best_.size() == phases_run.size(), "its runs differ");
     for (size_t i = 0; i < best_.size(); ++i) {
-      best_[i].serial = std::min(best_[i].serial, steps_run[i].serial);
-      best_[i].shared = std::min(best_[i].shared, steps_run[i].shared);
-      best_[i].longest = std::min(best_[i].longest, steps_run[i].longest);
+      best_[i].serial = std::min(best_[i].serial, phases_run[i].serial);
+      best_[i].shared = std::min(best_[i].shared, phases_run[i].shared);
+      best_[i].longest = std::min(best_[i].longest, phases_run[i].longest);
     }
   }
 
-  const std::vector<Step>& steps() const { return best_; }
+  const std::vector<Phase>& phases() const { return best_; }
 
  private:
   Model model_;
-  std::vector<Step> best_;
+  std::vector<Phase> best_;
 };
 
-Step Total(const std::vector<Step>& steps) {
-  Step total;
-  for (const Step& step : steps) {
-    total.serial += step.serial, total.shared += step.shared, total.longest += step.longest;
+Phase Total(const std::vector<Phase>& phases) {
+  Phase total;
+  for (const Phase& phase : phases) {
+    total.serial += phase.serial, total.shared += phase.shared, total.longest += phase.longest;
   }
   return total;
 }
@@ -87,12 +87,12 @@ void Report(const GraphDef& graph, std::string sample) {
   }
   std::printf("| Threads | Speed-up | Work | Serial | Balance | Barriers | µs a barrier |\n");
   std::printf("|-:|-:|-:|-:|-:|-:|-:|\n");
-  const double alone = Total(trials.at(1).steps()).serial;
-  std::vector<Step> steps;
+  const double alone = Total(trials.at(1).phases()).serial;
+  std::vector<Phase> phases;
   for (int threads = 2; threads <= kMostThreads; threads *= 2) {
-    const Step total = Total(steps = trials.at(threads).steps());
-    const int barriers =
-        std::count_if(steps.begin(), steps.end(), [](const Step& step) { return step.tasks > 1; });
+    const Phase total = Total(phases = trials.at(threads).phases());
+    const int barriers = std::count_if(phases.begin(), phases.end(),
+                                       [](const Phase& phase) { return phase.tasks > 1; });
     Require(barriers > 0, "the graph is too small to share among threads");
     const double work = total.serial + total.shared;
     std::printf("| %d | %.1f | %.2f | %.1f%% | %.0f%% | %d | %.0f |\n", threads,
@@ -100,15 +100,15 @@ void Report(const GraphDef& graph, std::string sample) {
                 100 * total.serial / work, 100 * total.shared / (threads * total.longest), barriers,
                 total.longest / barriers);
   }
-  const auto idle = [](const Step& step) {
-    return step.serial + step.longest - (step.serial + step.shared) / kMostThreads;
+  const auto idle = [](const Phase& phase) {
+    return phase.serial + phase.longest - (phase.serial + phase.shared) / kMostThreads;
   };
-  std::sort(steps.begin(), steps.end(), [&](auto& a, auto& b) { return idle(a) > idle(b); });
-  steps.resize(std::min<size_t>(steps.size(), kListedSteps));
-  std::printf("\nThe steps that leave %d threads idle longest:\n", kMostThreads);
-  for (const Step& step : steps) {
-    std::printf("Step %d, with %d tasks: %.1f µs of %.1f, %.1f serial\n", step.number, step.tasks,
-                idle(step), step.serial + step.longest, step.serial);
+  std::sort(phases.begin(), phases.end(), [&](auto& a, auto& b) { return idle(a) > idle(b); });
+  phases.resize(std::min<size_t>(phases.size(), kListedPhases));
+  std::printf("\nThe phases that leave %d threads idle longest:\n", kMostThreads);
+  for (const Phase& phase : phases) {
+    std::printf("Phase %d, with %d tasks: %.1f µs of %.1f, %.1f serial\n", phase.number,
+                phase.tasks, idle(phase), phase.serial + phase.longest, phase.serial);
   }
 }
 
@@ -129,7 +129,7 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
   threads = std::min(threads, count);
   if (threads <= 1) {
     for (int task = 0; task < count; ++task) function(context, task, 0);
-    steps_run.push_back({Since(last_barrier), 0, 0, int(steps_run.size()), count});
+    phases_run.push_back({Since(last_barrier), 0, 0, int(phases_run.size()), count});
     last_barrier = Clock::now();
     return;
   }
@@ -148,8 +148,9 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
     function(context, next[share]++, thread);
     busy[thread] += Since(start);
   }
-  steps_run.push_back({serial, std::accumulate(busy.begin(), busy.end(), 0.0),
-                       *std::max_element(busy.begin(), busy.end()), int(steps_run.size()), count});
+  phases_run.push_back({serial, std::accumulate(busy.begin(), busy.end(), 0.0),
+                        *std::max_element(busy.begin(), busy.end()), int(phases_run.size()),
+                        count});
   last_barrier = Clock::now();
 }
 

@@ -253,8 +253,8 @@ Values OneHot(const Translation& t) {
 Values Where(const Translation& t) {
   t.Constant(0);
   // A cast would drop the imaginary parts.
-  Value* sizes = IsComplex(t[0]) ? t.Apply("NotEqual", {t[0], t.Scalar(t.TypeOf(0), 0)}) : t[0];
-  const Tensor& mask = t.Cast(sizes, DataType::kBool)->Load();
+  Value* condition = IsComplex(t[0]) ? t.Apply("NotEqual", {t[0], t.Scalar(t.TypeOf(0), 0)}) : t[0];
+  const Tensor& mask = t.Cast(condition, DataType::kBool)->Load();
   const uint8_t* holds = mask.As<uint8_t>();
   const int64_t size = mask.Size(), rank = mask.shape.size();
   Value* result =

@@ -117,8 +117,8 @@ Values SolveFor(const Translation& t, Value* sides) {
 
 Values Invert(const Translation& t) {
   const int64_t size = SizeOfSquare(t.ShapeOf(0));
-  Value *ones = t.Broadcasted(t.Scalar(DataType::kDouble, 1), {size, size}), *zero = t.IntList({0});
-  return SolveFor(t, t.Cast(t.Apply("MatrixBandPart", {ones, zero, zero}), t.TypeOf(0)));
+  Value *ones = t.Broadcasted(t.Scalar(t.TypeOf(0), 1), {size, size}), *zero = t.IntList({0});
+  return SolveFor(t, t.Apply("MatrixBandPart", {ones, zero, zero}));
 }
 
 Values SolveTriangular(const Translation& t) {

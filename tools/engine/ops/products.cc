@@ -47,12 +47,14 @@ Value* PlainProduct(const Translation& t, Value* a, Value* b, bool turns_a, bool
 }
 
 Value* ComplexProduct(const Translation& t, Value* a, Value* b, bool turns_a, bool turns_b) {
-  const auto term = [&](const char* a_part, const char* b_part) {
-    return t.Apply("MatMul", {t.Apply(a_part, {a}), t.Apply(b_part, {b})},
+  Value *a_real = t.Apply("Real", {a}), *a_imag = t.Apply("Imag", {a});
+  Value *b_real = t.Apply("Real", {b}), *b_imag = t.Apply("Imag", {b});
+  const auto term = [&](Value* left, Value* right) {
+    return t.Apply("MatMul", {left, right},
                    Node().SetBool("transpose_a", turns_a).SetBool("transpose_b", turns_b));
   };
-  return t.Apply("Complex", {t.Apply("Sub", {term("Real", "Real"), term("Imag", "Imag")}),
-                             t.Apply("AddV2", {term("Real", "Imag"), term("Imag", "Real")})});
+  return t.Apply("Complex", {t.Apply("Sub", {term(a_real, b_real), term(a_imag, b_imag)}),
+                             t.Apply("AddV2", {term(a_real, b_imag), term(a_imag, b_real)})});
 }
 
 Value* Product(const Translation& t, Value* a, Value* b, bool turns_a, bool turns_b) {
