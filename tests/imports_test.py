@@ -20,6 +20,7 @@ FOLDERS = [
     "quantize/calibrate",
     "quantize/lower",
     "quantize/verify",
+    "quantize/grouped",
     "quantize",
     "transform/native",
     "transform/old_quantizers",

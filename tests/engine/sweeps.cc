@@ -587,6 +587,83 @@ Case Move() {
   return layer;
 }
 
+// The bytes are random, or all at an end of their range.
+void AddGroupedWeights(Case& layer, int inputs, int outputs) {
+  const int bits = OneOf({4, 5, 6, 8}), kind = Between(0, 5);
+  const int64_t panels = DivideUp(outputs, kBlockChannels), groups = DivideUp(inputs, kGroupInputs);
+  layer.Set("bits", bits);
+  layer.Set("shape", {inputs, outputs});
+  layer.AddInput<uint8_t>(DataType::kUint8, {panels, groups, bits * kBlockBytesPerBit}, [=] {
+    return kind == 0 ? 255 : kind == 1 ? 128 : kind == 2 ? OneOf({0, 127, 128}) : Between(0, 255);
+  });
+  layer.AddInput<uint16_t>(DataType::kBfloat16, {panels, groups, kBlockChannels},
+                           [] { return Between(0x3900, 0x3b00) | OneOf({0, 0x8000}); });
+  layer.AddFloats({OneOf({1, inputs})}, 2);
+}
+
+// A group with one value rotates into codes that are all at an end, where int16 could overflow.
+Case GroupMatMul() {
+  Case layer("Int8GroupMatMul");
+  const int inputs = NearAnEdge(200), rows = Between(0, 19) ? NearAnEdge(20) : Between(127, 140);
+  const int outputs = rows > 4 || Between(0, 5) ? NearAnEdge(100) : Between(1000, 1100);
+  const bool has_spikes = !Between(0, 2);
+  layer.AddInput<float>(DataType::kFloat, {1, rows, inputs}, [=, next = 0]() mutable {
+    return has_spikes && next++ % inputs % kGroupInputs ? 0 : Between(-1024, 1024) / 256.f;
+  });
+  AddGroupedWeights(layer, inputs, outputs);
+  layer.AddFloats({OneOf({1, inputs})}, has_spikes ? 0 : 1);
+  layer.AddFloats({OneOf({1, outputs})}, 1);
+  layer.SetAnyActivation(outputs);
+  return layer;
+}
+
+Case GroupEmbedding() {
+  Case layer("Int8GroupEmbedding");
+  const int rows = Between(2, 40);
+  layer.AddInput<int32_t>(DataType::kInt32, {Between(1, 3), Between(1, 60)},
+                          [=] { return Between(0, rows - 1); });
+  AddGroupedWeights(layer, NearAnEdge(140), rows);
+  return layer;
+}
+
+Case CacheWrite() {
+  Case layer("Int8CacheWrite");
+  const int samples = Between(1, 2), length = Between(1, 9), depth = Between(1, 9);
+  layer.Set("part", {-1, Between(0, 2), -1, -1});
+  layer.AddFloats({samples, 3, length, depth}, 1);
+  layer.AddFloats({samples, Between(1, length), OneOf({depth, 1})}, 1);
+  layer.AddInput<int32_t>(DataType::kInt32, {3}, [] { return Between(-1, 9); });
+  return layer;
+}
+
+// Grouped queries on a cache that is partly filled.
+Case AttentionOnCache() {
+  Case layer("Int8Attention");
+  const int queries = OneOf({1, 1, NearAnEdge(20)}), past = Between(0, 70), depth = NearAnEdge(20);
+  const int keys = past + queries + Between(0, 80), samples = Between(1, 2);
+  layer.AddFloats({samples, queries, 4, depth}, 1);
+  for (int i = 0; i < 2; ++i) layer.AddFloats({samples, 2, keys, 2, depth}, 2);
+  layer.AddInput<uint8_t>(DataType::kBool, {queries, keys}, [=, next = 0]() mutable {
+    const int query = next / keys, key = next++ % keys;
+    return key <= past + query;
+  });
+  for (const char* order : {"query_perm", "key_perm", "value_perm"}) layer.Set(order, {0, 2, 1, 3});
+  layer.Set("key_part", {-1, 0, -1, -1, -1});
+  layer.Set("value_part", {-1, 1, -1, -1, -1});
+  layer.Set("key_heads", {0, 0, 1, 1});
+  layer.SetFloat("scale", 0.3);
+  layer.SetFloat("masked_score", -1e9);
+  layer.SetBool("zeroes_masked", Between(0, 1));
+  layer.SetBool("rounds", Between(0, 1));
+  return layer;
+}
+
+Case RmsNorm() {
+  Case layer = LayerNorm();
+  layer.SetBool("centers", false);
+  return layer;
+}
+
 }  // namespace
 
 const std::vector<Sweep>& Sweeps() {
@@ -623,7 +700,12 @@ const std::vector<Sweep>& Sweeps() {
                                             {Depthwise3x3, 200},
                                             {QuantizePixels, 200},
                                             {Attention, 250},
-                                            {Recurrent, 100}};
+                                            {Recurrent, 100},
+                                            {GroupMatMul, 250},
+                                            {GroupEmbedding, 30},
+                                            {CacheWrite, 30},
+                                            {AttentionOnCache, 40},
+                                            {RmsNorm, 20}};
   return sweeps;
 }
 

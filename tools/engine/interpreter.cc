@@ -1,6 +1,7 @@
 #include "tools/engine/interpreter.h"
 
 #include <algorithm>
+#include <cstring>
 #include <list>
 
 #include "tools/engine/ops/datum.h"
@@ -106,11 +107,8 @@ bool Holds(const Guard& guard, const Frame& frame) {
 class Interpreter::State {
  public:
   State(const Graph& graph, const Kernels& kernels)
-      : kernels_(kernels),
-        main_(graph),
-        result_of_(graph.constants.size(), -1),
-        is_delivered_(graph.results.size()) {
-    for (size_t i = graph.results.size(); i-- > 0;) result_of_[graph.results[i]] = i;
+      : kernels_(kernels), main_(graph), is_delivered_(graph.results.size()) {
+    FindResults();
   }
 
   void Run(const Call& call) {
@@ -126,6 +124,10 @@ class Interpreter::State {
         main_.Parameter(i).kind = Datum::kTensor;
         main_.Parameter(i).tensor = call.feeds[i];
       }
+      for (const Feedback& each : feedbacks_) {
+        main_.Parameter(each.parameter) = variables_[each.variable];
+        is_delivered_[each.result] = true;
+      }
       RunBlocks(main_);
       for (size_t i = 0; i < is_delivered_.size(); ++i) {
         if (is_delivered_[i]) continue;
@@ -133,6 +135,7 @@ class Interpreter::State {
         std::copy_n(result.As<char>(), result.Bytes(),
                     static_cast<char*>(call.allocate(i, result)));
       }
+      KeepFedBackResults();
       main_.ReleaseEnds();
     } catch (...) {
       main_.ReleaseAll();
@@ -148,7 +151,57 @@ class Interpreter::State {
     variables_ = std::move(copies);
   }
 
+  void FeedBack(const Feedback& feedback) { feedbacks_.push_back(feedback), FindResults(); }
+
+  const Tensor* Variable(std::string_view name) const {
+    const auto found = variables_.find(name);
+    const bool is_set = found != variables_.end() && found->second.kind == Datum::kTensor;
+    return is_set ? &found->second.tensor : nullptr;
+  }
+
+  void SetVariable(const std::string& name, const Tensor& value) {
+    Datum copy;
+    value.data ? heap_.Copy(value, copy)
+               : void(std::memset(heap_.Allocate(copy, value.type, value.shape), 0, value.Bytes()));
+    variables_[name] = std::move(copy);
+  }
+
  private:
+  void FindResults() {
+    const Graph& graph = main_.graph;
+    result_of_.assign(graph.constants.size(), -1);
+    for (size_t i = graph.results.size(); i-- > 0;) {
+      const auto is_this = [&](const Feedback& each) { return each.result == i; };
+      if (std::none_of(feedbacks_.begin(), feedbacks_.end(), is_this))
+        result_of_[graph.results[i]] = i;
+    }
+  }
+
+  // All copies come first, so that a failure changes no variable.
+  void KeepFedBackResults() {
+    std::vector<Datum> kept;
+    for (const Feedback& each : feedbacks_) {
+      const Datum& result = main_.Result(each.result);
+      const Tensor& tensor = result.AsTensor();
+      result.owner ? void(kept.push_back(result)) : heap_.Copy(tensor, kept.emplace_back());
+    }
+    for (size_t i = 0; i < kept.size(); ++i) {
+      variables_[feedbacks_[i].variable] = std::move(kept[i]);
+    }
+  }
+
+  // True if nothing reads its memory after this block. A variable that is fed back is replaced
+  // before anything does.
+  bool MayOverwrite(const Frame& frame, const Block& block, Slot slot) {
+    const Datum& datum = frame.slots[slot];
+    const auto holds_it = [&](const Feedback& each) {
+      return variables_[each.variable].owner == datum.owner;
+    };
+    return datum.owner && std::count(block.last_reads.begin(), block.last_reads.end(), slot) &&
+           datum.owner.use_count() ==
+               1 + std::count_if(feedbacks_.begin(), feedbacks_.end(), holds_it);
+  }
+
   void RunBlocks(Frame& frame) {
     for (size_t i = 0; i < frame.blocks.size(); ++i) {
       const Block& block = frame.graph.blocks[i];
@@ -171,7 +224,10 @@ class Interpreter::State {
       workspace_bytes_ = schedule.workspace_bytes();
     }
     const auto allocate = [&](int fetch, const Tensor& tensor) {
-      return Allocate(frame, block.outputs[fetch].slot, tensor);
+      const int feed = schedule.UpdatedFeed(fetch);
+      const bool reuses = feed >= 0 && MayOverwrite(frame, block, block.inputs[feed].slot);
+      return Allocate(frame, block.outputs[fetch].slot, tensor,
+                      reuses ? &frame.slots[block.inputs[feed].slot] : nullptr);
     };
     schedule.Run(state.feeds, std::cref(allocate), workspace_.data(), call_->observe);
   }
@@ -193,10 +249,12 @@ class Interpreter::State {
     return all.emplace_front(graph, block, state.feeds, kernels_, call_->threads).schedule();
   }
 
-  // A layer writes a result of the call straight into the caller's memory.
-  void* Allocate(Frame& frame, Slot slot, const Tensor& tensor) {
+  // A layer writes a result of the call straight into the caller's memory. Another may take
+  // over that of `spent`.
+  void* Allocate(Frame& frame, Slot slot, const Tensor& tensor, const Datum* spent) {
     Datum& datum = frame.slots[slot];
     const int result = &frame == &main_ ? result_of_[slot] : -1;
+    if (spent && result < 0) return (datum = *spent).tensor.data;
     void* data = result < 0 ? heap_.Allocate(datum, tensor.type, tensor.shape)
                             : call_->allocate(result, tensor);
     if (result >= 0) is_delivered_[result] = true;
@@ -282,6 +340,7 @@ class Interpreter::State {
   const Kernels& kernels_;
   Heap heap_;  // It outlives all that it has allocated.
   Variables variables_;
+  std::vector<Feedback> feedbacks_;
   Frame main_;
   std::vector<int> result_of_;  // By slot of the main graph.
   std::vector<bool> is_delivered_;
@@ -300,5 +359,13 @@ Interpreter::~Interpreter() = default;
 void Interpreter::Run(const Call& call) { state_->Run(call); }
 
 void Interpreter::CopyState(const Interpreter& from) { state_->CopyVariables(*from.state_); }
+
+void Interpreter::FeedBack(const Feedback& feedback) { state_->FeedBack(feedback); }
+
+const Tensor* Interpreter::Variable(std::string_view name) const { return state_->Variable(name); }
+
+void Interpreter::SetVariable(const std::string& name, const Tensor& value) {
+  state_->SetVariable(name, value);
+}
 
 }  // namespace graphpress

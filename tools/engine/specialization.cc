@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "tools/engine/ops/repeats.h"
 #include "tools/engine/ops/translation.h"
 
 namespace graphpress {
@@ -38,7 +39,7 @@ Network Specialization::Translate(const Graph& graph, const Block& block, const 
                                   const Kernels& kernels, int threads) {
   struct Entry {
     Value* value = nullptr;
-    int readers = 0;
+    int readers = 0, number = 0;
     const Node* producer = nullptr;
   };
   std::unordered_map<Slot, Entry> entries(2 * block.instructions.size());
@@ -46,8 +47,10 @@ Network Specialization::Translate(const Graph& graph, const Block& block, const 
     for (const Slot input : graph.instructions[i].inputs) ++entries[input].readers;
   }
   for (const Block::Output& output : block.outputs) ++entries[output.slot].readers;
-  const auto bind = [&](Slot slot, Value* value) {
+  Repeats repeats;
+  const auto bind = [&](Slot slot, Value* value, int number = -1) {
     entries[slot].value = value;
+    entries[slot].number = repeats.Settle(*value, number < 0 ? repeats.NewNumber() : number);
     value->open_readers += entries[slot].readers;
   };
 
@@ -64,22 +67,30 @@ Network Specialization::Translate(const Graph& graph, const Block& block, const 
     const Instruction& instruction = graph.instructions[i];
     const Node& node = instruction.node;
     AtNode(node.name, [&] {
-      Values inputs;
+      Values inputs, outputs;
+      std::vector<int> numbers;
       for (const Slot input : instruction.inputs) {
         if (!entries[input].value) bind(input, builder.AddConstant(graph.constants[input]));
-        inputs.push_back(entries[input].value);
+        inputs.push_back(entries[input].value), numbers.push_back(entries[input].number);
       }
-      // Our own layers are never folded, since a constant cannot hold outliers.
-      const Values outputs =
-          instruction.layer
-              ? Values{builder.AddToRun(node, instruction.layer, inputs)}
-              : instruction.op->translate({*instruction.op, node, node, inputs, builder, kernels});
+      const bool may_repeat = !instruction.layer && instruction.outputs.size() == 1;
+      const int number = may_repeat ? repeats.NumberOf(node, numbers) : -1;
+      if (Value* earlier = repeats.Find(number)) {
+        outputs = {earlier};
+      } else if (instruction.layer) {
+        // Our own layers are never folded, since a constant cannot hold outliers.
+        outputs = {builder.AddToRun(node, instruction.layer, inputs)};
+      } else {
+        outputs =
+            instruction.op->translate({*instruction.op, node, node, inputs, builder, kernels});
+        if (may_repeat && !outputs.empty()) repeats.Add(number, outputs[0]);
+      }
       for (Value* input : inputs) --input->open_readers;
       Require(outputs.size() >= instruction.outputs.size(),
               "there is no such output in the engine");
       for (size_t port = 0; port < instruction.outputs.size(); ++port) {
         if (instruction.outputs[port] == kNoSlot) continue;
-        bind(instruction.outputs[port], outputs[port]);
+        bind(instruction.outputs[port], outputs[port], number);
         entries[instruction.outputs[port]].producer = &node;
       }
     });

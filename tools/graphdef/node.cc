@@ -187,6 +187,18 @@ Node& Node::Set(const char* attribute, std::string value) {
   return *this;
 }
 
+std::string Node::OpAndAttributes() const {
+  std::string text;
+  const auto add = [&](std::string_view part) {
+    (text += std::to_string(part.size()) + ':') += part;
+  };
+  add(op);
+  for (const auto& [attribute, value] : attributes_) {
+    if (attribute.substr(0, 1) != "_") add(attribute), add(value);
+  }
+  return text;
+}
+
 void Node::OwnAttributes() {
   std::map<std::string_view, std::string_view> owned;
   std::vector<std::shared_ptr<const std::string>> copies;

@@ -61,6 +61,9 @@ class Node {
   bool BoolOr(std::string_view attribute, bool if_absent) const;
   std::string_view StringOr(std::string_view attribute, std::string_view if_absent) const;
 
+  // Equal only for nodes that do the same to their inputs.
+  std::string OpAndAttributes() const;
+
   // Copies the attributes, after which the serialized bytes may go.
   void OwnAttributes();
 

@@ -92,6 +92,7 @@ cc_library(
         "buffer.h",
         "cpu.h",
         "dispatch.h",
+        "groups.h",
         "memory_limit.h",
         "packing.h",
     ],
@@ -132,6 +133,7 @@ cc_library(
         "attention_kernels.h",
         "float_kernels.h",
         "formats.h",
+        "group_kernels.h",
         "kernels.h",
     ],
 )

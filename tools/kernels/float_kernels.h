@@ -86,8 +86,9 @@ struct FloatKernels {
   void (*arithmetic)(Arithmetic operation, FloatOperand a, FloatOperand b, int count,
                      float* output);
   void (*softmax)(const float* input, int count, float* output);
+  // Unless it `centers`, it is an RMS norm.
   void (*layer_norm)(const float* input, const float* gamma, const float* beta, float epsilon,
-                     int rows, int count, float* output);
+                     bool centers, int rows, int count, float* output);
   void (*apply)(Function function, const float* input, int count, float* output);
   FloatLayerKernels layers;
 };

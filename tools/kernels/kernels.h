@@ -15,6 +15,7 @@
 #include "tools/kernels/attention_kernels.h"
 #include "tools/kernels/float_kernels.h"
 #include "tools/kernels/formats.h"
+#include "tools/kernels/group_kernels.h"
 
 namespace graphpress {
 
@@ -369,6 +370,7 @@ struct Kernels {
   int64_t (*run_at_peak)(int rounds);
   FloatKernels floats;
   AttentionKernels attention;
+  GroupKernels groups;
   // Null where windows must be gathered for `gemm`. It needs each filter row to be whole steps.
   void (*direct)(const DirectTask& task);
   // Null unless `gemm` and `direct` can skip steps. It gives no masks where too few would be

@@ -120,6 +120,11 @@ graphpress_status graphpress_copy_state(const graphpress_model* from, graphpress
   return Guarded(from && to, [&] { to->model.CopyState(from->model); });
 }
 
+graphpress_status graphpress_feed_back(graphpress_model* model, int output, int input,
+                                       const char* name) {
+  return Guarded(model && name, [&] { model->model.FeedBack(output, input, name); });
+}
+
 const char* graphpress_input_name(const graphpress_model* model, int index) {
   return model ? NameAt(model->model.input_names(), index) : nullptr;
 }
@@ -160,7 +165,9 @@ graphpress_status graphpress_call(graphpress_model* model, const graphpress_tens
                                   graphpress_tensor* outputs) {
   return Guarded(model && outputs && (inputs || model->model.input_names().empty()), [&] {
     model->inputs.resize(model->model.input_names().size());
-    for (size_t i = 0; i < model->inputs.size(); ++i) Read(inputs[i], model->inputs[i]);
+    for (size_t i = 0; i < model->inputs.size(); ++i) {
+      if (!model->model.IsFedBack(i)) Read(inputs[i], model->inputs[i]);
+    }
     model->model.RunOn(model->inputs);
     for (size_t i = 0; i < model->model.output_names().size(); ++i)
       outputs[i] = ViewOf(model->model.output(i));

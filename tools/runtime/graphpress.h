@@ -72,7 +72,14 @@ const char* graphpress_op_name(int index);
 graphpress_status graphpress_share(const graphpress_model* model, const char* inputs,
                                    const char* outputs, graphpress_model** other);
 
-/* 1 if the graph keeps variables from run to run, as a stateful RNN does. Otherwise 0. */
+/* Makes an output the next run's value of an input, as for a language model's cache. It is updated
+ * in place, with no copy, and is part of the model's state under `name`. It starts as zeros.
+ * graphpress_set_input sets it, graphpress_get_output reads it, and graphpress_call ignores its
+ * entry among the inputs. A model that graphpress_share makes without names feeds back too. */
+graphpress_status graphpress_feed_back(graphpress_model* model, int output, int input,
+                                       const char* name);
+
+/* 1 if the model keeps values from run to run, as a stateful RNN does. Otherwise 0. */
 int graphpress_has_state(const graphpress_model* model);
 
 /* Replaces the state of `to` with a copy of that of `from`, which must not be running. Two

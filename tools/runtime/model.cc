@@ -1,6 +1,7 @@
 #include "tools/runtime/model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tools/kernels/dispatch.h"
 
@@ -26,6 +27,10 @@ Graph ImportModel(const GraphDef& graph, Names& inputs, const Names& outputs) {
   if (!finds_inputs && inputs.size() > given)
     Fail("the outputs need '", inputs[given], "': add it to the inputs");
   return imported;
+}
+
+bool Holds(const void* memory, size_t bytes, const void* data) {
+  return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(memory) < bytes;
 }
 
 }  // namespace
@@ -68,6 +73,10 @@ Model::Model(const Model& other, Names input_names, Names output_names)
                                      std::move(output_names)),
             other.threads_) {}
 
+Model::Model(const Model& other) : Model(other.loaded_, other.threads_) {
+  for (const Feedback& each : feedbacks_ = other.feedbacks_) interpreter_->FeedBack(each);
+}
+
 Model::Model(std::shared_ptr<const Loaded> loaded, int threads)
     : loaded_(std::move(loaded)),
       threads_(threads),
@@ -84,10 +93,6 @@ void* Model::Held::Become(const Tensor& like) {
   }
   tensor.type = like.type, tensor.shape = like.shape;
   return tensor.data = buffer.data();
-}
-
-bool Model::Held::Holds(const void* data) const {
-  return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(buffer.data()) < capacity;
 }
 
 const Declaration& Model::declaration(size_t input) const {
@@ -107,14 +112,54 @@ void Model::CheckInput(size_t index, const Tensor& tensor) const {
   }
 }
 
+void Model::FeedBack(size_t output, size_t input, std::string_view name) {
+  declaration(input);
+  Require(output < outputs_.size(), "there is no such output: the model has ", outputs_.size());
+  const Feedback feedback = {output, input, "fed_back/" + std::string(name)};
+  for (const Feedback& other : feedbacks_) {
+    Require(other.parameter != input && other.variable != feedback.variable, "input '",
+            input_names()[input], "' or the name '", name, "' is in use as state already");
+  }
+  interpreter_->FeedBack(feedback);
+  feedbacks_.push_back(feedback);
+  has_outputs_ = false;
+}
+
+const Feedback* Model::FeedbackTo(size_t input) const {
+  const auto found = std::find_if(feedbacks_.begin(), feedbacks_.end(),
+                                  [&](const Feedback& each) { return each.parameter == input; });
+  return found == feedbacks_.end() ? nullptr : &*found;
+}
+
+// The first open size is the batch, as another input has it. A cache that grows starts empty.
+Tensor Model::FirstState(size_t input, const std::vector<Tensor>& inputs) const {
+  const auto& [type_number, declared] = declaration(input);
+  Require(declared.has_value(), "input '", input_names()[input],
+          "' has no declared shape: set its first value");
+  int64_t open_size = 1;
+  for (size_t i = inputs.size(); i-- > 0;) {
+    const std::optional<Shape>& other = declaration(i).shape;
+    if (IsFedBack(i) || inputs[i].shape.empty()) continue;
+    if (!other || other->empty() || other->front() < 0) open_size = inputs[i].shape[0];
+  }
+  Tensor zeros = {StorageType(type_number), *declared};
+  for (int64_t& size : zeros.shape) {
+    if (size < 0) size = std::exchange(open_size, 0);
+  }
+  return zeros;
+}
+
 void Model::SetInput(size_t index, const Tensor& tensor) {
   CheckInput(index, tensor);
+  if (const Feedback* feedback = FeedbackTo(index))
+    return interpreter_->SetVariable(feedback->variable, tensor);
   std::copy_n(tensor.As<char>(), tensor.Bytes(), static_cast<char*>(inputs_[index].Become(tensor)));
 }
 
 void Model::Run(const Observe& observe) {
   has_outputs_ = false;
   for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (IsFedBack(i)) continue;
     Require(inputs_[i].tensor.data, "input '", input_names()[i],
             "' is not set: set it before a run");
     feeds_[i] = inputs_[i].tensor;
@@ -126,11 +171,19 @@ void Model::RunOn(std::vector<Tensor>& inputs) {
   has_outputs_ = false;
   std::vector<SharedConstant> copies;
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (IsFedBack(i)) continue;
     Tensor& input = inputs[i];
     CheckInput(i, input);
-    // The call would write over an earlier output that is fed back.
-    const auto holds_it = [&](const Held& output) { return output.Holds(input.data); };
+    // The call would write over an earlier output that comes back as an input.
+    const auto holds_it = [&](const Held& output) {
+      return Holds(output.buffer.data(), output.capacity, input.data);
+    };
+    const auto is_state = [&](const Feedback& each) {
+      const Tensor* state = interpreter_->Variable(each.variable);
+      return state && Holds(state->data, state->Bytes(), input.data);
+    };
     if (std::any_of(outputs_.begin(), outputs_.end(), holds_it) ||
+        std::any_of(feedbacks_.begin(), feedbacks_.end(), is_state) ||
         reinterpret_cast<uintptr_t>(input.data) % ElementBytes(input.type)) {
       input.data = copies.emplace_back(Constant::CopyOf(input))->tensor().data;
     }
@@ -139,6 +192,11 @@ void Model::RunOn(std::vector<Tensor>& inputs) {
 }
 
 void Model::Call(const std::vector<Tensor>& inputs, const Observe& observe) {
+  for (const Feedback& each : feedbacks_) {
+    const Tensor* state = interpreter_->Variable(each.variable);
+    state ? CheckInput(each.parameter, *state)
+          : interpreter_->SetVariable(each.variable, FirstState(each.parameter, inputs));
+  }
   const auto allocate = [this](int index, const Tensor& tensor) {
     return outputs_[index].Become(tensor);
   };
@@ -148,6 +206,12 @@ void Model::Call(const std::vector<Tensor>& inputs, const Observe& observe) {
 
 const Tensor& Model::output(size_t index) const {
   Require(index < outputs_.size(), "there is no such output: the model has ", outputs_.size());
+  for (const Feedback& each : feedbacks_) {
+    if (each.result != index) continue;
+    const Tensor* state = interpreter_->Variable(each.variable);
+    Require(state, "the state has no value yet: run the model first");
+    return *state;
+  }
   Require(has_outputs_, "there are no outputs yet: run the model first");
   return outputs_[index].tensor;
 }

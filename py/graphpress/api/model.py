@@ -24,7 +24,7 @@ from graphpress.data.images import ImageOptions
 from graphpress.data.samples import Source
 from graphpress.describe import summary
 from graphpress.freeze.freezing import Request, freeze_checkpoint
-from graphpress.graph.files import write_graph
+from graphpress.graph.files import byte_size, write_graph
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import port_name
 from graphpress.models.contents import Contents
@@ -80,7 +80,7 @@ class Model:
     @property
     def size(self) -> int:
         """The bytes of `graph_def` as a file."""
-        return self._contents.main.graph_def.ByteSize()
+        return byte_size(self._contents.main.graph_def)
 
     @public()
     def freeze(self, checkpoint: PathLike) -> "Model":
@@ -130,6 +130,7 @@ class Model:
         *,
         signature_data: Mapping[str, Source] = {},
         mode: str = "eightbit",
+        weight_bits: int = 8,
         portable: bool = False,
         calibration: str = "auto",
         effort: str = "normal",
@@ -159,6 +160,7 @@ class Model:
             if isinstance(labels, str | os.PathLike | None)
             else np.asarray(labels),
             portable=portable,
+            weight_bits=weight_bits,
         )
         images = ImageOptions.of(image_mean, image_scale, image_bgr)
         contents, record = parts.quantize(

@@ -15,7 +15,7 @@ from graphpress.models.contents import Contents, Part
 from graphpress.models.methods import is_method
 from graphpress.quantize.pipeline import Job, Outcome
 from graphpress.quantize.plan.options import Options
-from graphpress.quantize.plan.sharing import Fingerprint, Rounded, fingerprint
+from graphpress.quantize.plan.sharing import Fingerprint, Roundings, fingerprint
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.strip import cut_at_inputs
 from graphpress.transform import inference
@@ -82,7 +82,7 @@ def quantize(
     job, sources = job_of(contents.main), _by_part(contents, signature_data)
     check_all_used(options, has_samples=data is not None)
     samples = samples_of(job, data, images, contents.main.inputs)
-    rounded: dict[Fingerprint, Rounded] | None = {} if _share_weights(contents.parts) else None
+    rounded: Roundings | None = {} if _share_weights(contents.parts) else None
     outcome = job.outcome(options, samples, rounded)
     parts = [contents.main.rewritten(outcome.graph_def)]
     for part, source in zip(contents.parts[1:], sources, strict=True):
@@ -168,9 +168,7 @@ def job_of(part: Part, may_be_8_bit: bool = False) -> Job:
     return Job(graph_def, outputs, may_be_8_bit, keys)
 
 
-def _quantize_without_samples(
-    part: Part, options: Options, rounded: dict[Fingerprint, Rounded] | None
-) -> Part:
+def _quantize_without_samples(part: Part, options: Options, rounded: Roundings | None) -> Part:
     subject = f"The signatures {list(part.signatures)} take other inputs"
     if options.has_budget or options.plan or options.keep_float:
         _LOG.warning(f"{subject}, which your choice of layers says nothing of: they stay float")

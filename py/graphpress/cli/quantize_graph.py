@@ -34,6 +34,12 @@ flags.DEFINE_string(
     "round, quantize: simulate the error.",
     FLAGS,
 )
+flags.DEFINE_integer(
+    "weight_bits",
+    8,
+    "4 halves dense layers and embeddings again. The most sensitive ones keep more bits.",
+    flag_values=FLAGS,
+)
 data_flags.define(FLAGS)
 flags.DEFINE_multi_string(
     "signature_data", [], "NAME=PATH: samples for another signature. May be repeated.", FLAGS
@@ -102,6 +108,7 @@ def _options() -> Options:
         FLAGS.max_accuracy_drop,
         optional_path(FLAGS, "labels"),
         FLAGS.portable,
+        FLAGS.weight_bits,
     )
 
 

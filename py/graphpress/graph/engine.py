@@ -61,10 +61,16 @@ class Model:
         values = np.frombuffer(data, tf.as_dtype(tensor.type).as_numpy_dtype)
         return values.reshape(tensor.shape[: tensor.rank])
 
+    def feed_back(self, output: int, input: int) -> None:
+        call("feed_back", self._handle, output, input, str(input).encode())
+
+    def run(self) -> None:
+        call("run", self._handle)
+
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         for index, array in enumerate(arrays):
             self.set_input(index, array)
-        call("run", self._handle)
+        self.run()
         return [self.output(index) for index in range(self._output_count)]
 
 

@@ -76,5 +76,10 @@ def serialize(graph_def: GraphDef) -> Iterator[bytes]:
         raise InputError("the graph is over the 2 GB that a GraphDef can hold: split the model")
 
 
+def byte_size(graph_def: GraphDef) -> int:
+    """`ByteSize` would encode it all at once."""
+    return sum(map(len, serialize(graph_def)))
+
+
 def write_graph(graph_def: GraphDef, path: Path, as_text: bool = False) -> None:
     write_file([text_format.MessageToBytes(graph_def)] if as_text else serialize(graph_def), path)

@@ -63,9 +63,9 @@ class FloatBuilder(Builder):
     def cast(self, x: str, source: tf.DType, target: tf.DType) -> str:
         return self.op("Cast", x, T=None, SrcT=source, DstT=target)
 
-    def gather(self, table: str, ids: str, dtype: str) -> str:
-        types = {"Tparams": tf.as_dtype(dtype), "Tindices": self["Tids"], "Taxis": tf.int32}
-        return self.op("GatherV2", table, ids, self.ints(0), T=None, **types)
+    def gather(self, table: str, ids: str, dtype: str, axis: int = 0) -> str:
+        types = {"Tparams": tf.as_dtype(dtype), "Tindices": self["Tids"] or tf.int32}
+        return self.op("GatherV2", table, ids, self.ints(axis), T=None, Taxis=tf.int32, **types)
 
     def padded(self, x: str, value: float = 0) -> tuple[str, str]:
         """Returns the input and the padding for a window op that takes no explicit padding."""

@@ -53,7 +53,15 @@ def attention(add: _Builder, query: str, key: str, value: str, *tables: str) -> 
     def ordered(x: str, name: str) -> str:
         return add.op("Transpose", x, add.ints(add[name])) if add[name] else x
 
-    operands = ordered(query, "query_perm"), ordered(key, "key_perm")
+    def read(x: str, role: str) -> str:
+        if part := add[f"{role}_part"]:
+            fixed = sum(1 << axis for axis, index in enumerate(part) if index >= 0)
+            masks = dict.fromkeys(("begin_mask", "end_mask"), fixed ^ ((1 << len(part)) - 1))
+            x = add.slice(x, part, [index + 1 for index in part], shrink_axis_mask=fixed, **masks)
+        x = ordered(x, f"{role}_perm")
+        return add.gather(x, add.ints(add["key_heads"]), "float32", -3) if add["key_heads"] else x
+
+    operands = ordered(query, "query_perm"), read(key, "key")
     x = add.op("Mul", add.op("BatchMatMulV2", *operands, adj_y=True), add.scalar(add["scale"]))
     if add["biases"]:
         x = add.op("AddV2", x, tables[0])
@@ -62,12 +70,25 @@ def attention(add: _Builder, query: str, key: str, value: str, *tables: str) -> 
     x = add.op("Softmax", x)
     if add["masks"] and add["zeroes_masked"]:
         x = add.op("SelectV2", tables[-1], x, add.scalar(0))
-    return ordered(add.op("BatchMatMulV2", x, ordered(value, "value_perm")), "output_perm")
+    return ordered(add.op("BatchMatMulV2", x, read(value, "value")), "output_perm")
 
 
 def embedding(add: _Builder, ids: str, table: str) -> str:
     table = add.op("Transpose", table, add.ints([1, 0])) if add["transposed"] else table
     return add.gather(table, ids, "float32")
+
+
+def group_matmul(add: _Builder, x: str, *_: str) -> str:
+    """Only the weights' shape is right. portable_groups.py decodes their values."""
+    return matmul(add, x, _ones(add, add["shape"]))
+
+
+def group_embedding(add: _Builder, ids: str, *_: str) -> str:
+    return add.gather(_ones(add, add["shape"][::-1]), ids, "float32")
+
+
+def _ones(add: _Builder, shape: list[int]) -> str:
+    return add.op("Fill", add.ints(shape), add.scalar(1))
 
 
 def arithmetic(add: _Builder, a: str, b: str) -> str:
@@ -129,7 +150,8 @@ def resize(op: str) -> Callable[..., str]:
 
 def layer_norm(add: _Builder, x: str, gamma: str, beta: str) -> str:
     axis, epsilon = add.ints(-1), add.scalar(add["epsilon"])
-    centered = add.op("Sub", x, add.op("Mean", x, axis, keep_dims=True))
+    is_rms = add["centers"] is False
+    centered = x if is_rms else add.op("Sub", x, add.op("Mean", x, axis, keep_dims=True))
     variance = add.op("Mean", add.op("Square", centered), axis, keep_dims=True)
     normal = add.op("Mul", centered, add.op("Rsqrt", add.op("AddV2", variance, epsilon)))
     return add.op("AddV2", add.op("Mul", normal, gamma), beta)

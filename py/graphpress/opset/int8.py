@@ -62,14 +62,13 @@ _CLIPPING = [
 _ROUNDING = [_OUT_TYPE, *_CLIPPING]
 _BOUNDS = ["input_lows: list(float) = []", "input_highs: list(float) = []"]
 _CLAMP = "activation: {'NONE', 'RELU', 'RELU6'} = 'NONE'"
-_ACTIVATING = [
+_CURVE = [
     "activation: {'NONE', 'RELU', 'RELU6', 'PRELU', 'SIGMOID', 'TANH', 'SWISH', 'HARD_SIGMOID', "
     "'HARD_SWISH', 'GELU', 'GELU_TANH', 'FAST_GELU', 'ELU', 'SOFTPLUS', 'MISH'} = 'NONE'",
-    _OUT_TYPE,
     "slopes: list(float) = []",
     "gains: list(float) = []",
-    *_CLIPPING,
 ]
+_ACTIVATING = [_CURVE[0], _OUT_TYPE, *_CURVE[1:], *_CLIPPING]
 _WEIGHTED = ["residuals: int >= 0", *_ACTIVATING]
 _WINDOW = [
     "strides: list(int)",
@@ -122,6 +121,41 @@ EMBEDDING = _define(
     floats.embedding,
 )
 
+# Their weights have 4 to 8 bits, and a scale for each group of 64 inputs.
+_GROUPED_WEIGHTS = [
+    Input("filter", "uint8", Role.WEIGHTS),
+    Input("filter_scales", "bfloat16", Role.WEIGHTS),
+    Input("input_multipliers", "float", Role.WEIGHTS),
+]
+_GROUPED = ["shape: list(int)", "bits: int"]
+GROUP_MATMUL = _define(
+    "Int8GroupMatMul",
+    [
+        _FLOATS_IN,
+        *_GROUPED_WEIGHTS,
+        Input("input_offsets", "float", Role.EPILOGUE),
+        Input("bias", "float", Role.EPILOGUE),
+    ],
+    _FLOATS_OUT,
+    [*_GROUPED, *_CURVE],
+    floats.group_matmul,
+)
+GROUP_EMBEDDING = _define(
+    "Int8GroupEmbedding",
+    [Input("ids", "Tids"), *_GROUPED_WEIGHTS],
+    _FLOATS_OUT,
+    [*_GROUPED, "Tids: {int32, int64}"],
+    floats.group_embedding,
+)
+CACHE_WRITE = _define(
+    "Int8CacheWrite",
+    [Input("cache", "float"), Input("update", "float"), Input("starts", "Tindices")],
+    _FLOATS_OUT,
+    ["part: list(int) = []", "Tindices: {int32, int64}"],
+    None,  # Its shape needs none, and the portable form keeps the original ops.
+    Trait.SAME_SHAPE,
+)
+
 # It takes and gives floats, and rounds its operands itself.
 ATTENTION = _define(
     "Int8Attention",
@@ -139,6 +173,7 @@ ATTENTION = _define(
         "zeroes_masked: bool = false",
         "rounds: bool = true",
         *(f"{name}_perm: list(int) = []" for name in ("query", "key", "value", "output")),
+        *(f"{name}: list(int) = []" for name in ("key_part", "value_part", "key_heads")),
     ],
     floats.attention,
 )
@@ -308,7 +343,7 @@ LAYER_NORM = _define(
     "Int8LayerNorm",
     [_FLOATS_IN, Input("gamma", "float"), Input("beta", "float")],
     _FLOATS_OUT,
-    ["epsilon: float"],
+    ["epsilon: float", "centers: bool = true"],
     floats.layer_norm,
     Trait.SAME_SHAPE,
 )
@@ -359,6 +394,7 @@ REMINDER = _define("ImportGraphpressAndCallLoadOpsFirst", [], None, [], None)
 MOVES = frozenset(name for name, op in OPS.items() if op.is_move)
 KEEPS_CODES = frozenset(name for name, op in OPS.items() if op.keeps_codes)
 ONLY_FLOATS = frozenset(name for name, op in OPS.items() if op.has_only_floats)
+GROUPED = frozenset((GROUP_MATMUL, GROUP_EMBEDDING))
 ELEMENTWISE, BY_CHANNEL, SPATIAL = (
     frozenset(name for name, op in OPS.items() if trait in op.traits)
     for trait in (Trait.ELEMENTWISE, Trait.BY_CHANNEL, Trait.SPATIAL)

@@ -4,7 +4,7 @@ A tensor of codes becomes the real values that the codes stand for, so a layer h
 inputs' quantizations, and ends by rounding to its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import constant_value, is_int8, make_node
 from graphpress.graph.session import tensor_specs
-from graphpress.opset import int8
+from graphpress.opset import int8, portable_groups
 from graphpress.opset.arithmetic import SMALLEST_SCALE, Quantization
 from graphpress.opset.float_builder import FloatBuilder
 from graphpress.opset.portable_activations import activate
@@ -32,7 +32,7 @@ def spell_with_fake_quant(graph: Graph, keep: Sequence[str]) -> None:
             ranges[node.name] = layer.range_of(node.input[0], by_sample=True)
         else:
             layer.check_bounds()
-            result = _embedding(layer) if node.op == int8.EMBEDDING else _computed(layer)
+            result = _SPELLINGS.get(node.op, _computed)(layer)
             products += (name for name in layer.added if graph[name].op == "Einsum")
             layer.finish(result)
     graph.prune(keep)
@@ -103,10 +103,13 @@ class _Layer(FloatBuilder):
         bounds = (self.scalar(bound) for bound in quantization.bounds)
         return self.op("FakeQuantWithMinMaxVars", x, *bounds, T=None)
 
+    def activated(self, x: str) -> str:
+        x = activate(self, x, self["activation"] or "NONE", self.numbers("slopes"))
+        return self.affine(x, self.numbers("gains"), np.zeros(1))
+
     def result(self, x: str) -> str:
         """Applies the activation, and rounds unless the layer gives floats."""
-        x = activate(self, x, self["activation"] or "NONE", self.numbers("slopes"))
-        x = self.affine(x, self.numbers("gains"), np.zeros(1))
+        x = self.activated(x)
         if self["out_type"] == tf.float32:
             return x
         if (quantization := self.input("output_quantization")) in self._ranges:
@@ -186,3 +189,14 @@ def _embedding(add: _Layer) -> str:
     rows = add.gather(add.input("table"), ids, "int8")
     factors = add.gather(add.floats(add.value("row_scales")[:, None]), ids, "float32")
     return add.op("Mul", add.cast(rows, tf.int8, tf.float32), factors)
+
+
+def _group_matmul(add: _Layer) -> str:
+    return add.activated(portable_groups.group_matmul(add))
+
+
+_SPELLINGS: dict[str, Callable[[_Layer], str]] = {
+    int8.EMBEDDING: _embedding,
+    int8.GROUP_MATMUL: _group_matmul,
+    int8.GROUP_EMBEDDING: portable_groups.group_embedding,
+}

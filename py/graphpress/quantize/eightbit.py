@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.base.errors import InputError, nearest
 from graphpress.graph.cost import call_specs
@@ -27,6 +28,7 @@ from graphpress.quantize.calibrate.row_scaling import (
     guess_scaling,
     with_own_zero_point,
 )
+from graphpress.quantize.grouped.grouping import Grouping
 from graphpress.quantize.lower import builtin_modes
 from graphpress.quantize.lower.bodies import bodies_with_shapes
 from graphpress.quantize.lower.lowering import Crossings, lower
@@ -40,7 +42,7 @@ from graphpress.quantize.plan.options import Options
 from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan.plan_file import SavedPlan
 from graphpress.quantize.plan.planner import Choices, make_plan
-from graphpress.quantize.plan.sharing import Fingerprint, Rounded, Sharing
+from graphpress.quantize.plan.sharing import Roundings, Sharing
 from graphpress.quantize.plan.tied_embeddings import tie_embeddings
 from graphpress.quantize.plan.work import multiply_adds_by_node
 from graphpress.quantize.verify.split import Split
@@ -60,7 +62,7 @@ class Quantizer:
         outputs: Sequence[str],
         options: Options,
         split: Split | None,
-        others: dict[Fingerprint, Rounded] | None = None,
+        others: Roundings | None = None,
     ) -> None:
         """`others` is given if other signatures use the same weights. It holds their roundings."""
         self.graph, self.options = graph, options
@@ -92,13 +94,16 @@ class Quantizer:
             for loop, layers in self._candidates.recurrent.items()
         }
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
-        self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
+        self.grouping = Grouping(self._candidates, options, self._saved, others or {}, self._draft)
+        floats = self._saved.floats | self._kept_by_hand()
+        self._choices = Choices(has_ranges, floats, grouped=self.grouping.names)
         self._bodies: dict[str, list[Body | None]] = {}
         self._row_scalings: dict[str, RowScaling] = {}
         # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
         # with the mean of the other rows.
         self._typical_means: dict[str, np.ndarray] = {}
         self._per_row = self._choose_row_scalings()
+        self.grouping.calibrate(samples, self.input_range)
 
     @property
     def input_range(self) -> tuple[float, float] | None:
@@ -193,11 +198,12 @@ class Quantizer:
         floats: Mapping[str, str] = {},
         dynamic: Collection[str] = (),
         rounds_inner_products: bool = True,
+        widenings: int = 0,
     ) -> Plan:
         """`floats` maps further layers that stay float to the reason.
 
         `dynamic` ones get dynamic ranges. The inner products are those inside attention, loops and
-        branches.
+        branches. Each widening halves the error of grouped weights.
         """
         options, calibration, saved = self.options, self._calibration, self._saved
         rounds_inner_products &= saved.rounds_inner_products
@@ -217,7 +223,8 @@ class Quantizer:
             # Layers that share their weights would each want another order.
             if not (self._has_other_signatures or self._sharing.common_gains(plan)):
                 plan.orders = calibration.channel_orders(plan)
-            if rounds_fused:
+            # A language model's keys have outliers, and a step has too few queries to gain.
+            if rounds_fused and not (self._candidates.logits and self.grouping.names):
                 plan.rounded_attention = calibration.attention_to_round(plan)
         else:
             self._equalize(plan, {})
@@ -229,6 +236,9 @@ class Quantizer:
         }
         plan.shares_at_ends = calibration.shares_at_ends(plan, unknown) if calibration else {}
         plan.weights = {layer.name: self._weights(plan, layer) for layer in plan.weighted_layers()}
+        grouped = [name for name in plan.layers if name in self.grouping.names]
+        plan.grouped_weights = self.grouping.weights(grouped, widenings)
+        plan.is_calibrated = bool(plan.seen or (calibration and grouped))
         if not options.portable:
             plan.tied_embeddings = tie_embeddings(plan)
         if rounds_fused:
@@ -292,9 +302,16 @@ class Quantizer:
         crossings = lower(graph := self.graph.light_copy(), plan, self._keep, strips, margin)
         return graph, crossings
 
+    def _draft(self) -> GraphDef:
+        """For the engine alone."""
+        return self._lower(self.plan())[0].to_graph_def()
+
     def apply(self, plan: Plan, measured: Collection[str] = ()) -> Graph:
         """`measured` are further float tensors that must not vanish into a region."""
-        (graph, crossings), options = self._lower(plan), self.options
+        options = self.options
+        # Outside a region, each write would copy the whole cache.
+        plan = replace(plan, caches=()) if self._refuses_outliers else plan
+        graph, crossings = self._lower(plan)
         if options.portable:
             spell_with_fake_quant(graph, self._keep)
         if options.input_range:
@@ -311,8 +328,8 @@ class Quantizer:
         multiply_adds = multiply_adds_by_node(self.graph, self._call_specs, sample)
         return Coverage.of(self._lower(plan)[0], plan, multiply_adds)
 
-    def rounded_weights(self, plan: Plan) -> dict[Fingerprint, Rounded]:
-        return self._sharing.rounded_in(plan)
+    def rounded_weights(self, plan: Plan) -> Roundings:
+        return self._sharing.rounded_in(plan) | self.grouping.roundings(plan.grouped_weights)
 
     def saved_plan(self, plan: Plan) -> str:
         return SavedPlan.text_of(plan, self._candidates)
@@ -330,7 +347,7 @@ def _lower_body(body: Body, portable: bool) -> Body | None:
     except InputError:  # TensorFlow cannot infer its shapes outside the function.
         return None
     plan = quantizer.plan()
-    gains = plan.weights or plan.has_inner_products
+    gains = plan.weights or plan.grouped_weights or plan.has_inner_products
     return replace(body, graph=quantizer.apply(plan)) if gains else None
 
 

@@ -12,13 +12,14 @@ from graphpress.data.samples import Samples
 from graphpress.graph import cost
 from graphpress.graph.carried_state import is_unfrozen
 from graphpress.graph.engine import unsupported_ops
+from graphpress.graph.files import byte_size
 from graphpress.graph.index import Graph
 from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import is_int8, write_out_defaults
 from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.plan.options import Options
-from graphpress.quantize.plan.sharing import Fingerprint, Rounded
+from graphpress.quantize.plan.sharing import Roundings
 from graphpress.quantize.stock_modes import apply_mode
 from graphpress.quantize.summary import Summary
 from graphpress.quantize.tuning import Tuning, tune
@@ -50,7 +51,7 @@ class Job:
         keys: Mapping[str, str] = {},
     ) -> None:
         """`may_be_8_bit` is for jobs that only measure. `keys` are the signature's, by output."""
-        self.input_bytes, self._keys = graph_def.ByteSize(), keys
+        self.input_bytes, self._keys = byte_size(graph_def), keys
         self.graph = Graph.light_copy_of(graph_def)
         self.outputs = self.graph.tensors(outputs, "--output_node_names")
         if not self.outputs:
@@ -76,7 +77,7 @@ class Job:
         self,
         options: Options,
         samples: Samples | None,
-        others: dict[Fingerprint, Rounded] | None = None,
+        others: Roundings | None = None,
     ) -> Outcome:
         """`others` is for a graph whose weights other signatures use too. Each adds its own."""
         if not samples and (options.labels is not None or options.calibration != "auto"):
@@ -116,7 +117,7 @@ class Job:
         return Outcome(result, summary, self.graph, self.graph)
 
     def _to_8_bits(
-        self, options: Options, samples: Samples | None, others: dict[Fingerprint, Rounded] | None
+        self, options: Options, samples: Samples | None, others: Roundings | None
     ) -> Outcome:
         feeds = samples.inputs if samples else []
         edit = Edit(simplify(self.graph, self.outputs, feeds), feeds, self.outputs)
@@ -126,6 +127,8 @@ class Job:
         put_in_standard_form(edit)
         split = Split.of(samples, source, self.outputs[0], options) if samples else None
         quantizer = Quantizer(source, self.outputs, options, split, others)
+        if not split and (prompts := quantizer.grouping.test_prompts()):
+            split = Split(None, prompts, "generated prompt")
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
         budget = self._budget(reference, source, options, split)
         plan, tuning = quantizer.plan(), Tuning()
@@ -149,6 +152,7 @@ class Job:
         coverage = quantizer.coverage(plan, next(iter(split.held_out)) if budget else None)
         summary = Summary(self.input_bytes, result.ByteSize(), coverage)
         summary.dynamic, summary.floats = tuning.dynamic, tuning.floats
+        summary.is_widened = tuning.widenings > 0
         if others is not None:
             others.update(quantizer.rounded_weights(plan) | others)
         if budget and first and last:

@@ -20,6 +20,7 @@ class Summary:
     has_real_samples: bool = False
     verdict: str = ""  # The measured error, if the user set a budget.
     untuned: str = ""  # The error before tuning.
+    is_widened: bool = False  # Tuning gave grouped weights more bits.
     dynamic: Sequence[str] = ()
     floats: Sequence[str] = ()
     tensorflow_ops: Sequence[str] = ()  # Those of the result that the engine alone lacks.
@@ -45,8 +46,10 @@ class Summary:
         return "\n".join(lines)
 
     def tuning_lines(self) -> Iterator[str]:
-        if self.dynamic or self.floats:
+        if self.dynamic or self.floats or self.is_widened:
             yield f"Tuned, from {self.untuned}:"
+        if self.is_widened:
+            yield "  more bits for the most sensitive weights"
         for change, names in (("ranges at run time", self.dynamic), ("float", self.floats)):
             if names:
                 more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)

@@ -1,9 +1,11 @@
 """Accuracy-aware tuning: changes as few layers as it can, until the error is within the budget.
 
-The most sensitive layers first get dynamic ranges. If that is not enough, the products inside
-attention and recurrent layers fall back to float, and then some layers.
+Weights under 8 bits get more. In 8 bits, the most sensitive layers first get dynamic ranges. If
+that is not enough, the products inside attention and recurrent layers fall back to float, and then
+some layers.
 """
 
+import bisect
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +21,7 @@ from graphpress.quantize.verify.guard import AIMS, fewest
 
 REASON = "the budget needs it"
 _RANKING_SAMPLES = 16
+_WIDENINGS_TO_8_BITS = 9  # Four bits take away all but a 256th of the error.
 _INNER_PRODUCTS_MATTER = 0.7  # If the error without their rounding is below this share.
 _COVERED_SHARE = 0.99  # The search covers the layers that make this share of the error.
 
@@ -28,21 +31,43 @@ class Tuning:
     dynamic: Sequence[str] = ()  # Layers that find their input's range at run time.
     floats: Sequence[str] = ()  # Layers that fall back to float.
     rounds_inner_products: bool = True
+    widenings: int = 0
 
     def plan(self, quantizer: Quantizer) -> Plan:
         floats = dict.fromkeys(self.floats, REASON)
-        return quantizer.plan(floats, self.dynamic, self.rounds_inner_products)
+        return quantizer.plan(floats, self.dynamic, self.rounds_inner_products, self.widenings)
 
 
 def tune(quantizer: Quantizer, budget: Budget, plan: Plan, untuned: Verdict) -> Tuning | None:
     """Returns None if the budget leaves no layer with weights in 8 bits."""
+    if all(weights.bits == 8 for weights in plan.grouped_weights.values()):
+        return _tune_8_bits(quantizer, budget, Tuning(), plan, untuned)
+    tuned: Tuning | None = (widest := Tuning(widenings=_WIDENINGS_TO_8_BITS))
+    if not (verdict := _verdict_of(quantizer, budget, widest)).holds():
+        tuned = _tune_8_bits(quantizer, budget, widest, plan, verdict)
+    if not tuned:
+        return None
+    tries = [replace(tuned, widenings=count) for count in range(_WIDENINGS_TO_8_BITS + 1)]
+    first = bisect.bisect(
+        tries[:-1], False, key=lambda each: _verdict_of(quantizer, budget, each).holds()
+    )
+    return tries[first]
+
+
+def _verdict_of(quantizer: Quantizer, budget: Budget, tuning: Tuning) -> Verdict:
+    return budget.verdict(quantizer.apply(tuning.plan(quantizer), budget.names), as_shipped=False)
+
+
+def _tune_8_bits(
+    quantizer: Quantizer, budget: Budget, base: Tuning, plan: Plan, untuned: Verdict
+) -> Tuning | None:
     if not plan.has_inner_products:
-        return _tune_layers(quantizer, budget, Tuning(), untuned)
+        return _tune_layers(quantizer, budget, base, untuned)
     # No error is attributed to the inner products, so they are tried in float all at once.
-    start = Tuning(rounds_inner_products=False)
-    without = budget.verdict(quantizer.apply(start.plan(quantizer), budget.names), as_shipped=False)
+    start = replace(base, rounds_inner_products=False)
+    without = _verdict_of(quantizer, budget, start)
     if without.error > _INNER_PRODUCTS_MATTER * untuned.error:
-        tuning = _tune_layers(quantizer, budget, Tuning(), untuned)
+        tuning = _tune_layers(quantizer, budget, base, untuned)
         if tuning and not tuning.floats:
             return tuning
     return start if without.holds() else _tune_layers(quantizer, budget, start, without)
@@ -129,7 +154,7 @@ def _most_of(errors: Mapping[str, float]) -> list[str]:
 def _cost(plan: Plan, name: str) -> float:
     """Estimates the speed that a layer loses in float, in multiply-adds."""
     layer = plan.layers[name]
-    weights = layer.constants.get("table", layer.filter)
+    weights = layer.matrix if layer.has_weights else None
     # Converting a value, or loading a float weight, takes about as long as 16 multiply-adds.
     values = plan.size_of(name) + plan.size_of(layer.inputs[0])
     traffic = values + (0 if weights is None else weights.size)

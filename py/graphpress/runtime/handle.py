@@ -6,7 +6,7 @@ import itertools
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import addressof, byref, c_char, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -78,8 +78,12 @@ class Handle:
         create: Callable[[Any], int],
         signature: Signature,
         lock: "threading.RLock | None" = None,
+        fed_back: Mapping[str, str] = {},
     ) -> None:
-        """`create` fills in the pointer that it is given, and returns a status."""
+        """`create` fills in the pointer that it is given, and returns a status.
+
+        `fed_back` has the keys of inputs, and of the outputs that are their next values.
+        """
         self._signature, self._pointer = signature, c_void_p()
         self._lock = lock or forks.new_lock()
         # At exit, a daemon thread may still be in a call.
@@ -89,10 +93,18 @@ class Handle:
         counts = self._count("input"), self._count("output")
         if counts != (len(signature.inputs), len(signature.outputs)):
             raise InputError("the signature does not match the graph: export the model again")
+        self._fed_back = {
+            key: (list(signature.inputs).index(key), list(signature.outputs).index(output))
+            for key, output in fed_back.items()
+        }
+        for key, (input, output) in self._fed_back.items():
+            _check(library().graphpress_feed_back(self._pointer, output, input, key.encode()))
         self.has_state = bool(library().graphpress_has_state(self._pointer))
 
         inputs, outputs = ((Tensor * count)() for count in counts)
-        self._inputs, self._outputs = list(inputs), [*map(_Output, outputs)]
+        self._inputs = list(inputs)
+        pairs = zip(signature.outputs, outputs, strict=True)
+        self._outputs = [_Output(tensor) for key, tensor in pairs if key not in fed_back.values()]
         self.input_specs = [self._read_spec(i, tensor) for i, tensor in enumerate(self._inputs)]
         self._takes_bfloat16 = [tensor.type == bfloat16.TYPE_NUMBER for tensor in self._inputs]
         self._shapes: list[tuple[int, ...] | None] = [None] * len(inputs)
@@ -106,11 +118,16 @@ class Handle:
         create = functools.partial(library().graphpress_load, *data, *_names(signature), threads)
         return Handle(create, signature)
 
-    def share(self, signature: Signature | None = None, state: "State | None" = None) -> "Handle":
+    def share(
+        self,
+        signature: Signature | None = None,
+        state: "State | None" = None,
+        fed_back: Mapping[str, str] = {},
+    ) -> "Handle":
         """Another handle to the same weights. Its calls must be given the same `state`."""
         names = _names(signature) if signature else (None, None)
         create = functools.partial(library().graphpress_share, self._pointer, *names)
-        return Handle(create, signature or self._signature, state.lock if state else None)
+        return Handle(create, signature or self._signature, state.lock if state else None, fed_back)
 
     def _count(self, side: str) -> int:
         name_at = getattr(library(), f"graphpress_{side}_name")
@@ -126,18 +143,22 @@ class Handle:
         )
         return TensorSpec(dtype, None if tensor.rank < 0 else shape)
 
-    def call(self, arrays: Sequence[np.ndarray], state: "State | None" = None) -> list[np.ndarray]:
-        """The arrays must be dense, aligned and of the inputs' types. The results are copies."""
+    def call(self, arrays: Sequence[Any], state: "State | None" = None) -> list[np.ndarray]:
+        """The arrays must be dense, aligned and of the inputs' types. The results are copies.
+
+        An input that is fed back may be None.
+        """
         if True in self._takes_bfloat16:
             pairs = zip(arrays, self._takes_bfloat16, strict=True)
-            arrays = [bfloat16.of_floats(array) if rounds else array for array, rounds in pairs]
+            arrays = [x if x is None or not rounds else bfloat16.of_floats(x) for x, rounds in pairs]
         if forks.is_pending:
             forks.wait()
         with self._lock:
             if state and state.holder is not self:
-                _check(library().graphpress_copy_state(state.holder._pointer, self._pointer))
-                state.holder = self
+                self._take(state)
             for index, array in enumerate(arrays):
+                if array is None:
+                    continue
                 tensor = self._inputs[index]
                 if array.shape != self._shapes[index]:
                     self._shapes[index] = None  # In case Ctrl-C interrupts the next lines.
@@ -148,12 +169,33 @@ class Handle:
                     tensor.data = addressof(_first_byte(array))
                 except (TypeError, ValueError):  # It is read-only or empty. This way is slower.
                     tensor.data = array.ctypes.data
+            for index, _ in self._fed_back.values():
+                if arrays[index] is not None:
+                    tensor = self._inputs[index]
+                    _check(library().graphpress_set_input(self._pointer, index, byref(tensor)))
             if self._call():
-                shapes = ", ".join(str(list(array.shape)) for array in arrays)
+                shapes = ", ".join(str(list(x.shape)) for x in arrays if x is not None)
                 raise InputError(
                     f"the graph does not run on inputs of shape {shapes}: {last_error()}"
                 )
             return [*map(_Output.copy, self._outputs)]
+
+    def fed_back_values(self, state: "State") -> dict[str, np.ndarray]:
+        """Copies of those that have a value, by the input's key."""
+        if forks.is_pending:
+            forks.wait()
+        with self._lock:
+            if state.holder is not self:
+                self._take(state)
+            values, get = {}, library().graphpress_get_output
+            for key, (_, output) in self._fed_back.items():
+                if not get(self._pointer, output, byref(tensor := Tensor())):
+                    values[key] = _Output(tensor).copy()
+            return values
+
+    def _take(self, state: "State") -> None:
+        _check(library().graphpress_copy_state(state.holder._pointer, self._pointer))
+        state.holder = self
 
 
 class State:

@@ -80,7 +80,7 @@ std::shared_ptr<const Layer> WeightStore::LayerOf(const Node& node,
     tensors.push_back(&weight->tensor());
     if (origins_.count(weight.get())) key.push_back(origins_.at(weight.get()));
   }
-  const auto make = [&] { return FindLayerType(node.op).Make({node, tensors, kernels_}); };
+  const auto make = [&] { return FindLayerType(node.op).Make({node, tensors, kernels_, weights}); };
   if (key.size() <= weights.size()) return make();
   std::shared_ptr<const Layer>& layer = layers_[key];
   if (!layer) layer = make();

@@ -1,5 +1,6 @@
 // Attention as one layer. It reads each head where it lies, and never holds all of its scores.
 
+#include "tools/engine/layers/blocks.h"
 #include "tools/engine/layers/broadcast.h"
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/masking.h"
@@ -35,8 +36,10 @@ Shape InOrder(const Shape& values, const Shape& order) {
 // A tensor as a batch of matrices. An axis of size 1 has a stride of 0, and so broadcasts.
 struct Matrices {
   Matrices() = default;
-  Matrices(const Shape& stored, const Shape& order)
-      : shape(InOrder(stored, order)), strides(InOrder(Rearrangement::Strides(stored), order)) {
+  Matrices(const Part& stored, const Shape& order)
+      : shape(InOrder(stored.shape, order)),
+        strides(InOrder(stored.strides, order)),
+        first(stored.first) {
     for (size_t i = 0; i < shape.size(); ++i) strides[i] *= shape[i] != 1;
     while (shape.size() < 2) shape.insert(shape.begin(), 1), strides.insert(strides.begin(), 0);
   }
@@ -46,21 +49,34 @@ struct Matrices {
   int64_t columns() const { return shape.back(); }
   ptrdiff_t row_stride() const { return strides.end()[-2]; }
 
+  // Makes each index of the last batch axis stand for the listed one.
+  void PickHeads(const Shape& listed) {
+    if (listed.empty()) return;
+    int64_t& count = shape[CheckAxis(-3, shape)];
+    for (const int64_t head : listed) {
+      Require(head >= 0 && head < count, "key_heads lists head ", head, " of ", count);
+    }
+    count = listed.size(), heads = listed;
+  }
+
   ptrdiff_t Place(const Shape& batch, int64_t index, int64_t row) const {
-    ptrdiff_t place = row * row_stride();
+    ptrdiff_t place = first + row * row_stride();
     for (size_t back = 1; back + 2 <= shape.size(); index /= batch[batch.size() - back++]) {
-      place += index % batch[batch.size() - back] * strides[shape.size() - 2 - back];
+      const int64_t at = index % batch[batch.size() - back];
+      place += (back > 1 || heads.empty() ? at : heads[at % heads.size()]) *
+               strides[shape.size() - 2 - back];
     }
     return place;
   }
 
-  Shape shape, strides;
+  Shape shape, strides, heads;
+  int64_t first = 0;
 };
 
 struct Operand : Matrices {
   Operand() = default;
-  Operand(const Tensor& tensor, const Shape& order)
-      : Matrices(tensor.shape, order), tensor(&tensor) {}
+  Operand(const Tensor& tensor, const Shape& order, const Shape& part = {})
+      : Matrices(Part(tensor.shape, part), order), tensor(&tensor) {}
 
   Tokens TokensOf(const Shape& batch, int64_t head, int first, int count) const {
     return {tensor->As<float>() + Place(batch, head, first), row_stride(), count, int(columns())};
@@ -90,6 +106,9 @@ class Attention : public Layer {
         key_order_(ReadOrder(source.node, "key_perm")),
         value_order_(ReadOrder(source.node, "value_perm")),
         output_order_(ReadOrder(source.node, "output_perm")),
+        key_part_(source.node.IntsIfAny("key_part")),
+        value_part_(source.node.IntsIfAny("value_part")),
+        key_heads_(source.node.IntsIfAny("key_heads")),
         scale_(FiniteFloat(source.node, "scale")),
         masked_score_(source.node.Float("masked_score")),
         zeroes_masked_(source.node.Bool("zeroes_masked")),
@@ -105,7 +124,7 @@ class Attention : public Layer {
     if (output.Size() == 0) return {};
     Shape back(output_order_.size());
     for (size_t i = 0; i < back.size(); ++i) back[output_order_[i]] = i;
-    const Matrices results(output.shape, back);
+    const Matrices results(Part(output.shape, {}), back);
 
     const int64_t heads = ElementCount(all.batch), depths = key.columns() + value.columns();
     const int64_t wanted = threads == 1 ? 1 : DivideUp(threads * kBlocksPerThread, heads);
@@ -161,7 +180,8 @@ class Attention : public Layer {
     const auto suits = [&](const Tensor* input) {
       return input->shape.size() == rank || input->shape.size() < 2;
     };
-    return rank > 2 && std::all_of(inputs.begin(), inputs.end(), suits) && keeps(query_order_) &&
+    return rank > (key_heads_.empty() ? 2 : 3) && key_part_.empty() && value_part_.empty() &&
+           std::all_of(inputs.begin(), inputs.end(), suits) && keeps(query_order_) &&
            keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
   }
 
@@ -212,8 +232,9 @@ class Attention : public Layer {
     if (has_mask) roles.push_back(Role::kAny);
     CheckInputs(inputs, roles);
     for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
-    const Operand query(*inputs[0], query_order_), key(*inputs[1], key_order_),
-        value(*inputs[2], value_order_);
+    const Operand query(*inputs[0], query_order_);
+    Operand key(*inputs[1], key_order_, key_part_), value(*inputs[2], value_order_, value_part_);
+    key.PickHeads(key_heads_), value.PickHeads(key_heads_);
     const Operand bias = has_bias ? Operand(*inputs[3], {}) : Operand();
     const Operand mask = has_mask ? Operand(*inputs.back(), {}) : Operand();
     Shape batch = Broadcast(query.Batch(), key.Batch()).shape();
@@ -237,6 +258,7 @@ class Attention : public Layer {
 
   const AttentionKernels& kernels_;
   Shape query_order_, key_order_, value_order_, output_order_;
+  Shape key_part_, value_part_, key_heads_;
   float scale_, masked_score_;
   bool zeroes_masked_, rounds_;
 };

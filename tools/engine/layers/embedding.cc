@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/numbers.h"
 #include "tools/engine/layers/operands.h"
 
 namespace graphpress {
@@ -37,13 +38,10 @@ class Embedding : public Layer {
     output.shape.push_back(shape_[1]);
     return {[this, &ids, &output](const Workers& workers) {
       const int64_t count = ids.Size(), length = shape_[1];
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t id = IdAt(ids, i);
-        Require(id >= 0 && id < shape_[0], "id ", id, " is not in a table of ", shape_[0], " rows");
-      }
+      CheckIds(ids, shape_[0]);
       ForEachRange(workers, count, length, [&](int64_t i, int64_t end, uint8_t*) {
         for (; i < end; ++i) {
-          const int64_t id = IdAt(ids, i);
+          const int64_t id = IntAt(ids, i);
           kernels_.rescale(
               {codes_.data() + id * length, kZeroPoint, scales_[id]}, 0, length,
               {output.As<float>() + i * length, ActivationFormat::kFloats, -INFINITY, INFINITY});
@@ -69,10 +67,6 @@ class Embedding : public Layer {
         }
       }
     }
-  }
-
-  static int64_t IdAt(const Tensor& ids, int64_t i) {
-    return ids.type == DataType::kInt64 ? ids.As<int64_t>()[i] : ids.As<int32_t>()[i];
   }
 
   const Kernels& kernels_;

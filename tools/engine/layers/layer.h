@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "tools/engine/layers/constant.h"
 #include "tools/engine/layers/token_ranges.h"
 #include "tools/engine/threads/thread_pool.h"
 #include "tools/graphdef/error.h"
@@ -48,6 +49,8 @@ struct Execution {
   bool overreads_floats = false;  // Its inputs must then lie in the engine's own memory.
   // Optional: `run`, which may leave the output unwritten outside the ranges.
   std::function<void(const Workers&, const TokenRanges&)> run_within = nullptr;
+  // The output is the first input with a few values changed. That is cheap if both share a place.
+  bool updates_first_input = false;
 
   static Execution InPlace(std::function<void(const Workers&)> run) {
     return {std::move(run), 0, 0, true};
@@ -97,6 +100,7 @@ struct LayerSource {
   const Node& node;
   const Inputs& constants;  // The inputs that LayerType marks, with data; it may be unaligned.
   const Kernels& kernels;
+  std::vector<SharedConstant> owners = {};  // Empty, or one of each, for a layer to keep.
 };
 
 // What a layer does with codes. Inputs are counted as Prepare gets them.

@@ -1,6 +1,7 @@
 #include "tools/engine/layers/masking.h"
 
 #include <cmath>
+#include <cstring>
 
 namespace graphpress {
 namespace {
@@ -12,6 +13,39 @@ template <typename Holds>
 bool Any(int count, const Holds& holds) {
   while (count && !holds(count - 1)) --count;
   return count > 0;
+}
+
+// One past the last key that a mask keeps for any query. It reads eight flags at a time.
+int EndOfKept(const ScoreTable<uint8_t>& mask, int queries, int keys) {
+  int end = 0;
+  for (int query = queries; query-- > 0;) {
+    const uint8_t* flags = mask.data + query * mask.query_stride;
+    int own = keys;
+    for (uint64_t eight; own - 8 >= end && (std::memcpy(&eight, flags + own - 8, 8), !eight);) {
+      own -= 8;
+    }
+    while (own > end && !flags[own - 1]) --own;
+    end = own;
+  }
+  return end;
+}
+
+// For a mask that differs among queries, only the end of the keys is searched: that is where a
+// cache is not yet filled. Elsewhere the kernel skips tiles, at less cost.
+TokenRange KeysToRead(const AttentionTask& task) {
+  const int queries = task.queries.count, keys = task.keys.count;
+  if (!task.bias.query_stride && !task.mask.query_stride) {
+    return Masking{task.bias, task.mask, task.masked_score, task.zeroes_masked}.KeysInSight(queries,
+                                                                                            keys);
+  }
+  const bool only_masks = !task.bias.data && task.mask.key_stride &&
+                          task.masked_score <= kMaskingScore && std::isfinite(task.masked_score);
+  const auto is_blind = [&](int query) {
+    const uint8_t* flags = task.mask.data + query * task.mask.query_stride;
+    return std::none_of(flags, flags + keys, [](uint8_t flag) { return flag; });
+  };
+  if (!only_masks || keys <= queries || Any(queries, is_blind)) return {0, keys};
+  return {0, EndOfKept(task.mask, queries, keys)};
 }
 
 }  // namespace
@@ -41,10 +75,7 @@ TokenRange Masking::KeysInSight(int queries, int keys) const {
 }
 
 void TrimKeys(AttentionTask& task) {
-  // The kernel itself skips tiles, at less cost than a search of such a mask.
-  if (task.bias.query_stride || task.mask.query_stride) return;
-  const Masking masking = {task.bias, task.mask, task.masked_score, task.zeroes_masked};
-  const TokenRange range = masking.KeysInSight(task.queries.count, task.keys.count);
+  const TokenRange range = KeysToRead(task);
   const int first = range.first / kKeysPerTile * kKeysPerTile;
   for (Tokens* tokens : {&task.keys, &task.values}) {
     tokens->data += first * tokens->stride;

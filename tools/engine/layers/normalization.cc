@@ -1,4 +1,4 @@
-// Softmax and layer norm, in float, along the last axis.
+// Softmax, layer norm and RMS norm, in float, along the last axis.
 
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/operands.h"
@@ -51,7 +51,8 @@ class LayerNorm : public RowLayer {
       : kernels_(source.kernels.floats),
         gamma_(*source.constants[0], "gamma"),
         beta_(*source.constants[1], "beta"),
-        epsilon_(FiniteFloat(source.node, "epsilon")) {}
+        epsilon_(FiniteFloat(source.node, "epsilon")),
+        centers_(source.node.BoolOr("centers", true)) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     const Shape& shape = inputs[0]->shape;
@@ -59,16 +60,18 @@ class LayerNorm : public RowLayer {
     beta_.Check(shape);
     Table<float> gamma(shape[CheckAxis(-1, shape)]), beta(gamma);
     for (size_t i = 0; i < gamma.size(); ++i) gamma[i] = gamma_[i], beta[i] = beta_[i];
-    return ByRows(
-        inputs, output, [this, gamma, beta](const float* from, int rows, int length, float* to) {
-          kernels_.layer_norm(from, gamma.data(), beta.data(), epsilon_, rows, length, to);
-        });
+    return ByRows(inputs, output,
+                  [this, gamma, beta](const float* from, int rows, int length, float* to) {
+                    kernels_.layer_norm(from, gamma.data(), beta.data(), epsilon_, centers_, rows,
+                                        length, to);
+                  });
   }
 
  private:
   const FloatKernels& kernels_;
   ChannelValues gamma_, beta_;
   float epsilon_;
+  bool centers_;
 };
 
 }  // namespace

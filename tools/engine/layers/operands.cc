@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "tools/engine/layers/numbers.h"
+
 namespace graphpress {
 
 void CheckType(const Tensor& tensor, DataType type, const char* name) {
@@ -19,6 +21,13 @@ void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles) {
     if (roles[i] == Role::kQuantization && inputs[i]->shape != Shape{2}) {
       Fail("a quantization is [scale, zero point], not of shape ", inputs[i]->shape);
     }
+  }
+}
+
+void CheckIds(const Tensor& ids, int64_t rows) {
+  for (int64_t i = 0, count = ids.Size(); i < count; ++i) {
+    const int64_t id = IntAt(ids, i);
+    Require(id >= 0 && id < rows, "id ", id, " is not in a table of ", rows, " rows");
   }
 }
 

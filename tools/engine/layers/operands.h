@@ -17,6 +17,9 @@ enum class Role { kCodes, kQuantization, kFloats, kCodesOrFloats, kAny };
 void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles);
 void CheckType(const Tensor& tensor, DataType type, const char* name);
 
+// Throws unless each id is a row of the table.
+void CheckIds(const Tensor& ids, int64_t rows);
+
 float FiniteFloat(const Node& node, const char* attribute);
 
 // Throws unless the attribute, which may be absent, lists each axis once.

@@ -34,6 +34,7 @@ struct Value {
   Operation* producer = nullptr;
   bool is_read = false;  // By an operation so far.
   int open_readers = 0;  // The graph's edges from it whose nodes are not yet translated.
+  int fusions = 0;       // How many readers its layer has taken in.
   int id = -1;           // In the network.
 };
 

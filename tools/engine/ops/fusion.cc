@@ -25,6 +25,7 @@ Value* Then(const Translation& t, Value* value, FusedOps::Stage stage, const Cha
   FusedOps& fused = *value->producer->fused_ops;
   change(fused);
   fused.stage = stage;
+  ++value->fusions;
   return value;
 }
 
@@ -78,6 +79,7 @@ Value* AddedAsResidual(const Translation& t, Value* a, Value* b) {
   }
   a->producer->fused_ops->stage = FusedOps::kResidual;
   a->producer->inputs.push_back(b);
+  ++a->fusions;
   b->is_read = true;
   t.builder.MoveToEnd(*a->producer);  // After the layer of `b`.
   return a;

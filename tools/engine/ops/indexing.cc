@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "tools/engine/layers/blocks.h"
 #include "tools/engine/layers/reduction.h"
 #include "tools/engine/ops/complex.h"
 
@@ -290,68 +291,17 @@ Values Unique(const Translation& t) {
           t.Cast(t.IntList(counts), type)};
 }
 
-// Each start is clamped so that the block fits. It returns the block's first element.
-int64_t BlockStart(const Shape& whole, const Shape& block, const Tensor& starts) {
-  int64_t first = 0;
-  for (size_t axis = 0; axis < whole.size(); ++axis) {
-    first = first * whole[axis] +
-            std::clamp<int64_t>(IntAt(starts, axis), 0, whole[axis] - block[axis]);
-  }
-  return first;
-}
-
-// Calls copy(place in the whole, place in the block, length) for each of a block's runs.
-void ForEachRun(const Shape& whole, const Shape& block, const Tensor& starts,
-                const std::function<void(int64_t, int64_t, int64_t)>& copy) {
-  int64_t run = 1, outer = whole.size();
-  for (bool is_whole = true; is_whole && outer > 0; is_whole = block[outer] == whole[outer])
-    run *= block[--outer];
-  const int64_t first = BlockStart(whole, block, starts), pitch = ElementCount(Axes(whole, outer));
-  for (int64_t i = 0, size = ElementCount(block); i < size; i += run) {
-    int64_t place = first;
-    for (int64_t axis = outer, rest = i / run, stride = pitch; axis-- > 0;
-         rest /= block[axis], stride *= whole[axis]) {
-      place += rest % block[axis] * stride;
-    }
-    copy(place, i, run);
-  }
-}
-
-void CheckBlock(const Shape& whole, const Shape& block, const Value& starts) {
-  ElementCount(block);
-  Require(starts.tensor.Size() == int64_t(whole.size()) &&
-              std::equal(block.begin(), block.end(), whole.begin(), whole.end(), std::less_equal()),
-          "a block of shape ", block, " with ", starts.tensor.Size(), " starts does not fit in ",
-          whole);
-}
-
-Values UpdateBlock(const Translation& t) {
-  CheckType(t[1]->tensor, t.TypeOf(0), "the update");
-  CheckBlock(t.ShapeOf(0), t.ShapeOf(1), *t[2]);
-  return {t.Compute(t[0]->tensor, {t[0], t[1], t[2]},
-                    [](const Inputs& inputs, const Tensor& output, const Workers&) {
-                      const int bytes = ElementBytes(output.type);
-                      std::memcpy(output.data, inputs[0]->data, output.Bytes());
-                      ForEachRun(output.shape, inputs[1]->shape, *inputs[2],
-                                 [&](int64_t to, int64_t from, int64_t length) {
-                                   std::memcpy(output.As<char>() + to * bytes,
-                                               inputs[1]->As<char>() + from * bytes,
-                                               length * bytes);
-                                 });
-                    })};
-}
+Values UpdateBlock(const Translation& t) { return {t.Reuse("Int8CacheWrite", Node(), t.inputs)}; }
 
 Values ReadBlock(const Translation& t) {
-  CheckBlock(t.ShapeOf(0), t.Ints(2), *t[1]);
+  const BlockRuns runs(Part(t.ShapeOf(0), {}), t.Ints(2), t[1]->tensor);
   return {t.Compute({t.TypeOf(0), t.Ints(2)}, {t[0], t[1]},
-                    [](const Inputs& inputs, const Tensor& output, const Workers&) {
+                    [runs](const Inputs& inputs, const Tensor& output, const Workers&) {
                       const int bytes = ElementBytes(output.type);
-                      ForEachRun(inputs[0]->shape, output.shape, *inputs[1],
-                                 [&](int64_t from, int64_t to, int64_t length) {
-                                   std::memcpy(output.As<char>() + to * bytes,
-                                               inputs[0]->As<char>() + from * bytes,
-                                               length * bytes);
-                                 });
+                      runs.ForEach(*inputs[1], [&](int64_t from, int64_t to, int64_t length) {
+                        std::memcpy(output.As<char>() + to * bytes,
+                                    inputs[0]->As<char>() + from * bytes, length * bytes);
+                      });
                     })};
 }
 

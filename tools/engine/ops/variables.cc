@@ -30,7 +30,8 @@ void Read(Invocation& call) {
   call.outputs[0] = VariableOf(call);
 }
 
-// Nothing writes into a tensor, so the variable can share one that outlives the call.
+// Nothing writes into a tensor that is shared, so the variable can share one that outlives the
+// call.
 void Assign(Invocation& call) {
   const Tensor& value = call[1].AsTensor();
   Datum& kept = call.outputs[0] = call[1];

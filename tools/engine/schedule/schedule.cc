@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
 
 #include "tools/engine/layers/outlier_execution.h"
 #include "tools/engine/schedule/arena.h"
@@ -112,6 +111,23 @@ void Schedule::SliceBatch() {
   PrepareLayers(slice_tensors_, slicing_->operations);
 }
 
+// A chain of updates that ends in a fetch works in the fetch's memory from its start.
+void Schedule::FollowUpdates(const std::vector<int>& last_uses) {
+  std::vector<int> producers(tensors_.size(), -1);
+  for (size_t layer = slicing_->operations; layer < executions_.size(); ++layer) {
+    producers[network_.operations[layer].output] = layer;
+  }
+  for (const Network::Fetch& fetch : network_.fetches) {
+    int& feed = updated_feeds_.emplace_back(-1);
+    for (int layer = producers[fetch.id]; layer >= 0 && executions_[layer].updates_first_input;) {
+      const int id = network_.operations[layer].inputs[0];
+      if (last_uses[id] != layer || is_overread_[id] || is_overread_[fetch.id]) break;
+      if (id < network_.feed_count) feed = id;
+      if ((layer = producers[id]) >= 0) hosts_[id] = fetch.id;
+    }
+  }
+}
+
 size_t Schedule::PlaceTensors() {
   const int sliced_layers = slicing_->operations, last_layer = executions_.size();
   std::vector<int> last_uses(tensors_.size());
@@ -120,6 +136,7 @@ size_t Schedule::PlaceTensors() {
     for (int id : network_.operations[layer].inputs) last_uses[id] = layer;
   }
   for (const Network::Fetch& fetch : network_.fetches) last_uses[fetch.id] = last_layer;
+  FollowUpdates(last_uses);
 
   std::map<Tensor*, size_t> places;  // Among the lifetimes.
   std::vector<Lifetime> lifetimes;
@@ -133,7 +150,9 @@ size_t Schedule::PlaceTensors() {
     Tensor& output = tensors[operation.output];
     for (int id : operation.inputs) {
       const auto found = places.find(&tensors[id]);
-      if (executions_[layer].may_work_in_place && found != places.end() && last_uses[id] == layer &&
+      const bool is_allowed = executions_[layer].may_work_in_place ||
+                              (executions_[layer].updates_first_input && id == operation.inputs[0]);
+      if (is_allowed && found != places.end() && last_uses[id] == layer &&
           tensors[id].Bytes() == output.Bytes()) {
         places[&output] = found->second;
         lifetimes[found->second].last_layer = last_uses[operation.output];
@@ -153,6 +172,7 @@ size_t Schedule::PlaceTensors() {
       continue;
     }
     if (layer < sliced_layers) windows_.push_back(id);
+    if (hosts_.count(id)) continue;
     if (is_overread_[id] || last_uses[id] < last_layer) {
       layer < sliced_layers ? place(tensors_[id], 0, last_uses[id]) : place_output(tensors_, layer);
     }
@@ -194,6 +214,7 @@ void Schedule::Run(const Inputs& feeds, const Allocate& allocate, uint8_t* works
     const int id = network_.fetches[i].id;
     if (!is_overread_[id]) tensors_[id].data = or_workspace(allocate(i, tensors_[id]));
   }
+  for (const auto [id, host] : hosts_) tensors_[id].data = tensors_[host].data;
   for (size_t i = 0; observe && i < runs_.size(); ++i) runs_[i].nanoseconds = 0;
   for (int id : windows_) tensors_[id].outliers.by_part.clear();
   for (int slice = 0; slice < slicing_->slices; ++slice) {

@@ -4,6 +4,7 @@
 #define GRAPHPRESS_TOOLS_ENGINE_SCHEDULE_SCHEDULE_H_
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -33,6 +34,9 @@ class Schedule {
   bool Suits(const Inputs& feeds, int threads) const;
   size_t workspace_bytes() const { return workspace_bytes_; }
 
+  // The feed that a fetch is an update of, or -1. Both may then be given the same memory.
+  int UpdatedFeed(int fetch) const { return updated_feeds_[fetch]; }
+
   // Nothing stays in the workspace between runs, so schedules can take turns with one.
   // `observe` is optional, and is told of each layer afterwards.
   void Run(const Inputs& feeds, const Allocate& allocate, uint8_t* workspace,
@@ -43,6 +47,7 @@ class Schedule {
   void PrepareLayers(std::vector<Tensor>& tensors, size_t count);
   void FindWhereOutliersMayArise();
   void SliceBatch();
+  void FollowUpdates(const std::vector<int>& last_uses);
   // Returns the arena's size.
   size_t PlaceTensors();
   void MoveTo(uint8_t* workspace);
@@ -57,6 +62,8 @@ class Schedule {
   std::vector<Tensor> slice_tensors_;  // What the sliced operations read and write.
   std::vector<int> windows_;           // Those of them that move along a whole tensor.
   std::vector<std::pair<Tensor*, size_t>> offsets_;  // In the workspace. The scratch comes last.
+  std::vector<int> updated_feeds_;                   // By fetch.
+  std::map<int, int> hosts_;  // For a tensor that is updated into a fetch, that fetch's id.
   size_t arena_bytes_, workspace_bytes_;
   uint8_t* workspace_ = nullptr;
   Workers workers_;

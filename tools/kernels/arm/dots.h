@@ -46,12 +46,29 @@ struct SdotLanes {
   }
 };
 
+struct SdotGroups {
+  using Int = NeonVectors::Int;
+  static constexpr bool kFlipsBytes = false;
+  template <int>
+  static constexpr int kRows = 8;
+
+  template <int>
+  static GRAPHPRESS_INLINE void Add(Int& sums, const Int* weights, const uint8_t* codes) {
+    const int8x16_t steps = int8x16_t(NeonVectors::Load(codes));
+    sums = vdotq_laneq_s32(sums, int8x16_t(weights[0]), steps, 0);
+    sums = vdotq_laneq_s32(sums, int8x16_t(weights[1]), steps, 1);
+    sums = vdotq_laneq_s32(sums, int8x16_t(weights[2]), steps, 2);
+    sums = vdotq_laneq_s32(sums, int8x16_t(weights[3]), steps, 3);
+  }
+};
+
 // A Product here also has Start(initial_sums, sums), Sum(input, weights, chunks, sums) and
 // Store(sums, to).
 template <template <int kRows, int kVectors> class Product>
 struct Dots : NeonVectors {
   template <typename>
   using AttentionProduct = SdotLanes;
+  using GroupProduct = SdotGroups;
   static constexpr int kGemmRows = kDotRows, kTapsPerLane = 4;
 
   static GRAPHPRESS_INLINE void Interleave(const Int* codes, uint8_t* packed) {

@@ -36,6 +36,34 @@ struct Neon : NeonVectors {
 
   using WordProduct = void;  // Unused: words.h has its own Tiles.
 
+  // Each half of the weights has two channels, whose products add up in int16 for as long as they
+  // fit.
+  struct GroupProduct {
+    static constexpr bool kFlipsBytes = false;
+    template <int>
+    static constexpr int kRows = 4;
+
+    template <int kBits>
+    static GRAPHPRESS_INLINE void Add(Int& sums, const Int* weights, const uint8_t* codes) {
+      constexpr int kRun = kBits == 8 ? 2 : kStepsPerChunk;
+      const Int steps = Load(codes);
+      int32x4_t low = {}, high = {};
+      GRAPHPRESS_UNROLL
+      for (int first = 0; first < kStepsPerChunk; first += kRun) {
+        int16x8_t low_words = {}, high_words = {};
+        GRAPHPRESS_UNROLL
+        for (int i = first; i < first + kRun; ++i) {
+          const int8x8_t twice = int8x8_t(vdup_n_s32(steps[i]));
+          low_words = vmlal_s8(low_words, vget_low_s8(int8x16_t(weights[i])), twice);
+          high_words = vmlal_s8(high_words, vget_high_s8(int8x16_t(weights[i])), twice);
+        }
+        low = vpadalq_s16(low, low_words), high = vpadalq_s16(high, high_words);
+      }
+      sums += vcombine_s32(vpadd_s32(vget_low_s32(low), vget_high_s32(low)),
+                           vpadd_s32(vget_low_s32(high), vget_high_s32(high)));
+    }
+  };
+
   struct Taps {
     int16x8_t codes[kTapsPerLane];
     int count;

@@ -10,6 +10,8 @@ struct Avx2 : Int16Gemm<Avx2, Vectors256, 1> {
 
   static Int MultiplyBytes(Int codes, Int weights) { return _mm256_maddubs_epi16(codes, weights); }
   static Int MultiplyWords(Int words, Int weights) { return _mm256_madd_epi16(words, weights); }
+  static Int Magnitudes(Int bytes) { return _mm256_abs_epi8(bytes); }
+  static Int TimesSigns(Int bytes, Int of) { return _mm256_sign_epi8(bytes, of); }
 
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     const Int first = BroadcastEight(input + offsets[0]);

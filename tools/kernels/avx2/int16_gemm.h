@@ -9,8 +9,8 @@
 namespace graphpress {
 namespace {
 
-// `Isa` derives from it, and supplies MultiplyBytes and MultiplyWords. kSpare is the registers that
-// its sums leave for weights.
+// `Isa` derives from it, and supplies MultiplyBytes, MultiplyWords, Magnitudes and TimesSigns.
+// kSpare is the registers that its sums leave for weights.
 template <typename Isa, typename Vectors, int kSpare>
 struct Int16Gemm : Vectors {
   using Int = typename Vectors::Int;
@@ -70,6 +70,31 @@ struct Int16Gemm : Vectors {
   using ByteProduct = Product<true, true, AddToInts, kSpare - 1>;  // LoadOnes takes a register.
   using RunProduct = Product<true, false, AddToWords, kSpare>;
   using WordProduct = Product<false, false, AddToInts, kSpare>;
+
+  // Narrow weights are unsigned, and so small that several steps fit in int16. Those of 8 bits hand
+  // their signs to the codes, so that a pair of products does.
+  struct GroupProduct {
+    static constexpr bool kFlipsBytes = false;
+    template <int kBits>
+    static constexpr int kRows = kBits == 8 && sizeof(Int) == 32 ? 4 : 8;
+
+    template <int kBits>
+    static GRAPHPRESS_INLINE void Add(Int& sums, const Int* weights, const uint8_t* codes) {
+      constexpr int kRun = kBits == 8 ? 1 : kBits == 6 ? 2 : kStepsPerChunk;
+      const auto products = [&](int step) GRAPHPRESS_INLINE_LAMBDA {
+        const Int four = Isa::BroadcastStep(codes + step * kStepBytes), own = weights[step];
+        return kBits == 8 ? Isa::MultiplyBytes(Isa::Magnitudes(own), Isa::TimesSigns(four, own))
+                          : Isa::MultiplyBytes(own, four);
+      };
+      GRAPHPRESS_UNROLL
+      for (int first = 0; first < kStepsPerChunk; first += kRun) {
+        Int words = products(first);
+        GRAPHPRESS_UNROLL
+        for (int i = 1; i < kRun; ++i) AddToWords(words, products(first + i));
+        AddToInts(sums, Isa::MultiplyWords(words, Int(Words{} + 1)));
+      }
+    }
+  };
 
   template <int kVectors>
   static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask& task,

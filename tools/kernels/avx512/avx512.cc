@@ -12,6 +12,10 @@ struct Avx512 : Int16Gemm<Avx512, Vectors512, 4> {
 
   static Int MultiplyBytes(Int codes, Int weights) { return _mm512_maddubs_epi16(codes, weights); }
   static Int MultiplyWords(Int words, Int weights) { return _mm512_madd_epi16(words, weights); }
+  static Int Magnitudes(Int bytes) { return _mm512_abs_epi8(bytes); }
+  static Int TimesSigns(Int bytes, Int of) {
+    return _mm512_mask_sub_epi8(bytes, _mm512_movepi8_mask(of), Int{}, bytes);
+  }
 
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     if (count == 1) return LoadWidened(input + offsets[0]);

@@ -4,6 +4,7 @@
 #define GRAPHPRESS_TOOLS_KERNELS_AVX512_VNNI_DOTS_H_
 
 #include "tools/kernels/avx512/vectors.h"
+#include "tools/kernels/simd/groups.h"
 #include "tools/kernels/simd/tiles.h"
 
 namespace graphpress {
@@ -30,6 +31,7 @@ struct Dots512 : Vectors512 {
   }
   using ByteProduct = DotProduct<Int, DotBytes, 4>;
   using WordProduct = DotProduct<Int, DotWords, 4>;
+  using GroupProduct = UnsignedWeightDots<Dots512>;
 
   // The builtin gives an int, which costs the loop an instruction to widen.
   static GRAPHPRESS_INLINE size_t LowestBit(uint64_t bits) {

@@ -20,6 +20,7 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
   }
   using ByteProduct = DotProduct<Int, DotBytes, 2>;
   using WordProduct = DotProduct<Int, DotWords, 2>;
+  using GroupProduct = UnsignedWeightDots<AvxVnni>;
 
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     if (count == 1) return LoadWidened(input + offsets[0]);

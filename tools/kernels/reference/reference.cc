@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "tools/kernels/groups.h"
 #include "tools/kernels/kernels.h"
 #include "tools/kernels/simd/attention.h"
 #include "tools/kernels/simd/floats.h"
@@ -194,6 +196,44 @@ void QuantizeRows(const RowQuantizeTask& task) {
   }
 }
 
+void RoundGroups(const GroupRoundingTask& task) {
+  RoundedGroup* group = task.groups;
+  for (int first = 0; first < task.length; first += kGroupInputs, group += task.group_stride) {
+    float values[kGroupInputs] = {};
+    for (int i = first; i < std::min(first + kGroupInputs, task.length); ++i) {
+      values[i - first] = task.input[i] * task.multipliers[i] + task.offsets[i];
+    }
+    RotateGroup(values);
+    const Range range = FindRange(values, kGroupInputs);
+    *group = {{}, NAN, 0};
+    if (std::isnan(range.high)) continue;
+    group->scale = std::max(std::max(range.high, -range.low) / 127, kLeastGroupScale);
+    for (int i = 0; i < kGroupInputs; ++i) {
+      group->codes[i] = std::nearbyint(values[i] * (1 / group->scale));
+    }
+  }
+}
+
+void MultiplyGroups(const GroupProductTask& task) {
+  const ptrdiff_t channels = ptrdiff_t{task.panels} * kBlockChannels;
+  std::fill_n(task.totals, task.rows * channels, 0.f);
+  for (ptrdiff_t channel = 0; channel < channels; ++channel) {
+    for (ptrdiff_t group = 0; group < task.groups; ++group) {
+      const ptrdiff_t block = channel / kBlockChannels * task.groups + group;
+      int8_t weights[kGroupInputs];
+      ReadGroupCodes(task.blocks + block * task.weight_bits * kBlockBytesPerBit, task.weight_bits,
+                     channel % kBlockChannels, weights);
+      const float scale =
+          FromBfloat16(task.scales[block * kBlockChannels + channel % kBlockChannels]);
+      for (int row = 0; row < task.rows; ++row) {
+        const RoundedGroup& input = task.input[group * task.rows + row];
+        const int32_t sum = std::inner_product(weights, weights + kGroupInputs, input.codes, 0);
+        task.totals[row * channels + channel] += static_cast<float>(sum) * (scale * input.scale);
+      }
+    }
+  }
+}
+
 int64_t RunAtPeak(int rounds) {
   constexpr int kSteps = 64;
   static const uint8_t kInput[kSteps * kStepBytes] = {};
@@ -239,6 +279,7 @@ const Kernels kReferenceKernels = {
     RunAtPeak,
     SimdFloats<Four>::Table(),
     kAttentionKernels<Four, FloatLanes<Four, true>>,
+    {RoundGroups, MultiplyGroups},
 };
 
 }  // namespace graphpress

@@ -202,7 +202,7 @@ class SimdFloats {
 
   // Each step is a long chain of instructions, so a few rows take it side by side.
   static void LayerNorm(const float* input, const float* gamma, const float* beta, float epsilon,
-                        int rows, int count, float* output) {
+                        bool centers, int rows, int count, float* output) {
     constexpr int kAtOnce = 4;
     for (int some; rows > 0; rows -= some) {
       some = Least(rows, kAtOnce);
@@ -212,7 +212,7 @@ class SimdFloats {
                    int i, auto type) { return values(i, type) - mean; };
       };
       for (int row = 0; row < some; ++row) {
-        means[row] = Sum(count, Reader(input + ptrdiff_t{row} * count)) / count;
+        means[row] = centers ? Sum(count, Reader(input + ptrdiff_t{row} * count)) / count : 0;
       }
       for (int row = 0; row < some; ++row) {
         const auto at = centered(row);

@@ -8,6 +8,7 @@
 #include "tools/kernels/simd/elementwise.h"
 #include "tools/kernels/simd/floats.h"
 #include "tools/kernels/simd/gemm.h"
+#include "tools/kernels/simd/groups.h"
 #include "tools/kernels/simd/row_quantizer.h"
 #include "tools/kernels/simd/winograd.h"
 
@@ -68,7 +69,8 @@ constexpr Kernels CommonKernels(const char* name) {
       Elementwise::CountCodesOutside,
       Isa::RunAtPeak,
       SimdFloats<typename Isa::Float>::Table(),
-      kAttentionKernels<typename Isa::Float, typename Isa::template AttentionProduct<Isa>>};
+      kAttentionKernels<typename Isa::Float, typename Isa::template AttentionProduct<Isa>>,
+      {GroupRounder<Isa>::Run, MultiplyGroups<Isa>}};
   if constexpr (Isa::kRates.words > 0) {
     kernels.winograd_input = SimdWinograd<Isa>::TransformInput;
     kernels.winograd = SimdWinograd<Isa>::template Run<>;

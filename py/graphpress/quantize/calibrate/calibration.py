@@ -3,11 +3,9 @@
 import copy
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 import numpy as np
 
-from graphpress.base.errors import InputError
 from graphpress.data.samples import Samples
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, Runner
@@ -15,21 +13,18 @@ from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
 from graphpress.quantize.calibrate.attention_error import AttentionError, share_of_work
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
+from graphpress.quantize.calibrate.observing import Observer, observe
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.channel_order import choose_orders, tensors_to_sort
-from graphpress.quantize.plan.channel_statistics import ChannelStatistics, NotFinite
+from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.plan import Plan
 
 # Past these, a layer's weights are rounded to nearest.
 _LARGEST_COVARIANCE_BYTES = 4 * 6144**2
 _ALL_COVARIANCE_BYTES = 1 << 30
 _SAMPLES_FOR_ATTENTION = 4
-
-
-class _Observer(Protocol):
-    def add(self, values: np.ndarray) -> None: ...
 
 
 class Calibration:
@@ -46,7 +41,7 @@ class Calibration:
 
     def collect_statistics(self, plan: Plan) -> None:
         """The first pass: the statistics of each channel."""
-        observers: list[tuple[str, _Observer]] = []
+        observers: list[tuple[str, Observer]] = []
         inputs = [layer.inputs[0] for layer in plan.weighted_layers()]
         for tensor in (*plan.code_tensors(), *plan.tensors_to_calibrate(), *inputs):
             if tensor not in self.statistics:
@@ -86,7 +81,7 @@ class Calibration:
 
     def refine(self, plan: Plan, method: str, wants_moments: bool) -> dict[str, Quantization]:
         """The second pass, if one is needed: histograms, which need the gains, and moments."""
-        observers: list[tuple[str, _Observer]] = []
+        observers: list[tuple[str, Observer]] = []
         spare = _ALL_COVARIANCE_BYTES
         for layer in sorted(plan.weighted_layers(), key=covariance_bytes) if wants_moments else ():
             spare -= covariance_bytes(layer)
@@ -145,21 +140,9 @@ class Calibration:
     def _observe(
         self,
         task: str,
-        observers: Sequence[tuple[str, _Observer]],
+        observers: Sequence[tuple[str, Observer]],
         samples: Iterable[Feeds] | None = None,
     ) -> None:
-        if not observers:
-            return
-        tensors = list(dict.fromkeys(tensor for tensor, _ in observers))
-        # A new runner also starts a graph's state anew.
-        runner = Runner(self._graph, tensors, optimized=False)
-        samples = self._samples.with_progress(task) if samples is None else samples
-        for index, values in enumerate(runner.each(samples)):
-            for tensor, observer in observers:
-                try:
-                    observer.add(values[tensor])
-                except NotFinite:
-                    raise InputError(
-                        f"node {tensor!r} gives NaN or infinity on sample {index} of "
-                        f"{self._samples.path}: remove that sample, or fix the graph"
-                    ) from None
+        if observers:
+            samples = self._samples.with_progress(task) if samples is None else samples
+            observe(self._graph, observers, samples, self._samples.path)

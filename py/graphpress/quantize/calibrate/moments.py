@@ -18,6 +18,34 @@ def covariance_bytes(layer: Layer) -> int:
     return 4 * groups * (taps * inputs) ** 2
 
 
+class Covariance:
+    """Sums of the products of rows, for each group of channels."""
+
+    def __init__(self, groups: int, depth: int) -> None:
+        # They are symmetric, so each strip of them ends past the diagonal.
+        self._strips = [
+            np.zeros((groups, end - first, end), np.float32)
+            for first, end in itertools.pairwise([*range(0, depth, _STRIP), depth])
+        ]
+
+    def add(self, rows: np.ndarray) -> None:
+        """They are [groups, count, depth]."""
+        with np.errstate(all="ignore"):
+            for strip in self._strips:
+                end = strip.shape[2]
+                strip += rows[:, :, end - strip.shape[1] : end].swapaxes(1, 2) @ rows[:, :, :end]
+
+    def around(self, mean: np.ndarray, count: float) -> np.ndarray:
+        mean = mean.astype(np.float32)
+        covariance = np.empty((*mean.shape, mean.shape[1]), np.float32)
+        for strip in self._strips:
+            first, end = strip.shape[2] - strip.shape[1], strip.shape[2]
+            part = strip / float(count) - mean[:, first:end, None] * mean[:, None, :end]
+            covariance[:, first:end, :end] = part
+            covariance[:, :end, first:end] = part.swapaxes(1, 2)
+        return covariance
+
+
 class Moments:
     """Estimated from a random sample of the windows, for each group of channels."""
 
@@ -30,12 +58,7 @@ class Moments:
         self._waiting: list[np.ndarray] = []
         # Sums are taken around a first estimate of the mean, to avoid cancellation.
         self._center, self._sums = np.zeros((2, self._groups, taps * self._inputs))
-        # The sums of products are symmetric, so each strip of them ends past the diagonal.
-        edges = [*range(0, taps * self._inputs, _STRIP), taps * self._inputs]
-        self._strips = [
-            np.zeros((self._groups, end - first, end), np.float32)
-            for first, end in itertools.pairwise(edges)
-        ]
+        self._products = Covariance(self._groups, taps * self._inputs)
         self.count = 0
 
     def add(self, values: np.ndarray) -> None:
@@ -56,22 +79,13 @@ class Moments:
             self._center = rows.mean(1)
         rows -= self._center[:, None]
         self._sums += rows.sum(1)
-        with np.errstate(all="ignore"):
-            for strip in self._strips:
-                end = strip.shape[2]
-                strip += rows[:, :, end - strip.shape[1] : end].swapaxes(1, 2) @ rows[:, :, :end]
+        self._products.add(rows)
         self.count += rows.shape[1]
 
     def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:
         self._flush()
         shift = (self._sums / max(self.count, 1)).astype(np.float32)
-        covariance = np.empty((*shift.shape, shift.shape[1]), np.float32)
-        for strip in self._strips:
-            first, end = strip.shape[2] - strip.shape[1], strip.shape[2]
-            part = strip / max(self.count, 1) - shift[:, first:end, None] * shift[:, None, :end]
-            covariance[:, first:end, :end] = part
-            covariance[:, :end, first:end] = part.swapaxes(1, 2)
-        return self._center + shift, covariance
+        return self._center + shift, self._products.around(shift, max(self.count, 1))
 
     def _choose(self, count: int) -> np.ndarray:
         return np.sort(self._random.choice(count, min(count, self._per_sample), replace=False))

@@ -61,7 +61,7 @@ def round_weights(
         covariance *= gains[:, :, None]
         covariance *= gains[:, None]
         if np.isfinite(covariance).all() and np.abs(steps - codes).max() > _ON_THE_GRID:
-            _regularize(covariance, seen.count)
+            regularize(covariance, seen.count)
             codes, factor = _round_at_best_scale(steps, covariance, _partners(layer, kernel_order))
             steps, scales = steps / factor, scales * factor
     elif seen is not None:
@@ -108,7 +108,7 @@ def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:
     return partners
 
 
-def _regularize(covariance: np.ndarray, count: int) -> None:
+def regularize(covariance: np.ndarray, count: int) -> None:
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     floor = _DAMPING * variances.mean(1, keepdims=True)
     # Shrink the correlations, which few rows overestimate.
@@ -132,7 +132,7 @@ def _round_at_best_scale(
     return codes[..., 0], _SCALE_FACTORS[best[..., 0]]
 
 
-def _cholesky(matrices: np.ndarray) -> np.ndarray:
+def cholesky(matrices: np.ndarray) -> np.ndarray:
     """Overwrites the lower triangles. NumPy's own is in float64, and several times slower."""
     for first in range(0, matrices.shape[1], _CHOLESKY_BLOCK):
         block, width = slice(first, first + _CHOLESKY_BLOCK), _CHOLESKY_BLOCK
@@ -149,7 +149,7 @@ def _gptq(steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np
     """GPTQ, with the inputs of most variance first. `steps` is [groups, depth, outputs]."""
     depth = steps.shape[1]
     rising = np.argsort(np.einsum("gii->i", covariance), kind="stable")
-    lower = _cholesky(covariance.take(rising, 1).take(rising, 2))
+    lower = cholesky(covariance.take(rising, 1).take(rising, 2))
     lower /= np.einsum("gii->gi", lower)[:, None].copy()
     # Column k says how much of each earlier weight's error the k-th should make up for.
     shares = lower[:, ::-1, ::-1]

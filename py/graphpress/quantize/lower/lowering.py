@@ -1,6 +1,7 @@
 """Applies a plan: writes its layers into the graph as 8-bit ops."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,14 @@ from graphpress.opset.arithmetic import Quantization, quantize_table
 from graphpress.quantize.calibrate.bounds import Span, usual_codes
 from graphpress.quantize.lower.attention import put_attention
 from graphpress.quantize.lower.bodies import put_bodies
+from graphpress.quantize.lower.caches import put_cache
+from graphpress.quantize.lower.groups import put_grouped
 from graphpress.quantize.lower.recurrent import put_recurrent_layer, put_recurrent_products
 from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.quantize.plan.sharing import fingerprint
 from graphpress.rewrite.affine import Affine
+from graphpress.rewrite.builder import Builder
 
 _REAL_VALUES = Quantization(1.0, 0)
 # FAST_GELU differs from both by far less than a step of 8 bits, unless all values are tiny.
@@ -50,8 +54,9 @@ def lower(
     lowering = _Lowering(graph, plan, keep, strip_redundant, margin)
     for layer in plan.layers.values():
         lowering.add(layer)
+    caches = [(cache, put_cache(graph, cache)) for cache in plan.caches]
     for attention in plan.attention:
-        put_attention(graph, attention, attention.name in plan.rounded_attention)
+        put_attention(graph, attention, attention.name in plan.rounded_attention, caches)
     # The last is first, since it may start from the state that an earlier one ends with.
     for name, products in reversed(plan.recurrent_weights.items()):
         if cell := plan.cells.get(name):
@@ -83,7 +88,13 @@ class _Lowering:
         self._stored: dict[object, str] = {}  # Constants, by their values.
 
     def add(self, layer: Layer) -> None:
-        if dense := self.plan.tied_embeddings.get(layer.name):
+        if grouped := self.plan.grouped_weights.get(layer.name):
+            inputs, store = (
+                [*map(self._floats_of, layer.inputs)],
+                partial(self._constant, layer.name),
+            )
+            put_grouped(Builder(self.graph, layer.name), layer, inputs, grouped, store)
+        elif dense := self.plan.tied_embeddings.get(layer.name):
             self._add_tied_embedding(layer, self.plan.layers[dense])
         elif layer.gives_only_floats:
             inputs = [*map(self._floats_of, layer.inputs), *self._constants(layer)]

@@ -10,6 +10,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import constant_size, control_inputs
 from graphpress.graph.session import TensorSpec
+from graphpress.quantize.match.caches import repeated_heads
 from graphpress.quantize.match.products import PRODUCTS, flips_of
 
 
@@ -27,6 +28,8 @@ class Attention:
     nodes: list[str]  # The last one names the result.
     products: list[str] = field(default_factory=list)
     operands: list[Ordered] = field(default_factory=list)  # The query, the key and the value.
+    # The key and the value before their heads are repeated, as `repeated_heads` gives them.
+    unrepeated: list[tuple[str, list[int]]] = field(default_factory=list)
     output_order: tuple[int, ...] = ()
     scale: float = 1.0
     bias: str | None = None
@@ -72,7 +75,12 @@ class _Search:
     def around(self, softmax: NodeDef) -> Attention | None:
         found = Attention([softmax.name])
         is_match = self._is_plain(softmax.name) and self._trace_scores(found, softmax.input[0])
-        return found if is_match and self._trace_weights(found) else None
+        if not (is_match and self._trace_weights(found)):
+            return None
+        found.unrepeated = [
+            repeated_heads(self.graph, self.specs, tensor) for tensor, _ in found.operands[1:]
+        ]
+        return found
 
     def _is_plain(self, tensor: str) -> bool:
         return tensor in self.eligible and not control_inputs(self.graph[tensor])

@@ -1,5 +1,6 @@
-"""Recognizes activations and layer norms by what they compute, whichever ops a graph uses."""
+"""Recognizes activations, layer norms and RMS norms by what they compute, however spelt."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
@@ -162,11 +163,14 @@ class _Search:
             return None
         beta = np.broadcast_to(self._evaluate(nodes, np.zeros_like(x[:1]))[0], x.shape[1:])
         factors = (self._factor(edge) for name in nodes for edge in self.graph[name].input)
-        for epsilon in (value.item() for value in factors if value is not None and value.size == 1):
-            normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + epsilon)
+        epsilons = [value.item() for value in factors if value is not None and value.size == 1]
+        for centers, epsilon in itertools.product((True, False), epsilons):
+            centered = x - centers * x.mean(1, keepdims=True)
+            normal = centered / np.sqrt(np.square(centered).mean(1, keepdims=True) + epsilon)
             gamma = ((y - beta) * normal).sum(0) / np.square(normal).sum(0)
             if gamma.any() and _matches(y, normal * gamma + beta, np.abs(gamma)):
                 layer = Layer(int8.LAYER_NORM, nodes, [self.source], {"epsilon": epsilon})
+                layer.attributes |= {} if centers else {"centers": False}
                 layer.constants = {"gamma": gamma, "beta": beta}
                 return layer
         return None

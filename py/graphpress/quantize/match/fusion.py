@@ -17,9 +17,11 @@ from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.match.attention import find_attention
+from graphpress.quantize.match.caches import find_caches
 from graphpress.quantize.match.cells import read_cell
 from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
+from graphpress.quantize.match.language import find_logits
 from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
 from graphpress.quantize.match.readers import read_layer
 from graphpress.quantize.match.recurrent import find_recurrent_products, is_recurrent
@@ -52,6 +54,8 @@ class Candidates:
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
         self.attention = find_attention(graph, specs, self.eligible, self.outputs)
+        self.caches = find_caches(graph, specs, self.eligible)
+        self.logits = find_logits(graph, specs, outputs)
         self.recurrent = find_recurrent_products(graph, self.eligible)
         self.cells = {
             name: cell
@@ -130,6 +134,11 @@ class Candidates:
             self.layers[node.name] = part
         elif part:
             self.reasons |= dict.fromkeys(nodes, "its input is float")
+
+    def can_group(self, layer: Layer) -> bool:
+        """A layer that was trained with fake quantization keeps its grid."""
+        is_trained = layer.name in self.always_rounded or layer.inputs[0] in self.given
+        return layer.op in (int8.MATMUL, int8.EMBEDDING) and not is_trained
 
     def is_private(self, tensor: str, nodes: Collection[str]) -> bool:
         return tensor not in self.outputs and all(n.name in nodes for n in self.readers[tensor])
@@ -245,6 +254,14 @@ def use_floats(layer: Layer) -> None:
     if layer.op in (int8.ADD, int8.MUL):
         layer.attributes["operation"] = int8.short_name(layer.op).upper()
         layer.op = int8.ARITHMETIC
+
+
+def use_groups(layer: Layer) -> None:
+    """Makes a dense layer or an embedding one that has grouped weights, and takes only floats."""
+    layer.constants = {"matrix": layer.matrix}
+    layer.op = int8.GROUP_EMBEDDING if layer.op == int8.EMBEDDING else int8.GROUP_MATMUL
+    layer.inputs, layer.residual, layer.filter = layer.operands, None, None
+    layer.reads_floats = True
 
 
 def copy_of(layer: Layer) -> Layer:

@@ -42,7 +42,14 @@ class Layer:
 
     @property
     def has_weights(self) -> bool:
-        return self.filter is not None or self.op == int8.EMBEDDING
+        return self.filter is not None or self.op in (int8.EMBEDDING, *int8.GROUPED)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """Of a dense layer, [inputs, outputs]. An embedding's has a column for each id."""
+        if self.op == int8.EMBEDDING:
+            return self.constants["table"].T
+        return self.constants["matrix"] if self.filter is None else self.filter
 
     @property
     def is_dense(self) -> bool:

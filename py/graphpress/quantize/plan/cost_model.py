@@ -54,8 +54,8 @@ def slower_layers(graph: Graph, plan: Plan, has_ranges: bool) -> Iterator[Layer]
         operands = {tensor for layer in group for tensor in layer.operands}
         if not all(size(layer.name) for layer in group) or not all(map(size, operands)):
             continue  # With sizes unknown, most layers gain.
-        if any(layer.op == int8.EMBEDDING for layer in group):
-            continue  # Embeddings are quantized for size, not speed.
+        if any(layer.op in (int8.EMBEDDING, *int8.GROUPED) for layer in group):
+            continue  # These are quantized for size, not speed.
         saving = sum(_saving(layer, size) for layer in group)
         rounded = set(filter(is_float, (t for layer in group for t in layer.code_operands)))
         widened = {x.name for x in group if not x.gives_only_floats} & (

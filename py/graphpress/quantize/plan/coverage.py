@@ -1,7 +1,7 @@
 """How much of a graph runs in 8 bits, and what the rest costs."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -37,6 +37,7 @@ class Coverage:
     int8_nodes: set[str]
     ranges_at_run_time: int = 0
     layers_with_row_ranges: int = 0
+    grouped_weights: Counter[int] = field(default_factory=Counter)  # How many, by their bits.
     floats: dict[str, dict[str, str]] = field(default_factory=dict)  # Reason, node, op.
     time_shares: dict[str, float] = field(default_factory=dict)  # Roughly, by node.
     byte_shares: dict[str, float] = field(default_factory=dict)
@@ -44,6 +45,7 @@ class Coverage:
     @staticmethod
     def of(lowered: Graph, plan: Plan, multiply_adds: Mapping[str, int]) -> "Coverage":
         int8_nodes = {name for layer in plan.weighted_layers() for name in layer.nodes}
+        int8_nodes.update(*(plan.layers[name].nodes for name in plan.grouped_weights))
         products = {each.name: each.products for each in plan.attention}
         int8_nodes.update(*(products[name] for name in plan.rounded_attention))
         # A loop or a branch counts as 8-bit only if all its products are.
@@ -53,6 +55,8 @@ class Coverage:
             if loop not in lowered.nodes or not _has_float_products(lowered, lowered[loop])
         }
         coverage = Coverage(multiply_adds, int8_nodes | int8_loops)
+        for weights in {id(x): x for x in plan.grouped_weights.values()}.values():
+            coverage.grouped_weights[weights.bits] += math.prod(weights.shape)
         floats: dict[str, dict[str, str]] = defaultdict(dict)
         times, sizes = {}, {}
         for node in lowered.in_order():
@@ -94,6 +98,10 @@ class Coverage:
 
     def lines(self) -> Iterator[str]:
         yield f"Multiply-adds in 8 bits: {self.share_text} of {sum(self.multiply_adds.values()):,}"
+        if total := self.grouped_weights.total():
+            counts = sorted(self.grouped_weights.items())
+            shares = ", ".join(f"{count / total:.0%} in {bits} bits" for bits, count in counts)
+            yield f"Weights in groups: {total:,}, of which {shares}"
         costly = {reason: self._costly(nodes) for reason, nodes in self.floats.items()}
         if any(costly.values()):
             yield "Stayed float:"

@@ -15,9 +15,10 @@ MODES = ("round", "quantize", "eightbit", "weights", "weights_rounded")
 CALIBRATIONS = ("auto", "minmax", "percentile", "mse", "kl")
 EFFORTS = ("normal", "fast")
 DEFAULT_MAX_ERROR = 0.125  # 18 dB
+_KL_LIMITS = {8: 0.01, 4: 0.1}  # By --weight_bits.
 _EIGHTBIT_FLAGS = (
     *("calibration", "effort", "keep_float", "plan", "max_accuracy_drop", "portable"),
-    *("regions", "strip_redundant_quantization"),
+    *("regions", "strip_redundant_quantization", "weight_bits"),
 )
 
 
@@ -37,6 +38,7 @@ class Options:
     max_accuracy_drop: float | None = None
     labels: "Path | np.ndarray | None" = None
     portable: bool = False
+    weight_bits: int = 8
 
     @property
     def method(self) -> str:
@@ -46,6 +48,12 @@ class Options:
     @property
     def error_limit(self) -> float:
         return DEFAULT_MAX_ERROR if self.max_error is None else self.max_error
+
+    @property
+    def kl_limit(self) -> float:
+        """For logits. It is part of the default limit, and so --max_error replaces it."""
+        is_default = self.max_error is None and self.mode == "eightbit"
+        return _KL_LIMITS[self.weight_bits] if is_default else math.inf
 
     @property
     def has_own_limit(self) -> bool:
@@ -59,6 +67,8 @@ class Options:
         for flag, words in (("mode", MODES), ("calibration", CALIBRATIONS), ("effort", EFFORTS)):
             if (word := getattr(self, flag)) not in words:
                 raise InputError(f"--{flag}={word} is unknown: use one of {', '.join(words)}")
+        if self.weight_bits not in (*_KL_LIMITS,):
+            raise InputError(f"--weight_bits={self.weight_bits} is unknown: use 8 or 4")
         for flag in _EIGHTBIT_FLAGS:
             if self.mode != "eightbit" and getattr(self, flag) != getattr(Options, flag):
                 raise InputError(f"--{flag} needs --mode=eightbit")

@@ -1,7 +1,7 @@
 """All that is decided about a graph, as data. Lowering applies it."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,8 +9,11 @@ import numpy as np
 
 from graphpress.graph.library import Body
 from graphpress.graph.session import TensorSpec
+from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
+from graphpress.opset.groups import GroupedWeights
 from graphpress.quantize.match.attention import Attention
+from graphpress.quantize.match.caches import Cache
 from graphpress.quantize.match.cells import Cell
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
@@ -57,6 +60,7 @@ class Plan:
     entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
     attention: list[Attention] = field(default_factory=list)  # Each replaces several layers.
     rounded_attention: Collection[str] = ()  # Those whose products are in 8 bits.
+    caches: Sequence[Cache] = ()  # They are updated in place.
     reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
     chosen_floats: Collection[str] = ()  # The layers that the user or a budget keeps in float.
     # The results that something reads as floats.
@@ -75,6 +79,7 @@ class Plan:
     orders: dict[str, np.ndarray] = field(default_factory=dict)
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
+    grouped_weights: dict[str, GroupedWeights] = field(default_factory=dict)  # By layer.
     # By embedding, the dense layer whose weights are its table.
     tied_embeddings: dict[str, str] = field(default_factory=dict)
     # By While node, and then by the node in its body that multiplies its state.
@@ -82,6 +87,7 @@ class Plan:
     cells: Mapping[str, Cell] = field(default_factory=dict)  # Of those loops that become one layer.
     # By the node of any other loop, or of a branch: its bodies in 8 bits, or None for a float one.
     bodies: dict[str, list[Body | None]] = field(default_factory=dict)
+    is_calibrated: bool = False
     seen: Mapping[str, ChannelStatistics] = field(default_factory=dict)  # By tensor.
     # The shares of a tensor's codes that are 0, and that are 255.
     shares_at_ends: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -121,6 +127,8 @@ class Plan:
         return math.prod(length or 1 for length in self.call_specs[tensor].shape or ())
 
     def multiply_adds_of(self, layer: Layer) -> int:
+        if layer.op == int8.GROUP_MATMUL:
+            return self.size_of(layer.name) * len(layer.matrix)
         depth = 0 if layer.filter is None else math.prod(layer.grouped_filter().shape[1:3])
         return self.size_of(layer.name) * depth
 

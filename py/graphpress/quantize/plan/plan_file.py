@@ -12,11 +12,13 @@ import numpy as np
 from graphpress.base.errors import InputError, nearest
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
+from graphpress.opset.groups import WIDTHS
 from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan, RowScaling
 
-FORMAT_VERSION = 1
+# A plan gets the oldest format that can hold it.
+_FIRST_FORMAT, _FORMAT_WITH_GROUPS = 1, 2
 _LAYER_KEYS = ("op", "precision", "reason", "ranges", "zero_point", "gains", "centers")
 _GAIN_BOUNDS = (1e-12, 1e12)
 _FLOAT_BOUNDS = (-1e38, 1e38)
@@ -28,6 +30,8 @@ class SavedPlan:
 
     floats: dict[str, str] = field(default_factory=dict)
     per_row: dict[str, bool] = field(default_factory=dict)
+    is_grouped: dict[str, bool] = field(default_factory=dict)
+    widths: dict[str, int] = field(default_factory=dict)  # Of grouped weights, in bits.
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)
     quantizations: dict[str, Quantization] = field(default_factory=dict)
     gains: dict[str, np.ndarray] = field(default_factory=dict)
@@ -47,7 +51,8 @@ class SavedPlan:
             if tensor in plan.quantizations and tensor not in candidates.given:
                 entry["min"], entry["max"] = plan.quantizations[tensor].bounds
             entry["gains"] = _numbers(plan.gains_of(tensor))
-        header: dict[str, Any] = {"format_version": FORMAT_VERSION, "calibrated": bool(plan.seen)}
+        version = _FORMAT_WITH_GROUPS if plan.grouped_weights else _FIRST_FORMAT
+        header: dict[str, Any] = {"format_version": version, "calibrated": plan.is_calibrated}
         if candidates.attention or candidates.recurrent or candidates.control_flow:
             header["inner_products"] = "int8" if plan.has_inner_products else "float"
         text = json.dumps(header | {"layers": layers, "tensors": tensors}, indent=1)
@@ -63,16 +68,19 @@ class SavedPlan:
                 f"{path} is not JSON ({error}): fix it, or save the plan again"
             ) from None
         saved, top = SavedPlan(), _Object(str(path), document)
-        if top.values.get("format_version") != FORMAT_VERSION:
+        if top.values.get("format_version") not in (_FIRST_FORMAT, _FORMAT_WITH_GROUPS):
             raise top.error(
-                f"must have format_version {FORMAT_VERSION}: "
+                f"must have format_version {_FIRST_FORMAT} or {_FORMAT_WITH_GROUPS}: "
                 "save the plan again, or upgrade graphpress"
             )
         top.allow(("format_version", "calibrated", "inner_products", "layers", "tensors"))
         saved.rounds_inner_products = top.word("inner_products", ("int8", "float")) == "int8"
         saved.is_calibrated = top.word("calibrated", (False, True))
-        for name, entry in top.children("layers", candidates.layers):
-            saved._read_layer(candidates.layers[name], entry)
+        # A node inside a norm stands for the norm, so it can only keep that in float.
+        norms = (x for x in candidates.layers.values() if x.op == int8.LAYER_NORM)
+        layers = {name: norm for norm in norms for name in norm.nodes} | candidates.layers
+        for name, entry in top.children("layers", layers):
+            saved._read_layer(layers[name], entry, candidates.can_group(layers[name]))
         for name, entry in top.children("tensors", candidates.specs):
             entry.allow(("min", "max", "gains"))
             channels = (candidates.specs[name].shape or (1,))[-1] or 1
@@ -86,13 +94,21 @@ class SavedPlan:
                 saved.quantizations[name] = Quantization.spanning(low, high)
         return saved
 
-    def _read_layer(self, layer: Layer, entry: "_Object") -> None:
+    def _read_layer(self, layer: Layer, entry: "_Object", can_group: bool) -> None:
         entry.allow(_LAYER_KEYS)
-        if entry.word("precision", ("int8", "float")) == "float":
+        narrow = {f"int{bits}": bits for bits in WIDTHS if bits < 8 and can_group}
+        precision = entry.word("precision", ("int8", "float", *narrow))
+        if precision == "float":
             self.floats[layer.name] = "the plan keeps it in float"
-        if "ranges" in entry.values:
-            words = ("fixed",) if layer.filter is None else ("fixed", _run_time_word(layer))
-            self.per_row[layer.name] = entry.word("ranges", words) != "fixed"
+        words = ("fixed",) if layer.filter is None else ("fixed", _run_time_word(layer))
+        ranges = entry.word("ranges", (*words, *("per_group",) * can_group))
+        if entry.values.keys() & {"precision", "ranges"}:
+            self.is_grouped[layer.name] = precision in narrow or ranges == "per_group"
+        if self.is_grouped.get(layer.name):
+            if "precision" in entry.values:
+                self.widths[layer.name] = narrow.get(precision, 8)
+        elif "ranges" in entry.values:
+            self.per_row[layer.name] = ranges != "fixed"
         if self.per_row.get(layer.name) and entry.values.keys() & {"zero_point", "gains"}:
             groups, _, inputs, _ = layer.grouped_filter().shape
             if layer.op != int8.MATMUL:
@@ -118,6 +134,8 @@ def _describe(plan: Plan, layer: Layer) -> dict[str, Any]:
     entry: dict[str, Any] = {"op": int8.short_name(layer.op), "precision": "int8"}
     if layer.name not in plan.layers:
         return entry | {"precision": "float", "reason": plan.reasons[layer.name]}
+    if grouped := plan.grouped_weights.get(layer.name):
+        return entry | {"precision": f"int{grouped.bits}", "ranges": "per_group"}
     if scaling := plan.row_scalings.get(layer.name):
         if layer.op != int8.MATMUL:
             return entry | {"ranges": _run_time_word(layer), "gains": _numbers(scaling.gains)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
-from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
+from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats, use_groups
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.cost_model import negligible_layers, slower_layers
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
@@ -20,6 +20,7 @@ class Choices:
     has_ranges: bool  # Without them, they will be found at run time.
     floats: Mapping[str, str] = field(default_factory=dict)  # Layers that stay float, and why.
     per_row: Collection[str] = ()  # The layers that give each row or sample a range.
+    grouped: Collection[str] = ()  # The layers whose weights are in groups.
     uses_cost_model: bool = True
 
 
@@ -54,12 +55,14 @@ class _Planner:
         self.plan = plan = Plan(dict(candidates.specs), call_specs)
         plan.layers = {name: copy_of(layer) for name, layer in candidates.layers.items()}
         plan.reasons, plan.quantizations = dict(candidates.reasons), dict(candidates.given)
-        plan.cells = candidates.cells
+        plan.cells, plan.caches = candidates.cells, candidates.caches
         plan.given = candidates.given.keys()
         plan.always_rounded, plan.chosen_floats = candidates.always_rounded, choices.floats
         for layer in list(plan.layers.values()):
             if layer.name in choices.floats:
                 self._drop(layer, choices.floats[layer.name])
+            elif layer.name in choices.grouped:
+                use_groups(layer)
             elif layer.name in choices.per_row:
                 layer.op = int8.ROW_MATMUL if layer.op == int8.MATMUL else layer.op
                 layer.reads_floats = True

@@ -6,12 +6,13 @@ copies that a model's signatures have.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from graphpress.opset import int8
+from graphpress.opset.groups import GroupedWeights
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
 
@@ -23,6 +24,9 @@ class Rounded(NamedTuple):
     weights: Weights  # The bias is only the correction for rounding.
 
 
+Roundings = dict[Fingerprint, Rounded | GroupedWeights]
+
+
 def fingerprint(values: np.ndarray) -> Fingerprint:
     return values.dtype, values.shape, hashlib.sha256(values.tobytes()).digest()
 
@@ -30,8 +34,8 @@ def fingerprint(values: np.ndarray) -> Fingerprint:
 class Sharing:
     """`earlier` is how other signatures rounded their weights."""
 
-    def __init__(self, layers: Iterable[Layer], earlier: Mapping[Fingerprint, Rounded]) -> None:
-        self._earlier = earlier
+    def __init__(self, layers: Iterable[Layer], earlier: Roundings) -> None:
+        self._earlier = {key: x for key, x in earlier.items() if isinstance(x, Rounded)}
         self.keys: dict[str, Fingerprint] = {}  # By layer.
         for layer in layers:
             if layer.filter is not None:
@@ -65,8 +69,8 @@ class Sharing:
             gains |= dict.fromkeys(tensors, least)
         return gains
 
-    def rounded_in(self, plan: Plan) -> dict[Fingerprint, Rounded]:
-        rounded = {}
+    def rounded_in(self, plan: Plan) -> Roundings:
+        rounded: Roundings = {}
         for layer in plan.weighted_layers():
             weights = plan.weights[layer.name]
             correction = weights._replace(bias=weights.bias - layer.bias_or_zero)

@@ -14,6 +14,7 @@ from graphpress.graph.nodes import attribute
 from graphpress.graph.session import Feeds, Runner, tensor_specs
 from graphpress.opset import int8
 from graphpress.quantize.lower.builtin_modes import to_input_codes
+from graphpress.quantize.match.language import find_logits
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.verify import judged
 from graphpress.quantize.verify.fidelity import Model, OutputError, decibels_of
@@ -40,8 +41,15 @@ class Verdict:
     def error_of(self, tensor: str) -> float:
         return max(self.errors[tensor].relative, self.overall[tensor].relative)
 
+    @property
+    def worst_logits(self) -> OutputError | None:
+        errors = [x[name] for x in (self.errors, self.overall) for name in x if x[name].are_logits]
+        return max(errors, key=lambda error: error.kl, default=None)
+
     def holds(self, share_of_limit: float = 1.0) -> bool:
         if (self.accuracy_drop or 0) > (self.options.max_accuracy_drop or 0) + 1e-12:
+            return False
+        if (logits := self.worst_logits) and logits.kl > share_of_limit**2 * self.options.kl_limit:
             return False
         return self.error <= share_of_limit * self.options.error_limit + 1e-12
 
@@ -49,12 +57,17 @@ class Verdict:
         """Returns the variances of the float outputs over the limit, or of all if none is."""
         floats = {name: error.variance for name, error in self.errors.items() if error.variance}
         limit = self.options.error_limit
-        return {name: floats[name] for name in floats if self.error_of(name) > limit} or floats
+        over = [name for name in floats if self.error_of(name) > limit]
+        over += (name for name in floats if self.errors[name].kl > self.options.kl_limit)
+        return {name: floats[name] for name in over} or floats
 
     def __str__(self) -> str:
         text = f"relative error {self.error:.3g}"
         if 0 < self.error < math.inf:
             text += f" ({decibels_of(self.error):.1f} dB)"
+        if logits := self.worst_logits:
+            text += f", KL divergence {logits.kl:.2g}"
+            text += f", the same next token in {logits.same_top} of {logits.rows}"
         if self.accuracy_drop is not None:
             text += f", accuracy drop {self.accuracy_drop:.2f} points"
         return text
@@ -89,7 +102,9 @@ class Budget:
             for node in reference.placeholders()
             if options.input_range and attribute(node, "dtype") == tf.float32
         ]
-        self._evaluator = Evaluator(self._runner(reference, False), split.held_out, split.others)
+        logits = find_logits(source, specs, self.names)
+        run = self._runner(reference, False)
+        self._evaluator = Evaluator(run, split.held_out, split.others, logits)
         if split.labels is not None:  # Unsuitable labels are refused before the work.
             self._float_accuracy = self._accuracy(self._evaluator.expected())
 

@@ -18,6 +18,15 @@ def decibels_of(relative_error: float) -> float:
     return -20 * math.log10(relative_error) if relative_error else math.inf
 
 
+def kl_divergences(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Of each row of logits, in nats. It is infinite where `actual` is not finite."""
+    with np.errstate(all="ignore"):
+        p, q = (x - x.max(-1, keepdims=True).astype(np.float64) for x in (expected, actual))
+        p, q = (x - np.log(np.exp(x).sum(-1, keepdims=True)) for x in (p, q))
+        sums = (np.exp(p) * (p - q)).sum(-1, where=p > -np.inf)
+    return np.where(np.isnan(sums), np.inf, np.maximum(sums, 0))
+
+
 def _real(value: np.ndarray) -> np.ndarray:
     if value.dtype.kind == "c":
         return np.stack([value.real, value.imag])
@@ -43,10 +52,12 @@ class _Totals:
 class OutputError:
     """Totals for one output, over all samples."""
 
+    are_logits: bool = False  # Of a language model.
     largest: float = 0.0
     samples: int = 0
     elements: int = 0  # Of numbers.
-    rows: int = 0  # Of scores, where the output is [batch, classes].
+    rows: int = 0  # Of scores, where the output is [batch, classes] or holds logits.
+    divergence: float = 0.0  # The sum of the rows' KL divergences, for logits.
     same_top: int = 0
     labels: int = 0  # Elements that are not floats.
     same_labels: int = 0
@@ -77,6 +88,9 @@ class OutputError:
                 totals.worst_mean_noise = max(totals.worst_mean_noise, noise / max(count, 1))
         self.largest = max(self.largest, float(error.max(initial=0)))
         self.elements += expected.size
+        if self.are_logits:
+            expected, actual = (x.reshape(-1, x.shape[-1]) for x in (expected, actual))
+            self.divergence += kl_divergences(expected, actual).sum()
         if expected.ndim == 2 and expected.shape[1] > 1:
             self.rows += len(expected)
             self.same_top += int(np.sum(expected.argmax(1) == actual.argmax(1)))
@@ -128,6 +142,11 @@ class OutputError:
         return self._over_spread(lambda totals: totals.noise / max(totals.count, 1))
 
     @property
+    def kl(self) -> float:
+        """The mean KL divergence from the expected logits, or zero for other outputs."""
+        return self.divergence / max(self.rows, 1)
+
+    @property
     def decibels(self) -> float:
         """The signal-to-noise ratio."""
         return decibels_of(self.relative)
@@ -144,8 +163,11 @@ class OutputError:
             if self.samples > 1:
                 parts.append(f"worst sample {self.worst_decibels:.1f} dB")
             parts.append(f"largest error {self.largest:.3g}")
+        if self.rows and self.are_logits:
+            parts.append(f"KL divergence {self.kl:.2g}")
         if self.rows:
-            parts.append(f"same top class in {self.same_top} of {self.rows}")
+            choice = "next token" if self.are_logits else "top class"
+            parts.append(f"same {choice} in {self.same_top} of {self.rows}")
         if self.labels:
             parts.append(f"{self.same_labels} of {self.labels} values equal")
         if self.other_shapes:

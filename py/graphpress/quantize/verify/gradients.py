@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -16,9 +16,10 @@ import tensorflow as tf
 
 from graphpress.base.quiet import silenced_stderr
 from graphpress.graph.control_flow import guarded_nodes
+from graphpress.graph.held_weights import HeldWeights
 from graphpress.graph.index import Graph
 from graphpress.graph.masks import masked_values
-from graphpress.graph.nodes import node_name, port_name
+from graphpress.graph.nodes import node_name, port_name, set_attributes
 from graphpress.graph.randomness import with_fixed_seeds
 from graphpress.graph.session import Feeds, in_one_line, open_session
 from graphpress.quantize.verify.fidelity import OutputError
@@ -31,20 +32,38 @@ _FEWEST_PASSES = 8  # One random sum says little, so a few samples each run seve
 _NO_GRADIENT = (LookupError, ValueError, TypeError, AttributeError, NotImplementedError)
 
 
+_UPDATE_GRADIENT = "GraphpressDynamicUpdateSlice"
+
+
+@tf.RegisterGradient(_UPDATE_GRADIENT)
+def _gradient_of_update(update: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
+    """For a cache. What the block overwrites is old, and no layer of this call has given it."""
+    _, block, starts = update.inputs
+    sizes = tf.shape(block, starts.dtype)
+    starts = tf.clip_by_value(starts, 0, tf.shape(gradient, starts.dtype) - sizes)
+    return [gradient, tf.slice(gradient, starts, sizes), None]
+
+
 def output_errors(
     graph: Graph,
     outputs: Mapping[str, float | None],
     tensors: Sequence[str],
     samples: Sequence[Feeds],
     noises_of: Callable[[Feeds], Noises[K]],
+    are_logits: bool = False,
 ) -> dict[K, float]:
     """The squared error, over the outputs' variance, that each source of noise makes.
 
     `outputs` gives their variances, where those are known. `noises_of` takes one sample's values
     of `tensors`. Noise in a tensor that has no gradient counts against that tensor's own variance.
+    For logits, the error is the KL divergence of a token.
     """
     feeds = [{port_name(name): value for name, value in each.items()} for each in samples]
-    graph_def = with_fixed_seeds(graph.to_graph_def())
+    weights = HeldWeights(graph)
+    graph_def = with_fixed_seeds(weights.graph_def)
+    for node in (node for node in graph_def.node if node.op == "XlaDynamicUpdateSlice"):
+        set_attributes(node, _gradient_op_type=_UPDATE_GRADIENT)
+    passes = _passes_from_logits if are_logits else _passes
 
     def measured(ends: Mapping[str, float | None]) -> dict[K, float]:
         with (
@@ -52,7 +71,8 @@ def output_errors(
             in_one_line("the graph does not run"),
             open_session(graph_def, optimized=False) as session,
         ):
-            return _mean_errors(_passes(session, ends, tensors, feeds), noises_of)
+            weights.assign_in(session)
+            return _mean_errors(passes(session, ends, tensors, feeds), noises_of)
 
     # An imported graph does not keep what the gradients of its Switch nodes need.
     if graph.ancestors(guarded_nodes(graph)).isdisjoint(map(node_name, tensors)):
@@ -72,9 +92,7 @@ def _passes(
     tensors = {name: tensor(port_name(name)) for name in names}
     ends = _nearest_floats([tensor(port_name(name)) for name in outputs])
     directions = [tf.compat.v1.placeholder(end.dtype) for end in ends]
-    found = tf.gradients(ends, list(tensors.values()), directions) if ends else []
-    pairs = zip(tensors, found, strict=False)
-    gradients = {name: tf.convert_to_tensor(each) for name, each in pairs if each is not None}
+    gradients = _gradients(ends, tensors, directions)
 
     spreads, unmasked = [OutputError() for _ in ends], []
     for each in feeds:
@@ -92,6 +110,37 @@ def _passes(
             for direction, v, mask in zip(directions, variances, masks, strict=True)
         }
         yield session.run((tensors, gradients), {**each, **signs})
+
+
+def _passes_from_logits(
+    session: tf.compat.v1.Session,
+    outputs: Collection[str],
+    names: Sequence[str],
+    feeds: Sequence[Feeds],
+) -> Iterator[tuple[Feeds, Feeds]]:
+    """The random directions have half the Fisher information of the softmax as their covariance."""
+    tensor = session.graph.get_tensor_by_name
+    tensors = {name: tensor(port_name(name)) for name in names}
+    ends, directions = [tensor(port_name(name)) for name in outputs], []
+    seed = tf.compat.v1.placeholder(tf.int32, [2])
+    for logits in ends:
+        shares = tf.nn.softmax(logits)
+        draws = tf.sqrt(shares) * tf.sign(
+            tf.random.stateless_uniform(tf.shape(logits), seed, -1, 1)
+        )
+        draws -= shares * tf.reduce_sum(draws, -1, keepdims=True)
+        directions.append(draws / tf.sqrt(2 * tf.reduce_sum(shares)))
+    gradients = _gradients(ends, tensors, directions)
+    for index, each in enumerate(feeds):
+        yield session.run((tensors, gradients), {**each, seed: [index, 0]})
+
+
+def _gradients(
+    ends: list[tf.Tensor], tensors: Mapping[str, tf.Tensor], directions: list[tf.Tensor]
+) -> dict[str, tf.Tensor]:
+    found = tf.gradients(ends, list(tensors.values()), directions) if ends else []
+    pairs = zip(tensors, found, strict=False)
+    return {name: tf.convert_to_tensor(each) for name, each in pairs if each is not None}
 
 
 def _nearest_floats(tensors: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -4,7 +4,7 @@ import bisect
 import copy
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -31,8 +31,13 @@ class Evaluator:
     """
 
     def __init__(
-        self, reference: Model, held_out: Iterable[Feeds], others: Iterable[Feeds]
+        self,
+        reference: Model,
+        held_out: Iterable[Feeds],
+        others: Iterable[Feeds],
+        logits: Collection[str] = (),
     ) -> None:
+        self._logits = logits
         self._held_out, self._others, self._expected = held_out, others, Spool()
         for feeds in itertools.chain(held_out, others):
             self._expected.append(reference(feeds))
@@ -45,6 +50,7 @@ class Evaluator:
     def errors(self, model: Model) -> tuple[Errors, Errors]:
         """On the held-out samples, and on the others too."""
         expected, held_out = self.expected(), defaultdict[str, OutputError](OutputError)
+        held_out |= {name: OutputError(are_logits=True) for name in self._logits}
         for actual, wanted in zip(map(model, self._held_out), expected, strict=False):
             for name, value in wanted.items():
                 held_out[name].add(value, actual[name])

@@ -1,0 +1,115 @@
+"""Measures, widens and rounds the matrices of a graph's grouped layers."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from graphpress.graph.index import Graph
+from graphpress.graph.session import Feeds
+from graphpress.opset import int8
+from graphpress.opset.groups import WIDTHS, GroupedWeights
+from graphpress.quantize.calibrate.observing import observe
+from graphpress.quantize.grouped.allocation import allocate_bits, error_of
+from graphpress.quantize.grouped.inputs import InputMoments
+from graphpress.quantize.grouped.rounding import Rounding
+from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.plan.sharing import Fingerprint, Roundings, fingerprint
+from graphpress.quantize.verify.gradients import Noises, output_errors
+
+# With the scales, about the size of the usual 4-bit formats, which also keep some layers wider.
+_MOST_MEAN_BITS = float(os.environ.get("CAP", 5.25))
+_ERROR_SHARE_OF_A_WIDENING = 0.5
+
+
+class Matrices:
+    """Layers with the same matrix, as a tied embedding and its logits have, share one rounding.
+
+    `earlier` is how other signatures rounded theirs.
+    """
+
+    def __init__(self, graph: Graph, layers: Iterable[Layer], earlier: Roundings) -> None:
+        self._graph = graph
+        self.keys: dict[str, Fingerprint] = {}  # By layer.
+        self._users: dict[Fingerprint, list[Layer]] = defaultdict(list)
+        for layer in layers:
+            self.keys[layer.name] = key = ("grouped", *fingerprint(layer.matrix))
+            self._users[key].append(layer)
+        self._earlier = {key: x for key, x in earlier.items() if isinstance(x, GroupedWeights)}
+        self._moments: dict[tuple[str, ...], InputMoments] = {}  # By the tensors that they pool.
+        self._sensitivities: dict[Fingerprint, float] = {}
+        self._rounded: dict[tuple[Fingerprint, int], GroupedWeights] = {}
+
+    def _inputs(self, key: Fingerprint) -> tuple[str, ...]:
+        return tuple(x.inputs[0] for x in self._users[key] if x.op != int8.EMBEDDING)
+
+    def _rounding(self, key: Fingerprint) -> Rounding:
+        users, moments = self._users[key], self._moments.get(self._inputs(key))
+        is_table = any(layer.op == int8.EMBEDDING for layer in users)
+        return Rounding(users[0].matrix, moments.seen() if moments else None, is_table)
+
+    def calibrate(
+        self, samples: Iterable[Feeds], count: int, origin: object, wants_covariances: bool
+    ) -> None:
+        for key, users in self._users.items():
+            if (tensors := self._inputs(key)) and tensors not in self._moments:
+                depth = len(users[0].matrix)
+                self._moments[tensors] = InputMoments(
+                    depth, count * len(tensors), wants_covariances
+                )
+        pairs = [(tensor, each) for tensors, each in self._moments.items() for tensor in tensors]
+        observe(self._graph, pairs, samples, origin)
+        self._rounded.clear()
+
+    def measure(self, ends: Sequence[str], are_logits: bool, samples: Sequence[Feeds]) -> None:
+        """Finds how strongly each matrix's rounding reaches these tensors."""
+        variances, multipliers = {}, {}
+        for key in self._users:
+            rounding = self._rounding(key)
+            variances[key] = rounding.output_variances()
+            multipliers[key] = rounding.multipliers.astype(np.float64)
+
+        def noises(values: Feeds) -> Noises[Fingerprint]:
+            for key, layer in self._all_users():
+                tensor, variance = layer.nodes[0], variances[key]
+                if layer.op == int8.EMBEDDING:
+                    scaled = values[tensor] / multipliers[key]
+                    variance = np.square(scaled).mean(-1, keepdims=True) * multipliers[key] ** 2
+                yield key, tensor, variance
+
+        tensors = [layer.nodes[0] for _, layer in self._all_users()]
+        outputs = dict.fromkeys(ends)
+        errors = {}
+        if samples:
+            errors = output_errors(self._graph, outputs, tensors, samples, noises, are_logits)
+        self._sensitivities = {key: errors.get(key, 0.0) for key in self._users}
+
+    def _all_users(self) -> Iterator[tuple[Fingerprint, Layer]]:
+        return ((key, layer) for key, users in self._users.items() for layer in users)
+
+    def widths(self, given: Mapping[str, int], target: float, widenings: int) -> dict[str, int]:
+        """By layer. Each widening halves the error, at any size. Without `measure`, all get 8."""
+        sizes = {key: users[0].matrix.size for key, users in self._users.items()}
+        fixed = {key: each.bits for key, each in self._earlier.items()}
+        for name, width in given.items():
+            fixed[self.keys[name]] = max(width, fixed.get(self.keys[name], 0))
+        free = {key: each for key, each in self._sensitivities.items() if key not in fixed}
+        bits = allocate_bits(free, sizes, target, _MOST_MEAN_BITS)
+        print("EST", error_of(free, bits))
+        if widenings:
+            target = error_of(free, bits) * _ERROR_SHARE_OF_A_WIDENING**widenings
+            wider = allocate_bits(free, sizes, target or -math.inf)
+            bits = {key: max(bits[key], wider[key]) for key in bits}
+        return {name: (bits | fixed).get(key, WIDTHS[-1]) for name, key in self.keys.items()}
+
+    def rounded(self, widths: Mapping[str, int]) -> dict[str, GroupedWeights]:
+        """By layer."""
+        self._rounded |= {(key, each.bits): each for key, each in self._earlier.items()}
+        wanted = {name: (self.keys[name], bits) for name, bits in widths.items()}
+        new = [each for each in dict.fromkeys(wanted.values()) if each not in self._rounded]
+        for key, bits in tqdm(new, "Rounding", unit="layer", leave=False, disable=None):
+            self._rounded[key, bits] = self._rounding(key).rounded(bits)
+        return {name: self._rounded[each] for name, each in wanted.items()}

@@ -1,0 +1,51 @@
+"""Turns the updates of a cache's parts into a chain of writes to the whole, which need no copy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from graphpress.graph.index import Graph
+from graphpress.graph.nodes import attribute, make_node
+from graphpress.opset import int8
+from graphpress.quantize.match.attention import Attention
+from graphpress.quantize.match.caches import KEPT, Cache
+
+Versions = Mapping[str, str]  # By update: the whole cache after it.
+
+
+def put_cache(graph: Graph, cache: Cache) -> Versions:
+    """What it replaces is left for pruning."""
+    versions, latest = {}, cache.old
+    for name, part in cache.writes.items():
+        node = make_node(
+            int8.CACHE_WRITE,
+            graph.free_name(f"{name}_eightbit_cache"),
+            [latest, *graph[name].input[1:]],
+            part=list(part),
+            Tindices=attribute(graph[name], "Tindices"),
+        )
+        versions[name] = latest = graph.put(node)
+    graph.put(make_node("Identity", cache.new, [latest], T=tf.float32))
+    return versions
+
+
+def read_from_caches(
+    attention: Attention, caches: Sequence[tuple[Cache, Versions]]
+) -> tuple[list[str], dict[str, Any]] | None:
+    """The key and the value of an Int8Attention that reads them in place, and its attributes."""
+    (key, heads), (value, value_heads) = attention.unrepeated
+    orders = [order for _, order in attention.operands[1:]]
+    is_readable = all(order[-1] == len(order) - 1 for order in orders)
+    if not is_readable or heads != value_heads or (heads and any(x[-3] != 2 for x in orders)):
+        return None
+    inputs, attributes = [], {"key_heads": heads}
+    for role, tensor in (("key", key), ("value", value)):
+        if not (found := [each for each in caches if tensor in each[1]]):
+            return None
+        cache, versions = found[0]
+        # Both read the later version, so that nothing needs the earlier one.
+        inputs.append(versions[[name for name in cache.writes if name in (key, value)][-1]])
+        part = cache.writes[tensor]
+        attributes[f"{role}_part"] = [] if set(part) == {KEPT} else list(part)
+    return inputs, attributes
