@@ -95,6 +95,7 @@ cc_library(
         "groups.h",
         "memory_limit.h",
         "packing.h",
+        "weight_pages.h",
     ],
     copts = [
         "-O3",

@@ -28,6 +28,9 @@ const char* GraphpressKernelPath(char* error, int error_bytes);
 // Keeps that path's multipliers as busy as they can be, and returns how many multiply-adds they
 // did. GraphpressKernelPath must have succeeded.
 int64_t GraphpressRunAtPeak(int rounds);
+
+// Brings each cache line of the data in, as fast as memory delivers them.
+void GraphpressReadMemory(const char* data, int64_t bytes);
 }
 
 #endif  // GRAPHPRESS_TOOLS_OPS_OBSERVER_H_

@@ -3,7 +3,10 @@
 import ctypes
 import platform
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import numpy as np
 
 from graphpress.base import native_files
 from graphpress.base.errors import InputError
@@ -43,6 +46,23 @@ class Peak:
 
     def run(self) -> int:
         return self._function(self._ROUNDS)
+
+
+class Bandwidth:
+    """So many threads reading far more memory than any cache holds, as fast as they can."""
+
+    bytes = 512 << 20
+
+    def __init__(self, threads: int) -> None:
+        self._parts = np.array_split(np.ones(self.bytes, np.uint8), threads)  # On huge pages.
+        self._pool = ThreadPoolExecutor(threads)
+
+    def run(self) -> None:
+        def read(part: np.ndarray) -> None:
+            function(ctypes.c_void_p(part.ctypes.data), ctypes.c_int64(part.size))
+
+        function = kernel_library().GraphpressReadMemory
+        list(self._pool.map(read, self._parts))
 
 
 class MemoryGrowth:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from graphpress.base.errors import InputError
 from graphpress.graph.index import Graph
+from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import FEEDABLE, INPUT_KEY, Shape, attribute, tensor_name
 from graphpress.graph.session import Feeds, tensor_specs
 
@@ -42,6 +43,33 @@ class GraphInputs:
         self.placeholders.sort(key=lambda name: [*order, name].index(name))
         feedable = (node for node in graph.nodes.values() if node.op in FEEDABLE)
         self._by_key = {attribute(node, INPUT_KEY): node.name for node in feedable}
+        self._tokens = self._decoder_tokens()
+
+    def _decoder_tokens(self) -> str | None:
+        """If the graph is a decoder's step, which takes tokens, their position and caches."""
+        ops = (node.op for node in with_bodies(self.graph.nodes.values(), self.graph.functions))
+        shapes = {name: self.specs[name].shape for name in self.placeholders}
+        integers = [name for name in shapes if self.specs[name].dtype.is_integer]
+        by_rank = {len(shapes[name] or ()): name for name in integers}
+        caches = [shape for name, shape in shapes.items() if name not in integers]
+        has_sizes = all(shape and len(shape) > 2 and None not in shape[1:] for shape in caches)
+        is_step = len(integers) == 2 and by_rank.keys() == {0, 2} and caches and has_sizes
+        return by_rank[2] if is_step and "XlaDynamicUpdateSlice" in ops else None
+
+    @property
+    def required(self) -> list[str]:
+        """A decoder needs only token ids, which then start a text."""
+        return [self._tokens] if self._tokens else self.placeholders
+
+    def completed(self, feeds: Feeds) -> Feeds:
+        """Adds empty caches and the position 0 to token ids."""
+        if list(feeds) != [self._tokens]:
+            return feeds
+        batch = len(next(iter(feeds.values())))
+        return {
+            name: np.zeros([size or batch for size in spec.shape or ()], spec.dtype.as_numpy_dtype)
+            for name, spec in ((name, self.specs[name]) for name in self.placeholders)
+        } | dict(feeds)
 
     def named(self, key: object) -> str:
         """The tensor that data means by a key, which may be the one of a signature."""
@@ -67,11 +95,11 @@ class GraphInputs:
         return (None,) * rank if shape is None and rank else shape
 
     def sole(self, where: Where, cure: str = "use a .npz file keyed by input name") -> str:
-        if len(self.placeholders) != 1:
+        if len(self.required) != 1:
             raise InputError(
                 f"{where} can feed one input, but the graph has {self.placeholders}: {cure}"
             )
-        return self.placeholders[0]
+        return self.required[0]
 
     def check_names(self, where: Where, names: list[str]) -> None:
         if names == self._sound_names:  # Each file of a folder has them, and the walk is slow.
@@ -91,7 +119,7 @@ class GraphInputs:
             raise InputError(
                 f"{where} has arrays for {unread[0]!r} and for a tensor after it: keep one"
             )
-        if missing:
+        if missing and names != [self._tokens]:
             raise InputError(f"{where} has no array for the input {missing[0]!r}: add one")
         self._sound_names = list(names)
 

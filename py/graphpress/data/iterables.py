@@ -104,7 +104,7 @@ def _by_name(where: str, element: Any, inputs: GraphInputs) -> dict[str, Any]:
         return inputs.by_name(element)
     # For one input, a list that holds no arrays is the value itself, written out.
     if isinstance(element, list | tuple) and (
-        len(names) != 1 or any(hasattr(each, "__array__") for each in element)
+        len(inputs.required) != 1 or any(hasattr(each, "__array__") for each in element)
     ):
         if len(element) != len(names):
             raise InputError(

@@ -38,18 +38,17 @@ class Samples:
     ) -> None:
         """Give `image_options` wherever the user could have. `order` is of a signature's inputs."""
         inputs = GraphInputs(graph, outputs, order)
-        self._specs = inputs.specs
+        self._specs, self._completed = inputs.specs, inputs.completed
         self.path, self._stream = _open(source, inputs, image_options)
         if not self._stream.count:
             raise InputError(f"{self.path} holds no samples: add some inputs like the real ones")
+        # A decoder's samples may be token ids alone.
+        is_enough = self._stream.inputs == inputs.required
+        self.inputs = list(inputs.placeholders if is_enough else self._stream.inputs)
         self._pixels = None
         if image_options and image_options.changes_pixels and not self._stream.is_scaled:
             self._pixels = PixelArrays(self.path, inputs, self.inputs, image_options)
         self._wanted = np.broadcast_to(True, self._stream.count)
-
-    @property
-    def inputs(self) -> list[str]:
-        return list(self._stream.inputs)
 
     @property
     def filler(self) -> int:
@@ -64,7 +63,7 @@ class Samples:
         indices = itertools.compress(itertools.count(), self._wanted)
         for index, feeds in zip(indices, self._stream.read(self._wanted), strict=False):
             feeds = self._pixels.scaled(feeds) if self._pixels else feeds
-            yield {name: self._converted(name, value, index) for name, value in feeds.items()}
+            yield self._completed({n: self._converted(n, x, index) for n, x in feeds.items()})
 
     def subset(self, keep: Callable[[int], bool]) -> "Samples":
         """A view of the samples whose index passes. It may be empty."""

@@ -5,7 +5,7 @@ import importlib.util
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -142,29 +142,42 @@ def trace(model: Any, origin: str) -> Traced:
     structure = _structure(model, "inputs")
 
     def forward(*tensors: tf.Tensor) -> list[tf.Tensor]:
-        with tf.name_scope("model"):
-            arguments = tree.pack_sequence_as(structure, tensors)
-            return tree.flatten(model(arguments, training=False))
+        return tree.flatten(model(tree.pack_sequence_as(structure, tensors), training=False))
 
-    specs = (tf.TensorSpec(_input_shape(model, each), each.dtype) for each in inputs)
+    specs = {
+        x._keras_history[0].name: tf.TensorSpec(_input_shape(model, x), x.dtype) for x in inputs
+    }
+    names = [each._keras_history[0].name for each in outputs]
+    graph, recipe, names = trace_call(model, origin, forward, specs, names)
+    sides = (structure, list(specs)), (_structure(model, "outputs"), names)
+    return Traced(graph, recipe, *(_by_key(tree, *side) for side in sides))
+
+
+def trace_call(
+    model: Any,
+    origin: str,
+    call: Callable[..., list[tf.Tensor]],
+    inputs: Mapping[str, tf.TensorSpec],
+    outputs: Sequence[str],
+) -> tuple[Graph, Recipe, list[str]]:
+    """The inputs get these names. It returns those of the outputs, which may have to differ."""
+    _require_tensorflow_backend(keras_of(model), origin)
+
+    def forward(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        with tf.name_scope("model"):
+            return call(*tensors)
+
     with _without_cudnn(model):
-        traced = tf.function(forward).get_concrete_function(*specs).graph
+        traced = tf.function(forward).get_concrete_function(*inputs.values()).graph
     graph, recipe = Graph(traced.as_graph_def()), Recipe(origin)
     _define_captures(graph, recipe, traced, model)
     use_channels_last(graph, graph.nodes.values())  # Keras counts on a GPU, if there is one.
-
-    input_names = [each._keras_history[0].name for each in inputs]
-    graph.rename(
-        {tensor.op.name: name for tensor, name in zip(traced.inputs, input_names, strict=False)}
-    )
-    output_names = []
-    for result, tensor in zip(outputs, traced.outputs, strict=True):
-        name = graph.free_name(result._keras_history[0].name)
-        output_names.append(
-            graph.put(make_node("Identity", name, [tensor_name(tensor.name)], T=tensor.dtype))
-        )
-    sides = (structure, input_names), (_structure(model, "outputs"), output_names)
-    return Traced(graph, recipe, *(_by_key(tree, *side) for side in sides))
+    graph.rename({x.op.name: name for x, name in zip(traced.inputs, inputs, strict=False)})
+    names = [
+        graph.put(make_node("Identity", graph.free_name(name), [tensor_name(x.name)], T=x.dtype))
+        for name, x in zip(outputs, traced.outputs, strict=True)
+    ]
+    return graph, recipe, names
 
 
 def _structure(model: Any, side: str) -> Any:

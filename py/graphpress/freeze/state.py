@@ -15,6 +15,11 @@ from graphpress.graph.limits import check_total
 from graphpress.graph.nodes import attribute, make_node, node_name, port_name, variable_size
 from graphpress.graph.session import in_one_line, open_session
 
+_TOO_LARGE = (
+    "a GraphDef holds 536 million float32 weights, so use a smaller model, or leave some out with "
+    "freeze_graph's --variable_names_denylist"
+)
+
 
 @dataclass
 class Recipe:
@@ -53,7 +58,7 @@ def restore(
     graph: Graph, recipe: Recipe, variables: Collection[str], tables: Collection[str]
 ) -> State:
     sizes = {n: variable_size(graph[n]) * attribute(graph[n], "dtype").size for n in variables}
-    check_total(sizes, "the frozen variables", "leave some out with --variable_names_denylist")
+    check_total(sizes, "the frozen variables", _TOO_LARGE)
     if not recipe.steps and {*recipe.values, *recipe.tables} >= {*variables, *tables}:
         return State(
             {n: recipe.values[n] for n in variables}, {n: recipe.tables[n] for n in tables}

@@ -18,7 +18,7 @@ from tensorflow.python.eager import context
 from graphpress.base import formats
 from graphpress.base.errors import InputError, nearest, refusing_malformed_nodes
 from graphpress.base.scratch import Scratch, explaining_no_room
-from graphpress.freeze import freezing, keras_files, sources
+from graphpress.freeze import causal_lms, freezing, keras_files, sources
 from graphpress.freeze.traces import Trace, in_order, traces_of
 from graphpress.freeze.updates import Call
 from graphpress.graph import forks
@@ -34,6 +34,8 @@ from graphpress.models.objects import read_objects
 from graphpress.models.sharing import split_into_parts
 from graphpress.models.signature import DEFAULT, Signature
 
+_NO_CACHE = "cache_length is only for a KerasHub CausalLM: leave it out"
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -44,6 +46,7 @@ class Choice:
     signature: str | None = None
     tags: Sequence[str] = ("serve",)
     all_signatures: bool = True
+    cache_length: int | None = None  # For a CausalLM.
     only_to_describe: bool = False  # That allocates nothing, so a GraphDef may be past the limits.
 
 
@@ -62,6 +65,9 @@ def _read(source: object, choice: Choice) -> Contents:
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if set(choice.tags) != {"serve"} and not (path and formats.is_saved_model(path)):
         raise InputError("only a SavedModel's folder has tags: leave out --saved_model_tags")
+    is_keras_file = path is not None and formats.is_keras(path)
+    if choice.cache_length and not (is_keras_file or causal_lms.is_causal_lm(source)):
+        raise InputError(_NO_CACHE)
     if path:
         return _read_path(path, choice)
     if isinstance(source, tf.Graph):
@@ -106,7 +112,12 @@ def _bare(graph_def: GraphDef, choice: Choice) -> Contents:
 
 
 def _read_keras(model: Any, origin: str, choice: Choice) -> Contents:
-    traced = keras_files.trace(model, origin)
+    if causal_lms.is_causal_lm(model):
+        traced = causal_lms.trace(model, origin, choice.cache_length)
+    elif choice.cache_length:
+        raise InputError(_NO_CACHE)
+    else:
+        traced = keras_files.trace(model, origin)
     signatures = _chosen({DEFAULT: Signature(traced.inputs, traced.outputs)}, origin, choice)
     frozen = freezing.freeze_traced(traced, _request(signatures))
     return Contents(_parts(frozen, signatures, choice))

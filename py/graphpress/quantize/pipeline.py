@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from graphpress.base.errors import InputError, InstallationError
+from graphpress.base.heap import release_freed_memory
 from graphpress.data.samples import Samples
 from graphpress.graph import cost
 from graphpress.graph.carried_state import is_unfrozen
@@ -131,9 +132,11 @@ class Job:
             split = Split(None, prompts, "generated prompt")
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
         budget = self._budget(reference, source, options, split)
+        release_freed_memory()
         plan, tuning = quantizer.plan(), Tuning()
         measured = budget.names if budget else {}
         graph = quantizer.apply(plan, measured)
+        release_freed_memory()
         first = last = budget and budget.verdict(graph)
         if (
             budget

@@ -150,7 +150,9 @@ class Handle:
         """
         if True in self._takes_bfloat16:
             pairs = zip(arrays, self._takes_bfloat16, strict=True)
-            arrays = [x if x is None or not rounds else bfloat16.of_floats(x) for x, rounds in pairs]
+            arrays = [
+                x if x is None or not rounds else bfloat16.of_floats(x) for x, rounds in pairs
+            ]
         if forks.is_pending:
             forks.wait()
         with self._lock:

@@ -212,7 +212,10 @@ class Model:
         At temperature 0 it takes the likeliest. Each text has a cache of its own.
         """
         declared = self._contents.signatures[self._request.signature or ""].outputs
-        step, sampler = Step.of(self.inputs, declared, self._fed_back), Sampler(temperature, top_k, top_p)
+        step, sampler = (
+            Step.of(self.inputs, declared, self._fed_back),
+            Sampler(temperature, top_k, top_p),
+        )
         stops = [stop] if isinstance(stop, numbers.Integral | str) else list(stop or ())
         counts = {"max_tokens": max_tokens, "seed": seed, "cache_length": cache_length}
         for name, value in (*counts.items(), *(("stop", each) for each in stops)):

@@ -80,7 +80,13 @@ std::shared_ptr<const Layer> WeightStore::LayerOf(const Node& node,
     tensors.push_back(&weight->tensor());
     if (origins_.count(weight.get())) key.push_back(origins_.at(weight.get()));
   }
-  const auto make = [&] { return FindLayerType(node.op).Make({node, tensors, kernels_, weights}); };
+  const auto shared_copy = [&](int i) {
+    std::shared_ptr<const void>& copy = copies_[weights[i]];
+    return copy ? copy : copy = pages_.Copy(tensors[i]->data, tensors[i]->Bytes());
+  };
+  const auto make = [&] {
+    return FindLayerType(node.op).Make({node, tensors, kernels_, shared_copy});
+  };
   if (key.size() <= weights.size()) return make();
   std::shared_ptr<const Layer>& layer = layers_[key];
   if (!layer) layer = make();

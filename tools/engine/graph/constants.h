@@ -7,6 +7,7 @@
 
 #include "tools/engine/layers/constant.h"
 #include "tools/engine/layers/layer.h"
+#include "tools/kernels/weight_pages.h"
 
 namespace graphpress {
 
@@ -29,6 +30,8 @@ class WeightStore {
   std::map<const void*, SharedConstant> constants_;  // By the origins of their nodes.
   std::map<const Constant*, const void*> origins_;
   std::map<std::vector<const void*>, std::shared_ptr<const Layer>> layers_;
+  std::map<SharedConstant, std::shared_ptr<const void>> copies_;
+  WeightPages pages_;
 };
 
 }  // namespace graphpress

@@ -6,6 +6,7 @@
 #include "tools/engine/layers/numbers.h"
 #include "tools/engine/layers/operands.h"
 #include "tools/kernels/groups.h"
+#include "tools/kernels/weight_pages.h"
 
 namespace graphpress {
 namespace {
@@ -60,11 +61,12 @@ struct GroupedWeights {
     CheckType(tensor, type, name);
     const Shape wanted = {panels, groups, per_block};
     Require(tensor.shape == wanted, name, " must have shape ", wanted, ", not ", tensor.shape);
-    owners_[index] = source.owners.empty() ? Constant::CopyOf(tensor) : source.owners[index];
-    return owners_[index]->AlignedData();
+    owners_[index] = source.shared_copy ? source.shared_copy(index)
+                                        : WeightPages().Copy(tensor.data, tensor.Bytes());
+    return owners_[index].get();
   }
 
-  SharedConstant owners_[2];
+  std::shared_ptr<const void> owners_[2];
 };
 
 class GroupMatMul : public Layer {

@@ -8,7 +8,6 @@
 #include <optional>
 #include <vector>
 
-#include "tools/engine/layers/constant.h"
 #include "tools/engine/layers/token_ranges.h"
 #include "tools/engine/threads/thread_pool.h"
 #include "tools/graphdef/error.h"
@@ -100,7 +99,8 @@ struct LayerSource {
   const Node& node;
   const Inputs& constants;  // The inputs that LayerType marks, with data; it may be unaligned.
   const Kernels& kernels;
-  std::vector<SharedConstant> owners = {};  // Empty, or one of each, for a layer to keep.
+  // Optional. It gives an aligned copy of a constant, the same for all layers that ask.
+  std::function<std::shared_ptr<const void>(int constant)> shared_copy = nullptr;
 };
 
 // What a layer does with codes. Inputs are counted as Prepare gets them.

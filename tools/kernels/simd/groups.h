@@ -115,11 +115,13 @@ class GroupMultiplier {
   using Halves = typename VectorOf<uint16_t, sizeof(Int) / 4>::Type;
   static constexpr int kLanes = sizeof(Int) / 4, kSteps = kGroupInputs / kStepBytes;
   static constexpr int kBlockBytes = kBits * kBlockBytesPerBit;
+  // Unpacking leaves gaps between loads, in which the CPU would not fetch ahead by itself.
+  static constexpr int kBytesAhead = 512, kScalesAhead = 128;
   static constexpr int kMostRows = Product::template kRows<kBits>;
 
   // They are bound by memory, which delivers several streams of weights sooner than one.
   static void RunFewRows(const GroupProductTask& task) {
-    constexpr int kStreams = 4;
+    constexpr int kStreams = 3;
     const int length = (task.panels + kStreams - 1) / kStreams;
     for (int first = 0; first < length; ++first) {
       for (int group = 0; group < task.groups; ++group) {
@@ -130,22 +132,16 @@ class GroupMultiplier {
     }
   }
 
-  // Each tile of rows fetches a part of the next panel.
   static void RunManyRows(const GroupProductTask& task) {
-    const int tiles = task.rows / kMostRows, lines = (2 * kBits + tiles - 1) / tiles;
+    const int whole = task.rows - task.rows % kMostRows;
     for (int panel = 0; panel < task.panels; ++panel) {
-      uintptr_t ahead = reinterpret_cast<uintptr_t>(task.blocks) +
-                        uintptr_t(panel + 1) * task.groups * kBlockBytes;
-      for (int row = 0; row < tiles * kMostRows; row += kMostRows) {
+      for (int row = 0; row < whole; row += kMostRows) {
         for (int group = 0; group < task.groups; ++group) {
-          for (int i = 0; i < lines; ++i, ahead += kBlockLineBytes) {
-            __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-          }
           AddBlock<kMostRows>(task, panel, group, row);
         }
       }
-      for (int group = 0; task.rows % kMostRows && group < task.groups; ++group) {
-        AddRest(task, panel, group, tiles * kMostRows);
+      for (int group = 0; whole < task.rows && group < task.groups; ++group) {
+        AddRest(task, panel, group, whole);
       }
     }
   }
@@ -187,6 +183,8 @@ class GroupMultiplier {
     const uint8_t* lines = task.blocks + block * kBlockBytes;
     const uint16_t* scales = task.scales + block * kBlockChannels;
     float* totals = task.totals + first_row * stride + panel * kBlockChannels;
+    const uint8_t* ahead = lines + kBytesAhead;
+    __builtin_prefetch(scales + kScalesAhead);
 #pragma GCC unroll 1
     for (int channel = 0; channel < kBlockChannels; channel += kLanes) {
       input = Reread(input);  // The compiler would hold all codes, and spill them.
@@ -197,6 +195,13 @@ class GroupMultiplier {
       }
       GRAPHPRESS_UNROLL
       for (int first = 0; first < kSteps; first += kStepsPerChunk) {
+        // In one burst, prefetches would wait for each other.
+        constexpr int kLines = (2 * kBits * kLanes + kBlockChannels - 1) / kBlockChannels;
+        GRAPHPRESS_UNROLL
+        for (int i = kLines * first / kSteps; i < kLines * (first + kStepsPerChunk) / kSteps; ++i) {
+          __builtin_prefetch(ahead);
+          ahead = Reread(ahead + kBlockLineBytes);
+        }
         Int weights[kStepsPerChunk];
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kStepsPerChunk; ++i) {

@@ -49,7 +49,9 @@ class Calibration:
                 observers.append((tensor, self.statistics[tensor]))
                 if tensor in plan.layers and (rectified := plan.layers[tensor].rectified):
                     observers.append((rectified, self.statistics[tensor].negative_peaks))
-        for layer in plan.layers.values():  # Their bounds need these.
+        for layer in (
+            plan.layers.values() if plan.code_tensors() else ()
+        ):  # Their bounds need these.
             if layer.rounds_floats and (tensor := layer.inputs[0]) not in self.statistics:
                 self.statistics[tensor] = ChannelStatistics(plan.channels_of(tensor), False)
                 observers.append((tensor, self.statistics[tensor]))

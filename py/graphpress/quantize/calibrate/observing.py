@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from graphpress.base.errors import InputError
+from graphpress.base.heap import release_freed_memory
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds, Runner
 from graphpress.quantize.plan.channel_statistics import NotFinite
@@ -36,3 +37,5 @@ def observe(
                     f"node {tensor!r} gives NaN or infinity on sample {index} of {origin}: "
                     "remove that sample, or fix the graph"
                 ) from None
+    del runner
+    release_freed_memory()

@@ -74,7 +74,15 @@ class OutputError:
             self.labels += expected.size
             self.same_labels += int(np.sum(expected == actual))
         else:
-            self._add_numbers(_real(expected), _real(actual))
+            self._add_numbers(self._numbers(expected), self._numbers(actual))
+
+    def _numbers(self, value: np.ndarray) -> np.ndarray:
+        """Logits are centered: a shift of them all changes nothing, and would hide their error."""
+        if not self.are_logits:
+            return _real(value)
+        counted = np.isfinite(value := _real(value)) & ~masked_values(value)
+        counts = np.maximum(counted.sum(-1, keepdims=True), 1)
+        return value - value.sum(-1, np.float64, keepdims=True, where=counted) / counts
 
     def _add_numbers(self, expected: np.ndarray, actual: np.ndarray) -> None:
         with np.errstate(all="ignore"):
@@ -104,12 +112,12 @@ class OutputError:
             if totals.count >= _ENOUGH_VALUES and totals.own_variance == math.inf:
                 totals.own_variance = totals.spread.variance()
         if is_float(expected := np.asarray(expected)):
-            self._add_to_spread(_real(expected))
+            self._add_to_spread(self._numbers(expected))
 
     def add_blank(self, expected: np.ndarray) -> None:
         """The float result for inputs of zeros, after all others. It shows any constant offsets."""
         if is_float(expected := np.asarray(expected)):
-            masked, values = masked_values(_real(expected)), _real(expected)
+            masked = masked_values(values := self._numbers(expected))
             for totals, wanted in zip(self._groups, (~masked, masked), strict=True):
                 totals.spread.note_blank(values, wanted & np.isfinite(values))
 
