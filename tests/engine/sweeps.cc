@@ -658,6 +658,15 @@ Case AttentionOnCache() {
   return layer;
 }
 
+Case Rotary() {
+  Case layer("Int8Rotary");
+  const int tokens = Between(1, 9), depth = 2 * NearAnEdge(40);
+  layer.AddFloats({Between(1, 2), tokens, Between(1, 3), depth}, 3);
+  const Shape table = OneOf<Shape>({{1, tokens, 1, depth}, {2, tokens, 1, depth}, {depth}});
+  for (int i = 0; i < 2; ++i) layer.AddFloats(table, 1);
+  return layer;
+}
+
 Case RmsNorm() {
   Case layer = LayerNorm();
   layer.SetBool("centers", false);
@@ -705,6 +714,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {GroupEmbedding, 30},
                                             {CacheWrite, 30},
                                             {AttentionOnCache, 40},
+                                            {Rotary, 20},
                                             {RmsNorm, 20}};
   return sweeps;
 }

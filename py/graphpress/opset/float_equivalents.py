@@ -91,6 +91,12 @@ def _ones(add: _Builder, shape: list[int]) -> str:
     return add.op("Fill", add.ints(shape), add.scalar(1))
 
 
+def rotary(add: _Builder, x: str, cosines: str, sines: str) -> str:
+    halves = add.op("Split", add.ints(-1), x, num_split=2)
+    swapped = add.op("ConcatV2", add.op("Neg", f"{halves}:1"), halves, add.ints(-1), N=2)
+    return add.op("AddV2", add.op("Mul", x, cosines), add.op("Mul", swapped, sines))
+
+
 def arithmetic(add: _Builder, a: str, b: str) -> str:
     return add.op(_ARITHMETIC[add["operation"]], a, b)
 

@@ -336,6 +336,13 @@ BATCH_MATMUL = _define(
     ["adj_x: bool", "adj_y: bool", "scale: float"],
     floats.batch_matmul,
 )
+ROTARY = _define(
+    "Int8Rotary",
+    [_FLOATS_IN, Input("cosines", "float"), Input("sines", "float")],
+    _FLOATS_OUT,
+    [],
+    floats.rotary,
+)
 SOFTMAX = _define(
     "Int8Softmax", [_FLOATS_IN], _FLOATS_OUT, [], floats.like("Softmax"), Trait.SAME_SHAPE
 )

@@ -1,5 +1,6 @@
 """--mode=eightbit: from a float graph to a complete plan, and from that to the 8-bit graph."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -78,6 +79,7 @@ class Quantizer:
         self._saved = (
             SavedPlan.read(options.plan, self._candidates) if options.plan else SavedPlan()
         )
+        self.grouping = Grouping(self._candidates, options, self._saved, others or {}, self._draft)
         self._sharing = Sharing(self._candidates.layers.values(), others or {})
         self._has_other_signatures = others is not None
         if self._saved.is_calibrated and not samples:
@@ -94,9 +96,7 @@ class Quantizer:
             for loop, layers in self._candidates.recurrent.items()
         }
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
-        self.grouping = Grouping(self._candidates, options, self._saved, others or {}, self._draft)
-        floats = self._saved.floats | self._kept_by_hand()
-        self._choices = Choices(has_ranges, floats, grouped=self.grouping.names)
+        self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
         self._bodies: dict[str, list[Body | None]] = {}
         self._row_scalings: dict[str, RowScaling] = {}
         # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
@@ -326,6 +326,10 @@ class Quantizer:
 
     def coverage(self, plan: Plan, sample: Feeds | None) -> Coverage:
         multiply_adds = multiply_adds_by_node(self.graph, self._call_specs, sample)
+        if sample is not None:  # Attention reads only the filled part of a cache.
+            share = self.grouping.filled_share(sample)
+            for name in (x for each in plan.attention for x in each.products if x in multiply_adds):
+                multiply_adds[name] = math.ceil(share * multiply_adds[name])
         return Coverage.of(self._lower(plan)[0], plan, multiply_adds)
 
     def rounded_weights(self, plan: Plan) -> Roundings:

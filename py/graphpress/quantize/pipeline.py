@@ -126,6 +126,7 @@ class Job:
         _refuse_compiled_module(source)
         reference = source if has_nchw_layers(source) else self.graph
         put_in_standard_form(edit)
+        release_freed_memory()
         split = Split.of(samples, source, self.outputs[0], options) if samples else None
         quantizer = Quantizer(source, self.outputs, options, split, others)
         if not split and (prompts := quantizer.grouping.test_prompts()):

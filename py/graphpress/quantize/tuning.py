@@ -154,8 +154,7 @@ def _most_of(errors: Mapping[str, float]) -> list[str]:
 def _cost(plan: Plan, name: str) -> float:
     """Estimates the speed that a layer loses in float, in multiply-adds."""
     layer = plan.layers[name]
-    weights = layer.matrix if layer.has_weights else None
     # Converting a value, or loading a float weight, takes about as long as 16 multiply-adds.
     values = plan.size_of(name) + plan.size_of(layer.inputs[0])
-    traffic = values + (0 if weights is None else weights.size)
+    traffic = values + layer.weight_count
     return float(plan.multiply_adds_of(layer) + 16 * traffic)

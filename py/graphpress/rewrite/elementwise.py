@@ -45,6 +45,7 @@ ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "Neg": np.negative,
     "Pow": np.power,
     "RealDiv": np.divide,
+    "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: np.maximum(x, 0),
     "Relu6": lambda x: np.clip(x, 0, 6),
     "Rsqrt": lambda x: 1 / np.sqrt(x),

@@ -1,6 +1,6 @@
 // The layers whose weights are in groups: a dense layer, and a lookup in the same format.
 
-#include <cmath>
+#include <array>
 
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/numbers.h"
@@ -77,7 +77,6 @@ class GroupMatMul : public Layer {
         format_(source.node, Activations::kAll),
         offsets_(Spread(ChannelValues(*source.constants[3], "input_offsets"), weights_.inputs,
                         weights_.multipliers.size())),
-        ones_(ChannelValues({1.f}, "ones"), weights_.outputs),
         bias_(ChannelValues(*source.constants[4], "bias"), weights_.outputs),
         slopes_(format_.slopes(), weights_.outputs),
         gains_(format_.gains(), weights_.outputs) {}
@@ -121,6 +120,12 @@ class GroupMatMul : public Layer {
   static constexpr int64_t kMostRows = 128, kTileRows = 8, kTotalsBytes = 16 << 10;
   static constexpr int kChunk = 256;  // The channels that are finished at once.
   static constexpr int kLeastTaskWork = 32 << 10;
+
+  static constexpr auto kOnes = [] {
+    std::array<float, kChunk + kOverreadBytes> ones = {};
+    for (float& each : ones) each = 1;
+    return ones;
+  }();
 
   // A factor of each output channel. If all are the same, one chunk serves.
   class Factors {
@@ -167,7 +172,7 @@ class GroupMatMul : public Layer {
 
   void Finish(const float* totals, int first, int end, const Output& row) const {
     for (; first < end; first += kChunk, totals += kChunk) {
-      kernels_.activate({totals, ActivationFormat::kFloats, ones_.From(first), bias_.From(first),
+      kernels_.activate({totals, ActivationFormat::kFloats, kOnes.data(), bias_.From(first),
                          Nonlinearity{format_.curve(), slopes_.From(first), gains_.From(first), 0},
                          std::min(end - first, kChunk), Advance(row, first)});
     }
@@ -177,7 +182,7 @@ class GroupMatMul : public Layer {
   GroupedWeights weights_;
   OutputFormat format_;
   Table<float> offsets_;
-  Factors ones_, bias_, slopes_, gains_;
+  Factors bias_, slopes_, gains_;
 };
 
 // A row of the table is one output channel of the weights.

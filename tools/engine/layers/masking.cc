@@ -30,22 +30,23 @@ int EndOfKept(const ScoreTable<uint8_t>& mask, int queries, int keys) {
   return end;
 }
 
-// For a mask that differs among queries, only the end of the keys is searched: that is where a
-// cache is not yet filled. Elsewhere the kernel skips tiles, at less cost.
+// A mask that differs among queries is searched only at its end, where a cache is not yet filled.
+// Elsewhere the kernel skips tiles, at less cost.
 TokenRange KeysToRead(const AttentionTask& task) {
   const int queries = task.queries.count, keys = task.keys.count;
-  if (!task.bias.query_stride && !task.mask.query_stride) {
-    return Masking{task.bias, task.mask, task.masked_score, task.zeroes_masked}.KeysInSight(queries,
-                                                                                            keys);
-  }
-  const bool only_masks = !task.bias.data && task.mask.key_stride &&
+  const ScoreTable<uint8_t>& mask = task.mask;
+  const bool varies = task.bias.query_stride || mask.query_stride;
+  const bool only_masks = !task.bias.data && mask.key_stride && keys > queries &&
                           task.masked_score <= kMaskingScore && std::isfinite(task.masked_score);
   const auto is_blind = [&](int query) {
-    const uint8_t* flags = task.mask.data + query * task.mask.query_stride;
+    const uint8_t* flags = mask.data + query * mask.query_stride;
     return std::none_of(flags, flags + keys, [](uint8_t flag) { return flag; });
   };
-  if (!only_masks || keys <= queries || Any(queries, is_blind)) return {0, keys};
-  return {0, EndOfKept(task.mask, queries, keys)};
+  if (only_masks && (varies ? !Any(queries, is_blind) : mask.data[0])) {
+    return {0, EndOfKept(mask, varies ? queries : 1, keys)};
+  }
+  const Masking masking = {task.bias, mask, task.masked_score, task.zeroes_masked};
+  return varies ? TokenRange{0, keys} : masking.KeysInSight(queries, keys);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 """Decides what the grouped layers are calibrated on, and how small their error should be."""
 
 import itertools
-import os
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -22,9 +21,9 @@ from graphpress.quantize.plan.plan_file import SavedPlan
 from graphpress.quantize.plan.sharing import Roundings
 
 # Widths rise until the estimated error is this low: a KL divergence, or a share of the limit.
-_KL_AIM, _SHARE_OF_LIMIT = 0.02, 0.5
-_TEXTS, _TEXT_TOKENS = int(os.environ.get("TEXTS", 32)), 128
-_MEASURED_SAMPLES = 8
+_KL_AIM, _SHARE_OF_LIMIT = 0.025, 0.5
+_TEXTS, _TEXT_TOKENS = 32, 128
+_MEASURED_SAMPLES, _MEASURED_TOKENS = 8, 48
 _TEST_LENGTHS = (4, 8, 12, 16, 20, 24, 28, 32)
 
 
@@ -41,6 +40,8 @@ class Grouping:
     ) -> None:
         self._candidates, self._options, self._draft = candidates, options, draft
         layers = grouped_layers(candidates, options.weight_bits, saved.is_grouped)
+        for layer in layers:
+            candidates.group(layer)
         self.names = {layer.name for layer in layers}
         self._given = {name: bits for name, bits in saved.widths.items() if name in self.names}
         self._matrices = Matrices(candidates.graph, layers, earlier)
@@ -57,12 +58,13 @@ class Grouping:
             every = itertools.chain(samples or (), map(self._prompt, texts))
             shown = tqdm(every, "Calibrating", count, False, unit="sample", disable=None)
             origin = samples.path if samples else "the model's own text"
-            self._matrices.calibrate(shown, count, origin, is_thorough)
+            # In 8 bits, GPTQ would gain too little for its time and memory.
+            self._matrices.calibrate(shown, count, origin, is_thorough and is_narrow)
         if not chooses_widths:
             return
         outputs = [name for name in candidates.outputs if name in candidates.specs]
         measured = (
-            [*map(self._prompt, texts[:_MEASURED_SAMPLES])]
+            [self._prompt(x[:, :_MEASURED_TOKENS]) for x in texts[:_MEASURED_SAMPLES]]
             or [*(samples.spread(_MEASURED_SAMPLES) if samples else ())]
             or generated_feeds(candidates.graph, outputs, _MEASURED_SAMPLES, input_range)
         )
@@ -83,6 +85,13 @@ class Grouping:
         if not self._decoder or count <= 0 or engine.unsupported_ops(draft := self._draft()) != []:
             return []
         return self._decoder.write(draft, count, length, seed)
+
+    def filled_share(self, sample: Feeds) -> float:
+        """Of a decoder's cache, after this call."""
+        if not (decoder := self._decoder) or not {decoder.tokens, decoder.index} <= sample.keys():
+            return 1.0
+        filled = int(sample[decoder.index]) + sample[decoder.tokens].shape[1]
+        return min(max(filled, 1) / decoder.length, 1.0)
 
     def test_prompts(self) -> list[Feeds]:
         """For a decoder without samples: text of its own, which calibration has not seen."""

@@ -1,13 +1,13 @@
 """Measures, widens and rounds the matrices of a graph's grouped layers."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from tqdm import tqdm
 
+from graphpress.base.heap import release_freed_memory
 from graphpress.graph.index import Graph
 from graphpress.graph.session import Feeds
 from graphpress.opset import int8
@@ -21,7 +21,7 @@ from graphpress.quantize.plan.sharing import Fingerprint, Roundings, fingerprint
 from graphpress.quantize.verify.gradients import Noises, output_errors
 
 # With the scales, about the size of the usual 4-bit formats, which also keep some layers wider.
-_MOST_MEAN_BITS = float(os.environ.get("CAP", 5.25))
+_MOST_MEAN_BITS = 5
 _ERROR_SHARE_OF_A_WIDENING = 0.5
 
 
@@ -44,25 +44,26 @@ class Matrices:
         self._rounded: dict[tuple[Fingerprint, int], GroupedWeights] = {}
 
     def _inputs(self, key: Fingerprint) -> tuple[str, ...]:
-        return tuple(x.inputs[0] for x in self._users[key] if x.op != int8.EMBEDDING)
+        return tuple(x.inputs[0] for x in self._users[key] if x.op == int8.GROUP_MATMUL)
 
     def _rounding(self, key: Fingerprint) -> Rounding:
         users, moments = self._users[key], self._moments.get(self._inputs(key))
-        is_table = any(layer.op == int8.EMBEDDING for layer in users)
+        is_table = any(layer.op == int8.GROUP_EMBEDDING for layer in users)
         return Rounding(users[0].matrix, moments.seen() if moments else None, is_table)
 
     def calibrate(
         self, samples: Iterable[Feeds], count: int, origin: object, wants_covariances: bool
     ) -> None:
         for key, users in self._users.items():
-            if (tensors := self._inputs(key)) and tensors not in self._moments:
-                depth = len(users[0].matrix)
+            if (tensors := self._inputs(key)) and (matrix := users[0].grouped):
+                depth = matrix.inputs
                 self._moments[tensors] = InputMoments(
                     depth, count * len(tensors), wants_covariances
                 )
+        self._rounded.clear()
+        release_freed_memory()
         pairs = [(tensor, each) for tensors, each in self._moments.items() for tensor in tensors]
         observe(self._graph, pairs, samples, origin)
-        self._rounded.clear()
 
     def measure(self, ends: Sequence[str], are_logits: bool, samples: Sequence[Feeds]) -> None:
         """Finds how strongly each matrix's rounding reaches these tensors."""
@@ -75,7 +76,7 @@ class Matrices:
         def noises(values: Feeds) -> Noises[Fingerprint]:
             for key, layer in self._all_users():
                 tensor, variance = layer.nodes[0], variances[key]
-                if layer.op == int8.EMBEDDING:
+                if layer.op == int8.GROUP_EMBEDDING:
                     scaled = values[tensor] / multipliers[key]
                     variance = np.square(scaled).mean(-1, keepdims=True) * multipliers[key] ** 2
                 yield key, tensor, variance
@@ -85,6 +86,7 @@ class Matrices:
         errors = {}
         if samples:
             errors = output_errors(self._graph, outputs, tensors, samples, noises, are_logits)
+        release_freed_memory()
         self._sensitivities = {key: errors.get(key, 0.0) for key in self._users}
 
     def _all_users(self) -> Iterator[tuple[Fingerprint, Layer]]:
@@ -92,13 +94,12 @@ class Matrices:
 
     def widths(self, given: Mapping[str, int], target: float, widenings: int) -> dict[str, int]:
         """By layer. Each widening halves the error, at any size. Without `measure`, all get 8."""
-        sizes = {key: users[0].matrix.size for key, users in self._users.items()}
+        sizes = {key: users[0].weight_count for key, users in self._users.items()}
         fixed = {key: each.bits for key, each in self._earlier.items()}
         for name, width in given.items():
             fixed[self.keys[name]] = max(width, fixed.get(self.keys[name], 0))
         free = {key: each for key, each in self._sensitivities.items() if key not in fixed}
         bits = allocate_bits(free, sizes, target, _MOST_MEAN_BITS)
-        print("EST", error_of(free, bits))
         if widenings:
             target = error_of(free, bits) * _ERROR_SHARE_OF_A_WIDENING**widenings
             wider = allocate_bits(free, sizes, target or -math.inf)

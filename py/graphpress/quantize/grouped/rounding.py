@@ -20,9 +20,7 @@ _PRIOR_ROWS, _LEAST_PRIOR_SHARE = 32, 0.02
 _GAIN_BOUNDS = (1e-12, 1e12)
 _WEIGHTS_AT_ONCE = 1 << 21
 _STRIP = 16
-import os
-
-_LOOKUP_SHARE = float(os.environ.get("LOOKUP", 0.5))
+_LOOKUP_SHARE = 0.5  # Of the median variance.
 
 
 class Rounding:

@@ -54,6 +54,8 @@ def lower(
     lowering = _Lowering(graph, plan, keep, strip_redundant, margin)
     for layer in plan.layers.values():
         lowering.add(layer)
+    for nodes, inputs in plan.rotaries:
+        graph.put(make_node(int8.ROTARY, nodes[-1], inputs))
     caches = [(cache, put_cache(graph, cache)) for cache in plan.caches]
     for attention in plan.attention:
         put_attention(graph, attention, attention.name in plan.rounded_attention, caches)

@@ -22,9 +22,10 @@ from graphpress.quantize.match.cells import read_cell
 from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
 from graphpress.quantize.match.language import find_logits
-from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, Layer, Unsupported
+from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, GroupedMatrix, Layer, Unsupported
 from graphpress.quantize.match.readers import read_layer
 from graphpress.quantize.match.recurrent import find_recurrent_products, is_recurrent
+from graphpress.quantize.match.rotary import find_rotaries
 from graphpress.quantize.match.sensitivity import Sensitive
 from graphpress.rewrite.affine import BATCH_NORMS
 from graphpress.rewrite.bodies import has_products
@@ -54,6 +55,7 @@ class Candidates:
         guarded, computed = guarded_nodes(graph), graph.ancestors(outputs, feeds)
         self.eligible = computed - guarded
         self.attention = find_attention(graph, specs, self.eligible, self.outputs)
+        self.rotaries = find_rotaries(graph, specs, self.eligible)
         self.caches = find_caches(graph, specs, self.eligible)
         self.logits = find_logits(graph, specs, outputs)
         self.recurrent = find_recurrent_products(graph, self.eligible)
@@ -139,6 +141,19 @@ class Candidates:
         """A layer that was trained with fake quantization keeps its grid."""
         is_trained = layer.name in self.always_rounded or layer.inputs[0] in self.given
         return layer.op in (int8.MATMUL, int8.EMBEDDING) and not is_trained
+
+    def group(self, layer: Layer) -> None:
+        """Gives a dense layer or an embedding grouped weights. It then takes only floats."""
+        graph, specs, factor = self.graph, self.specs, layer.filter_factor
+
+        def read_matrix() -> np.ndarray:
+            matrix = read_layer(graph, specs, graph[layer.nodes[0]]).matrix
+            return matrix if factor == 1 else matrix * factor
+
+        layer.grouped = GroupedMatrix(*layer.matrix.shape, read_matrix)
+        layer.op = int8.GROUP_EMBEDDING if layer.op == int8.EMBEDDING else int8.GROUP_MATMUL
+        layer.inputs, layer.residual, layer.reads_floats = layer.operands, None, True
+        layer.filter, layer.constants = None, {}
 
     def is_private(self, tensor: str, nodes: Collection[str]) -> bool:
         return tensor not in self.outputs and all(n.name in nodes for n in self.readers[tensor])
@@ -230,6 +245,7 @@ def _take_affine(layer: Layer, part: Layer) -> bool:
         layer.bias = shift if layer.bias is None else layer.bias + shift
     elif layer.filter is not None and scale.size == 1 and not layer.residual:
         layer.filter = layer.filter * scale.item()
+        layer.filter_factor *= scale.item()
         layer.bias = shift if layer.bias is None else layer.bias * scale + shift
     else:
         return False
@@ -254,14 +270,6 @@ def use_floats(layer: Layer) -> None:
     if layer.op in (int8.ADD, int8.MUL):
         layer.attributes["operation"] = int8.short_name(layer.op).upper()
         layer.op = int8.ARITHMETIC
-
-
-def use_groups(layer: Layer) -> None:
-    """Makes a dense layer or an embedding one that has grouped weights, and takes only floats."""
-    layer.constants = {"matrix": layer.matrix}
-    layer.op = int8.GROUP_EMBEDDING if layer.op == int8.EMBEDDING else int8.GROUP_MATMUL
-    layer.inputs, layer.residual, layer.filter = layer.operands, None, None
-    layer.reads_floats = True
 
 
 def copy_of(layer: Layer) -> Layer:

@@ -1,7 +1,8 @@
 """A layer of a region, as it is planned: the float nodes that it replaces, and their constants."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ CLAMPS = ("NONE", "RELU", "RELU6")
 RECTIFIERS = ("RELU", "RELU6", "SWISH", "HARD_SWISH", "GELU", "GELU_TANH", "MISH")
 
 
+class GroupedMatrix(NamedTuple):
+    """It is read from the graph each time, since a copy of all would be as large as the model."""
+
+    inputs: int
+    outputs: int
+    read: Callable[[], np.ndarray]
+
+
 @dataclass
 class Layer:
     op: str
@@ -19,6 +28,8 @@ class Layer:
     inputs: list[str]
     attributes: dict[str, Any] = field(default_factory=dict)
     filter: np.ndarray | None = None  # In float.
+    filter_factor: float = 1.0  # What it has taken in from the nodes that follow.
+    grouped: GroupedMatrix | None = None  # In place of a filter or a table.
     bias: np.ndarray | None = None
     residual: str | None = None
     constants: dict[str, np.ndarray] = field(default_factory=dict)  # Other inputs, in order.
@@ -47,9 +58,15 @@ class Layer:
     @property
     def matrix(self) -> np.ndarray:
         """Of a dense layer, [inputs, outputs]. An embedding's has a column for each id."""
-        if self.op == int8.EMBEDDING:
-            return self.constants["table"].T
-        return self.constants["matrix"] if self.filter is None else self.filter
+        if self.grouped:
+            return self.grouped.read()
+        return self.constants["table"].T if self.filter is None else self.filter
+
+    @property
+    def weight_count(self) -> int:
+        if self.grouped:
+            return self.grouped.inputs * self.grouped.outputs
+        return self.matrix.size if self.has_weights else 0
 
     @property
     def is_dense(self) -> bool:

@@ -16,6 +16,7 @@ from graphpress.quantize.match.attention import Attention
 from graphpress.quantize.match.caches import Cache
 from graphpress.quantize.match.cells import Cell
 from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.match.rotary import Rotary
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.rewrite.affine import Affine
 
@@ -60,6 +61,7 @@ class Plan:
     entries: dict[str, Entry] = field(default_factory=dict)  # By the tensor that a layer reads.
     attention: list[Attention] = field(default_factory=list)  # Each replaces several layers.
     rounded_attention: Collection[str] = ()  # Those whose products are in 8 bits.
+    rotaries: list[Rotary] = field(default_factory=list)  # Likewise.
     caches: Sequence[Cache] = ()  # They are updated in place.
     reasons: dict[str, str] = field(default_factory=dict)  # Why a node stays float.
     chosen_floats: Collection[str] = ()  # The layers that the user or a budget keeps in float.
@@ -127,8 +129,8 @@ class Plan:
         return math.prod(length or 1 for length in self.call_specs[tensor].shape or ())
 
     def multiply_adds_of(self, layer: Layer) -> int:
-        if layer.op == int8.GROUP_MATMUL:
-            return self.size_of(layer.name) * len(layer.matrix)
+        if layer.grouped and layer.op == int8.GROUP_MATMUL:
+            return self.size_of(layer.name) * layer.grouped.inputs
         depth = 0 if layer.filter is None else math.prod(layer.grouped_filter().shape[1:3])
         return self.size_of(layer.name) * depth
 

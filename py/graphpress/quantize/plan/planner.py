@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
-from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats, use_groups
+from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.cost_model import negligible_layers, slower_layers
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
@@ -20,7 +20,6 @@ class Choices:
     has_ranges: bool  # Without them, they will be found at run time.
     floats: Mapping[str, str] = field(default_factory=dict)  # Layers that stay float, and why.
     per_row: Collection[str] = ()  # The layers that give each row or sample a range.
-    grouped: Collection[str] = ()  # The layers whose weights are in groups.
     uses_cost_model: bool = True
 
 
@@ -39,6 +38,7 @@ def make_plan(
         planner.drop_slower_layers()
     planner.share_concat_quantizations()
     planner.fuse_attention()
+    planner.fuse_rotaries()
     return planner.plan
 
 
@@ -61,8 +61,6 @@ class _Planner:
         for layer in list(plan.layers.values()):
             if layer.name in choices.floats:
                 self._drop(layer, choices.floats[layer.name])
-            elif layer.name in choices.grouped:
-                use_groups(layer)
             elif layer.name in choices.per_row:
                 layer.op = int8.ROW_MATMUL if layer.op == int8.MATMUL else layer.op
                 layer.reads_floats = True
@@ -193,6 +191,18 @@ class _Planner:
             each
             for each in self.candidates.attention
             if any(layer.nodes[0] == each.products[0] for layer in plan.layers.values())
+            and not any(name in plan.chosen_floats for name in each.nodes)
+        ]
+
+    def fuse_rotaries(self) -> None:
+        """Wherever the sum is a layer, and all parts work on floats."""
+        plan, layers = self.plan, self.plan.layers
+        plan.rotaries = [
+            each
+            for each in self.candidates.rotaries
+            if each.nodes[-1] in layers
+            and layers[each.nodes[-1]].op == int8.ARITHMETIC
+            and all(layers[name].reads_floats for name in each.nodes if name in layers)
             and not any(name in plan.chosen_floats for name in each.nodes)
         ]
 

@@ -103,6 +103,10 @@ class Budget:
             if options.input_range and attribute(node, "dtype") == tf.float32
         ]
         logits = find_logits(source, specs, self.names)
+        # Most of a vocabulary is unlikely, and in 4 bits its noise would be all that is measured.
+        if options.weight_bits < 8 and options.kl_limit < math.inf:
+            self._judged = [name for name in self._judged if name not in logits]
+        self._logits = list(logits)
         run = self._runner(reference, False)
         self._evaluator = Evaluator(run, split.held_out, split.others, logits)
         if split.labels is not None:  # Unsuitable labels are refused before the work.
@@ -134,10 +138,12 @@ class Budget:
 
     def refusal(self, untuned: Verdict) -> VerificationError:
         options = self._options
-        worst = max(self._judged, key=untuned.error_of)
+        worst = max([*self._judged, *self._logits], key=untuned.error_of)
         cure = "raise --max_error or --max_accuracy_drop"
         if options.max_accuracy_drop is None:
             cure = f"raise --max_error from {options.error_limit:g} (--max_error=inf is no limit)"
+            if self._logits and options.kl_limit < math.inf:
+                cure += f", which also lifts the KL limit of {options.kl_limit:g}"
         if not self.split.are_real:
             cure = f"give --calibration_data, {cure}"
         return VerificationError(
