@@ -24,6 +24,7 @@ py_library(
     srcs = [
         "conftest.py",
         "damaged_graphs.py",
+        "decoders.py",
         "engine_checks.py",
         "fork_server.py",
         "grammar_properties.py",
@@ -67,6 +68,7 @@ DATA = {
     "data_test": ["//:manual"],
     "docs_test": ["//:manual"],
     "opset_test": ["//:manual"],
+    "quantize_test": ["//:manual"],
     "runtime_test": ["//:manual"],
     "transform_test": ["//:manual"],
     "utility_test": ["//:manual"],

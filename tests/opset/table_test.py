@@ -52,12 +52,26 @@ def attending(x, w):
     return ops.raw.Int8Attention(query=x, key=x[:, :1, :5], value=w(5, 7), **tables, **order)
 
 
+def grouped(x, w):
+    weights = {"filter": np.ones((2, 1, 512), "B"), "shape": [3, 20], "input_multipliers": [1.0]}
+    weights |= {"filter_scales": tf.ones([2, 1, 16], tf.bfloat16), "bits": 4}
+    x += ops.raw.Int8GroupEmbedding(ids=tf.cast(x[..., 0] > 0, tf.int32), **weights)
+    x = ops.raw.Int8GroupMatMul(input=x, input_offsets=[0.0], bias=[0.0], **weights)
+    x = ops.raw.Int8Rotary(input=x, cosines=w(3, 1, 1, 1, 20), sines=w(3, 1, 1, 1, 20))
+    parts = {
+        "key_part": [1, -1, -1, -1, -1],
+        "value_part": [2, -1, -1, -1, -1],
+        "key_heads": [0, 5],
+    }
+    return ops.raw.Int8Attention(query=w(2, 7, 20), key=x, value=x, bias=[], mask=[], **parts)
+
+
 def samples():
     """Graphs that have every op between them, each with an input."""
     for name in ("curves_and_moves", "transformer"):
         yield load(FIXTURES / f"format_1_{name}.pb"), np.load(FIXTURES / f"format_1_{name}.npz")
     yield load(FIXTURES / "format_1_layers.pb"), np.load(FIXTURES / "format_1.npz")
-    for network in (tiled, attending):
+    for network in (tiled, attending, grouped):
         yield build(network), {"input": inputs(2, 12, 12, 3)}
 
 

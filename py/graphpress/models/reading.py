@@ -74,7 +74,8 @@ def _read(source: object, choice: Choice) -> Contents:
         return _bare(source.as_graph_def(), choice)
     if isinstance(source, GraphDef):
         return _bare(copy.deepcopy(source), choice)
-    if keras_files.keras_of(source) and keras_files.declares_its_inputs(source):
+    is_keras = keras_files.keras_of(source) and keras_files.declares_its_inputs(source)
+    if is_keras or causal_lms.is_causal_lm(source):
         return _read_keras(source, "the Keras model", choice)
     return _read_through_export(source, choice)
 

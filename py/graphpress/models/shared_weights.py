@@ -20,6 +20,7 @@ from graphpress.opset import int8
 
 # The engine knows a region's weights by this scope.
 _SCOPE = "shared_weights/"
+_TYPES = (tf.int8, tf.uint8, tf.bfloat16)  # The last two are of grouped weights.
 _LEAST_BYTES = 1024  # Fewer do not repay the nodes that sharing adds.
 
 
@@ -43,7 +44,7 @@ def _regions(graph: Graph) -> list[NodeDef]:
 def _weights(graph: Graph) -> Iterator[tuple[NodeDef, str]]:
     """Each with a digest of its shape and values."""
     for node in list(graph.nodes.values()):
-        is_plain = node.op == "Const" and not node.input and attribute(node, "dtype") == tf.int8
+        is_plain = node.op == "Const" and not node.input and attribute(node, "dtype") in _TYPES
         if is_plain and constant_size(node) >= _LEAST_BYTES:
             data = node.attr["value"].SerializeToString(deterministic=True)
             yield node, hashlib.sha256(data).hexdigest()[:32]
@@ -64,19 +65,20 @@ def _move_out(graph: Graph, region: NodeDef, shared: set[str]) -> None:
     body.rename(names)
     for name in dict.fromkeys(names.values()):
         constant = body[name]
-        body.put(make_node("Placeholder", name, dtype=tf.int8))
+        body.put(make_node("Placeholder", name, dtype=(dtype := attribute(constant, "dtype"))))
         constant.name = graph.free_name(name)
         region.input.insert(len(data_inputs(region)), graph.put(constant))
         region.attr["input_names"].list.s.append(name.encode())
-        region.attr["input_types"].list.type.append(tf.int8.as_datatype_enum)
+        region.attr["input_types"].list.type.append(dtype.as_datatype_enum)
     inner = body.to_graph_def(body.nodes.values()).SerializeToString(deterministic=True)
     set_attributes(region, graph=inner, format_version=FORMAT_WITH_SHARED_WEIGHTS)
 
 
 def _put_in_function(graph: Graph, node: NodeDef, digest: str) -> None:
+    dtype = attribute(node, "dtype")
     function = FunctionDef(node_def=[node], ret={"result": "weights:output:0"})
     function.node_def[0].name, function.signature.name = "weights", f"graphpress_weights_{digest}"
-    function.signature.output_arg.add(name="result", type=tf.int8.as_datatype_enum)
+    function.signature.output_arg.add(name="result", type=dtype.as_datatype_enum)
     graph.functions[function.signature.name] = function
     callee = NameAttrList(name=function.signature.name)
-    graph.put(make_node("PartitionedCall", node.name, f=callee, Tin=[], Tout=[tf.int8]))
+    graph.put(make_node("PartitionedCall", node.name, f=callee, Tin=[], Tout=[dtype]))

@@ -7,6 +7,7 @@ from graphpress.opset import groups
 from graphpress.opset.float_builder import FloatBuilder
 from graphpress.opset.groups import BLOCK_CHANNELS, GROUP_INPUTS
 
+_HADAMARD = "eightbit_hadamard"  # All layers share it.
 _LEAST_SCALE = 1e-30
 _LINE_BYTES = 4 * BLOCK_CHANNELS
 
@@ -43,7 +44,9 @@ def group_embedding(add: FloatBuilder) -> str:
 def _rotated(add: FloatBuilder, x: str) -> str:
     """With a row for each group."""
     rows = add.op("Reshape", x, add.ints([-1, GROUP_INPUTS]))
-    return add.op("MatMul", rows, add.floats(groups.hadamard()))
+    if _HADAMARD not in add.graph.nodes:
+        add.graph.put_constant(_HADAMARD, groups.hadamard(), tf.float32)
+    return add.op("MatMul", rows, _HADAMARD)
 
 
 def _decoded(add: FloatBuilder) -> str:

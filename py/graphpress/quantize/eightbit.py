@@ -1,5 +1,6 @@
 """--mode=eightbit: from a float graph to a complete plan, and from that to the 8-bit graph."""
 
+import itertools
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -80,6 +81,9 @@ class Quantizer:
             SavedPlan.read(options.plan, self._candidates) if options.plan else SavedPlan()
         )
         self.grouping = Grouping(self._candidates, options, self._saved, others or {}, self._draft)
+        self.grouping.check_lengths(
+            itertools.chain(samples, split.held_out) if split and samples else ()
+        )
         self._sharing = Sharing(self._candidates.layers.values(), others or {})
         self._has_other_signatures = others is not None
         if self._saved.is_calibrated and not samples:

@@ -149,6 +149,7 @@ class Job:
             last = budget.verdict(graph := quantizer.apply(plan, measured))
         if measured.keys() - self.outputs:
             graph = quantizer.apply(plan)
+        release_freed_memory()
         result = graph.to_graph_def()
         load_needed_ops(result)
         for node in result.node:  # The engine can then read the graph without the op definitions.

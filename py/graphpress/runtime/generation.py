@@ -101,12 +101,16 @@ def prompt_ids(prompt: Any, dtype: np.dtype, cache_length: float) -> np.ndarray:
         raise InputError("the prompt must be one list of token ids, with at least one")
     if (ids < 0).any():
         raise InputError(f"the prompt holds {ids.min()}, which is not a token's id")
-    if ids.size > cache_length:
+    require_room(ids.size, cache_length)
+    return ids.reshape(1, -1)
+
+
+def require_room(tokens: int, cache_length: float) -> None:
+    if tokens > cache_length:
         raise InputError(
-            f"the prompt has {ids.size} tokens, but the cache holds {cache_length}: shorten it, "
+            f"a prompt has {tokens} tokens, but the cache holds {cache_length}: shorten it, "
             "or export the model with a larger cache_length"
         )
-    return ids.reshape(1, -1)
 
 
 def tokens_after(

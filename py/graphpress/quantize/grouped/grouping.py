@@ -1,7 +1,7 @@
 """Decides what the grouped layers are calibrated on, and how small their error should be."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -19,6 +19,7 @@ from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.plan.options import DEFAULT_MAX_ERROR, Options
 from graphpress.quantize.plan.plan_file import SavedPlan
 from graphpress.quantize.plan.sharing import Roundings
+from graphpress.runtime.generation import require_room
 
 # Widths rise until the estimated error is this low: a KL divergence, or a share of the limit.
 _KL_AIM, _SHARE_OF_LIMIT = 0.025, 0.5
@@ -53,7 +54,9 @@ class Grouping:
         candidates, is_thorough = self._candidates, self._options.effort != "fast"
         chooses_widths = self._options.weight_bits < 8 and bool(self.names - self._given.keys())
         is_narrow = chooses_widths or any(bits < 8 for bits in self._given.values())
+        given, self._given = self._given, {}  # The text comes from 8 bits, whatever a plan says.
         texts = self._texts_to_add(samples) if is_narrow and is_thorough else []
+        self._given = given
         if count := len(samples or ()) + len(texts):
             every = itertools.chain(samples or (), map(self._prompt, texts))
             shown = tqdm(every, "Calibrating", count, False, unit="sample", disable=None)
@@ -70,6 +73,11 @@ class Grouping:
         )
         logits = list(candidates.logits.values())
         self._matrices.measure(logits or sorted(outputs), bool(logits), measured)
+
+    def check_lengths(self, samples: Iterable[Feeds]) -> None:
+        if decoder := self._decoder:
+            for feeds in (each for each in samples if decoder.tokens in each):
+                require_room(feeds[decoder.tokens].shape[1], decoder.length)
 
     def _prompt(self, ids: np.ndarray) -> Feeds:
         assert self._decoder

@@ -20,8 +20,8 @@ from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.sharing import Fingerprint, Roundings, fingerprint
 from graphpress.quantize.verify.gradients import Noises, output_errors
 
-# With the scales, about the size of the usual 4-bit formats, which also keep some layers wider.
-_MOST_MEAN_BITS = 5
+# With the scales, this is under the size of the usual 4-bit formats, which widen some layers too.
+_MOST_MEAN_BITS = 4.5
 _ERROR_SHARE_OF_A_WIDENING = 0.5
 
 

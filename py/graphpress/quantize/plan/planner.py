@@ -185,26 +185,25 @@ class _Planner:
                     shares_with[tensor] = owner if has_its_own else shares_with.get(owner, owner)
 
     def fuse_attention(self) -> None:
-        """Wherever its first product is a layer, and no part of it is wanted in float."""
+        """If no part is wanted in float, and its first product is a layer or weights are grouped."""
         plan = self.plan
         plan.attention = [
             each
             for each in self.candidates.attention
-            if any(layer.nodes[0] == each.products[0] for layer in plan.layers.values())
+            if any(x.grouped or x.nodes[0] == each.products[0] for x in plan.layers.values())
             and not any(name in plan.chosen_floats for name in each.nodes)
         ]
 
     def fuse_rotaries(self) -> None:
-        """Wherever the sum is a layer, and all parts work on floats."""
+        """Beside grouped weights, where all parts work on floats."""
         plan, layers = self.plan, self.plan.layers
-        plan.rotaries = [
-            each
-            for each in self.candidates.rotaries
-            if each.nodes[-1] in layers
-            and layers[each.nodes[-1]].op == int8.ARITHMETIC
-            and all(layers[name].reads_floats for name in each.nodes if name in layers)
-            and not any(name in plan.chosen_floats for name in each.nodes)
-        ]
+        if any(layer.grouped for layer in layers.values()):
+            plan.rotaries = [
+                each
+                for each in self.candidates.rotaries
+                if all(layers[name].reads_floats for name in each.nodes if name in layers)
+                and not any(name in plan.chosen_floats for name in each.nodes)
+            ]
 
     def _entry(self, tensor: str) -> Entry:
         eligible, specs = self.candidates.eligible, self.plan.specs
