@@ -158,6 +158,17 @@ def test_a_wrong_cache_length_is_refused(source, length, cause):
         graphpress.load(source(), cache_length=length)
 
 
+@pytest.mark.parametrize("bits", [32, 8])
+@pytest.mark.parametrize(("index", "count"), [(24, 1), (20, 5), (-1, 2)])
+def test_a_step_past_the_cache_fails_and_writes_nothing(models, bits, index, count):
+    model = runtime.load(models[bits][1], state=CACHE)
+    model(TEXT, 0)
+    before = model.state["cache"]
+    with pytest.raises(InputError, match="tokens_must_fit_in_the_cache"):
+        model(TEXT[:, :count], index)
+    np.testing.assert_array_equal(model.state["cache"], before)
+
+
 def test_a_calibration_prompt_past_the_cache_is_refused(models):
     with pytest.raises(InputError, match="30 tokens, but the cache holds 24"):
         models[32][0].quantize([[1] * 30, [2] * 5])

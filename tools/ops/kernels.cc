@@ -236,10 +236,10 @@ int64_t GraphpressRunAtPeak(int rounds) {
   return graphpress::SelectedKernels().run_at_peak(rounds);
 }
 
-// Four streams come sooner than one.
+// Several streams come sooner than one.
 void GraphpressReadMemory(const char* data, int64_t bytes) {
   const volatile char* lines = data;
-  for (int64_t at = 0, length = bytes / 4; at < length; at += graphpress::kCacheLineBytes) {
-    for (int stream = 0; stream < 4; ++stream) lines[stream * length + at];
+  for (int64_t at = 0, length = bytes / 6; at < length; at += graphpress::kCacheLineBytes) {
+    for (int stream = 0; stream < 6; ++stream) lines[stream * length + at];
   }
 }

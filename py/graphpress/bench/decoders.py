@@ -127,16 +127,15 @@ def _divergences(files: Mapping[str, Path], passages: Sequence[Sequence[int]]) -
 def _speeds(
     files: Mapping[str, Path], threads: int, rounds: int
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    bandwidth = machine.Bandwidth(threads)
-    calls: dict[str, Callable[[], object]] = {"memory": bandwidth.run}
+    calls: dict[str, Callable[[], object]] = {}
     with contextlib.ExitStack() as stack:
         for title, path in files.items():
             step = stack.enter_context(_opened(path, threads))
             step(_PAST, 0)
+            calls[f"{title} read"] = machine.Bandwidth(path.stat().st_size, threads).run
             calls[f"{title} token"] = functools.partial(step, _PROMPT[:1], len(_PAST))
             calls[f"{title} prompt"] = functools.partial(step, _PROMPT, 0)
         times = median_milliseconds(calls, rounds)
-    for title, path in files.items():
-        token, prompt = times[f"{title} token"], times[f"{title} prompt"]
-        share = path.stat().st_size / token / (bandwidth.bytes / times["memory"])
-        yield title, {"token ms": token, "prompt ms": prompt, "of bandwidth": f"{share:.0%}"}
+    for title in files:
+        token, prompt, read = (times[f"{title} {part}"] for part in ("token", "prompt", "read"))
+        yield title, {"token ms": token, "prompt ms": prompt, "of bandwidth": f"{read / token:.0%}"}

@@ -22,8 +22,8 @@ def write_float(folder: Path, weights: Weights, path: Path) -> None:
     writer = gguf.GGUFWriter(path, form)
     writer.add_tokenizer_model("no_vocab")
     writer.add_vocab_size(config["vocab_size"])
-    architecture, tensors = _FORMS[form]
-    tensors = dict(tensors(config, weights, writer))
+    architecture, convert = _FORMS[form]
+    tensors = dict(convert(config, weights, writer))
     names = gguf.get_tensor_name_map(
         architecture, config.get("n_layer") or config["num_hidden_layers"]
     )

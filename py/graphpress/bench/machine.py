@@ -49,20 +49,18 @@ class Peak:
 
 
 class Bandwidth:
-    """So many threads reading far more memory than any cache holds, as fast as they can."""
+    """So many threads reading so many bytes, as fast as they can."""
 
-    bytes = 512 << 20
-
-    def __init__(self, threads: int) -> None:
-        self._parts = np.array_split(np.ones(self.bytes, np.uint8), threads)  # On huge pages.
+    def __init__(self, size: int, threads: int) -> None:
+        self._function = kernel_library().GraphpressReadMemory
+        self._parts = np.array_split(np.ones(size, np.uint8), threads)  # On huge pages.
         self._pool = ThreadPoolExecutor(threads)
 
     def run(self) -> None:
-        def read(part: np.ndarray) -> None:
-            function(ctypes.c_void_p(part.ctypes.data), ctypes.c_int64(part.size))
+        list(self._pool.map(self._read, self._parts))
 
-        function = kernel_library().GraphpressReadMemory
-        list(self._pool.map(read, self._parts))
+    def _read(self, part: np.ndarray) -> None:
+        self._function(ctypes.c_void_p(part.ctypes.data), ctypes.c_int64(part.size))
 
 
 class MemoryGrowth:

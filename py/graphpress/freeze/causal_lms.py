@@ -39,12 +39,19 @@ def trace(model: Any, origin: str, cache_length: int | None) -> Traced:
 
         def step(token_ids: tf.Tensor, *rest: tf.Tensor) -> list[tf.Tensor]:
             cache = tf.nest.pack_sequence_as(empty, rest[:-1])
-            logits, _, cache = model.call_with_cache(token_ids, cache, rest[-1])
+            index = _checked(rest[-1], tf.shape(token_ids)[1], length)
+            logits, _, cache = model.call_with_cache(token_ids, cache, index)
             return [logits[:, -1], *tf.nest.flatten(cache)]
 
         outputs = ["logits", *(f"new_{key}" for key in keys)]
         graph, recipe, outputs = keras_files.trace_call(model, origin, step, inputs, outputs)
     return Traced(graph, recipe, {key: key for key in inputs}, {key: key for key in outputs})
+
+
+def _checked(index: tf.Tensor, tokens: tf.Tensor, length: int) -> tf.Tensor:
+    """Keras would overwrite earlier tokens. A lookup fails instead, and no rewrite removes it."""
+    ends = tf.stack([index, index + tokens - 1])
+    return tf.gather(tf.range(length), ends, name="tokens_must_fit_in_the_cache")[0]
 
 
 def _empty_cache(model: Any, length: int) -> Any:

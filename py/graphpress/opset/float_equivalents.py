@@ -56,8 +56,8 @@ def attention(add: _Builder, query: str, key: str, value: str, *tables: str) -> 
     def read(x: str, role: str) -> str:
         if part := add[f"{role}_part"]:
             fixed = sum(1 << axis for axis, index in enumerate(part) if index >= 0)
-            masks = dict.fromkeys(("begin_mask", "end_mask"), fixed ^ ((1 << len(part)) - 1))
-            x = add.slice(x, part, [index + 1 for index in part], shrink_axis_mask=fixed, **masks)
+            whole, ends = fixed ^ ((1 << len(part)) - 1), [index + 1 for index in part]
+            x = add.slice(x, part, ends, shrink_axis_mask=fixed, begin_mask=whole, end_mask=whole)
         x = ordered(x, f"{role}_perm")
         return add.gather(x, add.ints(add["key_heads"]), "float32", -3) if add["key_heads"] else x
 

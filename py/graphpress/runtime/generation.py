@@ -67,7 +67,7 @@ class Step(NamedTuple):
     """The keys of a model that takes tokens, their position and caches, and gives logits."""
 
     tokens: str
-    index: str
+    position: str
     state: dict[str, str]
     logits: str
 

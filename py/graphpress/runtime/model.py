@@ -189,7 +189,8 @@ class Model:
     def _values_beside_state(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         """State is given only by key, and is None where it is not."""
         if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            arrays, named = (), {**arrays[0], **named}
+            named = {**arrays[0], **named}
+            arrays = ()
         given = {key: named.pop(key) for key in self._fed_back if key in named}
         given |= zip(self._required, in_order(self._required, arrays, named), strict=True)
         pairs = zip(self.inputs, self._converters, strict=True)
@@ -212,11 +213,10 @@ class Model:
         At temperature 0 it takes the likeliest. Each text has a cache of its own.
         """
         declared = self._contents.signatures[self._request.signature or ""].outputs
-        step, sampler = (
-            Step.of(self.inputs, declared, self._fed_back),
-            Sampler(temperature, top_k, top_p),
-        )
-        stops = [stop] if isinstance(stop, numbers.Integral | str) else list(stop or ())
+        step = Step.of(self.inputs, declared, self._fed_back)
+        sampler = Sampler(temperature, top_k, top_p)
+        is_one = isinstance(stop, str) or not isinstance(stop, Collection)
+        stops: Any = [stop] if is_one else stop
         counts = {"max_tokens": max_tokens, "seed": seed, "cache_length": cache_length}
         for name, value in (*counts.items(), *(("stop", each) for each in stops)):
             require_count(name, 0 if value is None else value)
@@ -226,7 +226,7 @@ class Model:
         writer = Model(request, self._contents, self._original, State(self._original))
 
         def logits_after(ids: np.ndarray, index: int) -> np.ndarray:
-            results = writer({step.tokens: ids, step.index: index})
+            results = writer({step.tokens: ids, step.position: index})
             return results[step.logits] if isinstance(results, dict) else results
 
         draw = functools.partial(sampler.draw, random=np.random.default_rng(seed))

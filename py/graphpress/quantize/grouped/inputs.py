@@ -70,5 +70,5 @@ class InputMoments:
         weight = self._weight or 1
         shift = self._sums / weight
         variances = np.maximum(self._squares / weight - shift**2, 0)
-        covariance = self._products and self._products.around(shift[None], weight)[0]
+        covariance = self._products.around(shift[None], weight)[0] if self._products else None
         return Seen(self._rows, self._center + shift, variances, covariance)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from tqdm import tqdm
@@ -20,19 +20,25 @@ from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.sharing import Fingerprint, Roundings, fingerprint
 from graphpress.quantize.verify.gradients import Noises, output_errors
 
-# With the scales, this is under the size of the usual 4-bit formats, which widen some layers too.
-_MOST_MEAN_BITS = 4.5
+# With the scales, these are under the size of the usual 4-bit formats, which widen some layers too.
+_MOST_MEAN_BITS, _BITS_OF_LOGITS = 4.5, 6
 _ERROR_SHARE_OF_A_WIDENING = 0.5
 
 
 class Matrices:
     """Layers with the same matrix, as a tied embedding and its logits have, share one rounding.
 
-    `earlier` is how other signatures rounded theirs.
+    `earlier` is how other signatures rounded theirs. `vocabularies` are the sizes of any logits.
     """
 
-    def __init__(self, graph: Graph, layers: Iterable[Layer], earlier: Roundings) -> None:
-        self._graph = graph
+    def __init__(
+        self,
+        graph: Graph,
+        layers: Iterable[Layer],
+        earlier: Roundings,
+        vocabularies: Collection[int | None],
+    ) -> None:
+        self._graph, self._vocabularies = graph, vocabularies
         self.keys: dict[str, Fingerprint] = {}  # By layer.
         self._users: dict[Fingerprint, list[Layer]] = defaultdict(list)
         for layer in layers:
@@ -99,12 +105,19 @@ class Matrices:
         for name, width in given.items():
             fixed[self.keys[name]] = max(width, fixed.get(self.keys[name], 0))
         free = {key: each for key, each in self._sensitivities.items() if key not in fixed}
-        bits = allocate_bits(free, sizes, target, _MOST_MEAN_BITS)
+        most = sum(sizes[key] * self._allowance(key) for key in free)
+        bits = allocate_bits(free, sizes, target, most / max(sum(map(sizes.__getitem__, free)), 1))
         if widenings:
             target = error_of(free, bits) * _ERROR_SHARE_OF_A_WIDENING**widenings
             wider = allocate_bits(free, sizes, target or -math.inf)
             bits = {key: max(bits[key], wider[key]) for key in bits}
         return {name: (bits | fixed).get(key, WIDTHS[-1]) for name, key in self.keys.items()}
+
+    def _allowance(self, key: Fingerprint) -> float:
+        """The bits for each weight that this matrix adds to what all may share."""
+        outputs = self._users[key][0].matrix.shape[1]
+        gives_logits = self._inputs(key) and outputs in self._vocabularies
+        return _BITS_OF_LOGITS if gives_logits else _MOST_MEAN_BITS
 
     def rounded(self, widths: Mapping[str, int]) -> dict[str, GroupedWeights]:
         """By layer."""

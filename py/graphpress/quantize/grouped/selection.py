@@ -18,8 +18,9 @@ def grouped_layers(
     is_wanted = weight_bits < 8 or (attends and bool(candidates.logits))
 
     def gains(layer: Layer) -> bool:
-        size = groups.stored_bytes(*layer.matrix.shape, weight_bits)
-        return is_wanted and size <= _MOST_BYTES[weight_bits] * layer.matrix.size
+        inputs, outputs = layer.matrix.shape
+        size = groups.stored_bytes(inputs, outputs, weight_bits)
+        return is_wanted and size <= _MOST_BYTES[weight_bits] * inputs * outputs
 
     layers = (x for x in candidates.layers.values() if candidates.can_group(x))
     return [x for x in layers if (chosen[x.name] if x.name in chosen else gains(x))]

@@ -150,7 +150,8 @@ class Candidates:
             matrix = read_layer(graph, specs, graph[layer.nodes[0]]).matrix
             return matrix if factor == 1 else matrix * factor
 
-        layer.grouped = GroupedMatrix(*layer.matrix.shape, read_matrix)
+        inputs, outputs = layer.matrix.shape
+        layer.grouped = GroupedMatrix(inputs, outputs, read_matrix)
         layer.op = int8.GROUP_EMBEDDING if layer.op == int8.EMBEDDING else int8.GROUP_MATMUL
         layer.inputs, layer.residual, layer.reads_floats = layer.operands, None, True
         layer.filter, layer.constants = None, {}

@@ -185,7 +185,7 @@ class _Planner:
                     shares_with[tensor] = owner if has_its_own else shares_with.get(owner, owner)
 
     def fuse_attention(self) -> None:
-        """If no part is wanted in float, and its first product is a layer or weights are grouped."""
+        """If no part is wanted in float, and its first product is a layer or there are groups."""
         plan = self.plan
         plan.attention = [
             each
