@@ -158,6 +158,13 @@ def test_a_wrong_cache_length_is_refused(source, length, cause):
         graphpress.load(source(), cache_length=length)
 
 
+def test_a_model_that_no_graph_holds_is_refused_before_it_is_traced(monkeypatch):
+    table = types.SimpleNamespace(path="table", shape=(300_000, 2048), dtype="float32")
+    monkeypatch.setattr(TinyLlama, "weights", [table])
+    with pytest.raises(InputError, match=r"2,457,600,000 bytes.* 536 million float32 weights"):
+        graphpress.load(TinyLlama())
+
+
 @pytest.mark.parametrize("bits", [32, 8])
 @pytest.mark.parametrize(("index", "count"), [(24, 1), (20, 5), (-1, 2)])
 def test_a_step_past_the_cache_fails_and_writes_nothing(models, bits, index, count):

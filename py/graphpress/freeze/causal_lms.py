@@ -1,6 +1,7 @@
 """Traces one step of a KerasHub CausalLM: some tokens in, and the next one's logits out."""
 
 import inspect
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -8,9 +9,11 @@ import tensorflow as tf
 from graphpress.base.errors import InputError
 from graphpress.freeze import keras_files
 from graphpress.freeze.keras_files import Traced
+from graphpress.graph.limits import check_total
 from graphpress.graph.session import in_one_line
 
 DEFAULT_CACHE_LENGTH = 512
+_TOO_LARGE = "a GraphDef holds 536 million float32 weights, so use a smaller model"
 
 
 def is_causal_lm(model: object) -> bool:
@@ -20,6 +23,8 @@ def is_causal_lm(model: object) -> bool:
 
 def trace(model: Any, origin: str, cache_length: int | None) -> Traced:
     """It takes token_ids, cache and index, and gives logits and new_cache."""
+    sizes = {x.path: math.prod(x.shape) * tf.as_dtype(x.dtype).size for x in model.weights}
+    check_total(sizes, f"the weights of {origin}", _TOO_LARGE)
     longest = getattr(model.backbone, "max_sequence_length", None)
     length = cache_length or min(DEFAULT_CACHE_LENGTH, longest or DEFAULT_CACHE_LENGTH)
     if longest and length > longest:

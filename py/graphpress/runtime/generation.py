@@ -28,7 +28,7 @@ class Sampler:
         if not (isinstance(self.top_p, numbers.Real) and 0 < self.top_p <= 1):
             raise InputError(f"top_p={self.top_p!r} is not a share above 0 and at most 1")
 
-    def draw(self, logits: np.ndarray, random: np.random.Generator) -> int:
+    def draw(self, logits: np.ndarray, random: "np.random.Generator") -> int:
         best = int(logits.argmax())
         if not np.isfinite(logits[best]):
             raise InputError("the model's logits are not finite: check its state and its weights")
