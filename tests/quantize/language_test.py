@@ -19,7 +19,7 @@ from graphpress import InputError, runtime
 from graphpress.graph.regions import region_body
 from graphpress.quantize.verify.fidelity import OutputError, kl_divergences
 from graphpress.runtime.generation import Sampler
-from support import ROOT, decibels, ops
+from support import ROOT, decibels, examples, ops
 
 CACHE = {"cache": "new_cache"}
 EMPTY = np.zeros((1, LAYERS, 2, 24, KEY_HEADS, DEPTH), np.float32)
@@ -233,6 +233,16 @@ def test_tokens_are_drawn_by_their_shares(seed, temperature, top_k, top_p):
 def test_a_bad_request_for_text_is_refused(models, arguments, cause):
     with pytest.raises(InputError, match=cause):
         next(runtime.load(models[8][1]).generate(**{"prompt": [1]} | arguments))
+
+
+def test_the_manuals_page(monkeypatch, capsys):
+    preset = types.SimpleNamespace(from_preset=lambda *_, **__: TinyLlama())
+    hub = types.SimpleNamespace(models=types.SimpleNamespace(CausalLM=preset))
+    monkeypatch.setitem(sys.modules, "keras_hub", hub)
+    names = {"sentences": prompts(6), "prompt": [5, 6, 7]}
+    exec(examples("docs/language_models.md"), names)
+    assert all(map(str.isdigit, capsys.readouterr().out.splitlines()[-22:]))
+    assert names["logits"].shape == (1, VOCABULARY)
 
 
 def test_the_example_streams_text(models, monkeypatch, capsys):

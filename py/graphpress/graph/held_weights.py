@@ -9,6 +9,7 @@ from collections import defaultdict
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.base.heap import release_freed_memory
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import constant_size, constant_value, is_large_constant, make_node
 
@@ -18,7 +19,9 @@ _SCOPE = "graphpress_weights"
 
 class HeldWeights:
     def __init__(self, graph: Graph) -> None:
-        self._constants = list(filter(_is_held, graph.nodes.values()))
+        # Feeding one copies it, so the largest go in while the session is still small.
+        held = filter(_is_held, graph.nodes.values())
+        self._constants = sorted(held, key=constant_size, reverse=True)
         nodes = (_as_variable(x) if _is_held(x) else [x] for x in graph.nodes.values())
         self.graph_def = graph.to_graph_def(itertools.chain.from_iterable(nodes))
 
@@ -31,6 +34,8 @@ class HeldWeights:
         for nodes in batches.values():
             values = {f"{_SCOPE}/{node.name}/value:0": constant_value(node) for node in nodes}
             session.run([f"{_SCOPE}/{node.name}/set" for node in nodes], values)
+            del values
+            release_freed_memory()
 
 
 def _is_held(node: NodeDef) -> bool:

@@ -78,6 +78,7 @@ class Matrices:
             rounding = self._rounding(key)
             variances[key] = rounding.output_variances()
             multipliers[key] = rounding.multipliers.astype(np.float64)
+            del rounding  # It holds a copy of its matrix.
 
         def noises(values: Feeds) -> Noises[Fingerprint]:
             for key, layer in self._all_users():
@@ -91,6 +92,7 @@ class Matrices:
         outputs = dict.fromkeys(ends)
         errors = {}
         if samples:
+            release_freed_memory()
             errors = output_errors(self._graph, outputs, tensors, samples, noises, are_logits)
         release_freed_memory()
         self._sensitivities = {key: errors.get(key, 0.0) for key in self._users}

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from graphpress.base.errors import InputError, VerificationError
+from graphpress.base.heap import release_freed_memory
 from graphpress.data.labels import name_of
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute
@@ -130,6 +131,7 @@ class Budget:
         )
 
     def verdict(self, graph: Graph, as_shipped: bool = True) -> Verdict:
+        release_freed_memory()
         errors, drop = self._evaluator.errors(self._model(graph, as_shipped)), None
         if self.split.labels is not None:
             results = map(self._model(graph, as_shipped), self.split.held_out)
