@@ -74,7 +74,7 @@ Value* PartOf(const Translation& t, Value* value, int part) {
 }
 
 template <int kPart>
-Values Part(const Translation& t) {
+Values ComplexPart(const Translation& t) {
   return {PartOf(t, t[0], kPart)};
 }
 
@@ -158,8 +158,8 @@ Ops ComplexOps() {
       Op("ComplexAbs", Magnitude).On(kComplexes),
       Op("Conj", Conj),
       Op("ConjugateTranspose", ConjugateTranspose).Reading({1}),
-      Op("Imag", Part<1>).On(kComplexes),
-      Op("Real", Part<0>).On(kComplexes),
+      Op("Imag", ComplexPart<1>).On(kComplexes),
+      Op("Real", ComplexPart<0>).On(kComplexes),
   };
 }
 
