@@ -31,7 +31,10 @@ LOOPS = [
 ]
 # Loops that are short of 80%, and the share that they must keep. The in-order models stall each
 # load until the multiplies before it have finished. ARMv7's float loop is short of issue slots.
+# A loop on groups also unpacks its weights and scales its sums.
 SHORTFALLS = {
+    ("arm64", "dotprod groups", "cortex-a55"): 0.33,
+    ("arm64", "dotprod groups", "neoverse-n1"): 0.57,
     ("arm64", "i8mm", "cortex-a510"): 0.65,
     ("arm64", "float", "cortex-a53"): 0.4,
     ("arm", "float", "cortex-a57"): 0.79,

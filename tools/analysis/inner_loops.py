@@ -30,6 +30,7 @@ class Kernel:
     name: str
     multiply: str  # A pattern for an instruction that only its loops have. Binaries are stripped.
     cores: tuple[str, ...]  # On AArch64, an in-order core and then an out-of-order one.
+    is_grouped: bool = False  # Such a loop also turns its sums into floats.
 
 
 # LLVM has no in-order ARMv7 model that knows NEON's multiplies. Its cortex-a15 is its cortex-a9.
@@ -41,6 +42,7 @@ KERNELS = {
         Kernel("neon winograd", r"smlal2? .*\.h\[", V8_CORES),
         # LLVM's cortex-a76 is its cortex-a57. The A76's own model is that of its server twin.
         Kernel("dotprod", r"sdot .*\.4b\[", ("cortex-a55", "neoverse-n1")),
+        Kernel("dotprod groups", r"sdot .*\.4b\[", ("cortex-a55", "neoverse-n1"), is_grouped=True),
         Kernel("i8mm", "smmla", ("cortex-a510", "neoverse-v1")),
         Kernel("float", r"fmla .*\.s\[", V8_CORES),
     ),
@@ -53,6 +55,7 @@ KERNELS = {
 FEATURES = {"aarch64": "+dotprod,+i8mm", "armv7": "+neon,+vfp4"}
 BRANCH = re.compile(r"(b\.?(eq|ne|[hl][so]|hi|[gl][te]|mi|pl)?|[ct]bn?z) (.* )?0x(?P<to>\w+)$")
 LOAD = re.compile(r"v?ld")
+TO_FLOAT = re.compile(r"scvtf|vcvt")
 FLUSH = re.compile(r"sadalp|vpadal")
 # x29 is always the frame pointer. ARMv7's r11 may be one, or may not.
 STACK = re.compile(r"\[(sp|x29)\b|\[r11, #-|\bv?(push|pop)\b")
@@ -108,6 +111,7 @@ def modelled(figure: str, code: list[str], architecture: str, core: str) -> floa
 
 def rate(kernel: Kernel, candidates: list[list[str]], architecture: str) -> Iterator[Rating]:
     """Rates the full tile's loop, which is the one with the most multiplies."""
+    candidates = [x for x in candidates if bool(matching(TO_FLOAT, x)) == kernel.is_grouped]
     innermost = [loop for loop in candidates if len(matching(BRANCH, loop)) == 1]
     loop = max(innermost, key=lambda each: len(matching(kernel.multiply, each)), default=[])
     multiplies = matching(kernel.multiply, loop)

@@ -213,6 +213,11 @@ class GroupMultiplier {
               sums[row], weights,
               reinterpret_cast<const uint8_t*>(input[row].codes) + first * kStepBytes);
         }
+#ifdef __ARM_NEON
+        // Clang would take one row after the other, and spill the weights.
+        GRAPHPRESS_UNROLL
+        for (int row = 0; row < kRows; ++row) asm volatile("" : "+w"(sums[row]));
+#endif
       }
       Halves halves;
       memcpy(&halves, scales + channel, sizeof halves);
