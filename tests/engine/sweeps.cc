@@ -604,7 +604,7 @@ void AddGroupedWeights(Case& layer, int inputs, int outputs) {
 // A group with one value rotates into codes that are all at an end, where int16 could overflow.
 Case GroupMatMul() {
   Case layer("Int8GroupMatMul");
-  const int inputs = NearAnEdge(200), rows = Between(0, 19) ? NearAnEdge(20) : Between(127, 140);
+  const int inputs = NearAnEdge(200), rows = Between(0, 9) ? NearAnEdge(20) : Between(47, 150);
   const int outputs = rows > 4 || Between(0, 5) ? NearAnEdge(100) : Between(1000, 1100);
   const bool has_spikes = !Between(0, 2);
   layer.AddInput<float>(DataType::kFloat, {1, rows, inputs}, [=, next = 0]() mutable {

@@ -119,7 +119,7 @@ class GroupMatMul : public Layer {
   // So many rounded rows stay in the second-level cache, and a task's totals in the first.
   static constexpr int64_t kMostRows = 128, kTileRows = 8, kTotalsBytes = 16 << 10;
   static constexpr int kChunk = 256;  // The channels that are finished at once.
-  static constexpr int kLeastTaskWork = 32 << 10;
+  static constexpr int kLeastTaskWork = 32 << 10, kLeastBandRows = 24;
 
   static constexpr auto kOnes = [] {
     std::array<float, kChunk + kOverreadBytes> ones = {};
@@ -142,28 +142,37 @@ class GroupMatMul : public Layer {
     Table<float> values_;
   };
 
-  // All threads read the rounded rows, which lie in the scratch memory of the first.
+  // The rounded rows lie in the first thread's scratch memory. If there are enough, each thread
+  // starts on a band of its own, so that rows need not move between cores from layer to layer.
   void RunRows(const Workers& workers, const float* input, int rows, const Output& output) const {
     RoundedGroup* rounded = reinterpret_cast<RoundedGroup*>(workers.scratch + kTotalsBytes);
+    const int wanted_bands = std::clamp(rows / kLeastBandRows, 1, workers.threads);
+    const int band = std::min<int>(RoundUp(DivideUp(rows, wanted_bands), kTileRows), rows);
+    const int bands = DivideUp(rows, band);
     ForEachRange(workers, rows, 4 * int64_t{weights_.inputs}, [&](int row, int end, uint8_t*) {
       for (; row < end; ++row) {
+        const int top = row - row % band;
         kernels_.groups.round({input + ptrdiff_t{row} * weights_.inputs, weights_.inputs,
                                weights_.multipliers.data(), offsets_.data(), weights_.bits,
-                               rounded + row, rows});
+                               rounded + ptrdiff_t{top} * weights_.groups + (row - top),
+                               std::min(band, rows - top)});
       }
     });
     const int64_t panels = weights_.panels;
-    const int64_t work = int64_t{rows} * weights_.inputs * weights_.outputs;
-    const int64_t sharers = std::clamp<int64_t>(work / kLeastTaskWork, 1, workers.threads);
-    const int64_t most_panels = kTotalsBytes / (sizeof(float) * kBlockChannels * rows);
-    const int64_t tasks = std::min(RoundUp(DivideUp(panels, most_panels), sharers), panels);
-    workers.ForEach(tasks, [&](int task, uint8_t* scratch) {
-      const int first = panels * task / tasks, count = panels * (task + 1) / tasks - first;
+    const int64_t work = int64_t{band} * weights_.inputs * weights_.outputs;
+    const int64_t sharers =
+        std::clamp<int64_t>(work / kLeastTaskWork, 1, DivideUp(workers.threads, bands));
+    const int64_t most_panels = kTotalsBytes / (sizeof(float) * kBlockChannels * band);
+    const int64_t cuts = std::min(RoundUp(DivideUp(panels, most_panels), sharers), panels);
+    workers.ForEach(bands * cuts, [&](int task, uint8_t* scratch) {
+      const int top = task / cuts * band, height = std::min(band, rows - top), cut = task % cuts;
+      const int first = panels * cut / cuts, count = panels * (cut + 1) / cuts - first;
       float* totals = reinterpret_cast<float*>(scratch);
-      kernels_.groups.multiply({rounded, weights_.groups, rows, count, weights_.bits,
-                                weights_.BlockAt(first), weights_.ScalesAt(first), totals});
+      kernels_.groups.multiply({rounded + ptrdiff_t{top} * weights_.groups, weights_.groups, height,
+                                count, weights_.bits, weights_.BlockAt(first),
+                                weights_.ScalesAt(first), totals});
       const int end = std::min((first + count) * kBlockChannels, weights_.outputs);
-      for (int row = 0; row < rows; ++row, totals += count * kBlockChannels) {
+      for (int row = top; row < top + height; ++row, totals += count * kBlockChannels) {
         Finish(totals, first * kBlockChannels, end,
                Advance(output, ptrdiff_t{row} * weights_.outputs));
       }
