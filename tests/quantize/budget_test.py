@@ -176,7 +176,7 @@ def test_an_edited_plan_is_obeyed(encoding):
     [
         ("{", "not JSON"),
         ("[]", "must be a JSON object"),
-        ('{"format_version": 2}', "upgrade graphpress"),
+        ('{"format_version": 3}', "upgrade graphpress"),
         ({"layer": {}}, "'layer', which is unknown .* 'layers'"),
         ({"layers": {"waek": {}}}, "nearest are .*weak"),
         ({"layers": {"weak": {"precision": "int4"}}}, "use int8 or float"),

@@ -35,7 +35,7 @@ flags.DEFINE_integer("rounds", 7, "Turns for each engine.", lower_bound=1, flag_
 
 
 def _compare_decoders(thread_counts: list[int]) -> str:
-    import graphpress
+    from graphpress.api.loading import load
 
     try:
         from graphpress.bench import decoders
@@ -45,7 +45,7 @@ def _compare_decoders(thread_counts: list[int]) -> str:
         ) from None
 
     def export(model: object, bits: int | None, samples: list[list[int]], folder: Path) -> None:
-        step = graphpress.load(model, cache_length=decoders.CACHE_LENGTH)
+        step = load(model, cache_length=decoders.CACHE_LENGTH)
         (step.quantize(samples, weight_bits=bits) if bits else step).save(folder)
 
     return decoders.compare(FLAGS.decoders, export, thread_counts, FLAGS.rounds)

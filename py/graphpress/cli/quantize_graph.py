@@ -1,7 +1,6 @@
 """Quantizes a frozen GraphDef, a SavedModel or a Keras file.
 
-example: quantize_graph --input=float.pb --output=int8.pb --output_node_names=logits \\
-             --calibration_data=samples.npz
+example: quantize_graph --input=model.keras --output=int8.pb --calibration_data=samples.npz
 """
 
 import ctypes
@@ -37,7 +36,7 @@ flags.DEFINE_string(
 flags.DEFINE_integer(
     "weight_bits",
     8,
-    "4 halves dense layers and embeddings again. The most sensitive ones keep more bits.",
+    "4 makes dense layers and embeddings smaller still.",
     flag_values=FLAGS,
 )
 data_flags.define(FLAGS)

@@ -46,8 +46,8 @@ class Choice:
     signature: str | None = None
     tags: Sequence[str] = ("serve",)
     all_signatures: bool = True
-    cache_length: int | None = None  # For a CausalLM.
     only_to_describe: bool = False  # That allocates nothing, so a GraphDef may be past the limits.
+    cache_length: int | None = None  # For a CausalLM.
 
 
 def split_names(names: str | Sequence[str]) -> list[str]:
