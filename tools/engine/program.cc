@@ -76,7 +76,7 @@ std::unique_ptr<Program> Program::FromRegion(const Region& region,
   WeightStore weights(kernels);
   auto program = std::make_unique<Program>(std::move(graph), weights);
   Require(!program->has_state(), "a region cannot hold variables");
-  Detach(program->graph_);
+  program->Detach(weights);
   return program;
 }
 
@@ -93,6 +93,11 @@ std::unique_ptr<Program> Program::FromLayer(const Node& node, const std::vector<
   graph.results = layer.outputs = {graph.NewSlot()};
   WeightStore weights(kernels);
   return std::make_unique<Program>(std::move(graph), weights);
+}
+
+void Program::Detach(WeightStore& weights) {
+  graphpress::Detach(graph_, weights);
+  weights.ReleaseMapping();
 }
 
 std::unique_ptr<Interpreter> Program::NewInterpreter() const {

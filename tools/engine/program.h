@@ -17,8 +17,9 @@ Graph ImportSupported(const Source& source, Names& feeds, const Names& fetches);
 
 class Program {
  public:
-  // The GraphDef of the graph must outlive it.
+  // The GraphDef of the graph must outlive it, or last until Detach.
   Program(Graph graph, WeightStore& weights);
+  void Detach(WeightStore& weights);  // Before its first run.
 
   // These two keep no reference to what they are made from.
   static std::unique_ptr<Program> FromRegion(const Region& region,

@@ -65,8 +65,19 @@ std::string FullName(const std::string& tensor) {
   return edge.node + ":" + std::to_string(edge.port);
 }
 
-GraphDef::GraphDef(std::string graph_def)
-    : serialized_(std::move(graph_def)), nodes_(ParseNodes(serialized_)) {
+GraphDef::GraphDef(std::string graph_def) : owned_(std::move(graph_def)), serialized_(owned_) {
+  Parse();
+}
+
+GraphDef::GraphDef(std::string_view graph_def, Storage storage)
+    : owned_(storage == Storage::kOwned ? graph_def : ""),
+      serialized_(storage == Storage::kOwned ? owned_ : graph_def),
+      storage_(storage) {
+  Parse();
+}
+
+void GraphDef::Parse() {
+  nodes_ = ParseNodes(serialized_);
   Require(!nodes_.empty(), "the graph has no nodes: give a frozen, binary GraphDef");
   for (const Node& node : nodes_) {
     Require(by_name_.emplace(node.name, &node).second, "two nodes are named '", node.name,

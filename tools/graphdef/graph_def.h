@@ -23,10 +23,16 @@ std::string FullName(const std::string& tensor);
 
 class GraphDef {
  public:
-  explicit GraphDef(std::string graph_def);  // Throws unless it is a sound, binary GraphDef.
+  // Where its bytes lie. Those of a mapping come back from the file if their pages are released.
+  enum class Storage { kOwned, kBorrowed, kMapped };
+
+  // These throw unless it is a sound, binary GraphDef.
+  explicit GraphDef(std::string graph_def);
+  GraphDef(std::string_view graph_def, Storage storage);
   GraphDef(const GraphDef&) = delete;
 
-  const std::string& serialized() const { return serialized_; }
+  std::string_view serialized() const { return serialized_; }
+  Storage storage() const { return storage_; }
   const Functions& functions() const { return functions_; }
   const std::vector<Node>& nodes() const { return nodes_; }
 
@@ -40,7 +46,11 @@ class GraphDef {
   std::vector<const Node*> Needed(Names roots, const Names& fed, bool with_control_edges) const;
 
  private:
-  std::string serialized_;
+  void Parse();
+
+  std::string owned_;
+  std::string_view serialized_;
+  Storage storage_ = Storage::kOwned;
   std::vector<Node> nodes_;
   Functions functions_;
   std::map<std::string, const Node*> by_name_;

@@ -41,9 +41,11 @@ const char* NameAt(const Names& names, size_t index) {
   return index < names.size() ? names[index].c_str() : nullptr;
 }
 
-std::shared_ptr<const GraphDef> Parse(const void* graph_def, size_t bytes) {
+std::shared_ptr<const GraphDef> Parse(const void* graph_def, size_t bytes,
+                                      GraphDef::Storage storage) {
   Require(bytes <= INT32_MAX, "the graph is over the 2 GB that a GraphDef can hold");
-  return std::make_shared<GraphDef>(std::string(static_cast<const char*>(graph_def), bytes));
+  return std::make_shared<GraphDef>(std::string_view(static_cast<const char*>(graph_def), bytes),
+                                    storage);
 }
 
 Names InputNames(const char* inputs) { return Split(inputs ? inputs : "", ','); }
@@ -69,24 +71,38 @@ graphpress_tensor ViewOf(const Tensor& tensor) {
           tensor.shape.data(), tensor.data, tensor.Bytes()};
 }
 
+graphpress_status Load(const void* graph_def, size_t bytes, GraphDef::Storage storage,
+                       const char* inputs, const char* outputs, int threads,
+                       graphpress_model** model) {
+  if (model) *model = nullptr;
+  return Guarded(graph_def && model, [&] {
+    const std::shared_ptr<const GraphDef> graph = Parse(graph_def, bytes, storage);
+    *model = new graphpress_model{
+        graph, Model(*graph, InputNames(inputs), OutputNames(*graph, outputs), threads)};
+  });
+}
+
 }  // namespace
 
 const char* graphpress_last_error() { return last_error; }
 
 graphpress_status graphpress_load(const void* graph_def, size_t bytes, const char* inputs,
                                   const char* outputs, int threads, graphpress_model** model) {
-  if (model) *model = nullptr;
-  return Guarded(graph_def && model, [&] {
-    const std::shared_ptr<const GraphDef> graph = Parse(graph_def, bytes);
-    *model = new graphpress_model{
-        graph, Model(*graph, InputNames(inputs), OutputNames(*graph, outputs), threads)};
-  });
+  return Load(graph_def, bytes, GraphDef::Storage::kOwned, inputs, outputs, threads, model);
+}
+
+graphpress_status graphpress_load_in_place(const void* graph_def, size_t bytes, int is_mapped_file,
+                                           const char* inputs, const char* outputs, int threads,
+                                           graphpress_model** model) {
+  const auto storage = is_mapped_file ? GraphDef::Storage::kMapped : GraphDef::Storage::kBorrowed;
+  return Load(graph_def, bytes, storage, inputs, outputs, threads, model);
 }
 
 graphpress_status graphpress_check(const void* graph_def, size_t bytes, const char* inputs,
                                    const char* outputs) {
   return Guarded(graph_def, [&] {
-    const std::shared_ptr<const GraphDef> graph = Parse(graph_def, bytes);
+    const std::shared_ptr<const GraphDef> graph =
+        Parse(graph_def, bytes, GraphDef::Storage::kBorrowed);
     CheckSupport(*graph, InputNames(inputs), OutputNames(*graph, outputs));
   });
 }

@@ -59,6 +59,13 @@ const char* graphpress_last_error(void);
 graphpress_status graphpress_load(const void* graph_def, size_t bytes, const char* inputs,
                                   const char* outputs, int threads, graphpress_model** model);
 
+/* Like graphpress_load, but it makes no copy, and so takes half the memory. The bytes may go after
+ * this call, unless graphpress_share is later given names. Set `is_mapped_file` only if they lie in
+ * a read-only mmap of a file: their pages are then released as the weights are packed. */
+graphpress_status graphpress_load_in_place(const void* graph_def, size_t bytes, int is_mapped_file,
+                                           const char* inputs, const char* outputs, int threads,
+                                           graphpress_model** model);
+
 /* Says what graphpress_load would say of the graph's ops, without the work of packing weights. */
 graphpress_status graphpress_check(const void* graph_def, size_t bytes, const char* inputs,
                                    const char* outputs);

@@ -52,7 +52,10 @@ void CheckSupport(const GraphDef& graph, Names input_names, const Names& output_
   ImportModel(graph, input_names, output_names);
 }
 
-Model::Weights::Weights(const GraphDef& graph) : graph(graph), store(SelectedKernels()) {}
+Model::Weights::Weights(const GraphDef& graph)
+    : graph(graph),
+      store(SelectedKernels(),
+            graph.storage() == GraphDef::Storage::kMapped ? graph.serialized() : "") {}
 
 Model::Loaded::Loaded(std::shared_ptr<Weights> shared, Names inputs, Names outputs)
     : weights(std::move(shared)), input_names(std::move(inputs)), output_names(std::move(outputs)) {
@@ -61,6 +64,7 @@ Model::Loaded::Loaded(std::shared_ptr<Weights> shared, Names inputs, Names outpu
     declarations.push_back(Declared(weights->graph.Find(name, "")));
   const std::lock_guard<std::mutex> lock(weights->mutex);
   program = std::make_unique<Program>(std::move(imported), weights->store);
+  if (weights->graph.storage() != GraphDef::Storage::kOwned) program->Detach(weights->store);
 }
 
 Model::Model(const GraphDef& graph, Names input_names, Names output_names, int threads)

@@ -26,7 +26,8 @@ void CheckSupport(const GraphDef& graph, Names input_names, const Names& output_
 class Model {
  public:
   // Without names of inputs, those are the Placeholders that the outputs need. Unless `threads` is
-  // positive, it takes all CPUs. The graph must outlive it.
+  // positive, it takes all CPUs. The graph must outlive it, but runs do not read bytes that the
+  // graph does not own.
   Model(const GraphDef& graph, Names input_names, Names output_names, int threads);
   Model(const Model& other);
   // For other tensors of the same graph.

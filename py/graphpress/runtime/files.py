@@ -1,7 +1,10 @@
-"""The bytes of a model, which a pickle needs long after the engine has read them."""
+"""The bytes of a model, which a pickle or another signature needs long after it was loaded."""
 
+import contextlib
+import mmap
 import os
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,49 +18,55 @@ _MAX_BYTES = 2**31 - 1  # Protobuf's limit.
 class ModelBytes:
     """A model that came in a pickle."""
 
-    def __init__(self, path: Path, data: bytes) -> None:
+    def __init__(self, path: Path, data: bytes | mmap.mmap) -> None:
         self.path, self._data = path, data
 
     @property
     def is_saved_model(self) -> bool:
         return self.path.name == _SAVED_MODEL
 
-    def read(self) -> bytes:
-        return self._data
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[memoryview]:
+        """The bytes keep their address for as long as this object lives."""
+        yield memoryview(self._data)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModelBytes, (self.path, self.read())
+        with self.reading() as data:
+            return ModelBytes, (self.path, bytes(data))
 
 
 class ModelFile(ModelBytes):
-    """Keeps the file open, which takes no memory, and outlasts its removal or replacement."""
+    """Keeps the file mapped, which takes no memory, and outlasts its removal or replacement."""
 
     def __init__(self, path: Path) -> None:
         try:
             self.path = _model_path(path)
             self._descriptor = os.open(self.path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor).atexit = False
+            size, _ = self._opened_version = self._version()
+            if size > _MAX_BYTES:
+                raise InputError(f"{path} is over the 2 GB that protobuf can hold: split the model")
+            self._data = b""
+            if size:
+                self._data = mmap.mmap(self._descriptor, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
-        weakref.finalize(self, os.close, self._descriptor).atexit = False
-        self._size, self._time = self._version()
-        if self._size > _MAX_BYTES:
-            raise InputError(f"{path} is over the 2 GB that protobuf can hold: split the model")
 
     def _version(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)
         return status.st_size, status.st_mtime_ns
 
-    def read(self) -> bytes:
-        # Threads and forks share the descriptor's position, so this does not use it.
-        data = b""
-        try:
-            while piece := os.pread(self._descriptor, self._size - len(data), len(data)):
-                data += piece
-        except OSError as error:
-            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
-        if self._version() != (self._size, self._time):
+    def _require_unchanged(self) -> None:
+        if self._version() != self._opened_version:
             raise InputError(f"{self.path} has changed since it was opened: load it again")
-        return data
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[memoryview]:
+        self._require_unchanged()
+        yield memoryview(self._data)
+        self._require_unchanged()
+        if isinstance(self._data, mmap.mmap):
+            self._data.madvise(mmap.MADV_DONTNEED)
 
 
 def _model_path(path: Path) -> Path:

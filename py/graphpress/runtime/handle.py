@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import mmap
 import sys
 import threading
 import weakref
@@ -114,8 +115,10 @@ class Handle:
 
     @staticmethod
     def load(graph_def: memoryview, signature: Signature, threads: int) -> "Handle":
+        """`graph_def` must stay for as long as `share` may be given a signature."""
         data = c_void_p(np.frombuffer(graph_def, np.uint8).ctypes.data), c_size_t(len(graph_def))
-        create = functools.partial(library().graphpress_load, *data, *_names(signature), threads)
+        arguments = *data, isinstance(graph_def.obj, mmap.mmap), *_names(signature), threads
+        create = functools.partial(library().graphpress_load_in_place, *arguments)
         return Handle(create, signature)
 
     def share(

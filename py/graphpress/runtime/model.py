@@ -39,6 +39,7 @@ class _Contents(NamedTuple):
 
     signatures: Mapping[str, Signature]
     can_declare_scalars: bool
+    graph_def: memoryview  # The engine reads it again for another signature.
 
 
 def load(
@@ -71,8 +72,8 @@ def _split(names: str | Sequence[str]) -> list[str]:
 
 
 def _open(request: _Request) -> "Model":
-    graph_def, signatures = memoryview(request.file.read()), {DEFAULT: Signature({}, {})}
-    with _naming(request.file):
+    signatures = {DEFAULT: Signature({}, {})}
+    with request.file.reading() as graph_def, _naming(request.file):
         if request.file.is_saved_model:
             graph_def, signatures = read_saved_model(graph_def)
         name = next(iter(signatures)) if request.signature is None else request.signature
@@ -86,7 +87,7 @@ def _open(request: _Request) -> "Model":
         for keys, known in zip((request.state, request.state.values()), signature, strict=True):
             for key in (key for key in keys if not isinstance(key, str) or key not in known):
                 raise InputError(f"state names {key!r}: use {nearest(str(key), known)}")
-        contents = _Contents(signatures, can_declare_scalars(graph_def))
+        contents = _Contents(signatures, can_declare_scalars(graph_def), graph_def)
         handle = Handle.load(graph_def, signature, request.threads)
     return Model(request._replace(signature=name), contents, handle, State(handle))
 
@@ -149,7 +150,7 @@ class Model:
         """Another signature of the same model. It shares the weights and the state."""
         if signature == self._request.signature:
             return self
-        with _naming(self._request.file):
+        with self._request.file.reading(), _naming(self._request.file):
             handle = self._original.share(_find(self._contents.signatures, signature))
         request = self._request._replace(signature=signature)
         return Model(request, self._contents, handle, self._state)

@@ -1,5 +1,8 @@
 #include "tools/engine/graph/constants.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -85,12 +88,30 @@ std::shared_ptr<const Layer> WeightStore::LayerOf(const Node& node,
     return copy ? copy : copy = pages_.Copy(tensors[i]->data, tensors[i]->Bytes());
   };
   const auto make = [&] {
-    return FindLayerType(node.op).Make({node, tensors, kernels_, shared_copy});
+    auto layer = FindLayerType(node.op).Make({node, tensors, kernels_, shared_copy});
+    for (const Tensor* tensor : tensors) ReleasePages(tensor->data, tensor->Bytes());
+    return layer;
   };
   if (key.size() <= weights.size()) return make();
   std::shared_ptr<const Layer>& layer = layers_[key];
   if (!layer) layer = make();
   return layer;
+}
+
+SharedConstant WeightStore::Owned(const SharedConstant& constant) {
+  if (!constant || !constant->is_view()) return constant;
+  SharedConstant& copy = owned_[constant];
+  if (!copy) copy = Constant::CopyOf(constant->tensor());
+  ReleasePages(constant->tensor().data, constant->tensor().Bytes());
+  return copy;
+}
+
+// Only whole pages, and only of the mapping: other memory would lose its contents.
+void WeightStore::ReleasePages(const void* data, size_t bytes) const {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(data), page = sysconf(_SC_PAGESIZE);
+  if (first - reinterpret_cast<uintptr_t>(mapping_.data()) >= mapping_.size()) return;
+  const uintptr_t begin = (first + page - 1) / page * page, end = (first + bytes) / page * page;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
 }
 
 }  // namespace graphpress

@@ -17,16 +17,25 @@ SharedConstant ReadConstant(const Node& node);
 // The GraphDef must outlive it. It serves one thread at a time.
 class WeightStore {
  public:
-  explicit WeightStore(const Kernels& kernels) : kernels_(kernels) {}
+  // If the GraphDef lies in a file's `mapping`, the pages of each weight go once it is packed.
+  explicit WeightStore(const Kernels& kernels, std::string_view mapping = {})
+      : kernels_(kernels), mapping_(mapping) {}
 
   const Kernels& kernels() const { return kernels_; }
   SharedConstant ConstantOf(const Node& node);
   // Packs the weights, unless this node had the same Consts before.
   std::shared_ptr<const Layer> LayerOf(const Node& node,
                                        const std::vector<SharedConstant>& weights);
+  // The constant, or if it is a view, the one copy of it.
+  SharedConstant Owned(const SharedConstant& constant);
+  void ReleaseMapping() const { ReleasePages(mapping_.data(), mapping_.size()); }
 
  private:
+  void ReleasePages(const void* data, size_t bytes) const;
+
   const Kernels& kernels_;
+  std::string_view mapping_;
+  std::map<SharedConstant, SharedConstant> owned_;
   std::map<const void*, SharedConstant> constants_;  // By the origins of their nodes.
   std::map<const Constant*, const void*> origins_;
   std::map<std::vector<const void*>, std::shared_ptr<const Layer>> layers_;

@@ -162,20 +162,12 @@ void PackWeights(Graph& graph, WeightStore& weights) {
   }
 }
 
-void Detach(Graph& graph) {
-  std::map<SharedConstant, SharedConstant> copies;
-  const std::function<void(Graph&)> detach = [&](Graph& each) {
-    for (SharedConstant& constant : each.constants) {
-      if (!constant || !constant->is_view()) continue;
-      SharedConstant& copy = copies[constant];
-      constant = copy ? copy : copy = Constant::CopyOf(constant->tensor());
-    }
-    for (Instruction& instruction : each.instructions) {
-      instruction.node.OwnAttributes();
-      for (Graph& body : instruction.bodies) detach(body);
-    }
-  };
-  detach(graph);
+void Detach(Graph& graph, WeightStore& weights) {
+  for (SharedConstant& constant : graph.constants) constant = weights.Owned(constant);
+  for (Instruction& instruction : graph.instructions) {
+    instruction.node.OwnAttributes();
+    for (Graph& body : instruction.bodies) Detach(body, weights);
+  }
 }
 
 }  // namespace graphpress

@@ -27,7 +27,7 @@ void PackWeights(Graph& graph, WeightStore& weights);
 void Partition(Graph& graph);
 
 // Copies what the graph still reads of the GraphDef, which may then go.
-void Detach(Graph& graph);
+void Detach(Graph& graph, WeightStore& weights);
 
 }  // namespace graphpress
 
