@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 namespace graphpress {
 namespace {
@@ -15,6 +16,58 @@ int16_t PairSize(const int8_t* pair) {
 
 uint16_t SafeSquaredNorm(int64_t squared_norm) {
   return std::min<int64_t>(32767 * 32767 / std::max<int64_t>(4 * squared_norm, 1), 65535);
+}
+
+using Words = int16_t __attribute__((vector_size(16)));
+using UnsignedWords = uint16_t __attribute__((vector_size(16)));
+using Dwords = int32_t __attribute__((vector_size(16)));
+// These hold a run's squared norm exactly, and SSE2 has a maximum for them but not for int32.
+using Floats = float __attribute__((vector_size(16)));
+
+// Of eight pairs of weights, the even ones and then the odd ones.
+struct RunNorms {
+  Floats all[2], positive[2];
+};
+
+struct Maxima {
+  Floats all, of_a_sign;
+};
+
+Floats Larger(Floats a, Floats b) { return a > b ? a : b; }
+
+void Widen(UnsignedWords words, Floats* halves) {
+  halves[0] = __builtin_convertvector(Dwords(words) & 0xffff, Floats);
+  halves[1] = __builtin_convertvector(Dwords(words) >> 16 & 0xffff, Floats);
+}
+
+// Of 2^kLevel steps, or of the `steps` that are left. It raises the maxima of each run within them.
+template <int kLevel>
+[[gnu::always_inline]] inline RunNorms MeasureRun(const int8_t* weights, int steps,
+                                                  size_t step_bytes, Maxima* maxima) {
+  RunNorms norms;
+  if constexpr (kLevel == 0) {
+    UnsignedWords pairs;
+    std::memcpy(&pairs, weights, sizeof pairs);
+    const Words a = Words(pairs << 8) >> 8, b = Words(pairs) >> 8;
+    const auto a2 = UnsignedWords(a * a), b2 = UnsignedWords(b * b);
+    Widen(a2 + b2, norms.all);
+    Widen((a2 & UnsignedWords(a > 0)) + (b2 & UnsignedWords(b > 0)), norms.positive);
+  } else {
+    constexpr int kHalf = 1 << (kLevel - 1);
+    norms = MeasureRun<kLevel - 1>(weights, steps, step_bytes, maxima);
+    RunNorms rest = {};
+    if (steps > kHalf) {
+      rest =
+          MeasureRun<kLevel - 1>(weights + kHalf * step_bytes, steps - kHalf, step_bytes, maxima);
+    }
+    Maxima& most = maxima[kLevel - 1];
+    for (int i = 0; i < 2; ++i) {
+      const Floats all = norms.all[i] += rest.all[i],
+                   positive = norms.positive[i] += rest.positive[i];
+      most = {Larger(most.all, all), Larger(most.of_a_sign, Larger(positive, all - positive))};
+    }
+  }
+  return norms;
 }
 
 }  // namespace
@@ -38,32 +91,18 @@ std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_byte
 }
 
 void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe) {
-  constexpr int kMaxLanes = kMaxPanelChannels * kStepBytes / 2;
-  const int lanes = step_bytes / 2;
-  // For each run length, the squared norms of the current run: of all weights, and of positive
-  // ones.
-  int32_t all[kRunKinds + 1][kMaxLanes] = {}, positive[kRunKinds + 1][kMaxLanes] = {};
-  int32_t largest[kRunKinds] = {}, largest_of_a_sign[kRunKinds] = {};
-  for (int step = 1; step <= steps; ++step, weights += step_bytes) {
-    for (int i = 0; i < lanes; ++i) {
-      const int16_t a = weights[2 * i], b = weights[2 * i + 1];
-      const uint16_t a2 = a * a, b2 = b * b;
-      all[0][i] += uint16_t(a2 + b2);
-      positive[0][i] += uint16_t((a > 0 ? a2 : 0) + (b > 0 ? b2 : 0));
+  constexpr int kLongestRun = 1 << kRunKinds;
+  Maxima maxima[kRunKinds] = {};
+  for (int first = 0; first < steps; first += kLongestRun) {
+    for (size_t i = 0; i < step_bytes; i += sizeof(Words)) {
+      MeasureRun<kRunKinds>(weights + first * step_bytes + i, steps - first, step_bytes, maxima);
     }
-    for (int kind = 0; kind < kRunKinds && (step % (2 << kind) == 0 || step == steps); ++kind) {
-      int32_t most = largest[kind], most_of_a_sign = largest_of_a_sign[kind];
-      for (int i = 0; i < lanes; ++i) {
-        most = std::max(most, all[kind][i]);
-        most_of_a_sign =
-            std::max(most_of_a_sign, std::max(positive[kind][i], all[kind][i] - positive[kind][i]));
-        if (kind + 1 < kRunKinds) {
-          all[kind + 1][i] += all[kind][i];
-          positive[kind + 1][i] += positive[kind][i];
-        }
-        all[kind][i] = positive[kind][i] = 0;
-      }
-      largest[kind] = most, largest_of_a_sign[kind] = most_of_a_sign;
+  }
+  float largest[kRunKinds] = {}, largest_of_a_sign[kRunKinds] = {};
+  for (int kind = 0; kind < kRunKinds; ++kind) {
+    for (int lane = 0; lane < 4; ++lane) {
+      largest[kind] = std::max(largest[kind], maxima[kind].all[lane]);
+      largest_of_a_sign[kind] = std::max(largest_of_a_sign[kind], maxima[kind].of_a_sign[lane]);
     }
   }
   for (int kind = 0; kind < kRunKinds; ++kind) {

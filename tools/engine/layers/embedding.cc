@@ -31,11 +31,8 @@ class Embedding : public Layer {
   }
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
-    Require(inputs.size() == 1, "it has the wrong number of inputs");
+    output = LookedUpRows(inputs, shape_[1]);
     const Tensor& ids = *inputs[0];
-    if (ids.type != DataType::kInt64) CheckType(ids, DataType::kInt32, "the ids");
-    output = {DataType::kFloat, ids.shape};
-    output.shape.push_back(shape_[1]);
     return {[this, &ids, &output](const Workers& workers) {
       const int64_t count = ids.Size(), length = shape_[1];
       CheckIds(ids, shape_[0]);

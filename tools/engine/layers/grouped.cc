@@ -200,11 +200,8 @@ class GroupEmbedding : public Layer {
   explicit GroupEmbedding(const LayerSource& source) : weights_(source) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
-    Require(inputs.size() == 1, "it has the wrong number of inputs");
+    output = LookedUpRows(inputs, weights_.inputs);
     const Tensor& ids = *inputs[0];
-    if (ids.type != DataType::kInt64) CheckType(ids, DataType::kInt32, "the ids");
-    output = {DataType::kFloat, ids.shape};
-    output.shape.push_back(weights_.inputs);
     return {[this, &ids, &output](const Workers& workers) {
       CheckIds(ids, weights_.outputs);
       ForEachRange(workers, ids.Size(), 4 * int64_t{weights_.inputs},

@@ -24,6 +24,14 @@ void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles) {
   }
 }
 
+Tensor LookedUpRows(const Inputs& inputs, int64_t row_length) {
+  Require(inputs.size() == 1, "it has the wrong number of inputs");
+  if (inputs[0]->type != DataType::kInt64) CheckType(*inputs[0], DataType::kInt32, "the ids");
+  Tensor rows = {DataType::kFloat, inputs[0]->shape};
+  rows.shape.push_back(row_length);
+  return rows;
+}
+
 void CheckIds(const Tensor& ids, int64_t rows) {
   for (int64_t i = 0, count = ids.Size(); i < count; ++i) {
     const int64_t id = IntAt(ids, i);

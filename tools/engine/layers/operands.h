@@ -17,6 +17,9 @@ enum class Role { kCodes, kQuantization, kFloats, kCodesOrFloats, kAny };
 void CheckInputs(const Inputs& inputs, const std::vector<Role>& roles);
 void CheckType(const Tensor& tensor, DataType type, const char* name);
 
+// Checks that the one input holds ids, and gives the form of the rows that they look up.
+Tensor LookedUpRows(const Inputs& inputs, int64_t row_length);
+
 // Throws unless each id is a row of the table.
 void CheckIds(const Tensor& ids, int64_t rows);
 

@@ -11,6 +11,9 @@ namespace {
 
 using Complex = std::complex<double>;
 
+// A library that calls hypot itself would not load before glibc 2.35.
+double Hypot(double x, double y) { return std::abs(Complex(x, y)); }
+
 template <typename T>
 void SetIdentity(const MatrixOf<T>& m) {
   std::fill_n(m.values, m.Size(), T());
@@ -82,8 +85,8 @@ void Orthogonalize(const MatrixOf<T>& a, const MatrixOf<T>& v) {
         if (!(std::norm(ij) > DBL_EPSILON * DBL_EPSILON * a.rows * ii * jj)) continue;
         has_turned = true;
         const double ratio = (jj - ii) / (2 * std::abs(ij));
-        const double tangent = std::copysign(1 / (std::abs(ratio) + std::hypot(1, ratio)), ratio);
-        const double cosine = 1 / std::hypot(1, tangent);
+        const double tangent = std::copysign(1 / (std::abs(ratio) + Hypot(1, ratio)), ratio);
+        const double cosine = 1 / Hypot(1, tangent);
         const T sine = cosine * tangent * (ij / std::abs(ij));
         for (const MatrixOf<T>& m : {a, v}) {
           for (int64_t row = 0; row < m.rows; ++row) {
@@ -100,7 +103,7 @@ void Orthogonalize(const MatrixOf<T>& a, const MatrixOf<T>& v) {
 // turn back, which keeps q a qᴴ as it is.
 void Rotate(const ComplexMatrix& a, const ComplexMatrix& q, int64_t k, Complex x, Complex y) {
   if (y == 0.) return;
-  const double length = std::hypot(abs(x), abs(y));
+  const double length = Hypot(abs(x), abs(y));
   x /= length, y /= length;
   for (int64_t column = 0; column < a.columns; ++column) {
     const Complex upper = a(k, column), lower = a(k + 1, column);
@@ -225,7 +228,7 @@ void DecomposeSquare(const ComplexMatrix& a, Complex* values, const ComplexMatri
       for (int64_t i = 0; i < k; ++i) vectors(row, k) += vectors(row, i) * a(i, k);
     }
     double length = 0;  // Repeated eigenvalues give entries too large to square.
-    for (int64_t row = 0; row < a.rows; ++row) length = std::hypot(length, abs(vectors(row, k)));
+    for (int64_t row = 0; row < a.rows; ++row) length = Hypot(length, abs(vectors(row, k)));
     for (int64_t row = 0; row < a.rows; ++row) vectors(row, k) /= length;
   }
   SortColumns(values, a.rows, [](Complex value) { return abs(value); }, {vectors});

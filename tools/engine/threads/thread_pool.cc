@@ -114,7 +114,8 @@ class Pool {
         std::unique_lock<std::mutex> lock(mutex);
         asleep = true;
         // No loop: after a withdrawn offer more are likely, so it spins again.
-        if (state != kOffered) wake.wait(lock);
+        // A wait without a limit would need the libstdc++ of GCC 12, which RHEL 9 lacks.
+        if (state != kOffered) wake.wait_for(lock, std::chrono::hours(24));
         asleep = false;
       }
     }
