@@ -1,7 +1,8 @@
 workspace(name = "graphpress")
 
-load("//third_party:repositories.bzl", "python_environment", "simde_headers", "tensorflow_wheel")
+load("//third_party:repositories.bzl", "jdk", "python_environment", "simde_headers", "tensorflow_wheel")
 load("//third_party/android:repositories.bzl", "android_toolchains")
+load("//third_party/manylinux:repositories.bzl", "manylinux_toolchain")
 
 python_environment(name = "python")
 
@@ -9,7 +10,11 @@ tensorflow_wheel(name = "tensorflow")
 
 simde_headers(name = "simde")
 
+jdk(name = "jdk")
+
 android_toolchains(name = "android")
+
+manylinux_toolchain(name = "manylinux_aarch64")
 
 register_toolchains("@python//:toolchain")
 

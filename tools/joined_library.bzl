@@ -1,4 +1,4 @@
-"""A cc_library that the Android and sanitized builds compile as one file.
+"""A cc_library that the cross builds and the sanitized builds compile as one file.
 
 Those builds start from nothing, and most of a small file's time goes to the standard headers. The
 host's build keeps the files apart, so that an edit compiles only its own.
@@ -24,6 +24,7 @@ def joined_library(name, srcs, **attributes):
     def if_joined(value, otherwise):
         return select({
             "//tools:sanitized": value,
+            "//third_party/manylinux:old_glibc": value,
             "@platforms//os:android": value,
             "//conditions:default": otherwise,
         })

@@ -8,7 +8,7 @@
 
 namespace graphpress {
 
-// Writes --output_json. docs/benchmark_model.md lists the fields.
+// Writes --output_json. docs/performance.md lists the fields.
 void WriteJson(const Flags& flags, const Results& results);
 
 // Writes one file of BenchmarkEntries for each figure, as TensorFlow's TestReporter does.

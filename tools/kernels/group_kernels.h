@@ -1,5 +1,5 @@
 // The kernels of grouped products, whose weights have 4 to 8 bits. Like kernels.h, it defines no
-// functions. docs/ops.md gives the format and the arithmetic.
+// functions. docs/engine.md gives the format and the arithmetic.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_GROUP_KERNELS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_GROUP_KERNELS_H_

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/runtime/graphpress.h"
+#include "graphpress.h"
 
 enum { kMaxRank = 8 };
 

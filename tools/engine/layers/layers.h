@@ -1,4 +1,4 @@
-// The makers behind LayerTypes(). docs/ops.md gives each op's inputs and attributes.
+// The makers behind LayerTypes(). opset/int8.py gives each op's inputs and attributes.
 
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_LAYERS_H_

@@ -111,7 +111,7 @@ class GroupMultiplier {
   using Int = typename Isa::Int;
   using Float = typename Isa::Float;
   using Product = typename Isa::GroupProduct;
-  using Bits = typename VectorOf<uint32_t, sizeof(Int) / 4>::Type;
+  using Bits = typename Isa::Dwords;
   using Halves = typename VectorOf<uint16_t, sizeof(Int) / 4>::Type;
   static constexpr int kLanes = sizeof(Int) / 4, kSteps = kGroupInputs / kStepBytes;
   static constexpr int kBlockBytes = kBits * kBlockBytesPerBit;

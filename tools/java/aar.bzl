@@ -1,0 +1,49 @@
+"""Packs an Android library, with its native part built for each ABI."""
+
+_PLATFORMS = {"arm64-v8a": "arm64", "armeabi-v7a": "arm", "x86_64": "x86_64"}
+
+def _for_each_abi(_settings, _attributes):
+    return {
+        abi: {
+            "//command_line_option:cpu": "android_" + name,
+            "//command_line_option:platforms": "//third_party/android:" + name,
+        }
+        for abi, name in _PLATFORMS.items()
+    }
+
+_each_abi = transition(
+    implementation = _for_each_abi,
+    inputs = [],
+    outputs = ["//command_line_option:cpu", "//command_line_option:platforms"],
+)
+
+def _aar(ctx):
+    entries = {file.basename: file for file in ctx.files.files}
+    entries["classes.jar"] = ctx.file.classes
+    entries["R.txt"] = ctx.actions.declare_file("R.txt")  # The format needs it, even if empty.
+    ctx.actions.write(entries["R.txt"], "")
+    for abi, target in ctx.split_attr.library.items():
+        (library,) = target.files.to_list()
+        entries["jni/%s/%s" % (abi, library.basename)] = library
+    ctx.actions.run(
+        executable = ctx.executable._zipper,
+        arguments = ["cC", ctx.outputs.out.path] +
+                    ["%s=%s" % (name, file.path) for name, file in entries.items()],
+        inputs = entries.values(),
+        outputs = [ctx.outputs.out],
+    )
+
+aar = rule(
+    implementation = _aar,
+    attrs = {
+        "classes": attr.label(allow_single_file = True),
+        "files": attr.label_list(allow_files = True),
+        "library": attr.label(cfg = _each_abi),
+        "out": attr.output(),
+        "_zipper": attr.label(
+            default = "@bazel_tools//tools/zip:zipper",
+            cfg = "exec",
+            executable = True,
+        ),
+    },
+)
