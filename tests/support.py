@@ -207,8 +207,11 @@ def load(path):
     return v1.GraphDef.FromString(Path(path).read_bytes())
 
 
-def examples(page, language="python"):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+def examples(page, language="python", heading=None):
+    text = (ROOT / page).read_text()
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].partition("\n## ")[0]
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
 
 
 def _users_environment():

@@ -27,7 +27,7 @@ __all__ = [
 
 
 def load_ops() -> ModuleType:
-    """Loads both op libraries, once, and returns the functions of docs/ops.md.
+    """Loads both op libraries, once, and returns the functions of docs/engine.md.
 
     Call it before TensorFlow itself loads an 8-bit GraphDef or SavedModel.
     """

@@ -1,4 +1,4 @@
-"""What a signal, a full disk or an unwritable folder leaves behind: see docs/failures.md."""
+"""What a signal, a full disk or an unwritable folder leaves behind: see docs/limits.md."""
 
 import contextlib
 import ctypes

@@ -32,16 +32,16 @@ def test_the_readme_goes_from_keras_to_a_callable_in_five_lines():
 
 def test_the_python_page():
     (model := small_keras_model()).save("model.keras")
-    exec(examples("docs/python.md"), names := {"samples": DATA})
+    exec(examples("docs/python.md", heading="Quantize a model"), names := {"samples": DATA})
     assert decibels(np.asarray(model(DATA)), names["scores"]) > 30
 
 
 def test_the_saved_model_page():
     (model := small_keras_model()).export("model", verbose=False)
     np.savez("samples.npz", image=DATA)
-    result = shell(examples("docs/saved_models.md", "sh"))
+    result = shell(examples("docs/model_files.md", "sh", "Using a SavedModel"))
     assert result.returncode == 0, result.stderr
-    exec(examples("docs/saved_models.md"), names := {"images": DATA})
+    exec(examples("docs/model_files.md"), names := {"images": DATA})
     assert decibels(np.asarray(model(DATA)), names["outputs"]["output_0"].numpy()) > 30
 
 
@@ -59,14 +59,13 @@ def test_the_notebook(capsys):
 
 
 def test_the_ops_page_calls_layers(capsys):
-    exec(examples("docs/ops.md"), {})
+    exec(examples("docs/engine.md"), {})
     assert capsys.readouterr().out == "(1, 4, 4, 16) True\n"
 
 
 def test_the_pipeline_pages_examples():
     network, images = build(small_network), inputs(2, 12, 12, 3)
     names = {"graph_def": network}
-    for page in ("docs/transforms.md", "docs/inspecting.md"):
-        exec(examples(page).replace("logits", "output"), names)
+    exec(examples("docs/graph_tools.md").replace("logits", "output"), names)
     for name in ("optimized", "small"):
         assert decibels(run(network, images), run(names[name], images)) > 30

@@ -1,4 +1,4 @@
-"""The results that docs/ops.md gives for empty batches, single pixels, NaN and infinity.
+"""The results that docs/engine.md gives for empty batches, single pixels, NaN and infinity.
 
 The sweep in tests/engine shows that every kernel path agrees on such inputs.
 """

@@ -50,7 +50,7 @@ def test_the_table_has_every_transform_of_the_wheel_and_is_the_manual():
     flags = ["--in_graph=in.pb", "--out_graph=out.pb", "--inputs=input", "--outputs=output"]
     steps = " ".join(f"{name}(ignore_errors=true)" for name in sorted(originals))
     assert tool("transform/transform", *flags, f"--transforms={steps}").returncode == 0
-    page = (ROOT / "docs/transforms.md").read_text()
+    page = (ROOT / "docs/graph_tools.md").read_text()
     assert table.as_markdown() in page
     assert table.LEGEND in page.replace("\\*", "*").replace("\n", " ")
 

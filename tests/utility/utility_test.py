@@ -671,7 +671,7 @@ def test_a_refused_saved_model_leaves_nothing_behind():
 def test_the_manuals_example():
     model = tf.keras.Sequential([tf.keras.Input([12, 12, 3]), tf.keras.layers.Conv2D(16, 3)])
     model.export("float_model", verbose=False)
-    exec(examples("docs/utility.md"), {"images": DATA})
+    exec(examples("docs/migrating.md"), {"images": DATA})
     (key,) = utility.parse_saved_model("int8_model")[2].structured_input_signature[1]
     (result,) = serve("int8_model", **{key: tf.constant(DATA)}).values()
     assert 30 < decibels(model(DATA).numpy(), result.numpy()) < 90

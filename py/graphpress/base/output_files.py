@@ -1,4 +1,4 @@
-"""Writing files and folders whole or not at all. docs/failures.md has the promises."""
+"""Writing files and folders whole or not at all. docs/limits.md has the promises."""
 
 import contextlib
 import ctypes

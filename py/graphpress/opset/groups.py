@@ -1,4 +1,4 @@
-"""The format of grouped weights. docs/ops.md describes it."""
+"""The format of grouped weights. docs/engine.md describes it."""
 
 import functools
 from typing import NamedTuple

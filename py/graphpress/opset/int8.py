@@ -1,6 +1,6 @@
 """The op table. Registration, shapes, multiply-adds and the portable form all follow from it.
 
-docs/ops.md describes the ops. Released graphs depend on their names, inputs and attributes: an op
+docs/engine.md describes the ops. Released graphs depend on their names, inputs and attributes: an op
 may gain attributes with defaults, and an attribute may gain values, but nothing else may change.
 The build runs this file, so it needs no other package.
 """

@@ -1,4 +1,4 @@
-"""The 8-bit layers, callable eagerly or in a tf.function. docs/ops.md describes them.
+"""The 8-bit layers, callable eagerly or in a tf.function. docs/engine.md describes them.
 
 An `output` argument is the result's quantization, [scale, zero_point]. Without one, the result is
 a float tensor.
