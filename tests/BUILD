@@ -64,9 +64,16 @@ DATA = {
         "//tools:compare_speed",
         "//tools:demo",
         "//tools:roofline",
+        "//tools:serve",
     ],
     "data_test": ["//:manual"],
     "docs_test": ["//:manual"],
+    "java_test": [
+        "java/ModelChecks.java",
+        "//tools/java:classes",
+        "//tools/java:libgraphpress_jni.so",
+        "@jdk//:bin/java",
+    ],
     "opset_test": ["//:manual"],
     "quantize_test": ["//:manual"],
     "runtime_test": ["//:manual"],
@@ -96,7 +103,11 @@ WITHOUT_ONEDNN = [
     for name, files in group_by_folder(
         glob(
             ["**/*_test.py"],
-            exclude = ["android/**"],  # See `./run android`.
+            # See `./run android` and `./run package`.
+            exclude = [
+                "android/**",
+                "package/**",
+            ],
         ),
         # These are slow enough to be worth a process, or need another environment.
         alone = [

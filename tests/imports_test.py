@@ -8,6 +8,7 @@ PACKAGE = Path(__file__).absolute().parents[1] / "py/graphpress"
 FOLDERS = [
     "base",
     "runtime",
+    "runtime/serving",
     "graph",
     "rewrite",
     "opset",

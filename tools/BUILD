@@ -26,6 +26,7 @@ cc_binary(
         "optimize_for_inference",
         "quantize_graph",
         "roofline",
+        "serve",
         "summarize_graph",
         "transform_graph",
     ]

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import zipfile
 
 import pytest
 
@@ -158,6 +159,18 @@ def test_the_ndk_builds_the_benchmark(abi, ndk_commands):
 def test_the_ndk_links_a_shared_library_with_its_name(ndk_commands):
     link = ndk_commands("arm64", LIBRARY)[-1]
     assert {"-shared", "-Wl,-soname,libprobe.so", "-static-libstdc++"} <= set(link)
+
+
+def test_the_ndk_gives_an_aar_with_a_library_for_each_abi(ndk, elsewhere):
+    with zipfile.ZipFile(built("//tools/java:aar", startup=elsewhere, ndk=ndk)) as aar:
+        assert {"AndroidManifest.xml", "R.txt", "proguard.txt"} < set(aar.namelist())
+        with zipfile.ZipFile(aar.open("classes.jar")) as classes:
+            assert classes.read("graphpress/runtime/Model.class")[6:8] == b"\0\x34"  # Java 8.
+        for abi in ABIS:
+            commands = aar.read(f"jni/{OLD_CPUS[abi]}/libgraphpress_jni.so").decode()
+            link = set(commands.splitlines()[-1].split())
+            assert {f"--target={NDK_TARGETS[abi]}", "-Wl,-soname,libgraphpress_jni.so"} <= link
+            assert "tools/java/jni.cc" in commands and "external/jdk" not in commands
 
 
 def test_a_folder_that_is_no_ndk_is_refused(elsewhere, tmp_path):

@@ -246,11 +246,14 @@ def test_bazel_run_finds_the_checkout_and_the_users_folder(bench, monkeypatch):
     assert (users_folder / "out.json").exists()
 
 
-def test_an_installed_package_needs_a_prebuilt_binary(bench):
+def test_an_installed_package_runs_the_binary_that_it_holds(bench):
     shutil.copytree(ROOT / "py", "site-packages")
     bench.environment["PYTHONPATH"] = os.path.abspath("site-packages")
-    assert_refused(bench.run(*USUAL), "--config=android_arm64", "--device_binary")
+    assert_refused(bench.run(*USUAL), "GRAPHPRESS_ANDROID", "--device_binary")
     assert "armeabi-v7a]" in bench.succeed(*USUAL, f"--device_binary={binary('arm')}").stderr
+    os.makedirs(folder := "site-packages/graphpress/native/android_arm64")
+    shutil.copy(binary("arm64"), folder)
+    assert "arm64-v8a]" in bench.succeed(*USUAL).stderr
     assert not bench.bazel_calls()
 
 

@@ -111,6 +111,7 @@ UNREADABLE_INPUTS = {
     "optimize_for_inference": "--input=cut.pb --output=out.pb --output_names=output",
     "transform_graph": "--in_graph=cut.pb --out_graph=out.pb --transforms=fold_constants",
     "quantize_graph": "--input=cut.pb --output=out.pb",
+    "serve": "cut.pb",
     "benchmark_model": "--graph=cut.keras",
     "summarize_graph": "--in_graph=cut.pb",
     "compare_graphs": "cut.pb float.pb",

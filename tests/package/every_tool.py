@@ -88,4 +88,5 @@ assert used == {script.name for script in distribution("graphpress").entry_point
 tool("graph_to_dot --graph=int8.pb --picture=int8.svg", "pip install graphviz", 255)
 tool("compare_speed --graph=float.pb --peers=openvino", "pip install openvino", 255)
 tool("graphpress demo", "scikit-learn", 255)
+tool("graphpress serve small", "pip install 'kserve", 255)
 print(f"Every tool works with TensorFlow {tf.__version__}.")

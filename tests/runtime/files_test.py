@@ -81,6 +81,7 @@ def test_every_signature_can_be_called():
     assert_like_load_graph(model, "model", [ROWS])
     for other in (model.function("a_shift"), runtime.load("model", signature="a_shift")):
         assert_like_load_graph(other, "model", [ROWS, ROWS**2], signature="a_shift")
+    assert model.declared_outputs == dict.fromkeys(["code", "twice"], (np.float32, (None, 4)))
     np.testing.assert_array_equal(runtime.load("model", outputs="twice")(x=ROWS), 2 * ROWS)
     with pytest.raises(InputError, match="no signature 'shift': use 'a_shift'"):
         model.function("shift")

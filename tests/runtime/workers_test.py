@@ -73,6 +73,51 @@ def test_a_file_that_was_overwritten_is_not_pickled(model):
         pickle.dumps(model)
 
 
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_a_model_answers_as_before_after_its_file_is_overwritten(is_quantized):
+    model = graphpress.load(build(lambda x, w: tf.reshape(x, [-1, 432]) @ w(432, 64) + w(64)))
+    (model.quantize(DATA) if is_quantized else model).save("model.pb")
+    expected = runtime.load("model.pb")(DATA)
+    unused = runtime.load("model.pb")
+    os.truncate("model.pb", 0)
+    np.testing.assert_array_equal(unused(DATA), expected)
+
+
+def test_a_signature_is_not_read_from_a_file_that_was_overwritten(counter):
+    os.truncate("counter/saved_model.pb", 0)
+    with pytest.raises(InputError, match=r"saved_model\.pb has changed"):
+        counter.function("take")
+
+
+MEMORY = """
+import os, re, numpy as np
+from graphpress import runtime
+
+def megabytes(file, name):
+    return int(re.search(name + r": +(\\d+)", open(f"/proc/self/{file}").read().expandtabs())[1]) / 1000
+
+x, before = np.ones((1, 1024), "f"), megabytes("status", "VmRSS")
+(model := runtime.load("large.pb"))(x)
+print(megabytes("status", "VmHWM") - before, flush=True)
+if not os.fork():
+    model(x)
+    print(megabytes("smaps_rollup", "Private_Dirty"), flush=True)
+    os._exit(0)
+os.wait()"""
+
+
+def test_the_weights_are_in_memory_once_also_after_a_fork():
+    def network(x, w):
+        for _ in range(32):
+            x = x + x @ w(1024, 1024) / 8
+        return x
+
+    graphpress.load(build(network, [None, 1024])).quantize(max_error=np.inf).save("large.pb")
+    size = os.path.getsize("large.pb") / 1e6
+    peak, private = map(float, python(MEMORY).split())
+    assert size > 30 and peak < 1.5 * size and private < 0.25 * size
+
+
 FORKS = """
 import os, signal, threading, numpy as np
 from graphpress import runtime

@@ -81,7 +81,8 @@ NATIVE(jbyteArray, name)(JNIEnv* env, jclass, jlong model, jboolean is_input, ji
   return ToBytes(env, name_at(ModelAt(model), index));
 }
 
-NATIVE(jlongArray, describe)(JNIEnv* env, jclass native, jlong model, jboolean is_input, jint index) {
+NATIVE(jlongArray, describe)(JNIEnv* env, jclass native, jlong model, jboolean is_input,
+                             jint index) {
   const auto get = is_input ? graphpress_input_spec : graphpress_get_output;
   graphpress_tensor tensor;
   return Check(env, native, get(ModelAt(model), index, &tensor)) ? Describe(env, tensor) : nullptr;

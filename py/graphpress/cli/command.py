@@ -48,7 +48,7 @@ def run_command(
         if len(words) > files:
             raise InputError(f"{words[files]!r} is not a flag: write --flag=value")
         if len(words) < files:
-            raise InputError(f"give {files} files: see --help")
+            raise InputError(f"give {files} file{'s' * (files > 1)}: see --help")
         main(*(Path(word).expanduser() for word in words))
     sys.exit(0)
 

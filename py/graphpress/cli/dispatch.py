@@ -4,6 +4,7 @@
   optimize_for_inference   removes the training parts, and folds batch norms
   transform_graph          runs a pipeline of transforms of your choice
   quantize_graph           makes a frozen graph smaller and faster, in 8 bits
+  serve                    answers HTTP requests with a model, without TensorFlow
   benchmark_model          times a graph, layer by layer
   summarize_graph          lists a graph's inputs, outputs, ops and parameters
   compare_graphs           finds the first difference between two graphs
@@ -28,6 +29,7 @@ TOOLS = (
     "optimize_for_inference",
     "transform_graph",
     "quantize_graph",
+    "serve",
     "benchmark_model",
     "summarize_graph",
     "compare_graphs",

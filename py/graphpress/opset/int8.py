@@ -1,7 +1,7 @@
 """The op table. Registration, shapes, multiply-adds and the portable form all follow from it.
 
-docs/engine.md describes the ops. Released graphs depend on their names, inputs and attributes: an op
-may gain attributes with defaults, and an attribute may gain values, but nothing else may change.
+docs/engine.md describes the ops. Released graphs depend on their names, inputs and attributes. An
+op may gain attributes with defaults, and an attribute may gain values, but nothing else may change.
 The build runs this file, so it needs no other package.
 """
 

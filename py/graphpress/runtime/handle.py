@@ -18,14 +18,8 @@ from graphpress.runtime import bfloat16, forks
 from graphpress.runtime.arguments import TensorSpec
 from graphpress.runtime.c_api import Tensor, last_error, library
 from graphpress.runtime.signatures import Signature
+from graphpress.runtime.tensor_types import STORAGE_TYPES, tensor_spec
 
-_TYPE_NAMES = {
-    **{1: "float32", 2: "float64", 19: "float16", 8: "complex64", 18: "complex128", 10: "bool"},
-    **{6: "int8", 5: "int16", 3: "int32", 9: "int64"},
-    **{4: "uint8", 17: "uint16", 22: "uint32", 23: "uint64"},
-    bfloat16.TYPE_NUMBER: "uint16",
-}
-_DTYPES = {number: np.dtype(name) for number, name in _TYPE_NAMES.items()}
 # One type serves for memory of any size, since ctypes is slow to make a type.
 _memory_at: Callable[[int], Any] = (c_char * sys.maxsize).from_address
 _first_byte: Callable[[Any], c_char] = c_char.from_buffer
@@ -63,7 +57,9 @@ class _Output:
         self._seen_fields = bytearray()  # In case Ctrl-C interrupts the next lines.
         tensor = self._tensor
         data = _memory_at(tensor.data) if tensor.bytes else None
-        self._view: np.ndarray = np.ndarray(tensor.shape[: tensor.rank], _DTYPES[tensor.type], data)
+        self._view: np.ndarray = np.ndarray(
+            tensor.shape[: tensor.rank], STORAGE_TYPES[tensor.type], data
+        )
         self._is_bfloat16: bool = tensor.type == bfloat16.TYPE_NUMBER
         sizes = _memory_at(addressof(tensor.shape.contents)) if tensor.rank else b""
         self._sizes: memoryview = memoryview(sizes)[: tensor.rank * ctypes.sizeof(c_int64)]
@@ -139,12 +135,7 @@ class Handle:
     def _read_spec(self, index: int, tensor: Tensor) -> TensorSpec:
         """It also leaves the input's type in `tensor`."""
         _check(library().graphpress_input_spec(self._pointer, index, byref(tensor)))
-        sizes = tensor.shape[: max(tensor.rank, 0)]
-        shape = tuple(None if size < 0 else size for size in sizes)
-        dtype = (
-            np.dtype(np.float32) if tensor.type == bfloat16.TYPE_NUMBER else _DTYPES[tensor.type]
-        )
-        return TensorSpec(dtype, None if tensor.rank < 0 else shape)
+        return tensor_spec(tensor.type, None if tensor.rank < 0 else tensor.shape[: tensor.rank])
 
     def call(self, arrays: Sequence[Any], state: "State | None" = None) -> list[np.ndarray]:
         """The arrays must be dense, aligned and of the inputs' types. The results are copies.

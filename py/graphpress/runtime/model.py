@@ -38,6 +38,7 @@ class _Contents(NamedTuple):
     """What the engine does not tell about a file."""
 
     signatures: Mapping[str, Signature]
+    output_specs: Mapping[str, TensorSpec]
     can_declare_scalars: bool
     graph_def: memoryview  # The engine reads it again for another signature.
 
@@ -73,9 +74,10 @@ def _split(names: str | Sequence[str]) -> list[str]:
 
 def _open(request: _Request) -> "Model":
     signatures = {DEFAULT: Signature({}, {})}
+    output_specs: dict[str, TensorSpec] = {}
     with request.file.reading() as graph_def, _naming(request.file):
         if request.file.is_saved_model:
-            graph_def, signatures = read_saved_model(graph_def)
+            graph_def, signatures, output_specs = read_saved_model(graph_def)
         name = next(iter(signatures)) if request.signature is None else request.signature
         signature = _find(signatures, name)
         if request.inputs or request.outputs or not request.file.is_saved_model:
@@ -87,7 +89,7 @@ def _open(request: _Request) -> "Model":
         for keys, known in zip((request.state, request.state.values()), signature, strict=True):
             for key in (key for key in keys if not isinstance(key, str) or key not in known):
                 raise InputError(f"state names {key!r}: use {nearest(str(key), known)}")
-        contents = _Contents(signatures, can_declare_scalars(graph_def), graph_def)
+        contents = _Contents(signatures, output_specs, can_declare_scalars(graph_def), graph_def)
         handle = Handle.load(graph_def, signature, request.threads)
     return Model(request._replace(signature=name), contents, handle, State(handle))
 
@@ -134,6 +136,12 @@ class Model:
             if key in keys.inputs and output in keys.outputs
         }
         self.outputs = tuple(key for key in keys.outputs if key not in self._fed_back.values())
+        # Only a SavedModel declares the types and shapes of its outputs.
+        self.declared_outputs: dict[str, TensorSpec] = {
+            key: contents.output_specs[keys.outputs[key]]
+            for key in self.outputs
+            if keys.outputs[key] in contents.output_specs
+        }
         self._converters = [Input(key, spec) for key, spec in self.inputs.items()]
         self._required = [key for key in self.inputs if key not in self._fed_back]
         self._original, self._state = handle, state  # It never runs: calls use its copies.
@@ -158,6 +166,11 @@ class Model:
     def with_own_state(self) -> "Model":
         """The same model for another caller. It shares the weights, and its state starts anew."""
         return Model(self._request, self._contents, self._original, State(self._original))
+
+    @property
+    def has_state(self) -> bool:
+        """Whether a call can change the answers of later ones."""
+        return self._stateful is not None
 
     @property
     def state(self) -> dict[str, np.ndarray]:
@@ -239,4 +252,4 @@ class Model:
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{key}: {x.dtype}{x.shape or ''}" for key, x in self.inputs.items())
-        return f"<graphpress.runtime.Model {inputs} -> {', '.join(self.outputs)}>"
+        return f"<{__package__}.Model {inputs} -> {', '.join(self.outputs)}>"

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from graphpress.base.errors import InputError
+from graphpress.runtime.arguments import TensorSpec
 from graphpress.runtime.graph_def import GraphDef
+from graphpress.runtime.tensor_types import STORAGE_TYPES, tensor_spec
 from graphpress.runtime.wire import DecodeError, Message
 
 DEFAULT = "serving_default"
@@ -17,7 +19,8 @@ _META_GRAPHS = 2
 _GRAPH, _SAVER, _COLLECTIONS, _SIGNATURES = 2, 3, 4, 5
 _BYTES_LIST, _VALUES = 2, 1
 _SIDES = {"inputs": 1, "outputs": 2}
-_NAME, _SPARSE, _COMPOSITE = 1, 4, 5
+_NAME, _TYPE, _SHAPE, _SPARSE, _COMPOSITE = 1, 2, 3, 4, 5
+_DIMENSIONS, _UNKNOWN_RANK, _SIZE = 2, 3, 1
 _SPARSE_PARTS = {"indices": 2, "values": 1, "dense_shape": 3}
 _COMPONENTS = 2
 
@@ -29,8 +32,13 @@ class Signature(NamedTuple):
     outputs: dict[str, str]
 
 
-def read_saved_model(data: memoryview) -> tuple[memoryview, dict[str, Signature]]:
-    """Returns its GraphDef and its signatures, with the main one first."""
+class SavedModel(NamedTuple):
+    graph_def: memoryview
+    signatures: dict[str, Signature]  # The main one is first.
+    output_specs: dict[str, TensorSpec]  # By the tensors' names.
+
+
+def read_saved_model(data: memoryview) -> SavedModel:
     meta_graphs = Message(data).children(_META_GRAPHS)
     if not meta_graphs or not meta_graphs[0].has(_GRAPH):
         raise DecodeError
@@ -51,7 +59,19 @@ def read_saved_model(data: memoryview) -> tuple[memoryview, dict[str, Signature]
 
     names = sorted(definitions, key=lambda name: (name != DEFAULT, name))
     signatures = {x: Signature(tensors(x, "inputs"), tensors(x, "outputs")) for x in names}
-    return meta_graph.raw(_GRAPH), signatures
+    outputs = (x for each in definitions.values() for x in each.map(_SIDES["outputs"]).values())
+    specs = {
+        info.string(_NAME).removesuffix(":0"): _spec(info)
+        for info in outputs
+        if info.integer(_TYPE) in STORAGE_TYPES
+    }
+    return SavedModel(meta_graph.raw(_GRAPH), signatures, specs)
+
+
+def _spec(info: Message) -> TensorSpec:
+    shape = info.child(_SHAPE)
+    sizes = [dimension.integer(_SIZE) for dimension in shape.children(_DIMENSIONS)]
+    return tensor_spec(info.integer(_TYPE), None if shape.integer(_UNKNOWN_RANK) else sizes)
 
 
 def by_number(key: str) -> str:

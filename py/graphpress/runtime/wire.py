@@ -39,7 +39,9 @@ class Message:
         return number in self._delimited
 
     def integer(self, number: int) -> int:
-        return self._integers.get(number, 0)
+        """As a signed int64."""
+        value = self._integers.get(number, 0)
+        return value - (value >> 63 << 64)
 
     def raw(self, number: int) -> memoryview:
         """A field that comes in several pieces stands for their concatenation."""

@@ -1,4 +1,4 @@
-"""Graph utilities under the names that Intel Neural Compressor gives them. See docs/migrating.md."""
+"""Graph utilities under Intel Neural Compressor's names. See docs/migrating.md."""
 
 from graphpress.utility.edits import (
     fix_ref_type_of_graph_def,

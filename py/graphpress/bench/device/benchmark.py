@@ -11,7 +11,7 @@ from graphpress.base.input_files import InputFiles
 from graphpress.base.output_files import check_writable, write_files
 from graphpress.base.scratch import scratch_folder
 from graphpress.bench.device import abis
-from graphpress.bench.device.build import build_binary
+from graphpress.bench.device.build import device_binary
 from graphpress.bench.device.graphs import binary_graph
 from graphpress.bench.device.request import Request, parse_request
 from graphpress.bench.device.runner import Runner
@@ -48,7 +48,7 @@ def _benchmark(
     device = choose_device(request.device)
     properties = device.properties()
     abi = _choose_abi(request, device.serial, abis.listed_abis(properties))
-    binary = Path(request.device_binary) if request.device_binary else build_binary(abi)
+    binary = Path(request.device_binary) if request.device_binary else device_binary(abi)
     model = properties.get("ro.product.model", "Android device")
     heading = f"{model} ({device.serial}), {abi.name}"
 

@@ -1,4 +1,4 @@
-"""Has Bazel build benchmark_model for a device."""
+"""Gets benchmark_model for a device: from the wheel, or in a checkout from Bazel."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from graphpress.base import native_files
 from graphpress.base.children import tied
-from graphpress.base.errors import InputError
+from graphpress.base.errors import InputError, InstallationError
 from graphpress.bench.device.abis import Abi
 
 _TARGET = "//tools:benchmark_model"
@@ -15,15 +15,18 @@ _TARGET = "//tools:benchmark_model"
 _KEEP_LINKS = "--experimental_convenience_symlinks=ignore"
 
 
-def build_binary(abi: Abi) -> Path:
-    flags = ["-c", "opt", f"--config={abi.config}"]
-    by_hand = f"`bazel build {' '.join(flags)} {_TARGET}`"
+def device_binary(abi: Abi) -> Path:
     checkout = native_files.checkout()
     if not checkout:
-        raise InputError(
-            f"this installation has no benchmark_model for {abi.name}: "
-            f"run {by_hand} in a checkout of graphpress, and give the result as --device_binary"
-        )
+        try:
+            return native_files.find(f"{abi.config}/benchmark_model")
+        except InstallationError:
+            raise InputError(
+                f"this installation has no benchmark_model for {abi.name}: "
+                "install graphpress again without GRAPHPRESS_ANDROID, or give --device_binary"
+            ) from None
+    flags = ["-c", "opt", f"--config={abi.config}"]
+    by_hand = f"`bazel build {' '.join(flags)} {_TARGET}`"
     bazel = shutil.which("bazel") or shutil.which(checkout / ".venv/bin/bazel")
     if not bazel:
         raise InputError(f"bazel is not on PATH: run `./run setup` in {checkout}")

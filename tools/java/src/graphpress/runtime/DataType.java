@@ -35,7 +35,8 @@ public enum DataType {
 
   static DataType withNumber(long number) {
     for (DataType type : values()) {
-      if (type.number == number) return type;
+      if (type.number == number)
+        return type;
     }
     throw GraphpressException.invalid("type " + number + " is newer than this jar: upgrade it");
   }

@@ -36,7 +36,8 @@ public final class Model implements AutoCloseable {
   public static Model load(File file, Options options) throws IOException {
     try (FileInputStream stream = new FileInputStream(file)) {
       FileChannel channel = stream.getChannel();
-      if (channel.size() > Integer.MAX_VALUE) throw invalid("a GraphDef cannot be over 2 GB");
+      if (channel.size() > Integer.MAX_VALUE)
+        throw invalid("a GraphDef cannot be over 2 GB");
       return load(channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size()), true, options);
     } catch (GraphpressException error) {
       throw new GraphpressException(error.getReason(), file + ": " + error.getMessage());
@@ -49,12 +50,15 @@ public final class Model implements AutoCloseable {
 
   /** Reads from the buffer's position to its limit, and keeps no reference to it. */
   public static Model load(ByteBuffer graph, Options options) {
-    if (graph.isDirect()) return load(graph.slice(), false, options);
-    return load(ByteBuffer.allocateDirect(graph.remaining()).put(graph.duplicate()), false, options);
+    if (graph.isDirect())
+      return load(graph.slice(), false, options);
+    return load(
+        ByteBuffer.allocateDirect(graph.remaining()).put(graph.duplicate()), false, options);
   }
 
   private static Model load(ByteBuffer graph, boolean isMappedFile, Options options) {
-    if (graph.capacity() == 0) throw invalid("the graph is empty: give a frozen, binary GraphDef");
+    if (graph.capacity() == 0)
+      throw invalid("the graph is empty: give a frozen, binary GraphDef");
     ByteBuffer inputs = Native.joined(options.inputs);
     ByteBuffer outputs = Native.joined(options.outputs);
     long handle = Native.load(graph, isMappedFile, inputs, outputs, options.threads);
@@ -78,7 +82,8 @@ public final class Model implements AutoCloseable {
     allOutputs = Native.names(handle, false);
     for (int i = 0; i < allInputs.size(); ++i) {
       String name = allInputs.get(i);
-      if (!state.containsKey(name)) inputs.put(name, Native.spec(handle, true, i));
+      if (!state.containsKey(name))
+        inputs.put(name, Native.spec(handle, true, i));
     }
     outputs = new ArrayList<>(allOutputs);
     outputs.removeAll(state.values());
@@ -124,10 +129,12 @@ public final class Model implements AutoCloseable {
       int index = allOutputs.indexOf(outputs.get(i));
       TensorSpec spec = Native.spec(handle, false, index);
       Tensor result = results.get(i);
-      if (spec.getType() != result.getType() || !Arrays.equals(spec.getShape(), result.getShape())) {
+      if (spec.getType() != result.getType()
+          || !Arrays.equals(spec.getShape(), result.getShape())) {
         throw invalid("output '" + outputs.get(i) + "' is " + spec + ", not " + result);
       }
-      if (result.data.isReadOnly()) throw invalid("a result's buffer is read-only");
+      if (result.data.isReadOnly())
+        throw invalid("a result's buffer is read-only");
       Native.copyOutput(handle, index, result.data);
     }
   }
@@ -163,7 +170,8 @@ public final class Model implements AutoCloseable {
   }
 
   private long openHandle() {
-    if (handle == 0) throw new IllegalStateException("the model is closed");
+    if (handle == 0)
+      throw new IllegalStateException("the model is closed");
     return handle;
   }
 
@@ -194,7 +202,8 @@ public final class Model implements AutoCloseable {
   }
 
   private static int indexOf(String name, List<String> names) {
-    if (!names.contains(name)) throw invalid("the state names '" + name + "': use one of " + names);
+    if (!names.contains(name))
+      throw invalid("the state names '" + name + "': use one of " + names);
     return names.indexOf(name);
   }
 }

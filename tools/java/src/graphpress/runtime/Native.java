@@ -39,7 +39,7 @@ final class Native {
 
   static List<String> names(long model, boolean ofInputs) {
     List<String> names = new ArrayList<>();
-    for (byte[] name; (name = name(model, ofInputs, names.size())) != null; ) {
+    for (byte[] name; (name = name(model, ofInputs, names.size())) != null;) {
       names.add(new String(name, UTF_8));
     }
     return names;

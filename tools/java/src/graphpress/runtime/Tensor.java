@@ -25,7 +25,8 @@ public final class Tensor {
 
   /** Uses a direct buffer from its position to its limit, and does not copy it. */
   public static Tensor wrap(ByteBuffer buffer, DataType type, long... shape) {
-    if (!buffer.isDirect()) throw invalid("the buffer is not direct: use allocateDirect");
+    if (!buffer.isDirect())
+      throw invalid("the buffer is not direct: use allocateDirect");
     if (type.getByteSize() > 1 && buffer.order() != ByteOrder.nativeOrder()) {
       throw invalid("the buffer is " + buffer.order() + ": fill it in ByteOrder.nativeOrder()");
     }
@@ -99,14 +100,16 @@ public final class Tensor {
   }
 
   private int countOf(DataType wanted) {
-    if (type != wanted) throw invalid("the tensor holds " + type + ", not " + wanted);
+    if (type != wanted)
+      throw invalid("the tensor holds " + type + ", not " + wanted);
     return data.capacity() / type.getByteSize();
   }
 
   private static Tensor holding(int count, DataType type, long[] shape) {
     int wanted = byteCount(type, shape) / type.getByteSize();
     if (count != wanted) {
-      throw invalid("shape " + Arrays.toString(shape) + " takes " + wanted + " values, not " + count);
+      throw invalid(
+          "shape " + Arrays.toString(shape) + " takes " + wanted + " values, not " + count);
     }
     return allocate(type, shape);
   }
@@ -114,7 +117,8 @@ public final class Tensor {
   private static int byteCount(DataType type, long[] shape) {
     double bytes = type.getByteSize(); // A long could overflow.
     for (long size : shape) {
-      if (size < 0) throw invalid("shape " + Arrays.toString(shape) + " has a negative size");
+      if (size < 0)
+        throw invalid("shape " + Arrays.toString(shape) + " has a negative size");
       bytes *= size;
     }
     if (bytes > Integer.MAX_VALUE) {

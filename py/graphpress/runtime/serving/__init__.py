@@ -1,0 +1,1 @@
+"""`graphpress serve`: a model on KServe's server. docs/serving.md is the manual."""
