@@ -47,6 +47,17 @@ print(*packages - sys.stdlib_module_names)"""
     assert set(python(script).split()) - {"numpy"} == {"graphpress"}
 
 
+@pytest.mark.parametrize("own", [{}, {"OPENBLAS_THREAD_TIMEOUT": "30"}])
+def test_numpy_is_imported_with_a_short_spin_and_the_environment_is_restored(own):
+    script = """
+import os, sys
+get = lambda: os.environ.get("OPENBLAS_THREAD_TIMEOUT")
+sys.addaudithook(lambda event, x: event == "import" and x[0] == "numpy._core" and print(get()))
+from graphpress import runtime
+print(get())"""
+    assert python(script, **own).split() == (["30", "30"] if own else ["22", "None"])
+
+
 @pytest.mark.parametrize("source", ["keras", "export"])
 @pytest.mark.parametrize("path", ["out", "out.pb"])
 def test_inputs_and_outputs_keep_the_models_order(source, path):

@@ -94,7 +94,7 @@ import os, re, numpy as np
 from graphpress import runtime
 
 def megabytes(file, name):
-    return int(re.search(name + r": +(\\d+)", open(f"/proc/self/{file}").read().expandtabs())[1]) / 1000
+    return int(re.search(name + r":\\s+(\\d+)", open(f"/proc/self/{file}").read())[1]) / 1000
 
 x, before = np.ones((1, 1024), "f"), megabytes("status", "VmRSS")
 (model := runtime.load("large.pb"))(x)

@@ -25,11 +25,14 @@ def _aar(ctx):
     for abi, target in ctx.split_attr.library.items():
         (library,) = target.files.to_list()
         entries["jni/%s/%s" % (abi, library.basename)] = library
-    ctx.actions.run(
-        executable = ctx.executable._zipper,
-        arguments = ["cC", ctx.outputs.out.path] +
-                    ["%s=%s" % (name, file.path) for name, file in entries.items()],
-        inputs = entries.values(),
+    copies = ['install -D %s "$folder/%s"' % (file.path, name) for name, file in entries.items()]
+    pack = '%s --create --no-manifest --date=2000-01-01T00:00:00Z --file=%s -C "$folder" .'
+    ctx.actions.run_shell(
+        command = " && ".join(["folder=$(mktemp -d)"] + copies + [
+            pack % (ctx.file._jar.path, ctx.outputs.out.path),
+            'rm -r "$folder"',
+        ]),
+        inputs = entries.values() + [ctx.file._jar],
         outputs = [ctx.outputs.out],
     )
 
@@ -40,10 +43,6 @@ aar = rule(
         "files": attr.label_list(allow_files = True),
         "library": attr.label(cfg = _each_abi),
         "out": attr.output(),
-        "_zipper": attr.label(
-            default = "@bazel_tools//tools/zip:zipper",
-            cfg = "exec",
-            executable = True,
-        ),
+        "_jar": attr.label(default = "@jdk//:bin/jar", allow_single_file = True),
     },
 )

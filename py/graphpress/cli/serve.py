@@ -8,7 +8,6 @@ example: graphpress serve small
 """
 
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
@@ -30,7 +29,6 @@ flags.DEFINE_bool("share_state", False, "Serve a stateful model, with one state 
 def main(path: Path) -> None:
     if not FLAGS.host:
         raise InputError("--host is empty: give an address, such as 127.0.0.1 or 0.0.0.0")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The engine does not use NumPy's threads.
 
     from graphpress.runtime.serving.served import ServedModel
 
