@@ -1,6 +1,7 @@
 """Puts a model on KServe's REST server, which brings HTTP, health checks and metrics."""
 
 import asyncio
+import gc
 import logging
 import socket
 import warnings
@@ -123,4 +124,6 @@ def serve(server: Server, host: str, port: int, name: str) -> None:
     url = f"http://[{host}]:{port}" if family == socket.AF_INET6 else f"http://{host}:{port}"
     logging.getLogger("graphpress").info(f"Serving {url}/v1/models/{name}:predict")
     warnings.filterwarnings("ignore", "ORJSONResponse is deprecated")  # KServe's routes use it.
+    # An image in JSON is 50,000 lists. They would set off searches through KServe's objects.
+    gc.freeze()
     server.run([listener])
