@@ -1,10 +1,13 @@
 """The manual's Python examples run."""
 
+import re
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
 
+from graphpress import runtime
 from support import (
     DATA,
     ROOT,
@@ -20,14 +23,26 @@ from support import (
 )
 
 
-def test_the_readme_goes_from_keras_to_a_callable_in_five_lines():
+def test_the_readme_goes_from_keras_to_the_runtime(monkeypatch):
+    monkeypatch.setitem(sys.modules, "graphpress_runtime", runtime)  # tests/package has the wheel.
     code = examples("README.md")
-    assert len([line for line in code.splitlines() if line]) == 5
     (model := small_keras_model()).save("model.keras")
     np.save("samples.npy", DATA)
     exec(code, names := {})
     assert ops(names["fast"].graph_def)["Int8Region"] == 1
     assert decibels(np.asarray(model(DATA[:1])), names["logits"]) > 30
+
+
+def test_each_link_between_pages_finds_its_heading():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return ["", *(re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings)]
+
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    assert len(pages) > 10
+    for page in pages:
+        for name, anchor in re.findall(r"\]\(([\w./]+\.md)?#?([\w-]*)\)", page.read_text()):
+            assert anchor in anchors(page.parent / name if name else page), (page, name)
 
 
 def test_the_python_page():

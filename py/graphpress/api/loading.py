@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from graphpress.api.boundary import public
 from graphpress.api.function import Function
@@ -31,8 +30,8 @@ def load(
     """
     if cache_length is not None:
         require_count("cache_length", cache_length, least=1)
-    choice = Choice(split_names(inputs), split_names(outputs), signature, split_names(tags))
-    choice = replace(choice, cache_length=cache_length)
+    ends = split_names(inputs), split_names(outputs)
+    choice = Choice(*ends, signature, split_names(tags), cache_length=cache_length)
     return Model(read_model(source, choice), InputFiles.of(source))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from graphpress.base.errors import InputError
+from graphpress.data.decoder_inputs import DecoderInputs
 from graphpress.graph.index import Graph
-from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import FEEDABLE, INPUT_KEY, Shape, attribute, tensor_name
 from graphpress.graph.session import Feeds, tensor_specs
 
@@ -43,33 +43,18 @@ class GraphInputs:
         self.placeholders.sort(key=lambda name: [*order, name].index(name))
         feedable = (node for node in graph.nodes.values() if node.op in FEEDABLE)
         self._by_key = {attribute(node, INPUT_KEY): node.name for node in feedable}
-        self._tokens = self._decoder_tokens()
-
-    def _decoder_tokens(self) -> str | None:
-        """If the graph is a decoder's step, which takes tokens, their position and caches."""
-        ops = (node.op for node in with_bodies(self.graph.nodes.values(), self.graph.functions))
-        shapes = {name: self.specs[name].shape for name in self.placeholders}
-        integers = [name for name in shapes if self.specs[name].dtype.is_integer]
-        by_rank = {len(shapes[name] or ()): name for name in integers}
-        caches = [shape for name, shape in shapes.items() if name not in integers]
-        has_sizes = all(shape and len(shape) > 2 and None not in shape[1:] for shape in caches)
-        is_step = len(integers) == 2 and by_rank.keys() == {0, 2} and caches and has_sizes
-        return by_rank[2] if is_step and "XlaDynamicUpdateSlice" in ops else None
+        self._decoder = DecoderInputs.of(graph, self.placeholders, self.specs)
 
     @property
     def required(self) -> list[str]:
         """A decoder needs only token ids, which then start a text."""
-        return [self._tokens] if self._tokens else self.placeholders
+        return [self._decoder.tokens] if self._decoder else self.placeholders
 
     def completed(self, feeds: Feeds) -> Feeds:
         """Adds empty caches and the position 0 to token ids."""
-        if list(feeds) != [self._tokens]:
+        if not self._decoder or list(feeds) != self.required:
             return feeds
-        batch = len(next(iter(feeds.values())))
-        return {
-            name: np.zeros([size or batch for size in spec.shape or ()], spec.dtype.as_numpy_dtype)
-            for name, spec in ((name, self.specs[name]) for name in self.placeholders)
-        } | dict(feeds)
+        return {**self._decoder.prompt(feeds[self._decoder.tokens]), **feeds}
 
     def named(self, key: object) -> str:
         """The tensor that data means by a key, which may be the one of a signature."""

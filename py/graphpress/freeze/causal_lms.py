@@ -9,11 +9,10 @@ import tensorflow as tf
 from graphpress.base.errors import InputError
 from graphpress.freeze import keras_files
 from graphpress.freeze.keras_files import Traced
-from graphpress.graph.limits import check_total
+from graphpress.graph.limits import TOO_MANY_WEIGHTS, check_total
 from graphpress.graph.session import in_one_line
 
 DEFAULT_CACHE_LENGTH = 512
-_TOO_LARGE = "a GraphDef holds 536 million float32 weights, so use a smaller model"
 
 
 def is_causal_lm(model: object) -> bool:
@@ -24,7 +23,7 @@ def is_causal_lm(model: object) -> bool:
 def trace(model: Any, origin: str, cache_length: int | None) -> Traced:
     """It takes token_ids, cache and index, and gives logits and new_cache."""
     sizes = {x.path: math.prod(x.shape) * tf.as_dtype(x.dtype).size for x in model.weights}
-    check_total(sizes, f"the weights of {origin}", _TOO_LARGE)
+    check_total(sizes, f"the weights of {origin}", TOO_MANY_WEIGHTS)
     longest = getattr(model.backbone, "max_sequence_length", None)
     length = cache_length or min(DEFAULT_CACHE_LENGTH, longest or DEFAULT_CACHE_LENGTH)
     if longest and length > longest:

@@ -11,14 +11,11 @@ from graphpress.base.errors import InputError
 from graphpress.graph.carried_state import add_initializer, is_state, mark_as_state
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
-from graphpress.graph.limits import check_total
+from graphpress.graph.limits import TOO_MANY_WEIGHTS, check_total
 from graphpress.graph.nodes import attribute, make_node, node_name, port_name, variable_size
 from graphpress.graph.session import in_one_line, open_session
 
-_TOO_LARGE = (
-    "a GraphDef holds 536 million float32 weights, so use a smaller model, or leave some out with "
-    "freeze_graph's --variable_names_denylist"
-)
+_TOO_LARGE = f"{TOO_MANY_WEIGHTS}, or leave some out with freeze_graph's --variable_names_denylist"
 
 
 @dataclass

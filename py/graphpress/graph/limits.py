@@ -82,6 +82,9 @@ def check_shape(name: str, shape: Sequence[int | None]) -> None:
         )
 
 
+TOO_MANY_WEIGHTS = "a GraphDef holds 536 million float32 weights, so use a smaller model"
+
+
 def check_total(sizes: Mapping[str, int], what: str, cure: str = "split the model") -> None:
     """`sizes` are bytes, by node."""
     if (total := sum(sizes.values())) > MAX_TOTAL_BYTES:

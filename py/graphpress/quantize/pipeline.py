@@ -137,7 +137,6 @@ class Job:
         plan, tuning = quantizer.plan(), Tuning()
         measured = budget.names if budget else {}
         graph = quantizer.apply(plan, measured)
-        release_freed_memory()
         first = last = budget and budget.verdict(graph)
         if (
             budget

@@ -47,7 +47,7 @@ class Grouping:
         self._given = {name: bits for name, bits in saved.widths.items() if name in self.names}
         vocabularies = {(candidates.specs[name].shape or (0,))[-1] for name in candidates.logits}
         self._matrices = Matrices(candidates.graph, layers, earlier, vocabularies)
-        self._decoder = Decoder.of(candidates) if layers else None
+        self._decoder = Decoder.find(candidates) if layers else None
 
     def calibrate(self, samples: Samples | None, input_range: tuple[float, float] | None) -> None:
         if not self.names:

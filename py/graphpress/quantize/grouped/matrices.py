@@ -113,12 +113,13 @@ class Matrices:
             target = error_of(free, bits) * _ERROR_SHARE_OF_A_WIDENING**widenings
             wider = allocate_bits(free, sizes, target or -math.inf)
             bits = {key: max(bits[key], wider[key]) for key in bits}
-        return {name: (bits | fixed).get(key, WIDTHS[-1]) for name, key in self.keys.items()}
+        bits |= fixed
+        return {name: bits.get(key, WIDTHS[-1]) for name, key in self.keys.items()}
 
     def _allowance(self, key: Fingerprint) -> float:
         """The bits for each weight that this matrix adds to what all may share."""
-        outputs = self._users[key][0].matrix.shape[1]
-        gives_logits = self._inputs(key) and outputs in self._vocabularies
+        matrix = self._users[key][0].grouped
+        gives_logits = self._inputs(key) and matrix and matrix.outputs in self._vocabularies
         return _BITS_OF_LOGITS if gives_logits else _MOST_MEAN_BITS
 
     def rounded(self, widths: Mapping[str, int]) -> dict[str, GroupedWeights]:

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from graphpress.data.decoder_inputs import DecoderInputs
 from graphpress.graph import engine
 from graphpress.graph.index import Graph
-from graphpress.graph.session import Feeds, TensorSpec, thread_count
+from graphpress.graph.session import TensorSpec, thread_count
 from graphpress.quantize.match.caches import Cache
 from graphpress.quantize.match.fusion import Candidates
 from graphpress.rewrite.sizes import read_sizes
@@ -22,46 +23,33 @@ _MOST_CACHE_VALUES = 1 << 26  # Of the texts that are written at once.
 
 
 @dataclass(frozen=True)
-class Decoder:
+class Decoder(DecoderInputs):
     """One step: it takes some tokens and their position, and gives the next token's logits."""
 
-    tokens: str
-    index: str
     logits: str
-    caches: Sequence[Cache]
+    new_caches: Sequence[str]
     length: int  # Of the caches, in tokens.
-    specs: Mapping[str, TensorSpec]
 
     @staticmethod
-    def of(candidates: Candidates) -> "Decoder | None":
-        """None unless those are all its inputs, and it takes any batch and any number of tokens."""
-        graph, specs = candidates.graph, candidates.specs
-        logits, caches = candidates.logits, candidates.caches
-        others = [x.name for x in graph.placeholders() if all(x.name != c.old for c in caches)]
-        by_shape = {specs[name].shape: name for name in others if specs[name].dtype.is_integer}
-        if len(logits) != 1 or len(others) != 2 or by_shape.keys() != {(None, None), ()}:
+    def find(candidates: Candidates) -> "Decoder | None":
+        """None unless it takes any batch and any number of tokens."""
+        graph, specs, logits = candidates.graph, candidates.specs, candidates.logits
+        given = DecoderInputs.of(graph, [node.name for node in graph.placeholders()], specs)
+        caches = {cache.old: cache for cache in candidates.caches}
+        if not given or caches.keys() != set(given.caches) or len(logits) != 1:
             return None
-        lengths = [_length(graph, specs, cache) for cache in caches]
-        if not caches or not all(lengths):
+        length = min(_length(graph, specs, cache) for cache in caches.values())
+        if not length or specs[given.tokens].shape != (None, None):
             return None
-        tokens, index = by_shape[None, None], by_shape[()]
-        return Decoder(tokens, index, next(iter(logits)), caches, min(lengths), specs)
-
-    def prompt(self, ids: np.ndarray) -> Feeds:
-        """The feeds for [batch, tokens] ids at the start of a text."""
-        feeds = {self.tokens: self._typed(self.tokens, ids), self.index: self._typed(self.index, 0)}
-        for cache in self.caches:
-            shape = [size or len(ids) for size in self.specs[cache.old].shape or ()]
-            feeds[cache.old] = np.zeros(shape, np.float32)
-        return feeds
-
-    def _typed(self, tensor: str, value: object) -> np.ndarray:
-        return np.asarray(value, self.specs[tensor].dtype.as_numpy_dtype)
+        new_caches = [caches[name].new for name in given.caches]
+        return Decoder(
+            given.tokens, given.index, given.caches, specs, next(iter(logits)), new_caches, length
+        )
 
     def write(self, graph_def: GraphDef, count: int, length: int, seed: int) -> list[np.ndarray]:
         """Each text is [1, tokens], and starts with a random token. The engine runs the graph."""
-        inputs = [self.tokens, self.index, *(cache.old for cache in self.caches)]
-        outputs = [self.logits, *(cache.new for cache in self.caches)]
+        inputs = [self.tokens, self.index, *self.caches]
+        outputs = [self.logits, *self.new_caches]
         model = engine.Model(graph_def, inputs, outputs, thread_count())
         for place in range(len(self.caches)):
             model.feed_back(1 + place, 2 + place)
@@ -75,8 +63,8 @@ class Decoder:
             for place, value in enumerate(map(self.prompt(some).__getitem__, inputs)):
                 model.set_input(place, value)
             for index in range(length - 1):
-                model.set_input(0, self._typed(self.tokens, some[:, index, None]))
-                model.set_input(1, self._typed(self.index, index))
+                model.set_input(0, self.typed(self.tokens, some[:, index, None]))
+                model.set_input(1, self.typed(self.index, index))
                 model.run()
                 some[:, index + 1] = _drawn(model.output(0).reshape(len(some), -1), random)
         return list(texts[:, None])
