@@ -104,7 +104,7 @@ class GraphInputs:
             raise InputError(
                 f"{where} has arrays for {unread[0]!r} and for a tensor after it: keep one"
             )
-        if missing and names != [self._tokens]:
+        if missing and not (self._decoder and names == self.required):
             raise InputError(f"{where} has no array for the input {missing[0]!r}: add one")
         self._sound_names = list(names)
 
