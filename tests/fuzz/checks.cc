@@ -52,7 +52,7 @@ class Tensors {
 std::string RunGraph(std::string_view graph_def, const Kernels& kernels, int threads) {
   setenv("GRAPHPRESS_KERNELS", kernels.name, true);
   const GraphDef graph{std::string(graph_def)};
-  Model model(graph, {}, graph.LikelyOutputs(), threads);
+  Model model(graph, {}, graph.LikelyOutputTensors(), threads);
   model.set_max_iterations(kFuzzIterations);
   Tensors tensors;
   for (size_t i = 0; i < model.input_names().size(); ++i) {

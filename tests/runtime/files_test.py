@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import graphpress
 from graphpress import InputError, runtime
+from graphpress.graph import engine
 from support import (
     DATA,
     FIXTURES,
@@ -29,6 +30,9 @@ ROWS = inputs(2, 4)
 
 
 def assert_like_load_graph(model, path, arrays, **options):
+    if path.endswith(".pb"):  # C and Java choose the same tensors.
+        in_c = engine.Model(Path(path).read_bytes())
+        assert (in_c.names("input"), in_c.names("output")) == ([*model.inputs], [*model.outputs])
     function = graphpress.load_graph(path, **options)
     assert (list(model.inputs), model.outputs) == (list(function.inputs), tuple(function.outputs))
     np.testing.assert_allclose(*(tf.nest.flatten(f(*arrays)) for f in (model, function)), 0, 1e-5)

@@ -38,7 +38,7 @@ Clock::time_point last_barrier;
 class Trial {
  public:
   Trial(const GraphDef& graph, std::string& sample, int threads)
-      : model_(graph, {}, graph.LikelyOutputs(), threads) {
+      : model_(graph, {}, graph.LikelyOutputTensors(), threads) {
     Require(model_.input_names().size() == 1, "the graph must have one input");
     const Declaration& input = model_.declaration(0);
     Require(input.shape && !input.shape->empty(), "the input must have a known shape");

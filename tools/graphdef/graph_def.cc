@@ -28,6 +28,21 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// In the model's order, by the rules of runtime/graph_def.py.
+std::vector<int64_t> OutputPorts(const Node& node) {
+  for (const char* op :
+       {"Assert", "PrintV2", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}) {
+    if (node.op == op) return {};
+  }
+  const bool is_call = node.op == "PartitionedCall" || node.op == "StatefulPartitionedCall";
+  if (!is_call && node.op != "IdentityN") return {0};
+  std::vector<int64_t> ports(node.TypeCount(is_call ? "Tout" : "T"));
+  std::iota(ports.begin(), ports.end(), 0);
+  std::vector<int64_t> order = node.IntsIfAny("_output_order"), sorted = order;
+  std::sort(sorted.begin(), sorted.end());
+  return sorted == ports ? order : ports;
+}
+
 }  // namespace
 
 Names Split(const std::string& text, char separator) {
@@ -108,6 +123,15 @@ Names GraphDef::LikelyOutputs() const {
     if (!read.count(node.name) && !others.count(node.op)) outputs.push_back(node.name);
   }
   return outputs;
+}
+
+Names GraphDef::LikelyOutputTensors() const {
+  Names tensors;
+  for (const std::string& name : LikelyOutputs()) {
+    for (const int64_t port : OutputPorts(*by_name_.at(name)))
+      tensors.push_back(port ? name + ":" + std::to_string(port) : name);
+  }
+  return tensors;
 }
 
 std::vector<const Node*> GraphDef::Needed(Names roots, const Names& fed,

@@ -41,6 +41,8 @@ class GraphDef {
 
   // The node "output", or else those that nothing reads.
   Names LikelyOutputs() const;
+  // Their tensors. A call of a function has several, and an assertion none.
+  Names LikelyOutputTensors() const;
 
   // The nodes that give `roots` from `fed`, in the graph's order.
   std::vector<const Node*> Needed(Names roots, const Names& fed, bool with_control_edges) const;

@@ -161,6 +161,10 @@ std::vector<int64_t> Node::IntsIfAny(std::string_view attribute) const {
   return Has(attribute) ? Ints(attribute) : std::vector<int64_t>();
 }
 
+size_t Node::TypeCount(std::string_view attribute) const {
+  return Has(attribute) ? Attribute(attribute).Child(kList).Ints(kType).size() : 0;
+}
+
 DataType Node::TypeOr(std::string_view attribute, DataType if_absent) const {
   return Has(attribute) ? StorageType(TypeNumber(attribute)) : if_absent;
 }

@@ -55,6 +55,7 @@ class Node {
   // GraphDefs may leave out attributes that have their defaults.
   std::vector<float> FloatsIfAny(std::string_view attribute) const;
   std::vector<int64_t> IntsIfAny(std::string_view attribute) const;
+  size_t TypeCount(std::string_view attribute) const;  // Of a list.
   DataType TypeOr(std::string_view attribute, DataType if_absent) const;
   int64_t IntOr(std::string_view attribute, int64_t if_absent) const;
   float FloatOr(std::string_view attribute, float if_absent) const;

@@ -51,7 +51,7 @@ std::shared_ptr<const GraphDef> Parse(const void* graph_def, size_t bytes,
 Names InputNames(const char* inputs) { return Split(inputs ? inputs : "", ','); }
 
 Names OutputNames(const GraphDef& graph, const char* outputs) {
-  const Names names = outputs ? Split(outputs, ',') : graph.LikelyOutputs();
+  const Names names = outputs ? Split(outputs, ',') : graph.LikelyOutputTensors();
   Require(!names.empty(), "the graph has no clear output: name one");
   return names;
 }
