@@ -14,14 +14,14 @@ namespace graphpress {
 
 #ifdef GRAPHPRESS_EMULATED_PATHS
 extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512Kernels, kEmulatedAvx512VnniKernels,
-    kEmulatedAmxKernels;
+    kEmulatedAvx512ZenKernels, kEmulatedAmxKernels;
 #endif
 
 namespace {
 
-std::atomic<int> winograd_calls = 0;
+std::atomic<int> winograd_calls = 0, list_calls = 0;
 
-// The same kernels, but the engine takes Winograd wherever it is allowed.
+// The same kernels, but the engine takes Winograd wherever it is allowed. It counts rare tasks.
 Kernels PreferringWinograd(const Kernels& kernels) {
   static const Kernels* original;
   original = &kernels;
@@ -30,6 +30,10 @@ Kernels PreferringWinograd(const Kernels& kernels) {
   eager.winograd = [](const WinogradTask& task) {
     ++winograd_calls;
     original->winograd(task);
+  };
+  if (!kernels.list_inputs) return eager;
+  eager.list_inputs = [](const ListTask& task) {
+    return ++list_calls, original->list_inputs(task);
   };
   return eager;
 }
@@ -46,8 +50,9 @@ std::string OutcomeOrRefusal(const Case& layer, const Kernels& kernels, int thre
 int RunSweeps(int thinning) {
   std::vector<const Kernels*> paths = SupportedKernels();
 #ifdef GRAPHPRESS_EMULATED_PATHS
-  paths.insert(paths.end(), {&kEmulatedAvxVnniKernels, &kEmulatedAvx512Kernels,
-                             &kEmulatedAvx512VnniKernels, &kEmulatedAmxKernels});
+  paths.insert(paths.end(),
+               {&kEmulatedAvxVnniKernels, &kEmulatedAvx512Kernels, &kEmulatedAvx512VnniKernels,
+                &kEmulatedAvx512ZenKernels, &kEmulatedAmxKernels});
 #endif
   std::cout << "chosen: " << SelectedKernels().name << "\n";
   for (const Kernels* kernels : paths) std::cout << "path: " << kernels->name << "\n";
@@ -77,10 +82,13 @@ int RunSweeps(int thinning) {
   }
   std::cout << "checksum: " << checksum << "\n"
             << passed << " passed, " << failed << " failed, with " << winograd_calls
-            << " Winograd tasks\n";
-  const bool has_winograd = std::any_of(paths.begin(), paths.end(),
-                                        [](const Kernels* kernels) { return kernels->winograd; });
-  return failed || (has_winograd && !winograd_calls);
+            << " Winograd tasks and " << list_calls << " listing tasks\n";
+  const auto any_has = [&](auto kernel) {
+    return std::any_of(paths.begin(), paths.end(),
+                       [&](const Kernels* path) { return path->*kernel; });
+  };
+  return failed || (any_has(&Kernels::winograd) && !winograd_calls) ||
+         (any_has(&Kernels::list_inputs) && !list_calls);
 }
 
 }  // namespace

@@ -127,6 +127,35 @@ Case SparseConvolution() {
   return layer;
 }
 
+// Layers large enough for their live inputs to be listed. Some are dense, and so are read in place.
+Case ListedConvolution() {
+  Case layer("Int8Conv2D");
+  const auto [height, width] =
+      OneOf<std::pair<int, int>>({{1, 1}, {1, 1}, {3, 3}, {1, 7}, {5, 1}, {8, 8}});
+  const int outputs = OneOf({96, 97, 113, 128, 130, 176});
+  const int inputs = std::max(32768 / outputs / height / width, 31) + OneOf({1, 2, Between(1, 70)});
+  const int dilation = height * width < 10 ? OneOf({1, 1, 2}) : 1;
+  const int extra = height * width > 1 ? 4 : OneOf({1, 5, 12});
+  layer.Set("groups", 1);
+  SetPlainWindow(layer, OneOf({1, 1, 2}));
+  layer.Set("dilations", {1, dilation, dilation, 1});
+  if (height * width == 1 && Between(0, 1)) layer.Set("explicit_paddings", Shape(8));
+  const Shape shape = {OneOf({1, 1, 2}), (height - 1) * dilation + Between(1, extra),
+                       (width - 1) * dilation + Between(1, extra), inputs};
+  if (Between(0, 2)) {
+    AddSparseCodes(layer, shape);
+  } else {
+    layer.AddCodes(shape);
+    layer.AddValues({0.05, 0});
+  }
+  layer.AddQuantization(0.05);
+  layer.AddFilter({height, width, inputs, outputs}, outputs, height * width * inputs / 8);
+  Between(0, 1) ? layer.SetActivation() : layer.SetAnyActivation(outputs);
+  layer.SetOutputType();
+  layer.MaybeAddResidual();
+  return layer;
+}
+
 // Stems and thin pointwise layers, with rows long enough for several tasks.
 Case ShallowConvolution() {
   Case layer("Int8Conv2D");
@@ -705,6 +734,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {ZeroPaddedConvolution, 200},
                                             {ClippedSamples, 100},
                                             {SparseConvolution, 150},
+                                            {ListedConvolution, 40},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {QuantizePixels, 200},

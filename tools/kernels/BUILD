@@ -136,6 +136,7 @@ cc_library(
         "formats.h",
         "group_kernels.h",
         "kernels.h",
+        "sparse_kernels.h",
     ],
 )
 

@@ -17,7 +17,8 @@ CpuFeatures FindFeatures() {
 #ifdef __x86_64__
   // This reads CPUID itself. zig's runtime lacks __builtin_cpu_supports, and in older compilers
   // that function does not know AMX.
-  unsigned leaf1[4] = {}, leaf7[4] = {}, leaf7_1[4] = {};
+  unsigned leaf0[4] = {}, leaf1[4] = {}, leaf7[4] = {}, leaf7_1[4] = {};
+  __get_cpuid(0, &leaf0[0], &leaf0[1], &leaf0[2], &leaf0[3]);
   __get_cpuid(1, &leaf1[0], &leaf1[1], &leaf1[2], &leaf1[3]);
   __get_cpuid_count(7, 0, &leaf7[0], &leaf7[1], &leaf7[2], &leaf7[3]);
   if (leaf7[0] >= 1) __get_cpuid_count(7, 1, &leaf7_1[0], &leaf7_1[1], &leaf7_1[2], &leaf7_1[3]);
@@ -31,6 +32,8 @@ CpuFeatures FindFeatures() {
                     (leaf7[1] & bit_AVX512BW);
   features.avx512_vnni =
       features.avx512 && (leaf7[1] & bit_AVX512VL) && (leaf7[2] & bit_AVX512VNNI);
+  features.avx512_zen =
+      features.avx512_vnni && (leaf7[2] & bit_AVX512VBMI2) && leaf0[1] == signature_AMD_ebx;
   features.amx = features.avx512_vnni && (leaf7[3] & kAmxTileAndInt8) == kAmxTileAndInt8 &&
                  syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #elif defined(__aarch64__)

@@ -10,6 +10,7 @@ namespace graphpress {
 // A feature counts only if the operating system also saves its registers.
 struct CpuFeatures {
   bool avx2, avx_vnni, avx512, avx512_vnni, amx;
+  bool avx512_zen;                     // An AMD core with AVX-512 VNNI and VBMI2.
   bool neon, neon_fma, dotprod, i8mm;  // Only ARMv7 has neon_fma: on ARMv8, neon includes it.
 };
 

@@ -15,6 +15,7 @@ std::vector<const Kernels*> SupportedKernels() {
 #if defined(__x86_64__)
 #ifndef GRAPHPRESS_WITHOUT_AVX512
   if (cpu.amx) supported.push_back(&kAmxKernels);
+  if (cpu.avx512_zen) supported.push_back(&kAvx512ZenKernels);
   if (cpu.avx512_vnni) supported.push_back(&kAvx512VnniKernels);
 #endif
   if (cpu.avx_vnni) supported.push_back(&kAvxVnniKernels);

@@ -18,6 +18,7 @@ enum class WeightFormat : uint8_t {
   kFloatPanels,
   kFloatPanelsOfTranspose,
   kInt8Panels,
+  kInt8Rows,  // Panels with a cache line for each input, so that any input can be skipped.
 };
 
 }  // namespace graphpress

@@ -318,6 +318,10 @@ struct Rates {
   float vector_cost = 1;  // The cost of other work on `lanes` channels, relative to x86.
 };
 
+// See sparse_kernels.h.
+struct ListTask;
+struct SparseTask;
+
 struct Kernels {
   const char* name;
   GemmTile gemm_tile;
@@ -381,6 +385,9 @@ struct Kernels {
   void (*depthwise_3x3)(const Depthwise3x3Task& task);  // Null if `depthwise` serves them too.
   // `gemm` for one row, which needs no norms. Null if `gemm` serves as well.
   void (*gemv)(const GemmTask& task);
+  // Null unless the kernels can skip single inputs. The first returns the steps of all its lists.
+  int (*list_inputs)(const ListTask& task);
+  void (*multiply_lists)(const SparseTask& task);
 };
 
 extern const Kernels kReferenceKernels;
@@ -388,6 +395,7 @@ extern const Kernels kAvx2Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512Kernels;
 extern const Kernels kAvx512VnniKernels;
+extern const Kernels kAvx512ZenKernels;
 extern const Kernels kAmxKernels;
 extern const Kernels kNeonKernels;
 extern const Kernels kNeonFmaKernels;

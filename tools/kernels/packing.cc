@@ -24,6 +24,24 @@ void PackPanel(const Table<const int8_t*>& rows, int first, int channels, int wi
   }
 }
 
+// Interleaving four rows works within each quarter of a vector. In this order, the first four bytes
+// of all quarters make the first 16 channels, and so on.
+constexpr int PlaceInRow(int channel) {
+  return channel / 4 % 4 * 16 + channel / 16 * 4 + channel % 4;
+}
+
+void PackRows(const Table<const int8_t*>& rows, int first, int channels, int width,
+              int8_t* packed) {
+  for (const int8_t* row : rows) {
+    int8_t line[kMaxPanelChannels] = {};
+    if (row) std::memcpy(line, row + first, channels);
+    for (int channel = 0; channel < kMaxPanelChannels; channel += 4) {
+      std::memcpy(packed + PlaceInRow(channel), line + channel, 4);
+    }
+    packed += width;
+  }
+}
+
 // The usual transform times 24, to make it whole. The last point is scaled by only 12, to fit
 // int16, and the kernel doubles it.
 template <typename Line>
@@ -34,14 +52,17 @@ std::array<Line, kWinogradInputs> TransformWeights(const Line& a, const Line& b,
 }  // namespace
 
 PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int outputs, int groups,
-                           const Kernels& kernels)
-    : lanes_(kernels.gemm_tile.lanes),
+                           const Kernels& kernels, WeightFormat format)
+    : format_(format),
+      lanes_(kernels.gemm_tile.lanes),
       lane_depth_(kernels.gemm_tile.lane_depth),
       row_pitch_(RoundUp(row_length, kernels.direct || kernels.shallow_kernel ? kStepBytes : 2)),
       steps_(DivideUp(int64_t{rows} * row_pitch_, kStepBytes)) {
   const int group_outputs = outputs / groups, width = lanes_ * kernels.gemm_tile.vectors;
   const int64_t channel_bytes = RoundUp(steps_, kernels.gemm_tile.steps) * kStepBytes;
-  bytes_ = channel_bytes * RoundUp(group_outputs, lanes_) * groups;
+  const bool is_by_rows = format == WeightFormat::kInt8Rows;
+  const int multiple = is_by_rows ? width : lanes_;
+  bytes_ = channel_bytes * RoundUp(group_outputs, multiple) * groups;
   weights_ = Buffer(bytes_);
   int8_t* packed = weights_.data<int8_t>();
   const auto source_row = [&](int64_t depth) {
@@ -50,13 +71,14 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
   };
   Table<const int8_t*> sources(RoundUp(int64_t{steps_} * kStepBytes, lane_depth_));
   for (size_t i = 0; i < sources.size(); ++i) sources[i] = source_row(i);
-  const auto pack = lane_depth_ == 2   ? PackPanel<2>
+  const auto pack = is_by_rows         ? PackRows
+                    : lane_depth_ == 2 ? PackPanel<2>
                     : lane_depth_ == 4 ? PackPanel<4>
                                        : PackPanel<8>;
   for (int group = 0; group < groups; ++group) {
     for (int i = 0; i < group_outputs; i += width) {
       const int first = group * group_outputs + i, channels = std::min(width, group_outputs - i);
-      const ptrdiff_t padded = RoundUp(channels, lanes_), step_bytes = padded * kStepBytes;
+      const ptrdiff_t padded = RoundUp(channels, multiple), step_bytes = padded * kStepBytes;
       std::memset(packed, 0, padded * channel_bytes);
       pack(sources, first, channels, padded, packed);
       PlacedPanel& placed =
@@ -88,6 +110,15 @@ std::vector<int16_t> PackedFilter::Unpack(const Panel& panel) const {
   const size_t width = RoundUp(panel.channels, lanes_), step_bytes = width * kStepBytes;
   const size_t depth = RoundUp(int64_t{steps_} * kStepBytes, lane_depth_), together = lane_depth_;
   std::vector<int16_t> weights(depth * width);
+  if (format_ == WeightFormat::kInt8Rows) {
+    for (size_t input = 0; input < depth; ++input) {
+      for (size_t channel = 0; channel < width; channel += 4) {
+        std::copy_n(panel.weights + input * kMaxPanelChannels + PlaceInRow(channel), 4,
+                    &weights[input * width + channel]);
+      }
+    }
+    return weights;
+  }
   const auto add = [&](size_t first, const int8_t* packed) {
     for (size_t i = 0; i < together; ++i) {
       int16_t* row = &weights[(first + i) * width];

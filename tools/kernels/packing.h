@@ -28,9 +28,9 @@ class PackedFilter {
 
   // `weights` is [rows][row_length][outputs].
   PackedFilter(const int8_t* weights, int rows, int row_length, int outputs, int groups,
-               const Kernels& kernels);
+               const Kernels& kernels, WeightFormat format);
 
-  WeightFormat format() const { return WeightFormat::kInt8Panels; }
+  WeightFormat format() const { return format_; }
   const std::vector<PlacedPanel>& panels() const { return panels_; }
   int row_pitch() const { return row_pitch_; }
   int steps() const { return steps_; }
@@ -40,6 +40,7 @@ class PackedFilter {
   std::vector<int16_t> Unpack(const Panel& panel) const;
 
  private:
+  WeightFormat format_;
   int lanes_, lane_depth_, row_pitch_, steps_;
   int64_t bytes_;
   Buffer weights_;

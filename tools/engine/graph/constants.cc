@@ -76,7 +76,8 @@ SharedConstant WeightStore::ConstantOf(const Node& node) {
 }
 
 std::shared_ptr<const Layer> WeightStore::LayerOf(const Node& node,
-                                                  const std::vector<SharedConstant>& weights) {
+                                                  const std::vector<SharedConstant>& weights,
+                                                  const Tensor* input_quantization) {
   Inputs tensors;
   std::vector<const void*> key = {node.origin};
   for (const SharedConstant& weight : weights) {
@@ -88,7 +89,8 @@ std::shared_ptr<const Layer> WeightStore::LayerOf(const Node& node,
     return copy ? copy : copy = pages_.Copy(tensors[i]->data, tensors[i]->Bytes());
   };
   const auto make = [&] {
-    auto layer = FindLayerType(node.op).Make({node, tensors, kernels_, shared_copy});
+    auto layer =
+        FindLayerType(node.op).Make({node, tensors, kernels_, shared_copy, input_quantization});
     for (const Tensor* tensor : tensors) ReleasePages(tensor->data, tensor->Bytes());
     return layer;
   };

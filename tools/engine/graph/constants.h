@@ -24,8 +24,8 @@ class WeightStore {
   const Kernels& kernels() const { return kernels_; }
   SharedConstant ConstantOf(const Node& node);
   // Packs the weights, unless this node had the same Consts before.
-  std::shared_ptr<const Layer> LayerOf(const Node& node,
-                                       const std::vector<SharedConstant>& weights);
+  std::shared_ptr<const Layer> LayerOf(const Node& node, const std::vector<SharedConstant>& weights,
+                                       const Tensor* input_quantization);
   // The constant, or if it is a view, the one copy of it.
   SharedConstant Owned(const SharedConstant& constant);
   void ReleaseMapping() const { ReleasePages(mapping_.data(), mapping_.size()); }

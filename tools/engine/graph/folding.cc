@@ -152,7 +152,10 @@ void PackWeights(Graph& graph, WeightStore& weights) {
         Require(constants.emplace_back(graph.constants[*input]) != nullptr, "input ",
                 input - instruction.inputs.begin(), " must be a constant");
       }
-      instruction.layer = weights.LayerOf(instruction.node, constants);
+      const SharedConstant quantization =
+          type.codes == CodeUse::kWeighted ? graph.constants[instruction.inputs[1]] : nullptr;
+      instruction.layer = weights.LayerOf(instruction.node, constants,
+                                          quantization ? &quantization->tensor() : nullptr);
       instruction.inputs.erase(first, end);
     });
     // Only its name and op are still needed.

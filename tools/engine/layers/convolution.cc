@@ -5,6 +5,7 @@
 
 #include "tools/engine/layers/convolution_executions.h"
 #include "tools/engine/layers/layers.h"
+#include "tools/kernels/sparse_kernels.h"
 
 namespace graphpress {
 namespace {
@@ -17,8 +18,27 @@ int JoinedGroups(int groups, int outputs, int lanes) {
   return groups / joined;
 }
 
-PackedFilter Pack(const int8_t* weights, const Shape& shape, int groups, int joined_groups,
-                  const Kernels& kernels) {
+// A zero point of 0 is the mark of a ReLU, which leaves many zeros.
+bool FollowsRelu(const LayerSource& source) {
+  const Tensor* quantization = source.input_quantization;
+  return quantization && quantization->type == DataType::kFloat &&
+         quantization->shape == Shape{2} && CopyValues<float>(*quantization)[1] == 0;
+}
+
+WeightFormat FormatFor(const LayerSource& source, const Shape& shape, int groups) {
+  // Many outputs must repay listing the inputs, and many channels must fill the vectors that do it.
+  constexpr int64_t kLeastOutputs = 96, kLeastChannels = 32, kLeastWeights = 32768;
+  const int64_t inputs = shape[0] * RoundUp(shape[1] * shape[2], kStepBytes);
+  const bool can_list = source.kernels.list_inputs && source.node.op != "Int8RowMatMul" &&
+                        groups == 1 && inputs <= kMostListedInputs &&
+                        shape[0] * shape[1] <= kMostListedTaps;
+  const bool skips = can_list && FollowsRelu(source) && shape[3] >= kLeastOutputs &&
+                     shape[2] >= kLeastChannels && inputs * shape[3] >= kLeastWeights;
+  return skips ? WeightFormat::kInt8Rows : WeightFormat::kInt8Panels;
+}
+
+PackedFilter Pack(const LayerSource& source, const Shape& shape, int groups, int joined_groups) {
+  const int8_t* weights = source.constants[0]->As<int8_t>();
   const int64_t inputs = shape[2], outputs = shape[3], joined = groups / joined_groups;
   Table<int8_t> widened(joined > 1 ? ElementCount({ElementCount(shape), joined}) : 0);
   for (int64_t i = 0; i < static_cast<int64_t>(widened.size()) / joined; ++i) {
@@ -27,7 +47,7 @@ PackedFilter Pack(const int8_t* weights, const Shape& shape, int groups, int joi
     widened[((tap * joined + place) * inputs + input) * outputs + output] = weights[i];
   }
   return PackedFilter(joined > 1 ? widened.data() : weights, shape[0], shape[1] * inputs * joined,
-                      outputs, joined_groups, kernels);
+                      outputs, joined_groups, source.kernels, FormatFor(source, shape, groups));
 }
 
 class Convolution : public Layer {
@@ -42,7 +62,7 @@ class Convolution : public Layer {
         outputs_(filter_shape[3]),
         constants_(source, outputs_),
         weight_count_(ElementCount(filter_shape)),
-        filter_(Pack(source.constants[0]->As<int8_t>(), filter_shape, groups, groups_, kernels_)) {
+        filter_(Pack(source, filter_shape, groups, groups_)) {
     if (constants_.scales_rows) row_quantizer_.emplace(source, channels_);
   }
 

@@ -20,10 +20,12 @@ struct Algorithm {
 };
 
 constexpr ActivationFormat kCodes = ActivationFormat::kCodes, kFloats = ActivationFormat::kFloats;
-constexpr WeightFormat kInt8 = WeightFormat::kInt8Panels;
+constexpr WeightFormat kInt8 = WeightFormat::kInt8Panels, kRows = WeightFormat::kInt8Rows;
 
 // The first that suits a job is the fastest.
 constexpr Algorithm kAlgorithms[] = {
+    {kCodes, kRows, kMaxElements, WinogradGains, MakeWinogradExecution},
+    {kCodes, kRows, kMaxElements, nullptr, MakeSparseExecution},
     {kCodes, kInt8, kMaxElements, WinogradGains, MakeWinogradExecution},
     {kCodes, kInt8, kMaxElements, AllowsShallow, MakeShallowExecution},
     {kCodes, kInt8, kMaxElements, AllowsDirect, MakeDirectExecution},

@@ -57,6 +57,9 @@ Execution MakeGemvExecution(ConvolutionJob job);  // For one row.
 bool AllowsDirect(const ConvolutionJob& job);
 Execution MakeDirectExecution(ConvolutionJob job);
 
+// For weights in rows. It skips the inputs that are zero.
+Execution MakeSparseExecution(ConvolutionJob job);
+
 // For kernels that hold a small filter in registers.
 bool AllowsShallow(const ConvolutionJob& job);
 Execution MakeShallowExecution(ConvolutionJob job);

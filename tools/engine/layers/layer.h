@@ -101,6 +101,8 @@ struct LayerSource {
   const Kernels& kernels;
   // Optional. It gives an aligned copy of a constant, the same for all layers that ask.
   std::function<std::shared_ptr<const void>(int constant)> shared_copy = nullptr;
+  // Null unless it is a constant. It may guide how weights are packed, but never a result.
+  const Tensor* input_quantization = nullptr;
 };
 
 // What a layer does with codes. Inputs are counted as Prepare gets them.

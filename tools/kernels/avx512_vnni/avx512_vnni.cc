@@ -5,6 +5,7 @@
 #include "tools/kernels/avx512_vnni/live_steps.h"
 #include "tools/kernels/avx512_vnni/products.h"
 #include "tools/kernels/avx512_vnni/shallow.h"
+#include "tools/kernels/avx512_vnni/sparse.h"
 #include "tools/kernels/avx512_vnni/winograd.h"
 #include "tools/kernels/simd/table.h"
 
@@ -28,8 +29,16 @@ constexpr Kernels VnniTable(const char* name) {
   return kernels;
 }
 
+constexpr Kernels ZenTable(const char* name) {
+  Kernels kernels = VnniTable(name);
+  kernels.list_inputs = ListLiveInputs;
+  kernels.multiply_lists = MultiplyLists;
+  return kernels;
+}
+
 }  // namespace
 
 GRAPHPRESS_KERNELS(Avx512Vnni, VnniTable, "avx512_vnni");
+GRAPHPRESS_KERNELS(Avx512Zen, ZenTable, "avx512_zen");
 
 }  // namespace graphpress

@@ -3,45 +3,25 @@
 
 #include "tools/kernels/avx512_vnni/products.h"
 
-#include "tools/kernels/avx512_vnni/dots.h"
 #include "tools/kernels/avx512_vnni/live_steps.h"
-#include "tools/kernels/simd/epilogue.h"
+#include "tools/kernels/avx512_vnni/tile_writer.h"
 
 namespace graphpress {
 namespace {
 
 using Isa = Dots512;
 using Int = Isa::Int;
-using Float = Isa::Float;
-constexpr int kLanes = 16, kMostTileRows = 8;
+constexpr int kLanes = 16;
 constexpr int kSmallTileRows = 4, kMostBytesForSmallTiles = 256;
-
-// Where the rows of a tile start. For rows with a list of offsets, each tile advances in the list.
-// Evenly spaced rows reuse one tile's offsets and advance the origin, so one loop serves both.
-struct Offsets {
-  static Offsets Listed(const ptrdiff_t* list) { return {list, 1, 0, 0}; }
-  static Offsets Spaced(ptrdiff_t stride, ptrdiff_t* list) {
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kMostTileRows; ++i) list[i] = i * stride;
-    return {list, 0, 0, stride};
-  }
-
-  GRAPHPRESS_INLINE void Advance(int rows) { list += rows * list_step, origin += rows * stride; }
-
-  const ptrdiff_t* list;
-  ptrdiff_t list_step, origin, stride;
-};
 
 struct Product {
   const uint8_t* input;
-  Offsets inputs, outputs;
+  Offsets inputs;
   int lines;
   ptrdiff_t line_bytes;
   ptrdiff_t input_gap, filter_gap;  // From a line's end to the next, in bytes and in steps.
   const Int* weights;
-  int channels;
-  Epilogue epilogue;
-  const float* row_scales;
+  PanelOutput output;
   LiveSteps live;
   Prefetcher prefetcher;
   Offsets unfetched;  // The outputs of the next tile whose sums are stored.
@@ -52,7 +32,7 @@ class Multiplier {
  public:
   static void Run(Product& product, int rows, const Prefetch& prefetch) {
     if constexpr (kVectors > 1) {
-      if (product.channels <= (kVectors - 1) * kLanes) {
+      if (product.output.channels <= (kVectors - 1) * kLanes) {
         return Multiplier<kVectors - 1>::Run(product, rows, prefetch);
       }
     }
@@ -71,7 +51,7 @@ class Multiplier {
 
  private:
   static constexpr int kTileRows = kVectors == 1 ? kMostTileRows : kVnniTileRows;
-  static constexpr int kRowsPerVector = 4 / kVectors;  // Rows in one vector of codes.
+  using Writer = TileWriter<kVectors>;
 
   template <int kRows, bool kSkips>
   static GRAPHPRESS_INLINE void RunTiles(Product& product, int rows, const Prefetch& prefetch) {
@@ -82,24 +62,24 @@ class Multiplier {
       const float pace = prefetch.bytes / (taken + 1) + 1;
       product.prefetcher = {static_cast<const char*>(prefetch.data), pace < 64 ? int(pace) : 64};
     }
-    const Epilogue& epilogue = product.epilogue;
-    if (RoundsPlainly(epilogue)) {
-      return SumRows<kRows, kSkips>(product, rows, nullptr);
+    Writer writer(product.output);
+    if (RoundsPlainly(writer.epilogue())) {
+      return SumRows<kRows, kSkips>(product, writer, rows, nullptr);
     }
     constexpr int kBlockRows = 24, kSlack = 11;
     Int sums[(kBlockRows + kSlack) * kVectors];
     for (int count; rows > 0; rows -= count) {
       count = rows > kBlockRows + kSlack ? kBlockRows : rows;
-      product.unfetched = product.outputs;
-      SumRows<kRows, kSkips>(product, count, sums);
-      WriteStored(product, count, sums);
+      product.unfetched = writer.offsets();
+      SumRows<kRows, kSkips>(product, writer, count, sums);
+      writer.WriteStored(count, sums);
     }
   }
 
   // A tile's floats lie in short pieces, which the CPU would not fetch until they are written.
   static GRAPHPRESS_NOINLINE void FetchOutputs(Product& product, int rows) {
     const float* origin =
-        static_cast<float*>(product.epilogue.output.data) + product.unfetched.origin;
+        static_cast<float*>(product.output.epilogue.output.data) + product.unfetched.origin;
     for (int row = 0; row < rows; ++row) {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
@@ -107,63 +87,6 @@ class Multiplier {
       }
     }
     product.unfetched.Advance(rows);
-  }
-
-  // The epilogue takes rows that are evenly spaced.
-  static void WriteStored(Product& product, int rows, Int* sums) {
-    Offsets& outputs = product.outputs;
-    for (int count; rows > 0; rows -= count, sums += count * kVectors) {
-      const ptrdiff_t first = outputs.list[0], stride = rows > 1 ? outputs.list[1] - first : 0;
-      count = outputs.list_step ? 1 : rows;
-      while (count < rows && outputs.list[count] == first + count * stride) ++count;
-      EpilogueWriter<Isa, kVectors>::Run(
-          sums, count, product.epilogue,
-          {0, product.channels, outputs.origin + first, stride, product.row_scales});
-      outputs.Advance(count);
-      if (product.row_scales) product.row_scales += count;
-    }
-  }
-
-  // This has no branches, because the compiler would spill the tile's registers around them.
-  template <int kRows, bool kHasResidual, bool kClamps>
-  static GRAPHPRESS_INLINE void WriteCodes(const Product& product, uint64_t mask, Int* sums) {
-    const Epilogue& epilogue = product.epilogue;
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) {
-      Int multiplier = Isa::Load(epilogue.multipliers + i * kLanes);
-      Int offset = Isa::Load(epilogue.offsets + i * kLanes);
-      Isa::Pin(multiplier), Isa::Pin(offset);
-      GRAPHPRESS_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        Int& sum = sums[row * kVectors + i];
-        sum = Int(Isa::ToFloat(sum) * Float(multiplier) + Float(offset));
-        Isa::Pin(sum);
-      }
-    }
-    const ptrdiff_t* list = product.outputs.list;
-    uint8_t* output = static_cast<uint8_t*>(epilogue.output.data) + product.outputs.origin;
-    const uint8_t* residual = kHasResidual ? epilogue.residual + product.outputs.origin : nullptr;
-    const float residual_multiplier = epilogue.residual_multiplier;
-    const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
-    GRAPHPRESS_UNROLL
-    for (int first = 0; first < kRows; first += kRowsPerVector) {
-      const int rows = Least(kRows - first, kRowsPerVector);
-      Float values[4];
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const int index = first * kVectors + Least(i, rows * kVectors - 1);
-        values[i] = Float(sums[index]);
-        if (!kHasResidual) continue;
-        const uint8_t* codes = residual + list[index / kVectors] + index % kVectors * kLanes;
-        values[i] += Isa::ToFloat(Isa::LoadWidened(codes)) * residual_multiplier;
-      }
-      Int codes = RoundAndPack<Isa>(values);
-      if (kClamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, low), high);
-      GRAPHPRESS_UNROLL
-      for (int row = 0; row < rows; ++row) {
-        Isa::StorePart<64 / kRowsPerVector>(output + list[first + row], codes, row, mask);
-      }
-    }
   }
 
   template <int kRows>
@@ -227,7 +150,7 @@ class Multiplier {
     product.inputs.Advance(kRows);
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = Isa::Load(product.epilogue.initial_sums + i % kVectors * kLanes);
+      sums[i] = Isa::Load(product.output.epilogue.initial_sums + i % kVectors * kLanes);
     }
     Prefetcher ahead = product.prefetcher;
     kSkips ? AddLiveSteps<kRows>(product, inputs, ahead, sums)
@@ -238,12 +161,10 @@ class Multiplier {
   // Rows are shared evenly among tiles, since a very short one would wait for its weights.
   // The sums go to `stored`, or if that is null, their codes to the output.
   template <int kRows, bool kSkips>
-  static GRAPHPRESS_NOINLINE void SumRows(Product& product, int rows, Int* stored) {
-    const uint64_t mask = ~uint64_t{0} >> (64 - product.channels);
-    const bool clamps = product.epilogue.low_code > 0 || product.epilogue.high_code < 255;
+  static GRAPHPRESS_NOINLINE void SumRows(Product& product, Writer& writer, int rows, Int* stored) {
     const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
     for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
-      if (stored && product.epilogue.output.format == ActivationFormat::kFloats)
+      if (stored && product.output.epilogue.output.format == ActivationFormat::kFloats)
         FetchOutputs(product, kRows);
       Int sums[kRows * kVectors];
       SumTile<kRows, kSkips>(product, sums);
@@ -253,17 +174,10 @@ class Multiplier {
         stored += kRows * kVectors;
         continue;
       }
-      if (product.epilogue.residual) {
-        WriteCodes<kRows, true, true>(product, mask, sums);
-      } else if (clamps) {
-        WriteCodes<kRows, false, true>(*Reread(&product), mask, sums);
-      } else {
-        WriteCodes<kRows, false, false>(*Reread(&product), mask, sums);
-      }
-      product.outputs.Advance(kRows);
+      writer.template Round<kRows>(sums);
     }
     if constexpr (kRows > 1) {
-      if (rows) SumRows<kRows - 1, kSkips>(product, rows, stored);
+      if (rows) SumRows<kRows - 1, kSkips>(product, writer, rows, stored);
     }
   }
 };
@@ -296,15 +210,13 @@ void VnniGemm(const GemmTask& task) {
   ptrdiff_t lists[2][kMostTileRows];
   Product product = {task.input.data,
                      Offsets::Spaced(task.input.stride, lists[0]),
-                     Offsets::Spaced(task.output_stride, lists[1]),
                      1,
                      ptrdiff_t{panel.steps} * kStepBytes,
                      0,
                      0,
                      reinterpret_cast<const Int*>(panel.weights),
-                     panel.channels,
-                     task.epilogue,
-                     task.row_scales,
+                     {task.epilogue, panel.channels, Offsets::Spaced(task.output_stride, lists[1]),
+                      task.row_scales},
                      task.live,
                      {}};
   const ptrdiff_t bytes =
@@ -323,15 +235,12 @@ void VnniDirect(const DirectTask& task) {
   const ptrdiff_t line_bytes = ptrdiff_t{windows.line_steps} * kStepBytes;
   Product product = {windows.input,
                      Offsets::Listed(windows.offsets),
-                     Offsets::Listed(task.output_offsets),
                      windows.lines,
                      line_bytes,
                      windows.input_pitch - line_bytes,
                      windows.filter_pitch - windows.line_steps,
                      reinterpret_cast<const Int*>(task.weights),
-                     task.channels,
-                     task.epilogue,
-                     nullptr,
+                     {task.epilogue, task.channels, Offsets::Listed(task.output_offsets)},
                      task.live,
                      {}};
   Multiplier<Isa::kGemmVectors>::Run(product, windows.count, task.prefetch);
