@@ -2,11 +2,11 @@
 
 #include "tools/kernels/avx512_vnni/depthwise.h"
 #include "tools/kernels/avx512_vnni/dots.h"
-#include "tools/kernels/avx512_vnni/live_steps.h"
 #include "tools/kernels/avx512_vnni/products.h"
 #include "tools/kernels/avx512_vnni/shallow.h"
 #include "tools/kernels/avx512_vnni/sparse.h"
 #include "tools/kernels/avx512_vnni/winograd.h"
+#include "tools/kernels/simd/live_steps.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
@@ -22,7 +22,7 @@ constexpr Kernels VnniTable(const char* name) {
   kernels.gemm = VnniGemm;
   kernels.gemv = VnniGemv;
   kernels.direct = VnniDirect;
-  kernels.find_live_steps = VnniFindLiveSteps;
+  kernels.find_live_steps = LiveStepFinder<Dots512>::Run;
   kernels.shallow_kernel = VnniShallowKernel;
   kernels.depthwise_3x3 = VnniDepthwise3x3;
   kernels.winograd = VnniWinograd;

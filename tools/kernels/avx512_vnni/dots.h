@@ -33,11 +33,7 @@ struct Dots512 : Vectors512 {
   using WordProduct = DotProduct<Int, DotWords, 4>;
   using GroupProduct = UnsignedWeightDots<Dots512>;
 
-  // The builtin gives an int, which costs the loop an instruction to widen.
-  static GRAPHPRESS_INLINE size_t LowestBit(uint64_t bits) {
-    GRAPHPRESS_ASM(bits = __builtin_ctzll(bits), "rep bsf %0, %0" : "+r"(bits) : : "cc");
-    return bits;
-  }
+  static uint64_t NonzeroLanes(Int values) { return _mm512_test_epi32_mask(values, values); }
 
   // Stores the bytes that `mask` selects, of one part of a vector that is cut into kBytes each.
   template <int kBytes>

@@ -3,8 +3,8 @@
 
 #include "tools/kernels/avx512_vnni/products.h"
 
-#include "tools/kernels/avx512_vnni/live_steps.h"
 #include "tools/kernels/avx512_vnni/tile_writer.h"
+#include "tools/kernels/simd/live_steps.h"
 
 namespace graphpress {
 namespace {
@@ -126,20 +126,12 @@ class Multiplier {
   template <int kRows>
   static GRAPHPRESS_INLINE void AddLiveSteps(Product& product, const uint8_t* const* inputs,
                                              Prefetcher& ahead, Int* sums) {
-    const StepMask* mask = product.live.masks;
-    do {
-      const uint8_t* starts[kRows];
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kRows; ++i) starts[i] = Reread(inputs[i] + mask->input_offset);
-      const Int* weights = Reread(product.weights + ptrdiff_t{mask->first_step} * kVectors);
-      uint64_t bits = mask->bits;
-      do {
-        const size_t step = Isa::LowestBit(bits);
-        ahead.Fetch();
-        AddStep<kRows>(starts, step * kStepBytes, weights + step * kVectors, sums);
-      } while (bits &= bits - 1);
-    } while (!mask++->is_last);
-    product.live.masks = mask;
+    ForEachLiveStep<Isa, kRows, kVectors>(
+        product.live.masks, inputs, product.weights,
+        [&](const uint8_t* const* starts, size_t at, const Int* weights) GRAPHPRESS_INLINE_LAMBDA {
+          ahead.Fetch();
+          AddStep<kRows>(starts, at, weights, sums);
+        });
   }
 
   template <int kRows, bool kSkips>

@@ -1,6 +1,7 @@
 // AVX-VNNI: vpdpbusd, which sums four products straight into int32, on sixteen 256-bit registers.
 
 #include "tools/kernels/avx2/vectors.h"
+#include "tools/kernels/avx_vnni/products.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
@@ -22,6 +23,10 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
   using WordProduct = DotProduct<Int, DotWords, 2>;
   using GroupProduct = UnsignedWeightDots<AvxVnni>;
 
+  static uint64_t NonzeroLanes(Int values) {
+    return _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(values, Int{}))) ^ 0xff;
+  }
+
   static GRAPHPRESS_INLINE Int LoadTaps(const uint8_t* input, const ptrdiff_t* offsets, int count) {
     if (count == 1) return LoadWidened(input + offsets[0]);
     // Each 128-bit half loads its four channels of every tap, and then transposes them. The odd
@@ -40,8 +45,15 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
   }
 };
 
+constexpr Kernels AvxVnniTable(const char* name) {
+  Kernels kernels = KernelTable<AvxVnni>(name);
+  kernels.gemm = SkippingGemm<AvxVnni>::Run;
+  kernels.find_live_steps = LiveStepFinder<AvxVnni>::Run;
+  return kernels;
+}
+
 }  // namespace
 
-GRAPHPRESS_KERNELS(AvxVnni, KernelTable<AvxVnni>, "avx_vnni");
+GRAPHPRESS_KERNELS(AvxVnni, AvxVnniTable, "avx_vnni");
 
 }  // namespace graphpress
