@@ -48,7 +48,7 @@ struct SdotLanes {
 
 struct SdotGroups {
   using Int = NeonVectors::Int;
-  static constexpr bool kFlipsBytes = false;
+  static constexpr bool kFlipsBytes = false, kPairsPanels = false;
   template <int>
   static constexpr int kRows = 8;
 

@@ -39,7 +39,7 @@ struct Neon : NeonVectors {
   // Each half of the weights has two channels, whose products add up in int16 for as long as they
   // fit.
   struct GroupProduct {
-    static constexpr bool kFlipsBytes = false;
+    static constexpr bool kFlipsBytes = false, kPairsPanels = false;
     template <int>
     static constexpr int kRows = 4;
 

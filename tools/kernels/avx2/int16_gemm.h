@@ -74,7 +74,7 @@ struct Int16Gemm : Vectors {
   // Narrow weights are unsigned, and so small that several steps fit in int16. Those of 8 bits hand
   // their signs to the codes, so that a pair of products does.
   struct GroupProduct {
-    static constexpr bool kFlipsBytes = false;
+    static constexpr bool kFlipsBytes = false, kPairsPanels = false;
     template <int kBits>
     static constexpr int kRows = kBits == 8 && sizeof(Int) == 32 ? 4 : 8;
 

@@ -1,8 +1,8 @@
 // Grouped products. The weights are read where the file has them, and unpacked in registers.
 //
 // A `Product` is one way to multiply four steps. It has kFlipsBytes, which is true if it takes
-// 8-bit weights as unsigned, like the narrower ones; kRows<bits>; and Add<bits>(sums, weights,
-// codes).
+// 8-bit weights as unsigned, like the narrower ones; kPairsPanels, which is true if two panels
+// should share each load of codes; kRows<bits>; and Add<bits>(sums, weights, codes).
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_GROUPS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_GROUPS_H_
@@ -115,12 +115,18 @@ class GroupMultiplier {
   using Halves = typename VectorOf<uint16_t, sizeof(Int) / 4>::Type;
   static constexpr int kLanes = sizeof(Int) / 4, kSteps = kGroupInputs / kStepBytes;
   static constexpr int kBlockBytes = kBits * kBlockBytesPerBit;
-  // Unpacking leaves gaps between loads, in which the CPU would not fetch ahead by itself.
-  static constexpr int kBytesAhead = 512, kScalesAhead = 128;
   static constexpr int kMostRows = Product::template kRows<kBits>;
+  static constexpr bool kPairsPanels = Product::kPairsPanels;
+  // A tile of several rows by two panels needs 32 registers.
+  static constexpr int kTilePanels = kPairsPanels && sizeof(Int) == 64 ? 2 : 1;
+  // Unpacking leaves gaps between loads, in which the CPU would not fetch ahead by itself.
+  static constexpr int kBytesAhead = kPairsPanels ? 3072 : 512, kScalesAhead = 128;
 
   // They are bound by memory, which delivers several streams of weights sooner than one.
   static void RunFewRows(const GroupProductTask& task) {
+    if constexpr (kPairsPanels) {
+      if (task.rows == 1) return RunRowByPairs(task);
+    }
     constexpr int kStreams = 3;
     const int length = (task.panels + kStreams - 1) / kStreams;
     for (int first = 0; first < length; ++first) {
@@ -132,18 +138,30 @@ class GroupMultiplier {
     }
   }
 
-  static void RunManyRows(const GroupProductTask& task) {
+  static void RunRowByPairs(const GroupProductTask& task) {
+    const int half = task.panels / 2;
+    for (int panel = 0; panel < half; ++panel) {
+      for (int group = 0; group < task.groups; ++group) AddBlock<1, 2>(task, panel, group, 0, half);
+    }
+    for (int group = 0; task.panels % 2 && group < task.groups; ++group) {
+      AddBlock<1>(task, task.panels - 1, group, 0);
+    }
+  }
+
+  template <int kPanels = kTilePanels>
+  static void RunManyRows(const GroupProductTask& task, int panel = 0) {
     const int whole = task.rows - task.rows % kMostRows;
-    for (int panel = 0; panel < task.panels; ++panel) {
+    for (; panel + kPanels <= task.panels; panel += kPanels) {
       for (int row = 0; row < whole; row += kMostRows) {
         for (int group = 0; group < task.groups; ++group) {
-          AddBlock<kMostRows>(task, panel, group, row);
+          AddBlock<kMostRows, kPanels>(task, panel, group, row);
         }
       }
-      for (int group = 0; whole < task.rows && group < task.groups; ++group) {
-        AddRest(task, panel, group, whole);
+      for (int i = 0; whole < task.rows && i < kPanels; ++i) {
+        for (int group = 0; group < task.groups; ++group) AddRest(task, panel + i, group, whole);
       }
     }
+    if constexpr (kPanels > 1) RunManyRows<1>(task, panel);
   }
 
   // Takes the rows from `row` on, of which there are at most kMostRows.
@@ -174,24 +192,30 @@ class GroupMultiplier {
     }
   }
 
-  template <int kRows>
+  // Adds one group of kPanels panels, which are `panel_step` apart.
+  template <int kRows, int kPanels = 1>
   static GRAPHPRESS_NOINLINE void AddBlock(const GroupProductTask& task, int panel, int group,
-                                           int first_row) {
-    const ptrdiff_t block = ptrdiff_t{panel} * task.groups + group;
+                                           int first_row, ptrdiff_t panel_step = 1) {
+    const ptrdiff_t block = ptrdiff_t{panel} * task.groups + group, gap = panel_step * task.groups;
     const ptrdiff_t stride = ptrdiff_t{task.panels} * kBlockChannels;
     const RoundedGroup* input = task.input + ptrdiff_t{group} * task.rows + first_row;
     const uint8_t* lines = task.blocks + block * kBlockBytes;
     const uint16_t* scales = task.scales + block * kBlockChannels;
     float* totals = task.totals + first_row * stride + panel * kBlockChannels;
-    const uint8_t* ahead = lines + kBytesAhead;
-    __builtin_prefetch(scales + kScalesAhead);
+    // Many rows fetch the next pair of panels, into the second-level cache.
+    constexpr bool kFetchesNextPair = kRows > 1 && kPanels > 1;
+    const uint8_t* ahead = lines + (kFetchesNextPair ? kPanels * gap * kBlockBytes : kBytesAhead);
+    GRAPHPRESS_UNROLL
+    for (int p = 0; p < kPanels; ++p)
+      __builtin_prefetch(scales + p * gap * kBlockChannels + kScalesAhead);
 #pragma GCC unroll 1
     for (int channel = 0; channel < kBlockChannels; channel += kLanes) {
       input = Reread(input);  // The compiler would hold all codes, and spill them.
-      Int sums[kRows];
+      Int sums[kRows][kPanels];
       GRAPHPRESS_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        sums[row] = Isa::SplatInt(kBits < 8 || Product::kFlipsBytes ? input[row].start : 0);
+      for (int i = 0; i < kRows * kPanels; ++i) {
+        sums[i / kPanels][i % kPanels] =
+            Isa::SplatInt(kBits < 8 || Product::kFlipsBytes ? input[i / kPanels].start : 0);
       }
       GRAPHPRESS_UNROLL
       for (int first = 0; first < kSteps; first += kStepsPerChunk) {
@@ -199,33 +223,45 @@ class GroupMultiplier {
         constexpr int kLines = (2 * kBits * kLanes + kBlockChannels - 1) / kBlockChannels;
         GRAPHPRESS_UNROLL
         for (int i = kLines * first / kSteps; i < kLines * (first + kStepsPerChunk) / kSteps; ++i) {
-          __builtin_prefetch(ahead);
+          GRAPHPRESS_UNROLL
+          for (int p = 0; p < kPanels; ++p)
+            __builtin_prefetch(ahead + p * gap * kBlockBytes, 0, kFetchesNextPair ? 2 : 3);
           ahead = Reread(ahead + kBlockLineBytes);
         }
-        Int weights[kStepsPerChunk];
+        Int weights[kPanels][kStepsPerChunk];
         GRAPHPRESS_UNROLL
-        for (int i = 0; i < kStepsPerChunk; ++i) {
-          weights[i] = Unpack(lines + channel * kStepBytes, first + i);
+        for (int p = 0; p < kPanels; ++p) {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kStepsPerChunk; ++i) {
+            weights[p][i] = Unpack(lines + p * gap * kBlockBytes + channel * kStepBytes, first + i);
+          }
         }
         GRAPHPRESS_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          Product::template Add<kBits>(
-              sums[row], weights,
-              reinterpret_cast<const uint8_t*>(input[row].codes) + first * kStepBytes);
+          GRAPHPRESS_UNROLL
+          for (int p = 0; p < kPanels; ++p) {
+            Product::template Add<kBits>(
+                sums[row][p], weights[p],
+                reinterpret_cast<const uint8_t*>(input[row].codes) + first * kStepBytes);
+          }
         }
 #ifdef __ARM_NEON
         // Clang would take one row after the other, and spill the weights.
         GRAPHPRESS_UNROLL
-        for (int row = 0; row < kRows; ++row) asm volatile("" : "+w"(sums[row]));
+        for (int row = 0; row < kRows; ++row) asm volatile("" : "+w"(sums[row][0]));
 #endif
       }
-      Halves halves;
-      memcpy(&halves, scales + channel, sizeof halves);
-      const Float weight_scales = Float(__builtin_convertvector(halves, Bits) << 16);
       GRAPHPRESS_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        *reinterpret_cast<Float*>(totals + row * stride + channel) +=
-            Isa::ToFloat(sums[row]) * (weight_scales * input[row].scale);
+      for (int p = 0; p < kPanels; ++p) {
+        Halves halves;
+        memcpy(&halves, scales + p * gap * kBlockChannels + channel, sizeof halves);
+        const Float weight_scales = Float(__builtin_convertvector(halves, Bits) << 16);
+        GRAPHPRESS_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          *reinterpret_cast<Float*>(totals + row * stride + p * panel_step * kBlockChannels +
+                                    channel) +=
+              Isa::ToFloat(sums[row][p]) * (weight_scales * input[row].scale);
+        }
       }
     }
   }
@@ -249,7 +285,7 @@ void MultiplyGroups(const GroupProductTask& task) {
 template <typename Isa>
 struct UnsignedWeightDots {
   using Int = typename Isa::Int;
-  static constexpr bool kFlipsBytes = true;
+  static constexpr bool kFlipsBytes = true, kPairsPanels = true;
   template <int>
   static constexpr int kRows = 8;
 
