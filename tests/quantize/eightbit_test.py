@@ -35,7 +35,6 @@ def test_a_network_becomes_one_region():
     assert {op: count for op, count in ops(layers).items() if op.startswith("Int8")} == {
         "Int8Quantize": 1,
         "Int8Conv2D": 4,
-        "Int8Pad": 1,
         "Int8MaxPool": 1,
         "Int8DepthwiseConv2D": 1,
         "Int8Mul": 1,
@@ -278,6 +277,17 @@ def test_an_atrous_depthwise_becomes_one_dilated_layer(padding):
     graph_def = build(function)
     assert "SpaceToBatchND" in ops(graph_def)
     assert "Stayed float: nothing" in str(check_forms(graph_def, least_decibels=30)[2])
+
+
+@pytest.mark.parametrize(
+    ("activation", "edge", "pads"), [(tf.nn.relu, 1, 0), (tf.nn.relu, 3, 1), (tf.identity, 1, 1)]
+)
+def test_a_max_pool_takes_in_zeros_that_cannot_be_its_result(activation, edge, pads):
+    def function(x, w):
+        x = tf.pad(activation(w.conv(x, 8) - 0.5), [[0, 0], [edge, 0], [1, 2], [0, 0]])
+        return tf.nn.max_pool2d(x, 3, 2, "VALID")
+
+    assert ops(check_forms(build(function), least_decibels=30)[1])["Int8Pad"] == pads
 
 
 @pytest.mark.parametrize("steps", ["fold_batch_norms", "inline_partitionedcall"])

@@ -50,6 +50,35 @@ PackedFilter Pack(const LayerSource& source, const Shape& shape, int groups, int
                       outputs, joined_groups, source.kernels, FormatFor(source, shape, groups));
 }
 
+// A layer with few outputs would leave most lanes idle. It then computes several adjacent pixels as
+// one, whose window is as wide as theirs together. Returns how many.
+int JoinedPixels(const Shape& shape, const Window& window, int groups, int lanes) {
+  constexpr int kMostPixels = 4;
+  // An odd shift would part the pairs of weights whose sum quantize_graph has limited.
+  const bool gains = groups == 1 && window.x.dilation == 1 && window.x.taps > window.x.stride &&
+                     window.x.stride * shape[2] % 2 == 0;
+  int pixels = 1;
+  while (gains && pixels < kMostPixels &&
+         2 * pixels * shape[3] <= std::min(lanes, kMostJoinedOutputs))
+    pixels *= 2;
+  return pixels;
+}
+
+PackedFilter PackJoined(const LayerSource& source, const Shape& shape, int stride, int pixels) {
+  const int64_t inputs = shape[2], outputs = shape[3], length = shape[1] * inputs;
+  const int64_t joined_length = length + (pixels - 1) * stride * inputs;
+  Table<int8_t> joined(ElementCount({shape[0], joined_length, pixels, outputs}));
+  const int8_t* weights = source.constants[0]->As<int8_t>();
+  for (int64_t i = 0; i < shape[0] * length; ++i, weights += outputs) {
+    for (int pixel = 0; pixel < pixels; ++pixel) {
+      const int64_t input = i / length * joined_length + i % length + pixel * stride * inputs;
+      std::copy_n(weights, outputs, &joined[(input * pixels + pixel) * outputs]);
+    }
+  }
+  return PackedFilter(joined.data(), shape[0], joined_length, pixels * outputs, 1, source.kernels,
+                      WeightFormat::kInt8Panels);
+}
+
 class Convolution : public Layer {
  public:
   // The filter is [height, width, inputs of a group, outputs].
@@ -62,7 +91,10 @@ class Convolution : public Layer {
         outputs_(filter_shape[3]),
         constants_(source, outputs_),
         weight_count_(ElementCount(filter_shape)),
-        filter_(Pack(source, filter_shape, groups, groups_)) {
+        filter_(Pack(source, filter_shape, groups, groups_)),
+        joined_pixels_(JoinedPixels(filter_shape, window, groups, kernels_.gemm_tile.lanes)) {
+    if (joined_pixels_ > 1)
+      joined_filter_ = PackJoined(source, filter_shape, window.x.stride, joined_pixels_);
     if (constants_.scales_rows) row_quantizer_.emplace(source, channels_);
   }
 
@@ -74,18 +106,22 @@ class Convolution : public Layer {
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
     // Where each output pixel needs just its own input pixel, the whole batch is one long row.
-    const Window window = window_.Over(
+    Window window = window_.Over(
         window_.IsPointwise() ? Shape{1, 1, output.Size() / outputs_, channels_} : shape);
+    const int pixels = window.x.output % joined_pixels_ ? 1 : joined_pixels_;
+    window.x.taps += (pixels - 1) * window.x.stride;
+    window.x.stride *= pixels, window.x.output /= pixels;
     ConvolutionJob job = {kernels_,
-                          filter_,
+                          pixels > 1 ? *joined_filter_ : filter_,
                           window,
                           groups_,
-                          outputs_,
+                          pixels * outputs_,
                           *inputs[0],
                           std::move(epilogue),
                           threads,
                           row_quantizer_ ? &*row_quantizer_ : nullptr};
-    if (AllowsWinograd()) job.winograd_filter = [this]() -> auto& { return TransformedFilter(); };
+    if (pixels == 1 && AllowsWinograd())
+      job.winograd_filter = [this]() -> auto& { return TransformedFilter(); };
     Execution execution = ChooseExecution(std::move(job));
     execution.multiply_adds = output.Size() / outputs_ * weight_count_;
     return execution;
@@ -121,6 +157,8 @@ class Convolution : public Layer {
   ChannelConstants constants_;
   int64_t weight_count_;
   PackedFilter filter_;
+  int joined_pixels_;
+  std::optional<PackedFilter> joined_filter_;  // For rows that are a multiple of those pixels.
   std::optional<RowQuantizer> row_quantizer_;
   mutable std::mutex mutex_;
   mutable std::optional<WinogradFilter> winograd_filter_;  // Made for the first shape that gains.

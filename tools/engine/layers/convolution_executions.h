@@ -40,10 +40,10 @@ inline bool ReadsInPlace(const ConvolutionJob& job) {
 // The room that the masks of each window need, or 0 if its zeros are not worth looking for.
 inline int64_t MasksPerWindow(const ConvolutionJob& job, int lines, int line_steps) {
   // Each line costs a search, which the multiplies of a window must repay.
-  constexpr int kLeastLineSteps = 8, kLeastMultiplies = 64, kLeastOutputs = 17;
+  constexpr int kLeastLineSteps = 8, kLeastMultiplies = 64;
   const int64_t vectors = DivideUp(job.outputs / job.groups, job.kernels.gemm_tile.lanes);
-  const bool pays = job.kernels.find_live_steps && !job.row_quantizer &&
-                    job.outputs / job.groups >= kLeastOutputs && line_steps >= kLeastLineSteps &&
+  const bool pays = job.kernels.find_live_steps && !job.row_quantizer && vectors > 2 &&
+                    line_steps >= kLeastLineSteps &&
                     vectors * lines * line_steps >= kLeastMultiplies;
   return pays ? lines * DivideUp(line_steps, kStepsPerMask) : 0;
 }

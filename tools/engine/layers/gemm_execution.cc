@@ -82,10 +82,14 @@ class GemmExecution {
 
  private:
   Tiling TilingFor(int64_t rows) const {
-    return Tiling({rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
-                   job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()),
-                   kLeastBlockRows, job_.kernels.gemm_tile.rows, job_.row_quantizer != nullptr},
-                  job_.threads);
+    // Kernels that round in registers need the first-level cache only for a panel.
+    const int64_t block_bytes =
+        job_.kernels.direct && !gathers_ ? kSecondLevelBlockBytes : kFirstLevelBlockBytes;
+    return Tiling(
+        {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+         job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,
+         job_.kernels.gemm_tile.rows, job_.row_quantizer != nullptr, block_bytes},
+        job_.threads);
   }
 
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,

@@ -10,7 +10,7 @@
 namespace graphpress {
 namespace {
 
-constexpr int kLeastBlockTiles = 12, kBandRows = 3;
+constexpr int kLeastBlockTiles = 20, kBandRows = 3;
 // Listing an input costs about this share of multiplying it by one panel.
 constexpr float kListingCost = 0.2;
 

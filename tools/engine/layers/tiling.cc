@@ -5,8 +5,6 @@
 namespace graphpress {
 namespace {
 
-// What a block may take of the first-level cache.
-constexpr int64_t kSmallBlockBytes = 16 << 10;
 // A shorter task costs more to hand over than to do.
 constexpr float kLeastTaskCycles = 7000;
 // Less still repays a thread that would have none, and keeps its rows in its cache.
@@ -39,8 +37,8 @@ Tiling::Tiling(const ProductSize& size, int threads)
   // if not, there should be few blocks, and it is the block that stays there.
   const int64_t cache = SecondLevelCacheBytes() / 2;
   holds_weights_ = size.weight_bytes <= cache;
-  int64_t rows = std::max<int64_t>((holds_weights_ ? kSmallBlockBytes : cache) / size.row_bytes,
-                                   size.least_rows);
+  int64_t rows = std::max<int64_t>(
+      (holds_weights_ ? size.small_block_bytes : cache) / size.row_bytes, size.least_rows);
   const int64_t busy_threads = std::clamp<float>(size.cycles / kLeastThreadCycles, 1, threads);
   const int64_t tasks = threads == 1 ? 1
                                      : std::clamp<float>(size.cycles / kLeastTaskCycles,

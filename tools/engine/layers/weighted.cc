@@ -69,7 +69,7 @@ EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& in
     : constants_(constants),
       inputs_(inputs),
       output_tensor_(output),
-      initial_sums_(constants.scales.size() + kOverreadBytes),
+      initial_sums_(constants.scales.size() + kMostJoinedOutputs + kOverreadBytes),
       multipliers_(initial_sums_.size()),
       offsets_(initial_sums_.size()) {
   if (constants.scales_rows || constants.format.curve() != Curve::kNone) {

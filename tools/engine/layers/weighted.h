@@ -24,6 +24,9 @@ struct ChannelConstants {
   int64_t largest_sum = 0;  // In magnitude, of any channel on any codes.
 };
 
+// A layer with few channels may take several pixels as one, with up to this many outputs.
+constexpr int kMostJoinedOutputs = 16;
+
 // Holds an execution's epilogue, and recomputes it when a quantization has changed.
 class EpilogueCache {
  public:

@@ -39,7 +39,7 @@ Tiling TilingOf(const ConvolutionJob& job, float cycles, int threads) {
                               : kLeastBlockTiles;
   return Tiling({TileCount(job.window), kWinogradPlanes * (InputBytes(job) + ProductBytes(job)),
                  static_cast<int>(job.filter.panels().size()), weight_bytes, cycles, least_tiles,
-                 kTileMultiple},
+                 kTileMultiple, /*has_costly_rows=*/true},
                 threads);
 }
 

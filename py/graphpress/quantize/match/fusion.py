@@ -130,7 +130,9 @@ class Candidates:
                 layer.nodes += nodes
                 self.layers[node.name] = self.layers.pop(tensor)
                 return
-        if part and part.filter is not None and part.op != int8.MATMUL:
+        if part and (
+            part.op == int8.MAX_POOL or (part.filter is not None and part.op != int8.MATMUL)
+        ):
             self._absorb_padding(part)
         if part and (part.has_weights or any(tensor in self.layers for tensor in part.inputs)):
             self.layers[node.name] = part
@@ -188,11 +190,16 @@ class Candidates:
         with contextlib.suppress(Unsupported):
             pad = read_layer(self.graph, self.specs, before)
             edges = pad.attributes.get("paddings", [])
-            if len(edges) == 8 and not any(edges[:2] + edges[6:]):
-                own = layer.attributes["explicit_paddings"] or [0] * 8
-                layer.inputs = pad.inputs
-                layer.attributes["padding"] = "EXPLICIT"
-                layer.attributes["explicit_paddings"] = np.add(own, edges).tolist()
+            if len(edges) != 8 or any(edges[:2] + edges[6:]):
+                return
+            edges = np.add(layer.attributes["explicit_paddings"] or [0] * 8, edges)
+            if layer.op == int8.MAX_POOL:
+                # A pool ignores its own padding, which is the same as zeros only after a ReLU.
+                is_rectified = self.graph[node_name(pad.inputs[0])].op in ("Relu", "Relu6")
+                if not is_rectified or (edges >= np.repeat(layer.attributes["ksize"], 2)).any():
+                    return
+            layer.inputs = pad.inputs
+            layer.attributes.update(padding="EXPLICIT", explicit_paddings=edges.tolist())
 
     def _absorb_dilation(self, layer: Layer, join: NodeDef) -> bool:
         """A plain convolution between SpaceToBatchND and BatchToSpaceND is a dilated one.
