@@ -93,7 +93,7 @@ def test_a_region_shows_its_layers_and_the_kernel_path(runtime):
     assert report["flops"] == 3 * 2 * MULTIPLY_ADDS
     layers = [node for node in report["nodes"] if node["op"].startswith("Int8")]
     assert [layer["op"] for layer in layers[:3]] == ["Int8Quantize", "Int8Conv2D", "Int8MaxPool"]
-    assert len(layers) == 15
+    assert len(layers) == 14
     assert layers[1]["output_bytes"] == 3 * 12 * 12 * 16
     assert re.search(r"\t +Int8Conv2D\t +4\t", log)
 

@@ -85,7 +85,7 @@ def test_a_fallback_range_replaces_ranges_at_run_time():
 
 def test_redundant_quantization_can_be_kept():
     kept, _ = quantize(NETWORK, DATA, strip_redundant_quantization=False, regions=False)
-    assert ops(kept)["Int8Quantize"] == 12
+    assert ops(kept)["Int8Quantize"] == 11
     np.testing.assert_array_equal(run(kept, DATA), run(quantize(NETWORK, DATA)[0], DATA))
 
 

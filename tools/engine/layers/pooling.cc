@@ -83,7 +83,7 @@ class Pool : public Layer {
         const auto [top, rows] = Inside(window.y, row % window.y.output);
         const int64_t input_row = row / window.y.output * window.y.input + top;
         int32_t* offsets = reinterpret_cast<int32_t*>(scratch);
-        for (int x = 0, listed_columns = 0; x < window.x.output; ++x) {
+        for (int x = 0, listed_columns = 0, pixels; x < window.x.output; x += pixels) {
           const auto [left, columns] = Inside(window.x, x);
           if (columns != listed_columns) {
             listed_columns = columns;
@@ -91,8 +91,11 @@ class Pool : public Layer {
               offsets[i] = (i / columns * width + i % columns) * channels;
             }
           }
+          // Without a stride, all whole windows of a row are one, with their channels side by side.
+          const bool joins = window.x.stride == 1 && columns == window.x.taps;
+          pixels = joins ? width - left - columns + 1 : 1;
           reduce(PoolWindow{input.As<uint8_t>() + (input_row * width + left) * channels, offsets,
-                            rows * columns, channels},
+                            rows * columns, pixels * channels},
                  (row * window.x.output + x) * channels);
         }
       }
