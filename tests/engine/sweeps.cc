@@ -265,6 +265,16 @@ Case Depthwise3x3() {
   return layer;
 }
 
+// Channels that are whole vectors, in rows that may be longer than a kernel takes at once.
+Case WideDepthwise3x3() {
+  Case layer("Int8DepthwiseConv2D");
+  const int channels = OneOf({64, 64, 192}), stride = Between(1, 2);
+  SetPlainWindow(layer, stride);
+  layer.AddCodes({OneOf({1, 1, 2}), Between(3, 6), stride * OneOf({8, Between(30, 36)}), channels});
+  FinishWeighted(layer, {3, 3, channels, 1}, channels);
+  return layer;
+}
+
 Case Depthwise() {
   Case layer("Int8DepthwiseConv2D");
   const int height = OneOf({1, 2, 3, 3, 5}), width = OneOf({1, 3, 3, 4});
@@ -737,6 +747,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {ListedConvolution, 40},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
+                                            {WideDepthwise3x3, 40},
                                             {QuantizePixels, 200},
                                             {Attention, 250},
                                             {Recurrent, 100},

@@ -236,10 +236,9 @@ int64_t GraphpressRunAtPeak(int rounds) {
   return graphpress::SelectedKernels().run_at_peak(rounds);
 }
 
-// Several streams come sooner than one.
-void GraphpressReadMemory(const char* data, int64_t bytes) {
+void GraphpressReadMemory(const char* data, int64_t bytes, int streams) {
   const volatile char* lines = data;
-  for (int64_t at = 0, length = bytes / 6; at < length; at += graphpress::kCacheLineBytes) {
-    for (int stream = 0; stream < 6; ++stream) lines[stream * length + at];
+  for (int64_t at = 0, length = bytes / streams; at < length; at += graphpress::kCacheLineBytes) {
+    for (int stream = 0; stream < streams; ++stream) lines[stream * length + at];
   }
 }

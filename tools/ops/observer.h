@@ -30,7 +30,7 @@ const char* GraphpressKernelPath(char* error, int error_bytes);
 int64_t GraphpressRunAtPeak(int rounds);
 
 // Brings each cache line of the data in, as fast as memory delivers them.
-void GraphpressReadMemory(const char* data, int64_t bytes);
+void GraphpressReadMemory(const char* data, int64_t bytes, int streams);
 }
 
 #endif  // GRAPHPRESS_TOOLS_OPS_OBSERVER_H_

@@ -132,10 +132,13 @@ def _speeds(
         for title, path in files.items():
             step = stack.enter_context(_opened(path, threads))
             step(_PAST, 0)
-            calls[f"{title} read"] = machine.Bandwidth(path.stat().st_size, threads).run
+            bandwidth = machine.Bandwidth(path.stat().st_size, threads)
+            for streams in bandwidth.STREAMS:
+                calls[f"{title} read {streams}"] = functools.partial(bandwidth.run, streams)
             calls[f"{title} token"] = functools.partial(step, _PROMPT[:1], len(_PAST))
             calls[f"{title} prompt"] = functools.partial(step, _PROMPT, 0)
         times = median_milliseconds(calls, rounds)
     for title in files:
-        token, prompt, read = (times[f"{title} {part}"] for part in ("token", "prompt", "read"))
+        token, prompt = times[f"{title} token"], times[f"{title} prompt"]
+        read = min(times[f"{title} read {streams}"] for streams in machine.Bandwidth.STREAMS)
         yield title, {"token ms": token, "prompt ms": prompt, "of bandwidth": f"{read / token:.0%}"}

@@ -51,16 +51,18 @@ class Peak:
 class Bandwidth:
     """So many threads reading so many bytes, as fast as they can."""
 
+    STREAMS = (2, 6)  # Places that a thread reads at once. Which is faster depends on the CPU.
+
     def __init__(self, size: int, threads: int) -> None:
         self._function = kernel_library().GraphpressReadMemory
         self._parts = np.array_split(np.ones(size, np.uint8), threads)  # On huge pages.
         self._pool = ThreadPoolExecutor(threads)
 
-    def run(self) -> None:
-        list(self._pool.map(self._read, self._parts))
+    def run(self, streams: int) -> None:
+        def read(part: np.ndarray) -> None:
+            self._function(ctypes.c_void_p(part.ctypes.data), ctypes.c_int64(part.size), streams)
 
-    def _read(self, part: np.ndarray) -> None:
-        self._function(ctypes.c_void_p(part.ctypes.data), ctypes.c_int64(part.size))
+        list(self._pool.map(read, self._parts))
 
 
 class MemoryGrowth:

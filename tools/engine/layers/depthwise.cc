@@ -28,7 +28,7 @@ class DepthwiseExecution {
         outputs_(outputs),
         input_(input),
         epilogue_(std::move(epilogue)),
-        strips_(window, outputs, threads),
+        strips_(window, outputs, threads, kCopiedStrips),
         // Between whole vectors, the kernel can skip what a stride leaves out.
         x_step_(outputs % kernels.gemm_tile.lanes ? window.x.stride : 1),
         phases_(std::min<int64_t>(x_step_, window.x.Extent(1))),

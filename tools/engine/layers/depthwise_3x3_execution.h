@@ -26,7 +26,7 @@ class Depthwise3x3Execution {
         window_(window),
         input_(input),
         epilogue_(std::move(epilogue)),
-        strips_(window, window.channels, threads) {}
+        strips_(window, window.channels, threads, kStripsInPlace) {}
 
   void operator()(const Workers& workers) {
     const Epilogue epilogue = epilogue_.Current();

@@ -9,13 +9,18 @@
 
 namespace graphpress {
 
-// The kernel walks down columns, so a strip should be tall, and narrow enough to stay in cache.
-constexpr int64_t kStripBytes = 32 << 10;
+// The kernel walks down columns, so a strip should be tall.
 constexpr int kStripRows = 16;
-// Fewer would not repay loading each column's weights, nor fill the epilogue's vectors.
-constexpr int kLeastStripRows = 4;
 static_assert(kStripRows <= kMaxDepthwiseRows);
 constexpr int64_t kLeastTaskOutputs = 2048;
+
+struct StripLimits {
+  int64_t most_bytes;
+  int least_rows;  // Fewer would not repay loading each column's weights.
+};
+// A copy of the input should stay in the first-level cache, and the rows fill the epilogue's
+// vectors.
+constexpr StripLimits kCopiedStrips = {32 << 10, 4}, kStripsInPlace = {256 << 10, 3};
 
 // A rectangle of one image's output pixels.
 struct Strip {
@@ -26,15 +31,16 @@ struct Strip {
 
 class Strips {
  public:
-  Strips(const Window& window, int outputs, int threads)
+  Strips(const Window& window, int outputs, int threads, const StripLimits& limits)
       : batch_(window.batch), height_(window.y.output), width_(window.x.output) {
     // Each thread gets rows of its own, as in the layers before and after.
     const int64_t busy = std::clamp<int64_t>(
         ElementCount(window.OutputShape(outputs)) / kLeastTaskOutputs, 1, threads);
     const int64_t sharers = DivideUp(busy, batch_);
     down_ = std::min<int64_t>(RoundUp(DivideUp(height_, kStripRows), sharers),
-                              std::max(height_ / kLeastStripRows, 1));
-    const int64_t fitting = kStripBytes / window.y.Extent(max_rows()) / window.x.stride / outputs;
+                              std::max(height_ / limits.least_rows, 1));
+    const int64_t fitting =
+        limits.most_bytes / window.y.Extent(max_rows()) / window.x.stride / outputs;
     // Narrower, and copying the columns that strips share would cost more than the cache saves.
     const int64_t columns = std::max(fitting, 4 * (window.x.Extent(1) - 1) + 1);
     // Fast cores can relieve slow ones only if each has several strips.

@@ -69,20 +69,24 @@ class Pool {
     while (static_cast<int>(workers_.size()) < threads - 1 && StartWorker()) {
     }
     threads = std::min<int>(threads, workers_.size() + 1);
-    function_ = function;
-    context_ = context;
-    threads_ = threads;
+    const Job job = {function, context, threads};
     for (int thread = 0; thread < threads; ++thread) {
       shares_[thread].next.store(int64_t{count} * thread / threads, std::memory_order_relaxed);
       shares_[thread].end = int64_t{count} * (thread + 1) / threads;
     }
-    for (int i = 0; i < threads - 1; ++i) workers_[i]->Offer();
-    TakeTasks(0);
+    for (int i = 0; i < threads - 1; ++i) workers_[i]->Offer(job);
+    TakeTasks(job, 0);
     for (int i = 0; i < threads - 1; ++i) workers_[i]->Collect();
     return true;
   }
 
  private:
+  struct Job {
+    TaskFunction function;
+    const void* context;
+    int threads;
+  };
+
   struct alignas(kCacheLineBytes) Share {
     std::atomic<int> next;
     int end;
@@ -92,7 +96,8 @@ class Pool {
   struct alignas(kCacheLineBytes) Worker {
     enum State { kIdle, kOffered, kWorking };
 
-    void Offer() {
+    void Offer(const Job& offered) {
+      job = offered;
       state = kOffered;
       if (!asleep) return;
       const std::lock_guard<std::mutex> lock(mutex);
@@ -122,6 +127,7 @@ class Pool {
 
     std::atomic<State> state{kIdle};
     std::atomic<bool> asleep{false};
+    Job job;  // It shares a cache line with the state, and so arrives with it.
     std::mutex mutex;
     std::condition_variable wake;
   };
@@ -145,16 +151,16 @@ class Pool {
     const DenormalsAsZero mode;
     while (true) {
       worker->Accept(demand_);
-      TakeTasks(thread);
+      TakeTasks(worker->job, thread);
       worker->state = Worker::kIdle;
     }
   }
 
-  void TakeTasks(int thread) {
-    for (int i = 0; i < threads_; ++i) {
-      Share& share = shares_[(thread + i) % threads_];
+  void TakeTasks(const Job job, int thread) {
+    for (int i = 0; i < job.threads; ++i) {
+      Share& share = shares_[(thread + i) % job.threads];
       for (int task; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-        function_(context_, task, thread);
+        job.function(job.context, task, thread);
       }
     }
   }
@@ -162,9 +168,6 @@ class Pool {
   Demand demand_;
   std::mutex in_use_;
   std::vector<std::unique_ptr<Worker>> workers_;
-  TaskFunction function_ = nullptr;
-  const void* context_ = nullptr;
-  int threads_ = 0;
   Share shares_[kMaxThreads];
 };
 

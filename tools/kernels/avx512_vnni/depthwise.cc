@@ -1,4 +1,5 @@
-// An output row is one flat array, and the kernel walks down a column of 64 of its bytes.
+// An output row is one flat array, and the kernel walks down a column of 64 of its bytes. If the
+// channels are whole vectors, it can walk along a row instead.
 //
 // Unpacking three taps gives four vectors. Vector i holds the i-th group of four channels from each
 // 128-bit quarter, and packing the results restores the order. So the constants are put in the
@@ -48,28 +49,36 @@ struct Phase {
   int channel;
 };
 
-// The taps of a column, one input row after another.
+// A line of outputs, 64 bytes wide: down a column of the image, or else along a row.
+struct Walk {
+  ptrdiff_t source;                // The first window's corner.
+  ptrdiff_t input_step, tap_step;  // Along the walk, and across it.
+  int first_input, inputs;         // The image's pixels along the walk.
+  uint64_t masks[kSize][2];        // Of each tap's bytes that lie in the image.
+  ptrdiff_t index, output_step;
+  int outputs, bytes;
+};
+
+// The taps of a walk, one step after another.
 template <bool kPicks, bool kIsMasked>
 class TapReader {
  public:
-  GRAPHPRESS_INLINE TapReader(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t source)
-      : image_(task.image),
-        at_(task.top * task.input_pitch + source),
-        pitch_(task.input_pitch),
-        channels_(task.channels),
+  GRAPHPRESS_INLINE TapReader(const uint8_t* image, const Phase& phase, const Walk& walk)
+      : image_(image),
+        at_(walk.source),
+        step_(walk.input_step),
+        tap_step_(walk.tap_step),
         second_(kPicks ? phase.second_vector : 0),
-        y_(task.top),
-        height_(task.input_rows) {
+        place_(walk.first_input),
+        places_(walk.inputs) {
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < 2 * kSize; ++i) {
-      const ptrdiff_t first = source + i / 2 * channels_ + i % 2 * second_;
-      masks_[i / 2][i % 2] = MaskOf(-first, pitch_ - first);
-    }
+    for (int i = 0; kIsMasked && i < 2 * kSize; ++i)
+      masks_[i / 2][i % 2] = walk.masks[i / 2][i % 2];
   }
 
   GRAPHPRESS_INLINE void Next(const Phase& phase, Int* vectors) {
     Int taps[kSize];
-    if (__builtin_expect(y_ < height_, 1)) {
+    if (__builtin_expect(place_ < places_, 1)) {
       GRAPHPRESS_UNROLL
       for (int x = 0; x < kSize; ++x) {
         taps[x] = Load(phase, x, 0);
@@ -79,7 +88,7 @@ class TapReader {
     } else {
       taps[0] = taps[1] = taps[2] = phase.padding;
     }
-    ++y_, at_ += pitch_;
+    ++place_, at_ += step_;
     // A lane's fourth byte has no weight.
     Int pairs = _mm512_unpacklo_epi8(taps[0], taps[1]);
     Int rest = _mm512_unpacklo_epi8(taps[2], taps[2]);
@@ -92,14 +101,14 @@ class TapReader {
 
  private:
   GRAPHPRESS_INLINE Int Load(const Phase& phase, int x, int vector) const {
-    const uint8_t* from = image_ + (at_ + x * channels_ + vector * second_);
+    const uint8_t* from = image_ + (at_ + x * tap_step_ + vector * second_);
     return kIsMasked ? _mm512_mask_loadu_epi8(phase.padding, masks_[x][vector], from)
                      : Isa::Load(from);
   }
 
   const uint8_t* image_;
-  ptrdiff_t at_, pitch_, channels_, second_;
-  unsigned y_, height_;  // Rows above the image wrap around to below it.
+  ptrdiff_t at_, step_, tap_step_, second_;
+  unsigned place_, places_;  // Places before the image wrap around to after it.
   uint64_t masks_[kSize][2];
 };
 
@@ -108,11 +117,10 @@ GRAPHPRESS_INLINE Int AddTaps(Int sums, Int taps, Int weights) {
   return sums;
 }
 
-// `source` and `index` are the column's first bytes, in a row of the input and of the output.
 template <int kStride, bool kPicks, bool kIsMasked, bool kStoresSums>
-GRAPHPRESS_NOINLINE void RunColumn(const Depthwise3x3Task& task, const Phase* phase,
-                                   ptrdiff_t source, ptrdiff_t index, int count, Int* stored) {
-  TapReader<kPicks, kIsMasked> reader(task, *phase, source);
+GRAPHPRESS_NOINLINE void RunSteps(const Depthwise3x3Task& task, const Phase* phase,
+                                  const Walk& walk, Int* stored) {
+  TapReader<kPicks, kIsMasked> reader(task.image, *phase, walk);
   Int weights[kSize][4], taps[4];
   GRAPHPRESS_UNROLL
   for (int i = 0; i < kSize * 4; ++i)
@@ -130,10 +138,10 @@ GRAPHPRESS_NOINLINE void RunColumn(const Depthwise3x3Task& task, const Phase* ph
     }
   }
   const bool clamps = task.epilogue.low_code > 0 || task.epilogue.high_code < 255;
-  const uint64_t mask = MaskOf(0, count);
-  const ptrdiff_t output_stride = task.output_stride;
-  uint8_t* output = static_cast<uint8_t*>(task.epilogue.output.data) + index;
-  for (int rows = task.rows; rows > 0; --rows) {
+  const uint64_t mask = MaskOf(0, walk.bytes);
+  const ptrdiff_t output_stride = walk.output_step;
+  uint8_t* output = static_cast<uint8_t*>(task.epilogue.output.data) + walk.index;
+  for (int left = walk.outputs; left > 0; --left) {
     phase = Reread(phase);
     if constexpr (kStride == 2) {
       reader.Next(*phase, taps);
@@ -165,22 +173,74 @@ GRAPHPRESS_NOINLINE void RunColumn(const Depthwise3x3Task& task, const Phase* ph
 }
 
 template <int kStride, bool kPicks, bool kStoresSums>
-void RunPhase(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t index, ptrdiff_t period) {
-  const ptrdiff_t channels = task.channels, length = task.columns * channels;
+GRAPHPRESS_INLINE void RunWalk(const Depthwise3x3Task& task, const Phase& phase, const Walk& walk,
+                               bool is_inside) {
+  if constexpr (kStoresSums) {
+    Int sums[kMaxDepthwiseRows * 4];
+    RunSteps<kStride, kPicks, true, true>(task, &phase, walk, sums);
+    EpilogueWriter<Isa, 4>::Run(sums, walk.outputs, task.epilogue,
+                                {phase.channel, walk.bytes, walk.index, walk.output_step});
+  } else if (is_inside) {
+    RunSteps<kStride, kPicks, false, false>(task, &phase, walk, nullptr);
+  } else {
+    RunSteps<kStride, kPicks, true, false>(task, &phase, walk, nullptr);
+  }
+}
+
+template <int kStride, bool kPicks, bool kStoresSums>
+void RunColumns(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t index,
+                ptrdiff_t period) {
+  const ptrdiff_t channels = task.channels, length = task.columns * channels,
+                  pitch = task.input_pitch;
   const ptrdiff_t reach = (kSize - 1) * channels + phase.second_vector + kWidth;
-  ptrdiff_t source = task.left * channels + (index - phase.channel) * kStride + phase.channel;
-  for (; index < length; index += period, source += period * kStride) {
-    const int count = length - index < kWidth ? length - index : kWidth;
-    const bool is_inside = source >= 0 && source + reach <= task.input_pitch && count == kWidth;
-    if constexpr (kStoresSums) {
-      Int sums[kMaxDepthwiseRows * 4];
-      RunColumn<kStride, kPicks, true, true>(task, &phase, source, index, count, sums);
-      EpilogueWriter<Isa, 4>::Run(sums, task.rows, task.epilogue,
-                                  {phase.channel, count, index, task.output_stride});
-    } else if (is_inside) {
-      RunColumn<kStride, kPicks, false, false>(task, &phase, source, index, count, nullptr);
-    } else {
-      RunColumn<kStride, kPicks, true, false>(task, &phase, source, index, count, nullptr);
+  ptrdiff_t left = task.left * channels + (index - phase.channel) * kStride + phase.channel;
+  Walk walk = {0, pitch, channels, task.top, task.input_rows, {}, 0, task.output_stride, task.rows};
+  for (; index < length; index += period, left += period * kStride) {
+    walk.source = task.top * pitch + left, walk.index = index;
+    walk.bytes = length - index < kWidth ? length - index : kWidth;
+    const bool is_inside = left >= 0 && left + reach <= pitch && walk.bytes == kWidth;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; (kStoresSums || !is_inside) && i < 2 * kSize; ++i) {
+      const ptrdiff_t first = left + i / 2 * channels + i % 2 * phase.second_vector;
+      walk.masks[i / 2][i % 2] = MaskOf(-first, pitch - first);
+    }
+    RunWalk<kStride, kPicks, kStoresSums>(task, phase, walk, is_inside);
+  }
+}
+
+// Swaps the filter's rows and columns. A lane of weights[y] has the weight of column x in byte x.
+GRAPHPRESS_INLINE void TransposeFilter(Phase& phase) {
+  using Dwords = Isa::Dwords;
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    Dwords columns[kSize] = {};
+    GRAPHPRESS_UNROLL
+    for (int tap = 0; tap < kSize * kSize; ++tap) {
+      const int y = tap / kSize, x = tap % kSize;
+      columns[x] |= (Dwords(phase.weights[y][i]) >> 8 * x & 0xff) << 8 * y;
+    }
+    GRAPHPRESS_UNROLL
+    for (int x = 0; x < kSize; ++x) phase.weights[x][i] = Int(columns[x]);
+  }
+}
+
+// Past the end of a column, the CPU would fetch many more rows, which other threads are writing.
+// Past the end of a row it fetches only the next.
+template <int kStride, bool kStoresSums>
+void RunRows(const Depthwise3x3Task& task, Phase& phase) {
+  TransposeFilter(phase);
+  const ptrdiff_t channels = task.channels, pitch = task.input_pitch;
+  Walk walk = {0, channels, pitch, 0, int(pitch / channels), {}, 0, channels, 0, kWidth};
+  for (ptrdiff_t row = 0, top = task.top; row < task.rows; ++row, top += kStride) {
+    GRAPHPRESS_UNROLL
+    for (int y = 0; y < kSize; ++y)
+      walk.masks[y][0] = top + y >= 0 && top + y < task.input_rows ? ~uint64_t{0} : 0;
+    for (int column = 0; column < task.columns; column += walk.outputs) {
+      walk.outputs = Least(task.columns - column, kMaxDepthwiseRows);
+      walk.first_input = task.left + column * kStride;
+      walk.source = top * pitch + walk.first_input * channels + phase.channel;
+      walk.index = row * task.output_stride + column * channels + phase.channel;
+      RunWalk<kStride, false, kStoresSums>(task, phase, walk, walk.masks[0][0] & walk.masks[2][0]);
     }
   }
 }
@@ -219,13 +279,16 @@ void RunPhases(const Depthwise3x3Task& task) {
     TransposeQuarters(epilogue.multipliers + phase.channel, phase.multipliers);
     TransposeQuarters(epilogue.offsets + phase.channel, phase.offsets);
     phase.second_vector = 0;
-    if (task.stride == 1) {
-      RunPhase<1, false, kStoresSums>(task, phase, index, period);
+    if (channels % kWidth == 0 && task.columns > task.rows) {
+      task.stride == 1 ? RunRows<1, kStoresSums>(task, phase)
+                       : RunRows<2, kStoresSums>(task, phase);
+    } else if (task.stride == 1) {
+      RunColumns<1, false, kStoresSums>(task, phase, index, period);
     } else if (phase.channel + kWidth <= channels) {
-      RunPhase<2, false, kStoresSums>(task, phase, index, period);
+      RunColumns<2, false, kStoresSums>(task, phase, index, period);
     } else {
       FindPicks(channels, phase);
-      RunPhase<2, true, kStoresSums>(task, phase, index, period);
+      RunColumns<2, true, kStoresSums>(task, phase, index, period);
     }
     phase.channel = (phase.channel + kWidth) % task.channels;
   }
