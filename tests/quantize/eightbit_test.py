@@ -285,9 +285,10 @@ def test_an_atrous_depthwise_becomes_one_dilated_layer(padding):
 def test_a_max_pool_takes_in_zeros_that_cannot_be_its_result(activation, edge, pads):
     def function(x, w):
         x = tf.pad(activation(w.conv(x, 8) - 0.5), [[0, 0], [edge, 0], [1, 2], [0, 0]])
-        return tf.nn.max_pool2d(x, 3, 2, "VALID")
+        return w.conv(tf.nn.max_pool2d(x, 3, 2, "VALID"), 4)
 
-    assert ops(check_forms(build(function), least_decibels=30)[1])["Int8Pad"] == pads
+    counts = ops(check_forms(build(function), least_decibels=30)[1])
+    assert (counts["Int8Pad"], counts["Int8MaxPool"]) == (pads, 1)
 
 
 @pytest.mark.parametrize("steps", ["fold_batch_norms", "inline_partitionedcall"])
