@@ -10,7 +10,7 @@
 namespace graphpress {
 namespace {
 
-constexpr int kLeastBlockTiles = 20, kBandRows = 3;
+constexpr int kLeastBlockLists = 20, kBandRows = 3;
 // Listing an input costs about this share of multiplying it by one panel.
 constexpr float kListingCost = 0.2;
 
@@ -90,7 +90,7 @@ class SparseExecution {
         // A list fills about half of its room.
         tiling_({DivideUp(job_.Pixels(), kListPixels), list_bytes_ / 2 + kListPixels * job_.outputs,
                  static_cast<int>(job_.filter.panels().size()), job_.filter.bytes(),
-                 GemmCycles(job_), kLeastBlockTiles, 1, true},
+                 GemmCycles(job_), kLeastBlockLists, 1, true},
                 job_.threads),
         all_offsets_(lines_.size() == 1 && !window_.IsPadded() ? depth_ : 0),
         padding_(window_.IsPadded() ? window_.channels + kOverreadBytes : 0) {
