@@ -59,6 +59,70 @@ class alignas(kCacheLineBytes) Demand {
   std::atomic<Clock::time_point> last_end_{Clock::time_point()};
 };
 
+struct Job {
+  TaskFunction function;
+  const void* context;
+  int threads;
+};
+
+// One thread's part of a job. Any of the job's threads may take tasks from it, so the caller never
+// waits for a worker that has not started.
+//
+// Passing a cache line between cores can take as long as a small task. So this one line carries the
+// job to its thread, and the news that it is done back to the caller.
+class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
+ public:
+  void Offer(const Job& job, int first, int end) {
+    function_ = job.function, end_ = end;
+    context_.store(job.context, std::memory_order_relaxed);
+    unfinished_.store(end - first, std::memory_order_relaxed);
+    untaken_.store({end - first, job.threads}, std::memory_order_release);
+  }
+
+  // Runs tasks until all are taken. Returns the job's count of threads, or 0 if it got no task.
+  int Drain(int thread) {
+    int threads = 0, finished = 0;
+    // A thread that comes late may find a later job here, which has no room for it.
+    for (Untaken seen = untaken_.load(std::memory_order_relaxed);
+         seen.tasks && thread < seen.threads;) {
+      if (!untaken_.compare_exchange_weak(seen, {seen.tasks - 1, seen.threads},
+                                          std::memory_order_acquire)) {
+        continue;
+      }
+      function_(context_.load(std::memory_order_relaxed), end_ - seen.tasks, thread);
+      threads = seen.threads, ++finished;
+      seen = untaken_.load(std::memory_order_relaxed);
+    }
+    if (finished) unfinished_.fetch_sub(finished, std::memory_order_release);
+    return threads;
+  }
+
+  // What a task captures lies just above the context, on the caller's stack. Following the
+  // references would fetch those lines one after another.
+  void PrefetchContext() const {
+    constexpr int kLines = 6;
+    const auto context = reinterpret_cast<uintptr_t>(context_.load(std::memory_order_relaxed));
+    for (int line = 0; line < kLines; ++line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(context + line * kCacheLineBytes));
+    }
+  }
+
+  bool HasTasks() const { return untaken_.load().tasks; }
+  bool IsDone() const { return !unfinished_.load(std::memory_order_acquire); }
+
+ private:
+  struct alignas(8) Untaken {
+    int tasks, threads;
+  };
+
+  std::atomic<Untaken> untaken_{Untaken{0, 0}};
+  std::atomic<int> unfinished_{0};
+  // These hold still while a task that was taken is unfinished.
+  int end_;
+  TaskFunction function_;
+  std::atomic<const void*> context_{nullptr};
+};
+
 class Pool {
  public:
   Demand& demand() { return demand_; }
@@ -69,67 +133,45 @@ class Pool {
     while (static_cast<int>(workers_.size()) < threads - 1 && StartWorker()) {
     }
     threads = std::min<int>(threads, workers_.size() + 1);
-    const Job job = {function, context, threads};
-    for (int thread = 0; thread < threads; ++thread) {
-      shares_[thread].next.store(int64_t{count} * thread / threads, std::memory_order_relaxed);
-      shares_[thread].end = int64_t{count} * (thread + 1) / threads;
+    for (int thread = threads - 1; thread >= 0; --thread) {
+      shares_[thread].Offer({function, context, threads}, int64_t{count} * thread / threads,
+                            int64_t{count} * (thread + 1) / threads);
     }
-    for (int i = 0; i < threads - 1; ++i) workers_[i]->Offer(job);
-    TakeTasks(job, 0);
-    for (int i = 0; i < threads - 1; ++i) workers_[i]->Collect();
+    // Either a worker sees its share before it sleeps, or this sees that it sleeps.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (int i = 0; i < threads - 1; ++i) workers_[i]->Wake();
+    for (int thread = 0; thread < threads; ++thread) shares_[thread].Drain(0);
+    for (int thread = 0; thread < threads; ++thread) {
+      while (!SpinUntil([&] { return shares_[thread].IsDone(); }, [] { return true; })) {
+      }
+    }
     return true;
   }
 
  private:
-  struct Job {
-    TaskFunction function;
-    const void* context;
-    int threads;
-  };
-
-  struct alignas(kCacheLineBytes) Share {
-    std::atomic<int> next;
-    int end;
-  };
-
-  // The caller never waits for a worker that has not started: it withdraws the offer instead.
-  struct alignas(kCacheLineBytes) Worker {
-    enum State { kIdle, kOffered, kWorking };
-
-    void Offer(const Job& offered) {
-      job = offered;
-      state = kOffered;
-      if (!asleep) return;
-      const std::lock_guard<std::mutex> lock(mutex);
-      wake.notify_one();
+  class alignas(kCacheLineBytes) Worker {
+   public:
+    void Wake() {
+      if (!asleep_) return;
+      const std::lock_guard<std::mutex> lock(mutex_);
+      wake_.notify_one();
     }
 
-    void Collect() {
-      State offered = kOffered;
-      if (state.compare_exchange_strong(offered, kIdle)) return;
-      while (!SpinUntil([&] { return state == kIdle; }, [] { return true; })) {
-      }
-    }
-
-    void Accept(const Demand& demand) {
-      for (State offered = kOffered; !state.compare_exchange_strong(offered, kWorking);
-           offered = kOffered) {
-        if (SpinUntil([&] { return state == kOffered; }, [&] { return demand.IsLikely(); }))
-          continue;
-        std::unique_lock<std::mutex> lock(mutex);
-        asleep = true;
-        // No loop: after a withdrawn offer more are likely, so it spins again.
+    void Await(const Share& share, const Demand& demand) {
+      // Even if others have taken the share by the time it wakes, it spins again: more is likely.
+      while (!SpinUntil([&] { return share.HasTasks(); }, [&] { return demand.IsLikely(); })) {
+        std::unique_lock<std::mutex> lock(mutex_);
+        asleep_ = true;
         // A wait without a limit would need the libstdc++ of GCC 12, which RHEL 9 lacks.
-        if (state != kOffered) wake.wait_for(lock, std::chrono::hours(24));
-        asleep = false;
+        if (!share.HasTasks()) wake_.wait_for(lock, std::chrono::hours(24));
+        asleep_ = false;
       }
     }
 
-    std::atomic<State> state{kIdle};
-    std::atomic<bool> asleep{false};
-    Job job;  // It shares a cache line with the state, and so arrives with it.
-    std::mutex mutex;
-    std::condition_variable wake;
+   private:
+    std::atomic<bool> asleep_{false};
+    std::mutex mutex_;
+    std::condition_variable wake_;
   };
 
   // Returns false if the system has no thread to give. The work then goes to those that exist.
@@ -149,18 +191,13 @@ class Pool {
 
   void Serve(Worker* worker, int thread) {
     const DenormalsAsZero mode;
+    Share& own = shares_[thread];
     while (true) {
-      worker->Accept(demand_);
-      TakeTasks(worker->job, thread);
-      worker->state = Worker::kIdle;
-    }
-  }
-
-  void TakeTasks(const Job job, int thread) {
-    for (int i = 0; i < job.threads; ++i) {
-      Share& share = shares_[(thread + i) % job.threads];
-      for (int task; (task = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-        job.function(job.context, task, thread);
+      worker->Await(own, demand_);
+      own.PrefetchContext();
+      const int threads = own.Drain(thread);
+      for (int i = 1; i < threads && !own.HasTasks(); ++i) {
+        shares_[(thread + i) % threads].Drain(thread);
       }
     }
   }
