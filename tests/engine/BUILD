@@ -62,6 +62,13 @@ cc_test(
 )
 
 cc_test(
+    name = "chain_test",
+    srcs = ["chain_test.cc"],
+    linkstatic = True,
+    deps = [":cases"],
+)
+
+cc_test(
     name = "memory_test",
     srcs = ["memory_test.cc"],
     linkstatic = True,

@@ -10,12 +10,13 @@
 
 namespace graphpress {
 
-// For the estimates of cycles.
-constexpr float kEpilogueCyclesPerVector = 2.5;
-constexpr float kStreamedBytesPerCycle = 4;  // Weights that come from beyond a core's own caches.
+// For the estimates of cycles: weights that come from beyond a core's own caches.
+constexpr float kStreamedBytesPerCycle = 4;
 
 struct ConvolutionJob {
   int64_t Pixels() const { return int64_t{window.batch} * window.y.output * window.x.output; }
+  // After a thread's first block of rows, small weights are in its cache.
+  bool Prefetches(int64_t first_row) const { return first_row == 0 || filter.bytes() > (64 << 10); }
 
   const Kernels& kernels;
   const PackedFilter& filter;
@@ -50,6 +51,7 @@ inline int64_t MasksPerWindow(const ConvolutionJob& job, int lines, int line_ste
 
 // A matrix product whose rows are the output pixels' windows.
 Execution MakeGemmExecution(ConvolutionJob job);
+float PixelCycles(const Kernels& kernels, const PackedFilter& filter, int outputs);
 float GemmCycles(const ConvolutionJob& job);
 Execution MakeGemvExecution(ConvolutionJob job);  // For one row.
 

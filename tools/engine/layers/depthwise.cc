@@ -118,7 +118,26 @@ class Depthwise : public Layer {
                               kernels_.taps_per_lane)) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
-    const Window window = window_.Over(inputs[0]->shape);
+    return PrepareWith(window_, inputs, output, threads);
+  }
+
+  std::optional<SlidingFilter> AsSlidingFilter(const Inputs& inputs) const override {
+    const float multiplies = window_.y.taps * DivideUp(window_.x.taps, kernels_.taps_per_lane);
+    const float vectors = outputs_ * kernels_.rates.vector_cost / kernels_.gemm_tile.lanes;
+    return SlidingFilter{window_.Over(inputs[0]->shape), true,
+                         int64_t(filter_.size() * sizeof(int32_t)),
+                         vectors * (multiplies / 2 + kEpilogueCyclesPerVector),
+                         [this](const Window& window, const Inputs& band, Tensor& output) {
+                           return PrepareWith(window, band, output, 1);
+                         }};
+  }
+
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
+
+ private:
+  Execution PrepareWith(const Window& filter_window, const Inputs& inputs, Tensor& output,
+                        int threads) const {
+    const Window window = filter_window.Over(inputs[0]->shape);
     Require(window.channels == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", inputs[0]->shape);
     output = {constants_.format.TypeOf(output), window.OutputShape(outputs_)};
@@ -135,9 +154,6 @@ class Depthwise : public Layer {
     return {execution, execution.scratch_bytes(), multiply_adds};
   }
 
-  bool KeepsSamplesApart(const Inputs&) const override { return true; }
-
- private:
   const Kernels& kernels_;
   Window window_;
   int channels_, outputs_;

@@ -192,7 +192,7 @@ class DirectExecution {
     const Epilogue epilogue = Advance(layer_epilogue, placed.first_channel, placed.first_channel);
     const ptrdiff_t step_bytes = RoundUp(panel.channels, job_.kernels.gemm_tile.lanes) * kStepBytes;
     const ptrdiff_t panel_bytes = panel.steps * step_bytes;
-    const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
+    const bool prefetches = job_.Prefetches(task.first_row);
     const ptrdiff_t share = prefetches ? DivideUp(panel_bytes, task.rows) : 0;
     ForEachZone(task, [&](const Zone& zone, int row, int count) {
       const int first_step = IsGathered(zone)

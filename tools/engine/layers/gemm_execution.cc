@@ -103,8 +103,7 @@ class GemmExecution {
     uint8_t* gathered = packed + packed_bytes_;
     float* row_scales =
         job_.row_quantizer ? reinterpret_cast<float*>(gathered + gathered_bytes_) : nullptr;
-    // After a thread's first block, small weights are in its cache.
-    const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
+    const bool prefetches = job_.Prefetches(task.first_row);
     for (int i = task.first_panel; i < task.end_panel; ++i) {
       const PackedFilter::PlacedPanel& placed = job_.filter.panels()[i];
       const uint8_t* input = job_.input.As<uint8_t>() + placed.group * group_inputs_;
@@ -156,10 +155,13 @@ Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
 
 }  // namespace
 
+float PixelCycles(const Kernels& kernels, const PackedFilter& filter, int outputs) {
+  return filter.bytes() / kernels.rates.bytes +
+         outputs * kEpilogueCyclesPerVector * kernels.rates.vector_cost / kernels.gemm_tile.lanes;
+}
+
 float GemmCycles(const ConvolutionJob& job) {
-  const float epilogue = job.outputs * kEpilogueCyclesPerVector * job.kernels.rates.vector_cost /
-                         job.kernels.gemm_tile.lanes;
-  return std::max(job.Pixels() * (job.filter.bytes() / job.kernels.rates.bytes + epilogue),
+  return std::max(job.Pixels() * PixelCycles(job.kernels, job.filter, job.outputs),
                   job.filter.bytes() / kStreamedBytesPerCycle);
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/engine/layers/token_ranges.h"
+#include "tools/engine/layers/window.h"
 #include "tools/engine/threads/thread_pool.h"
 #include "tools/graphdef/error.h"
 #include "tools/graphdef/node.h"
@@ -69,6 +70,19 @@ struct TokenFilter {
   std::function<TokenRange(const Tensor* const* masks, int64_t sample)> find;
 };
 
+class UsualCodes;
+
+// What a schedule needs to run a convolution on bands of one image's rows.
+struct SlidingFilter {
+  Window window;  // Over the whole image.
+  bool is_depthwise;
+  int64_t weight_bytes;
+  float cycles_per_pixel;  // Roughly.
+  // Like Layer::Prepare, for one thread and another window. It takes and finds no outliers.
+  std::function<Execution(const Window&, const Inputs&, Tensor& output)> prepare_band;
+  const UsualCodes* usual_codes = nullptr;  // Null unless the results may show an outlier.
+};
+
 // A node's attributes and packed weights, shared by all shapes and calls.
 class Layer {
  public:
@@ -93,6 +107,9 @@ class Layer {
   virtual bool OnlyReshapes() const { return false; }
   virtual std::optional<Span> SpanCopied(const Shape&) const { return {}; }
   virtual std::optional<TokenFilter> FilterOfTokens(const Inputs&) const { return {}; }
+
+  // For inputs that Prepare took, and of which it made an image.
+  virtual std::optional<SlidingFilter> AsSlidingFilter(const Inputs&) const { return {}; }
 };
 
 struct LayerSource {

@@ -9,6 +9,8 @@ namespace graphpress {
 namespace {
 
 constexpr int64_t kMostCountedCodes = 1 << 15;  // Of a sample.
+// Clipping that matters shows in any part of a larger sample, so only these are counted.
+constexpr int kCountedParts = 64, kPartCodes = 64;
 
 }  // namespace
 
@@ -77,22 +79,29 @@ UsualCodes::UsualCodes(const LayerSource& source)
   low_ = codes[0], high_ = codes[1];
 }
 
-bool UsualCodes::HasTooMany(const uint8_t* codes, int64_t samples, int64_t length) const {
-  if (length <= kMostCountedCodes) {
-    return kernels_.count_codes_outside(codes, low_, high_, samples * length) >
-           unusual_share_ * length;
-  }
-  // Clipping that matters shows in any part of a large sample. Steps of the golden ratio spread the
-  // parts evenly, whatever the sizes of rows and channels.
-  constexpr int kParts = 64, kPartCodes = 64;
+int UsualCodes::CountOthers(const uint8_t* codes, int64_t first, int64_t end,
+                            int64_t sample_length) const {
+  if (sample_length <= kMostCountedCodes)
+    return kernels_.count_codes_outside(codes, low_, high_, end - first);
+  // Steps of the golden ratio spread the parts evenly, whatever the sizes of rows and channels.
   constexpr uint32_t kGoldenStep = 0x9e3779b9;
-  uint8_t parts[kParts][kPartCodes];
-  for (uint32_t i = 0; i < kParts; ++i) {
-    const uint64_t first = uint64_t{(i + 1) * kGoldenStep} * (length / kPartCodes) >> 32;
-    std::memcpy(parts[i], codes + first * kPartCodes, kPartCodes);
+  uint8_t parts[kCountedParts * kPartCodes], *next = parts;
+  for (uint32_t i = 1; i <= kCountedParts; ++i) {
+    const int64_t part = uint64_t{i * kGoldenStep} * (sample_length / kPartCodes) >> 32;
+    const int64_t from = std::max(part * kPartCodes, first);
+    const int64_t count = std::min((part + 1) * kPartCodes, end) - from;
+    if (count == kPartCodes) {  // A constant size needs no call.
+      std::memcpy(next, codes + (from - first), kPartCodes), next += kPartCodes;
+    } else if (count > 0) {
+      next = std::copy_n(codes + (from - first), count, next);
+    }
   }
-  return kernels_.count_codes_outside(reinterpret_cast<uint8_t*>(parts), low_, high_,
-                                      sizeof parts) > unusual_share_ * sizeof parts;
+  return kernels_.count_codes_outside(parts, low_, high_, next - parts);
+}
+
+bool UsualCodes::AreTooMany(int others, int64_t sample_length) const {
+  const bool counts_all = sample_length <= kMostCountedCodes;
+  return others > unusual_share_ * (counts_all ? sample_length : kCountedParts * kPartCodes);
 }
 
 std::vector<int64_t> UsualCodes::FindUnusual(const Workers& workers, const Tensor& codes) const {
@@ -101,7 +110,8 @@ std::vector<int64_t> UsualCodes::FindUnusual(const Workers& workers, const Tenso
   std::mutex mutex;
   // Short samples are counted together, and only a group with too many is halved.
   const auto search = [&](const auto& self, int64_t first, int64_t end) -> void {
-    if (!HasTooMany(codes.As<uint8_t>() + first * length, end - first, length)) return;
+    const uint8_t* group = codes.As<uint8_t>() + first * length;
+    if (!AreTooMany(CountOthers(group, 0, (end - first) * length, length), length)) return;
     if (const int64_t middle = (first + end) / 2; middle > first) {
       self(self, first, middle), self(self, middle, end);
     } else {

@@ -40,10 +40,12 @@ class UsualCodes {
   // The samples that have too many others, in any order.
   std::vector<int64_t> FindUnusual(const Workers& workers, const Tensor& codes) const;
 
- private:
-  // Whether a run of samples has more unusual codes than one sample may.
-  bool HasTooMany(const uint8_t* codes, int64_t samples, int64_t length) const;
+  // Counts the others among places [first, end) of a sample. `codes` starts at `first`. The counts
+  // of all its pieces add up to the sample's.
+  int CountOthers(const uint8_t* codes, int64_t first, int64_t end, int64_t sample_length) const;
+  bool AreTooMany(int others, int64_t sample_length) const;
 
+ private:
   const Kernels& kernels_;
   float unusual_share_;
   uint8_t low_ = 0, high_ = 255;

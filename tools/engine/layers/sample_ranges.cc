@@ -141,9 +141,7 @@ class SampleRanges : public Layer {
   }
   int64_t WeightBytes() const override { return settings_.layer->WeightBytes(); }
   std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (IsQuantization(inputs, i) && inputs[i]->shape.size() > 1) return {};
-    }
+    if (HasQuantizationsBySample(inputs)) return {};
     return settings_.layer->AxesBehind(inputs, rank, axis);
   }
   bool OnlyReshapes() const override { return settings_.layer->OnlyReshapes(); }
@@ -153,8 +151,21 @@ class SampleRanges : public Layer {
   std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {
     return settings_.layer->FilterOfTokens(inputs);
   }
+  std::optional<SlidingFilter> AsSlidingFilter(const Inputs& inputs) const override {
+    if (HasQuantizationsBySample(inputs)) return {};
+    std::optional<SlidingFilter> filter = settings_.layer->AsSlidingFilter(inputs);
+    if (filter && !settings_.usual_codes.AreAll()) filter->usual_codes = &settings_.usual_codes;
+    return filter;
+  }
 
  private:
+  static bool HasQuantizationsBySample(const Inputs& inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (IsQuantization(inputs, i) && inputs[i]->shape.size() > 1) return true;
+    }
+    return false;
+  }
+
   bool KeepsApart(const Inputs& inputs, const Tensor& output) const {
     const auto suits = [&](const Tensor* input) {
       return input->Samples() == 1 || input->Samples() == output.Samples();

@@ -109,8 +109,7 @@ class SparseExecution {
     }
     tiling_.ForEach(workers, [&](const Tiling::Task& task, int& steps, uint8_t* scratch) {
       const auto lists = reinterpret_cast<InputList*>(scratch + task.rows * list_bytes_);
-      // After a thread's first block, small weights are in its cache.
-      const bool prefetches = task.first_row == 0 || job_.filter.bytes() > (64 << 10);
+      const bool prefetches = job_.Prefetches(task.first_row);
       const ptrdiff_t panel_bytes = ptrdiff_t{depth_} * kMaxPanelChannels;
       const ptrdiff_t prefetch_bytes = prefetches ? panel_bytes : 0;
       const int64_t first = task.first_row * kListPixels;

@@ -7,8 +7,6 @@
 namespace graphpress {
 namespace {
 
-enum Input { kInput, kInputQuantization, kOutputQuantization, kResidual, kResidualQuantization };
-
 std::vector<float> PerChannel(const Tensor& tensor, int channels, const char* name) {
   CheckType(tensor, DataType::kFloat, name);
   Require(tensor.shape == Shape{channels}, name, " must have shape [", channels, "], not ",

@@ -8,6 +8,18 @@
 
 namespace graphpress {
 
+// The inputs that Prepare gets.
+enum WeightedInput {
+  kWeightedInput,
+  kInputQuantization,
+  kOutputQuantization,
+  kResidual,
+  kResidualQuantization
+};
+
+// For the estimates of cycles.
+constexpr float kEpilogueCyclesPerVector = 2.5;
+
 // Throws unless the first constant is a filter of this rank.
 const Tensor& CheckFilter(const LayerSource& source, size_t rank);
 

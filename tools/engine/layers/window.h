@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
-#include "tools/engine/layers/layer.h"
+#include "tools/graphdef/error.h"
+#include "tools/graphdef/node.h"
+#include "tools/graphdef/tensor.h"
 
 namespace graphpress {
 

@@ -5,6 +5,7 @@
 
 #include "tools/engine/layers/outlier_execution.h"
 #include "tools/engine/schedule/arena.h"
+#include "tools/engine/schedule/chaining.h"
 #include "tools/engine/schedule/narrowing.h"
 #include "tools/engine/schedule/padding.h"
 
@@ -53,7 +54,13 @@ Schedule::Schedule(Network network, const Inputs& feeds, int threads)
     MemoryLimit::Count(tensors_[fetch.id].Bytes());
   SliceBatch();
   FindWhereOutliersMayArise();
+  chains_.resize(executions_.size());
+  if (slicing_->operations)
+    FindChains(network_, slice_tensors_, 0, slicing_->operations, threads, chains_);
+  FindChains(network_, tensors_, slicing_->operations, executions_.size(), threads, chains_);
   uint64_t scratch_bytes = 0;
+  for (const auto& chain : chains_)
+    scratch_bytes = std::max<uint64_t>(scratch_bytes, chain ? chain->scratch_bytes() : 0);
   for (const Execution& each : executions_)
     scratch_bytes = std::max(scratch_bytes, each.scratch_bytes);
   scratch_bytes = RoundUp(scratch_bytes + kOverreadBytes, kCacheLineBytes);
@@ -134,6 +141,16 @@ size_t Schedule::PlaceTensors() {
   for (int layer = 0; layer < last_layer; ++layer) {
     last_uses[network_.operations[layer].output] = layer;
     for (int id : network_.operations[layer].inputs) last_uses[id] = layer;
+  }
+  // A chain still reads its inputs while it writes its result, and may have to start again.
+  for (int first = 0; first < last_layer; ++first) {
+    const int end = chains_[first] ? first + chains_[first]->length() : first;
+    for (int layer = first; layer < end; ++layer) {
+      for (int id : network_.operations[layer].inputs) {
+        if (layer == first || id != network_.operations[layer - 1].output)
+          last_uses[id] = std::max(last_uses[id], end - 1);
+      }
+    }
   }
   for (const Network::Fetch& fetch : network_.fetches) last_uses[fetch.id] = last_layer;
   FollowUpdates(last_uses);
@@ -242,6 +259,10 @@ void Schedule::RunLayers(size_t first, size_t end, bool is_timed) {
   using Clock = std::chrono::steady_clock;
   for (size_t i = first; i < end; ++i) {
     if (!executions_[i].run) continue;
+    if (chains_[i] && !is_timed && chains_[i]->Run(workers_)) {
+      i += chains_[i]->length() - 1;
+      continue;
+    }
     const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
     AtNode(network_.operations[i].node->name, [&] { executions_[i].run(workers_); });
     if (is_timed) runs_[i].nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/engine/schedule/batch_slicing.h"
+#include "tools/engine/schedule/fused_chain.h"
 #include "tools/engine/schedule/network.h"
 
 namespace graphpress {
@@ -38,7 +39,7 @@ class Schedule {
   int UpdatedFeed(int fetch) const { return updated_feeds_[fetch]; }
 
   // Nothing stays in the workspace between runs, so schedules can take turns with one.
-  // `observe` is optional, and is told of each layer afterwards.
+  // `observe` is optional, and is told of each layer afterwards. Chains then run layer by layer.
   void Run(const Inputs& feeds, const Allocate& allocate, uint8_t* workspace,
            const Observe& observe);
 
@@ -57,6 +58,7 @@ class Schedule {
   std::vector<Tensor> tensors_;
   std::vector<bool> is_overread_;  // Such a tensor lies in the arena, even if it is fed or fetched.
   std::vector<Execution> executions_;
+  std::vector<std::unique_ptr<FusedChain>> chains_;  // By their first operation; mostly null.
   std::vector<LayerRun> runs_;
   std::optional<BatchSlicing> slicing_;
   std::vector<Tensor> slice_tensors_;  // What the sliced operations read and write.

@@ -1,0 +1,80 @@
+#include "tools/engine/layers/filter_layouts.h"
+
+#include "tools/engine/layers/weighted.h"
+#include "tools/kernels/sparse_kernels.h"
+
+namespace graphpress {
+namespace {
+
+// A zero point of 0 is the mark of a ReLU, which leaves many zeros. This only guides a choice,
+// so a bad quantization is left for the call to refuse.
+bool FollowsRelu(const LayerSource& source) {
+  const Tensor* quantization = source.input_quantization;
+  return quantization && quantization->type == DataType::kFloat &&
+         quantization->shape == Shape{2} && CopyValues<float>(*quantization)[1] == 0;
+}
+
+WeightFormat FormatFor(const LayerSource& source, const Shape& shape, int groups,
+                       bool reads_codes) {
+  // Many outputs must repay listing the inputs, and many channels must fill the vectors that do it.
+  constexpr int64_t kLeastOutputs = 96, kLeastChannels = 32, kLeastWeights = 32768;
+  const int64_t inputs = shape[0] * RoundUp(shape[1] * shape[2], kStepBytes);
+  const bool can_list = source.kernels.list_inputs && reads_codes && groups == 1 &&
+                        inputs <= kMostListedInputs && shape[0] * shape[1] <= kMostListedTaps;
+  const bool skips = can_list && FollowsRelu(source) && shape[3] >= kLeastOutputs &&
+                     shape[2] >= kLeastChannels && inputs * shape[3] >= kLeastWeights;
+  return skips ? WeightFormat::kInt8Rows : WeightFormat::kInt8Panels;
+}
+
+}  // namespace
+
+int JoinedGroups(int groups, int outputs, int lanes) {
+  int joined = std::clamp(lanes / (outputs / groups), 1, groups);
+  while (groups % joined) --joined;
+  return groups / joined;
+}
+
+PackedFilter PackFilter(const LayerSource& source, const Shape& shape, int groups,
+                        int joined_groups, bool reads_codes) {
+  const int8_t* weights = source.constants[0]->As<int8_t>();
+  const int64_t inputs = shape[2], outputs = shape[3], joined = groups / joined_groups;
+  Table<int8_t> widened(joined > 1 ? ElementCount({ElementCount(shape), joined}) : 0);
+  for (int64_t i = 0; i < static_cast<int64_t>(widened.size()) / joined; ++i) {
+    const int64_t output = i % outputs, input = i / outputs % inputs, tap = i / outputs / inputs;
+    const int64_t place = output / (outputs / groups) % joined;
+    widened[((tap * joined + place) * inputs + input) * outputs + output] = weights[i];
+  }
+  return PackedFilter(joined > 1 ? widened.data() : weights, shape[0], shape[1] * inputs * joined,
+                      outputs, joined_groups, source.kernels,
+                      FormatFor(source, shape, groups, reads_codes));
+}
+
+int JoinedPixels(const Shape& shape, const Window& window, int groups, int lanes) {
+  constexpr int kMostPixels = 4;
+  // An odd shift would part the pairs of weights whose sum quantize_graph has limited.
+  const bool gains = groups == 1 && window.x.dilation == 1 && window.x.taps > window.x.stride &&
+                     window.x.stride * shape[2] % 2 == 0;
+  int pixels = 1;
+  while (gains && pixels < kMostPixels &&
+         2 * pixels * shape[3] <= std::min(lanes, kMostJoinedOutputs))
+    pixels *= 2;
+  return pixels;
+}
+
+PackedFilter PackJoinedPixels(const LayerSource& source, const Shape& shape, int stride,
+                              int pixels) {
+  const int64_t inputs = shape[2], outputs = shape[3], length = shape[1] * inputs;
+  const int64_t joined_length = length + (pixels - 1) * stride * inputs;
+  Table<int8_t> joined(ElementCount({shape[0], joined_length, pixels, outputs}));
+  const int8_t* weights = source.constants[0]->As<int8_t>();
+  for (int64_t i = 0; i < shape[0] * length; ++i, weights += outputs) {
+    for (int pixel = 0; pixel < pixels; ++pixel) {
+      const int64_t input = i / length * joined_length + i % length + pixel * stride * inputs;
+      std::copy_n(weights, outputs, &joined[(input * pixels + pixel) * outputs]);
+    }
+  }
+  return PackedFilter(joined.data(), shape[0], joined_length, pixels * outputs, 1, source.kernels,
+                      WeightFormat::kInt8Panels);
+}
+
+}  // namespace graphpress
