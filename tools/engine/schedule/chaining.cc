@@ -11,7 +11,7 @@ constexpr float kBarrierCycles = 3000, kSharedByteCycles = 3;
 // Bands are larger than a layer's own tasks, so one thread can relieve another less.
 constexpr float kImbalance = 0.02;
 constexpr float kLeastBandCycles = 2500;  // Less is not worth another thread.
-constexpr size_t kMostLinks = 3;          // Longer chains compute too many rows twice.
+constexpr size_t kMostLinks = 4;          // Longer chains compute too many rows twice.
 
 struct ChainPlan {
   size_t length = 1;
