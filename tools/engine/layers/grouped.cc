@@ -11,6 +11,13 @@
 namespace graphpress {
 namespace {
 
+// A token's weights push even the smallest tables out of the caches. Many lines that are asked for
+// together come almost as soon as one.
+void FetchSoon(const void* data, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLineBytes)
+    __builtin_prefetch(static_cast<const char*>(data) + i);
+}
+
 // One value for each of `count` places, and zeros up to `padded`.
 Table<float> Spread(const ChannelValues& values, int64_t count, int64_t padded) {
   values.Check({count});
@@ -118,7 +125,8 @@ class GroupMatMul : public Layer {
  private:
   // So many rounded rows stay in the second-level cache, and a task's totals in the first.
   static constexpr int64_t kMostRows = 128, kTileRows = 8, kTotalsBytes = 16 << 10;
-  static constexpr int kChunk = 256;  // The channels that are finished at once.
+  static constexpr int64_t kFirstWeightBytes = 3 << 10;  // The kernel fetches the others ahead.
+  static constexpr int kChunk = 256;                     // The channels that are finished at once.
   static constexpr int kLeastTaskWork = 32 << 10, kLeastBandRows = 24;
 
   static constexpr auto kOnes = [] {
@@ -136,6 +144,7 @@ class GroupMatMul : public Layer {
       values_ = Spread(values, count, count + kOverreadBytes);
     }
     const float* From(int channel) const { return values_.data() + channel * step_; }
+    int64_t BytesOf(int channels) const { return (step_ ? channels : kChunk) * sizeof(float); }
 
    private:
     int step_;
@@ -149,6 +158,9 @@ class GroupMatMul : public Layer {
     const int wanted_bands = std::clamp(rows / kLeastBandRows, 1, workers.threads);
     const int band = std::min<int>(RoundUp(DivideUp(rows, wanted_bands), kTileRows), rows);
     const int bands = DivideUp(rows, band);
+    FetchSoon(weights_.multipliers.data(), weights_.inputs * sizeof(float));
+    FetchSoon(offsets_.data(), weights_.inputs * sizeof(float));
+    FetchSoon(weights_.blocks, std::min(WeightBytes(), kFirstWeightBytes));
     ForEachRange(workers, rows, 4 * int64_t{weights_.inputs}, [&](int row, int end, uint8_t*) {
       for (; row < end; ++row) {
         const int top = row - row % band;
@@ -168,10 +180,11 @@ class GroupMatMul : public Layer {
       const int top = task / cuts * band, height = std::min(band, rows - top), cut = task % cuts;
       const int first = panels * cut / cuts, count = panels * (cut + 1) / cuts - first;
       float* totals = reinterpret_cast<float*>(scratch);
+      const int end = std::min((first + count) * kBlockChannels, weights_.outputs);
+      FetchSoon(bias_.From(first * kBlockChannels), bias_.BytesOf(end - first * kBlockChannels));
       kernels_.groups.multiply({rounded + ptrdiff_t{top} * weights_.groups, weights_.groups, height,
                                 count, weights_.bits, weights_.BlockAt(first),
                                 weights_.ScalesAt(first), totals});
-      const int end = std::min((first + count) * kBlockChannels, weights_.outputs);
       for (int row = top; row < top + height; ++row, totals += count * kBlockChannels) {
         Finish(totals, first * kBlockChannels, end,
                Advance(output, ptrdiff_t{row} * weights_.outputs));
