@@ -17,6 +17,7 @@ from tensorflow.python.eager import context
 
 from graphpress.base import formats
 from graphpress.base.errors import InputError, nearest, refusing_malformed_nodes
+from graphpress.base.heap import release_freed_memory
 from graphpress.base.scratch import Scratch, explaining_no_room
 from graphpress.freeze import causal_lms, freezing, keras_files, sources
 from graphpress.freeze.traces import Trace, in_order, traces_of
@@ -58,7 +59,9 @@ def split_names(names: str | Sequence[str]) -> list[str]:
 def read_model(source: object, choice: Choice) -> Contents:
     # Keras gives its weights only eagerly, and the caller may be building a graph.
     with context.eager_mode():
-        return _read(source, choice)
+        contents = _read(source, choice)
+    release_freed_memory()
+    return contents
 
 
 def _read(source: object, choice: Choice) -> Contents:
@@ -121,6 +124,8 @@ def _read_keras(model: Any, origin: str, choice: Choice) -> Contents:
         traced = keras_files.trace(model, origin)
     signatures = _chosen({DEFAULT: Signature(traced.inputs, traced.outputs)}, origin, choice)
     frozen = freezing.freeze_traced(traced, _request(signatures))
+    del traced  # It holds two more copies of the weights.
+    release_freed_memory()
     return Contents(_parts(frozen, signatures, choice))
 
 

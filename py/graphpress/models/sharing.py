@@ -65,8 +65,7 @@ def _outputs(group: _Group) -> list[str]:
 def _part(whole: Graph, group: _Group) -> Part:
     inputs, outputs = sorted(_inputs(group)), _outputs(group)
     needed = whole.ancestors([*inputs, *outputs])
-    nodes = (node for node in whole.nodes.values() if node.name in needed)
-    graph = Graph(whole.to_graph_def(nodes), in_place=True)
+    graph = whole.light_copy([node for node in whole.nodes.values() if node.name in needed])
     computed = [tensor for tensor in inputs if graph[tensor].op not in FEEDABLE]
     cut_at_inputs(Edit(graph, computed, [*outputs, *inputs]), {}, {})
     prune_library(graph)
