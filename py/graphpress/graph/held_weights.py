@@ -6,6 +6,7 @@ TensorFlow copies each Const five times on its way to a kernel. A variable's val
 import itertools
 from collections import defaultdict
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
@@ -14,12 +15,13 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import constant_size, constant_value, is_large_constant, make_node
 
 _ELEMENTS_AT_ONCE = 1 << 24
+_ALIGNMENT = 64
 _SCOPE = "graphpress_weights"
 
 
 class HeldWeights:
     def __init__(self, graph: Graph) -> None:
-        # Feeding one copies it, so the largest go in while the session is still small.
+        # Reading one copies it, so the largest go in while the session is still small.
         held = filter(_is_held, graph.nodes.values())
         self._constants = sorted(held, key=constant_size, reverse=True)
         nodes = (_as_variable(x) if _is_held(x) else [x] for x in graph.nodes.values())
@@ -32,10 +34,19 @@ class HeldWeights:
         for node, total in zip(self._constants, totals, strict=True):
             batches[total // _ELEMENTS_AT_ONCE].append(node)
         for nodes in batches.values():
-            values = {f"{_SCOPE}/{node.name}/value:0": constant_value(node) for node in nodes}
+            values = {f"{_SCOPE}/{node.name}/value:0": _aligned(node) for node in nodes}
             session.run([f"{_SCOPE}/{node.name}/set" for node in nodes], values)
             del values
             release_freed_memory()
+
+
+def _aligned(node: NodeDef) -> np.ndarray:
+    """TensorFlow uses such an array in place. A copy would go to a pool that it never frees."""
+    value = constant_value(node)
+    room = np.empty(value.nbytes + _ALIGNMENT, np.uint8)
+    aligned = np.ndarray(value.shape, value.dtype, room, -room.ctypes.data % _ALIGNMENT)
+    aligned[...] = value
+    return aligned
 
 
 def _is_held(node: NodeDef) -> bool:

@@ -62,7 +62,9 @@ class Graph:
 
     def light_copy(self, nodes: Collection[NodeDef] | None = None) -> "Graph":
         """It shares the large Consts, so an edit may replace those, but not change them."""
-        return _with_shared_weights(self.to_graph_def([]), self.nodes.values() if nodes is None else nodes)
+        return _with_shared_weights(
+            self.to_graph_def([]), self.nodes.values() if nodes is None else nodes
+        )
 
     @staticmethod
     def light_copy_of(graph_def: GraphDef) -> "Graph":

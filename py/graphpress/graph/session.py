@@ -17,6 +17,7 @@ from tensorflow.python.framework import op_def_registry
 
 from graphpress.base.cpus import default_thread_count
 from graphpress.base.errors import InputError, refusing_malformed_nodes
+from graphpress.base.heap import release_freed_memory
 from graphpress.graph import forks, op_libraries
 from graphpress.graph.carried_state import is_state, stateful_ends
 from graphpress.graph.held_weights import HeldWeights
@@ -185,6 +186,13 @@ def open_session(graph_def: GraphDef, optimized: bool = True) -> tf.compat.v1.Se
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     forks.refuse_xla(forks.xla_node(graph_def))
     return forks.new_session(import_graph(graph_def), config)
+
+
+def release_held_weights() -> None:
+    """For when a session has ended: TensorFlow frees the arrays that it held only in a run."""
+    with open_session(GraphDef(node=[NodeDef(name="nothing", op="NoOp")]), False) as session:
+        session.run("nothing")
+    release_freed_memory()
 
 
 class Runner:

@@ -17,7 +17,13 @@ from graphpress.graph.files import byte_size
 from graphpress.graph.index import Graph
 from graphpress.graph.library import with_bodies
 from graphpress.graph.nodes import is_int8, write_out_defaults
-from graphpress.graph.session import clear_annotations, clear_devices, load_needed_ops, tensor_specs
+from graphpress.graph.session import (
+    clear_annotations,
+    clear_devices,
+    load_needed_ops,
+    release_held_weights,
+    tensor_specs,
+)
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.plan.sharing import Roundings
@@ -133,7 +139,7 @@ class Job:
             split = Split(None, prompts, "generated prompt")
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
         budget = self._budget(reference, source, options, split)
-        release_freed_memory()
+        release_held_weights()
         plan, tuning = quantizer.plan(), Tuning()
         measured = budget.names if budget else {}
         graph = quantizer.apply(plan, measured)

@@ -6,9 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from graphpress.base.errors import InputError
-from graphpress.base.heap import release_freed_memory
 from graphpress.graph.index import Graph
-from graphpress.graph.session import Feeds, Runner
+from graphpress.graph.session import Feeds, Runner, release_held_weights
 from graphpress.quantize.plan.channel_statistics import NotFinite
 
 
@@ -38,4 +37,4 @@ def observe(
                     "remove that sample, or fix the graph"
                 ) from None
     del runner
-    release_freed_memory()
+    release_held_weights()

@@ -57,16 +57,20 @@ class InputMoments:
         if products:
             products.add((rows * np.sqrt(weights, dtype=np.float32)[:, None])[None])
 
+    def finish(self) -> None:
+        """Lets go of the last rows, unless they are all that there is."""
+        if self._waiting and self._rows:
+            self._flush(self._products)
+
     def seen(self) -> Seen:
         """With too few rows to hold a matrix of products, it makes one each time."""
-        if self._waiting and not self._products and not self._rows:
+        self.finish()
+        if self._waiting:
             once = InputMoments(self._depth, 1, False)
             once._waiting = self._waiting
             once._products = Covariance(1, self._depth) if self._wants_covariance else None
             once._flush(once._products)
             return once.seen()
-        if self._waiting:
-            self._flush(self._products)
         weight = self._weight or 1
         shift = self._sums / weight
         variances = np.maximum(self._squares / weight - shift**2, 0)

@@ -9,7 +9,7 @@ import numpy as np
 from graphpress.data.dtypes import is_float
 from graphpress.graph.masks import masked_values
 from graphpress.graph.session import Feeds
-from graphpress.quantize.verify.spread import Spread
+from graphpress.quantize.verify.spread import Spread, pieces
 
 _ENOUGH_VALUES = 50
 
@@ -31,6 +31,12 @@ def _real(value: np.ndarray) -> np.ndarray:
     if value.dtype.kind == "c":
         return np.stack([value.real, value.imag])
     return value if value.dtype in (np.float32, np.float64) else value.astype(np.float32)
+
+
+def _errors(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+    errors = np.where(same, 0, np.abs(actual.astype(np.float64) - expected))
+    return np.where(np.isnan(errors), np.inf, errors)
 
 
 @dataclass
@@ -86,15 +92,15 @@ class OutputError:
 
     def _add_numbers(self, expected: np.ndarray, actual: np.ndarray) -> None:
         with np.errstate(all="ignore"):
-            same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
-            error = np.where(same, 0, np.abs(actual.astype(np.float64) - expected))
-            error = np.where(np.isnan(error), np.inf, error)
+            flat_expected, flat_actual = expected.ravel(), actual.ravel()
             for totals, wanted in self._add_to_spread(expected):
-                count = int(np.count_nonzero(wanted & np.isfinite(expected)))
-                noise = float(np.square(error).sum(where=wanted))
+                count, noise = int(np.count_nonzero(wanted & np.isfinite(expected))), 0.0
+                for piece in pieces(expected.size):
+                    error = _errors(flat_expected[piece], flat_actual[piece])
+                    noise += float(np.square(error).sum(where=wanted.ravel()[piece]))
+                    self.largest = max(self.largest, float(error.max()))
                 totals.noise, totals.count = totals.noise + noise, totals.count + count
                 totals.worst_mean_noise = max(totals.worst_mean_noise, noise / max(count, 1))
-        self.largest = max(self.largest, float(error.max(initial=0)))
         self.elements += expected.size
         if self.are_logits:
             expected, actual = (x.reshape(-1, x.shape[-1]) for x in (expected, actual))

@@ -3,6 +3,13 @@
 import numpy as np
 
 _FLOAT_RESOLUTION = 1e-6
+_VALUES_AT_ONCE = 1 << 18
+
+
+def pieces(rows: int, row_length: int = 1) -> list[slice]:
+    """Cuts up a large output, of which float64 copies would take many times its memory."""
+    step = max(_VALUES_AT_ONCE // row_length, 1)
+    return [slice(first, first + step) for first in range(0, rows, step)]
 
 
 class Spread:
@@ -21,8 +28,12 @@ class Spread:
         elif channels != len(self._counts):  # That axis is a length, so all values are one channel.
             self._counts, self._means, self._squares = np.reshape(self._pooled(), (3, 1))
             channels = 1
-        wanted = wanted.reshape(-1, channels)
-        rows = np.where(wanted, values.reshape(-1, channels), 0).astype(np.float64)
+        values, wanted = values.reshape(-1, channels), wanted.reshape(-1, channels)
+        for piece in pieces(len(values), channels):
+            self._add_rows(values[piece], wanted[piece])
+
+    def _add_rows(self, values: np.ndarray, wanted: np.ndarray) -> None:
+        rows = np.where(wanted, values, 0).astype(np.float64)
         counts = wanted.sum(0)
         means = rows.sum(0) / np.maximum(counts, 1)
         shift, share = means - self._means, counts / np.maximum(self._counts + counts, 1)
