@@ -88,3 +88,14 @@ def test_a_huge_result_whose_error_is_not_counted_does_not_widen_the_spread():
     error = error_of(SCORES[:4], SCORES[:4] + 0.1 * NOISE[:4])
     error.add_expected(SCORES[4:5] * 30)
     assert error.decibels == pytest.approx(20, abs=1)
+
+
+def test_an_output_too_large_for_one_piece_has_the_same_figures():
+    random = np.random.default_rng(0)
+    expected = random.normal(0, 1, (9000, 70)) + np.linspace(0, 3, 9000)[:, None]
+    noise = random.normal(0, 0.01, expected.shape)
+    noise[-1, -1] = 2
+    (error := OutputError()).add(expected, expected + noise)
+    assert error.variance == pytest.approx(expected.var())
+    assert error.relative == pytest.approx(np.sqrt(np.square(noise).mean() / expected.var()))
+    assert error.largest == pytest.approx(2)

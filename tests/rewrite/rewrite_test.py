@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import make_constant, make_node
+from graphpress.graph.nodes import is_large_constant, make_constant, make_node
 from graphpress.rewrite.pipeline import simplify
-from support import assert_same, build, inputs, ops, outputs_of, run, transform, v1
+from support import assert_same, build, check_forms, inputs, ops, outputs_of, run, transform, v1
 
 SHAPE = (2, 8, 8, 8)  # Equal sizes, so that a factor on the wrong axis would still broadcast.
 PLUMBING = {"Placeholder", "Const", "Identity"}
@@ -331,3 +331,31 @@ def test_a_shape_that_grows_in_a_loop_is_not_folded():
     for flow in (1, 2):
         result = transform(build(function, SHAPE, flow=flow), "fold_constants")
         assert run(result, inputs(*SHAPE)).tolist() == [8, 8, 8, 8]
+
+
+@pytest.mark.parametrize("spelling", ["matmul", "flipped", "batch", "tensordot"])
+def test_a_tied_matrix_is_not_copied_for_its_transpose(spelling):
+    def network(x, w):
+        table = tf.constant(w(512, 512))
+        hidden, turned = tf.matmul(tf.reshape(x, [-1, 512]), table), tf.transpose(table)
+        return {
+            "matmul": lambda: tf.matmul(hidden, turned),
+            "flipped": lambda: tf.matmul(hidden, turned, transpose_b=True),
+            "batch": lambda: tf.matmul(hidden[None], turned),
+            "tensordot": lambda: tf.tensordot(hidden[None], turned, 1),
+        }[spelling]()
+
+    simplified(graph_def := build(network, SHAPE))
+    result = simplify(Graph(graph_def), ["output"])
+    assert sum(map(is_large_constant, result.nodes.values())) == 1
+
+
+def test_a_tied_matrix_is_quantized_for_both_of_its_layers():
+    def network(x, w):
+        table = tf.constant(w(128, 600))
+        hidden = tf.nn.relu(tf.tensordot(x, table, 1))
+        return tf.tensordot(hidden, tf.transpose(table), 1) + w(128)
+
+    _, layers, _ = check_forms(build(network, (None, 5, 128)), inputs(32, 5, 128))
+    assert sum(count for op, count in ops(layers).items() if "MatMul" in op) == 2
+    assert not ops(layers).keys() & {"MatMul", "BatchMatMulV2"}

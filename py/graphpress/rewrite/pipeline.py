@@ -14,6 +14,7 @@ from graphpress.rewrite.fusion import unfuse_convolutions
 from graphpress.rewrite.old_quantization import restore_float_ops
 from graphpress.rewrite.precision import drop_idle_casts, widen_half_precision
 from graphpress.rewrite.standard_forms import standardize
+from graphpress.rewrite.tied_weights import transpose_tied_weights_in_products
 
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
@@ -28,6 +29,7 @@ def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) ->
     restore_float_ops(edit)
     unfuse_convolutions(edit)
     remove_pass_through_nodes(edit)
+    transpose_tied_weights_in_products(edit)
     fold_without_growth(edit, dequantize=True)
     fold_batch_norms(edit)
     return edit.graph

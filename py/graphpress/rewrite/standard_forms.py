@@ -11,6 +11,7 @@ from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import attribute, control_inputs, edge_to, set_attributes
+from graphpress.graph.products import flips_of
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.rewrite.bodies import move_weights_into_branches
 from graphpress.rewrite.builder import Builder
@@ -211,8 +212,10 @@ def _keep_rank(edit: Edit, specs: _Specs, node: NodeDef) -> None:
         return
     product, x = graph[names[0]], names[2]
     weights = graph.constant(product.input[1])
-    if weights is None or attribute(product, "transpose_a") or attribute(product, "transpose_b"):
+    flips_x, flips_y = flips_of(product)
+    if weights is None or flips_x:
         return
+    weights = weights.T if flips_y else weights
     order = graph.constant(graph[x].input[1]) if graph[x].op == "Transpose" else None
     if order is not None and order.tolist() == sorted(order) and x not in edit.fed:
         x = names[3]
@@ -222,7 +225,7 @@ def _keep_rank(edit: Edit, specs: _Specs, node: NodeDef) -> None:
         weights.shape[1],
     ]:
         builder = Builder(graph, node.name)
-        result = builder.op("BatchMatMulV2", x, product.input[1])
+        result = builder.op("BatchMatMulV2", x, product.input[1], adj_y=flips_y)
         builder.finish(builder.op("BiasAdd", result, bias.input[1]) if bias else result)
 
 

@@ -9,9 +9,9 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import constant_size, control_inputs
+from graphpress.graph.products import PRODUCTS, flips_of
 from graphpress.graph.session import TensorSpec
 from graphpress.quantize.match.caches import repeated_heads
-from graphpress.quantize.match.products import PRODUCTS, flips_of
 
 
 class Ordered(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import port_of
+from graphpress.graph.products import PRODUCTS
 from graphpress.graph.session import TensorSpec
-from graphpress.quantize.match.products import PRODUCTS
 
 # What may follow the product that gives logits. Some models scale them, or cap them with a tanh.
 _PICKS = ("Identity", "IdentityN", "Squeeze", "Reshape", "StridedSlice", "Slice", "GatherV2")

@@ -10,10 +10,10 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import Shape, attribute, control_inputs
+from graphpress.graph.products import PRODUCTS, flips_of
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer, Unsupported
-from graphpress.quantize.match.products import PRODUCTS, flips_of
 from graphpress.rewrite.affine import match_affine
 from graphpress.rewrite.sizes import multiple_of, read_bounds, read_reshape, read_sizes, sizes_of
 

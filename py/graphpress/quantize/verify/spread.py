@@ -54,9 +54,13 @@ class Spread:
         """
         if values.ndim > 1 and values.shape[-1] == len(self._counts) and wanted.any():
             _, mean, _ = self._pooled()
-            pattern = np.broadcast_to(self._means - mean, values.shape)[wanted]
-            change = (values - self._means)[wanted]
-            self._has_offsets = np.square(change).sum() < np.square(pattern).sum() / 100
+            values, wanted = (x.reshape(-1, len(self._counts)) for x in (values, wanted))
+            pattern = wanted.sum(0) @ np.square(self._means - mean)
+            change = sum(
+                np.square(values[piece] - self._means).sum(where=wanted[piece])
+                for piece in pieces(*values.shape)
+            )
+            self._has_offsets = change < pattern / 100
 
     def variance(self) -> float:
         """Around the mean, or around each channel's offset. For a constant output, its square."""
