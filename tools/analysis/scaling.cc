@@ -34,6 +34,7 @@ struct Phase {
 
 std::vector<Phase> phases_run;
 Clock::time_point last_barrier;
+bool is_in_task = false;  // The layers of a fused chain run their tasks inside one of its own.
 
 class Trial {
  public:
@@ -129,6 +130,7 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
   threads = std::min(threads, count);
   if (threads <= 1) {
     for (int task = 0; task < count; ++task) function(context, task, 0);
+    if (is_in_task) return;
     phases_run.push_back({Since(last_barrier), 0, 0, int(phases_run.size()), count});
     last_barrier = Clock::now();
     return;
@@ -145,7 +147,9 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
     int share = thread;
     while (next[share] == end[share]) share = (share + 1) % threads;
     const auto start = Clock::now();
+    is_in_task = true;
     function(context, next[share]++, thread);
+    is_in_task = false;
     busy[thread] += Since(start);
   }
   phases_run.push_back({serial, std::accumulate(busy.begin(), busy.end(), 0.0),
