@@ -137,15 +137,25 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
   }
   const double serial = Since(last_barrier);
   std::vector<double> busy(threads);
-  std::vector<int> next, end;
+  std::vector<int> next, end, reserved, current(threads), working(threads);
   for (int thread = 0; thread < threads; ++thread) {
     next.push_back(int64_t{count} * thread / threads);
     end.push_back(int64_t{count} * (thread + 1) / threads);
+    reserved.push_back(ReservedTasks(end.back() - next.back()));
+    current[thread] = working[thread] = thread;
   }
-  for (int done = 0; done < count; ++done) {
-    const int thread = std::min_element(busy.begin(), busy.end()) - busy.begin();
-    int share = thread;
-    while (next[share] == end[share]) share = (share + 1) % threads;
+  while (!working.empty()) {
+    const auto first_free = std::min_element(working.begin(), working.end(),
+                                             [&](int a, int b) { return busy[a] < busy[b]; });
+    const int thread = *first_free;
+    int& share = current[thread];
+    if (next[share] == end[share]) {
+      do {
+        share = (share + 1) % threads;
+      } while (share != thread && end[share] - next[share] <= reserved[share]);
+      if (share == thread) working.erase(first_free);
+      continue;
+    }
     const auto start = Clock::now();
     is_in_task = true;
     function(context, next[share]++, thread);

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <system_error>
@@ -76,7 +77,8 @@ class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
     function_ = job.function, end_ = end;
     context_.store(job.context, std::memory_order_relaxed);
     unfinished_.store(end - first, std::memory_order_relaxed);
-    untaken_.store({end - first, job.threads}, std::memory_order_release);
+    const int16_t reserved = std::min<int>(ReservedTasks(end - first), INT16_MAX);
+    untaken_.store({end - first, int16_t(job.threads), reserved}, std::memory_order_release);
   }
 
   // Runs tasks until all are taken. Returns the job's count of threads, or 0 if it got no task.
@@ -85,7 +87,7 @@ class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
     // A thread that comes late may find a later job here, which has no room for it.
     for (Untaken seen = untaken_.load(std::memory_order_relaxed);
          seen.tasks && thread < seen.threads;) {
-      if (!untaken_.compare_exchange_weak(seen, {seen.tasks - 1, seen.threads},
+      if (!untaken_.compare_exchange_weak(seen, {seen.tasks - 1, seen.threads, seen.reserved},
                                           std::memory_order_acquire)) {
         continue;
       }
@@ -95,6 +97,12 @@ class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
     }
     if (finished) unfinished_.fetch_sub(finished, std::memory_order_release);
     return threads;
+  }
+
+  // For any thread but the owner.
+  void Help(int thread) {
+    const Untaken seen = untaken_.load(std::memory_order_relaxed);
+    if (seen.tasks > seen.reserved) Drain(thread);
   }
 
   // What a task captures lies just above the context, on the caller's stack. Following the
@@ -112,10 +120,11 @@ class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
 
  private:
   struct alignas(8) Untaken {
-    int tasks, threads;
+    int32_t tasks;
+    int16_t threads, reserved;
   };
 
-  std::atomic<Untaken> untaken_{Untaken{0, 0}};
+  std::atomic<Untaken> untaken_{Untaken{}};
   std::atomic<int> unfinished_{0};
   // These hold still while a task that was taken is unfinished.
   int end_;
@@ -140,7 +149,8 @@ class Pool {
     // Either a worker sees its share before it sleeps, or this sees that it sleeps.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     for (int i = 0; i < threads - 1; ++i) workers_[i]->Wake();
-    for (int thread = 0; thread < threads; ++thread) shares_[thread].Drain(0);
+    shares_[0].Drain(0);
+    for (int thread = 1; thread < threads; ++thread) shares_[thread].Help(0);
     for (int thread = 0; thread < threads; ++thread) {
       while (!SpinUntil([&] { return shares_[thread].IsDone(); }, [] { return true; })) {
       }
@@ -197,7 +207,7 @@ class Pool {
       own.PrefetchContext();
       const int threads = own.Drain(thread);
       for (int i = 1; i < threads && !own.HasTasks(); ++i) {
-        shares_[(thread + i) % threads].Drain(thread);
+        shares_[(thread + i) % threads].Help(thread);
       }
     }
   }

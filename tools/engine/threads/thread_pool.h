@@ -21,11 +21,15 @@ class CallInProgress {
 
 using TaskFunction = void (*)(const void* context, int task, int thread);
 
+// A thread helps with another's share only if more than this many of its tasks are left. It has to
+// fetch and prepare their rows, and the next layer has to fetch them back.
+constexpr int ReservedTasks(int share) { return share / 4; }
+
 // Runs tasks [0, count) on the caller, which is thread 0, and on up to threads - 1 workers of the
 // process's one pool. If another caller has the pool, this one works alone. Tasks must not throw.
 //
 // Each thread starts on its own contiguous share, so that consecutive layers find their rows in
-// the same core's cache, and then takes from the others' shares.
+// the same core's cache, and then helps those that are far behind.
 void RunTasks(int threads, int count, TaskFunction function, const void* context);
 
 }  // namespace graphpress
