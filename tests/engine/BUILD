@@ -69,6 +69,13 @@ cc_test(
 )
 
 cc_test(
+    name = "tiling_test",
+    srcs = ["tiling_test.cc"],
+    linkstatic = True,
+    deps = [":cases"],
+)
+
+cc_test(
     name = "memory_test",
     srcs = ["memory_test.cc"],
     linkstatic = True,

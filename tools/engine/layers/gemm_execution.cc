@@ -35,20 +35,20 @@ class GemmExecution {
                            ? RoundUp(job_.filter.steps(), job_.kernels.gemm_tile.steps) * kStepBytes
                            : 0),
         tiling_(TilingFor(job_.Pixels())),
-        norm_bytes_(RoundUp(DivideUp(tiling_.max_rows(), kRowsPerNorm) * sizeof(SquaredNorms),
-                            kCacheLineBytes)),
-        packed_bytes_(packed_stride_
-                          ? RoundUp(RoundUp(tiling_.max_rows(), job_.kernels.gemm_tile.rows) *
-                                            packed_stride_ +
-                                        kPackOverrunBytes,
-                                    kCacheLineBytes)
-                          : 0),
-        gathered_bytes_(gathers_ ? tiling_.max_rows() * stride_ : 0),
-        live_bytes_(LiveBytes(job_, tiling_.max_rows())) {}
+        max_rows_(job_.row_quantizer ? tiling_.max_rows_of_any_part() : tiling_.max_rows()),
+        norm_bytes_(
+            RoundUp(DivideUp(max_rows_, kRowsPerNorm) * sizeof(SquaredNorms), kCacheLineBytes)),
+        packed_bytes_(packed_stride_ ? RoundUp(RoundUp(max_rows_, job_.kernels.gemm_tile.rows) *
+                                                       packed_stride_ +
+                                                   kPackOverrunBytes,
+                                               kCacheLineBytes)
+                                     : 0),
+        gathered_bytes_(gathers_ ? max_rows_ * stride_ : 0),
+        live_bytes_(LiveBytes(job_, max_rows_)) {}
 
   size_t scratch_bytes() const {
     const size_t float_bytes = job_.row_quantizer
-                                   ? RoundUp(tiling_.max_rows(), kMostFloatLanes) * sizeof(float) +
+                                   ? RoundUp(max_rows_, kMostFloatLanes) * sizeof(float) +
                                          job_.row_quantizer->scratch_bytes()
                                    : 0;
     return Tiling::ScratchBytes(live_bytes_ + norm_bytes_ + packed_bytes_ + gathered_bytes_ +
@@ -70,12 +70,9 @@ class GemmExecution {
     TilingFor(rows).ForEach(workers, [&](Tiling::Task task, int& group, uint8_t* scratch) {
       const int64_t from = task.first_row, block = task.rows;
       ranges.ForEachRun(job_.Pixels(), from, from + block, [&](int64_t first, int64_t count) {
-        for (int64_t pieces = DivideUp(count, tiling_.max_rows()); pieces; --pieces) {
-          task.first_row = first, task.rows = DivideUp(count, pieces);
-          first += task.rows, count -= task.rows;
-          if (task.rows != block) group = -1;  // The scratch memory holds only one piece.
-          RunTask(task, epilogue, group, scratch);
-        }
+        task.first_row = first, task.rows = count;
+        if (count != block) group = -1;  // The scratch memory holds only one run.
+        RunTask(task, epilogue, group, scratch);
       });
     });
   }
@@ -141,6 +138,7 @@ class GemmExecution {
   bool gathers_, measures_;
   ptrdiff_t stride_, packed_stride_;
   Tiling tiling_;
+  int max_rows_;  // Of a task, also if padding is skipped.
   size_t norm_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
 };
 

@@ -39,6 +39,8 @@ Tiling::Tiling(const ProductSize& size, int threads)
   holds_weights_ = size.weight_bytes <= cache;
   int64_t rows = std::max<int64_t>(
       (holds_weights_ ? size.small_block_bytes : cache) / size.row_bytes, size.least_rows);
+  max_rows_of_any_part_ =
+      std::min(size.rows, std::max<int64_t>(rows, 2 * size.least_rows) + 2 * size.row_multiple);
   const int64_t busy_threads = std::clamp<float>(size.cycles / kLeastThreadCycles, 1, threads);
   const int64_t tasks = threads == 1 ? 1
                                      : std::clamp<float>(size.cycles / kLeastTaskCycles,

@@ -36,6 +36,8 @@ class Tiling {
   Tiling(const ProductSize& size, int threads);
 
   int max_rows() const { return max_rows_; }
+  // For the same product with fewer rows, which may then be cut into larger blocks.
+  int max_rows_of_any_part() const { return max_rows_of_any_part_; }
   // How often the weights come from beyond a core's caches.
   int weight_passes() const { return holds_weights_ ? 1 : blocks_; }
   // Scratch memory starts with a cache line of the tiling's own.
@@ -71,7 +73,7 @@ class Tiling {
   ProductSize size_;
   bool holds_weights_;
   int64_t units_;  // Whole multiples of rows. The last block also takes the rest.
-  int blocks_, max_rows_, slice_panels_, slices_;
+  int blocks_, max_rows_, max_rows_of_any_part_, slice_panels_, slices_;
 };
 
 }  // namespace graphpress
