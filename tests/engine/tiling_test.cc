@@ -15,9 +15,10 @@ int main() {
     const int multiple = OneOf({1, 4, 6, 16, 32}), block_bytes = OneOf({16 << 10, 128 << 10});
     const auto tiling = [&](int count) {
       const int64_t weights = int64_t{depth} * panels * kMaxPanelChannels;
-      return Tiling({count, depth + panels * kMaxPanelChannels, panels, weights,
-                     count * weights / 100.f, 48, multiple, true, block_bytes},
-                    threads);
+      return Tiling(
+          {count, depth + panels * kMaxPanelChannels, panels, weights, count * weights / 100.f, 48,
+           multiple, true, block_bytes, OneOf({1, kTasksPerThread})},
+          threads);
     };
     const int room = tiling(rows).max_rows_of_any_part();
     for (int part = rows; part > 0; part -= Between(1, 9)) wrong += tiling(part).max_rows() > room;

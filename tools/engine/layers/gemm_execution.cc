@@ -67,7 +67,9 @@ class GemmExecution {
     const int64_t rows = ranges.Count(job_.Pixels());
     if (!rows) return;
     const Epilogue epilogue = job_.epilogue.Current();
-    TilingFor(rows).ForEach(workers, [&](Tiling::Task task, int& group, uint8_t* scratch) {
+    // Each task of a block of several samples has to quantize them anew.
+    Tiling tiling = TilingFor(rows, ranges.samples > 1 ? 1 : kTasksPerThread);
+    tiling.ForEach(workers, [&](Tiling::Task task, int& group, uint8_t* scratch) {
       const int64_t from = task.first_row, block = task.rows;
       ranges.ForEachRun(job_.Pixels(), from, from + block, [&](int64_t first, int64_t count) {
         task.first_row = first, task.rows = count;
@@ -78,14 +80,14 @@ class GemmExecution {
   }
 
  private:
-  Tiling TilingFor(int64_t rows) const {
+  Tiling TilingFor(int64_t rows, int tasks_per_thread = kTasksPerThread) const {
     // Kernels that round in registers need the first-level cache only for a panel.
     const int64_t block_bytes =
         job_.kernels.direct && !gathers_ ? kSecondLevelBlockBytes : kFirstLevelBlockBytes;
     return Tiling(
         {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
          job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,
-         job_.kernels.gemm_tile.rows, job_.row_quantizer != nullptr, block_bytes},
+         job_.kernels.gemm_tile.rows, job_.row_quantizer != nullptr, block_bytes, tasks_per_thread},
         job_.threads);
   }
 

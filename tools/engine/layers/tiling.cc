@@ -9,8 +9,6 @@ namespace {
 constexpr float kLeastTaskCycles = 7000;
 // Less still repays a thread that would have none, and keeps its rows in its cache.
 constexpr float kLeastThreadCycles = 2500;
-// Enough for threads to finish at about the same time, even on cores of unequal speed.
-constexpr int kTasksPerThread = 16;
 
 // With few panels, only smaller blocks keep many threads busy. Each block adds a pass over the
 // weights, which costs about as much as a quarter of the rows that repay it. Preparing costly rows
@@ -42,9 +40,10 @@ Tiling::Tiling(const ProductSize& size, int threads)
   max_rows_of_any_part_ =
       std::min(size.rows, std::max<int64_t>(rows, 2 * size.least_rows) + 2 * size.row_multiple);
   const int64_t busy_threads = std::clamp<float>(size.cycles / kLeastThreadCycles, 1, threads);
-  const int64_t tasks = threads == 1 ? 1
-                                     : std::clamp<float>(size.cycles / kLeastTaskCycles,
-                                                         busy_threads, threads * kTasksPerThread);
+  const int64_t tasks = threads == 1
+                            ? 1
+                            : std::clamp<float>(size.cycles / kLeastTaskCycles, busy_threads,
+                                                threads * size.tasks_per_thread);
   // Threads that split the rows find them in their own caches, where the last layer left them.
   if (holds_weights_) rows = std::min(rows, std::max<int64_t>(size.rows / tasks, size.least_rows));
   int64_t blocks = std::clamp<int64_t>(size.rows / size.least_rows, 1, DivideUp(size.rows, rows));

@@ -13,6 +13,9 @@ namespace graphpress {
 // What a block of rows may take of the first-level cache, or of the second.
 constexpr int64_t kFirstLevelBlockBytes = 16 << 10, kSecondLevelBlockBytes = 128 << 10;
 
+// Enough for threads to finish at about the same time, even on cores of unequal speed.
+constexpr int kTasksPerThread = 16;
+
 struct ProductSize {
   int64_t rows;
   int64_t row_bytes;  // What one row of a block keeps in cache.
@@ -23,6 +26,7 @@ struct ProductSize {
   int row_multiple;
   bool has_costly_rows = false;  // Threads should not each prepare the same ones.
   int64_t small_block_bytes = kFirstLevelBlockBytes;  // For weights that stay in cache.
+  int tasks_per_thread = kTasksPerThread;
 };
 
 class Tiling {
