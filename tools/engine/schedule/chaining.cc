@@ -30,20 +30,22 @@ float SharedRowCycles(const ChainLink& link) {
 
 ChainPlan PlanChain(const std::vector<ChainLink>& links, int threads) {
   const int64_t cache = SecondLevelCacheBytes();
-  int64_t most_bytes = 0, weight_bytes = 0;
+  int64_t live_bytes = 0, previous_bytes = 0, weight_bytes = 0;
   float work = 0, waits = 0;
   bool has_depthwise = false;
   for (const ChainLink& link : links) {
     const Axis& y = link.filter.window.y;
     work += RowCycles(link) * y.output;
     waits += kBarrierCycles + (y.Extent(1) - y.stride) * SharedRowCycles(link) / 2;
-    most_bytes = std::max<int64_t>(most_bytes, link.output->Bytes());
+    live_bytes = std::max<int64_t>(live_bytes, previous_bytes + link.output->Bytes());
+    previous_bytes = link.output->Bytes();
     weight_bytes += link.filter.weight_bytes;
     has_depthwise |= link.filter.is_depthwise;
   }
-  // Fast cores can relieve slow ones only if each has several bands.
+  // A link's input and output must fit in the cache together. Fast cores can relieve slow ones
+  // only if each has several bands.
   const int64_t rounds =
-      std::max<int64_t>(DivideUp(most_bytes, cache * threads * 3 / 4), kCoresMayDiffer ? 4 : 1);
+      std::max<int64_t>(DivideUp(live_bytes, cache * threads * 3 / 4), kCoresMayDiffer ? 4 : 1);
   const int64_t bands = rounds * threads;
   // Other layers have too much work for each byte to gain. Each band reads all the weights.
   if (!has_depthwise || weight_bytes > cache / 2 || bands > links.back().filter.window.y.output ||

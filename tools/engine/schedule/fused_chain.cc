@@ -65,8 +65,8 @@ void FusedChain::Prepare(const ChainLink& link, Step& step) {
   step.execution = link.filter.prepare_band(window, inputs, step.output);
   layer_scratch_bytes_ = std::max<size_t>(layer_scratch_bytes_, step.execution.scratch_bytes);
   if (&link == &links_.back()) return;
-  band_bytes_ =
-      std::max<size_t>(band_bytes_, RoundUp(step.output.Bytes() + kOverreadBytes, kCacheLineBytes));
+  size_t& bytes = band_bytes_[(&link - links_.data()) % 2];
+  bytes = std::max<size_t>(bytes, RoundUp(step.output.Bytes() + kOverreadBytes, kCacheLineBytes));
 }
 
 bool FusedChain::Run(const Workers& workers) {
@@ -93,8 +93,8 @@ void FusedChain::RunBand(int band, uint8_t* scratch) {
     step.input.data = input;
     if (link.inputs.size() > kResidual) step.residual.data = RowOf(*link.inputs[kResidual], first);
     input = step.output.data =
-        i + 1 < length() ? scratch + i % 2 * band_bytes_ : RowOf(*link.output, first);
-    step.execution.run({1, scratch + 2 * band_bytes_, layer_scratch_bytes_});
+        i + 1 < length() ? scratch + i % 2 * band_bytes_[0] : RowOf(*link.output, first);
+    step.execution.run({1, scratch + band_bytes_[0] + band_bytes_[1], layer_scratch_bytes_});
     const UsualCodes* watch = WatchOf(link);
     const int64_t row = RowElements(step.output);
     const int unusual = watch ? watch->CountOthers(step.output.As<uint8_t>(), first * row,

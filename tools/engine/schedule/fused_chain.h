@@ -36,7 +36,7 @@ class FusedChain {
   FusedChain(const FusedChain&) = delete;
 
   size_t length() const { return links_.size(); }
-  size_t scratch_bytes() const { return 2 * band_bytes_ + layer_scratch_bytes_; }
+  size_t scratch_bytes() const { return band_bytes_[0] + band_bytes_[1] + layer_scratch_bytes_; }
 
   // Returns false for a sample that is, or may be, an outlier. The layers must then run one by one.
   bool Run(const Workers& workers);
@@ -57,7 +57,8 @@ class FusedChain {
   int bands_;
   std::deque<Step> steps_;  // [bands][links]. Executions point to their tensors.
   std::vector<std::atomic<int>> unusual_codes_;  // By link.
-  size_t band_bytes_ = 0, layer_scratch_bytes_ = 0;
+  size_t band_bytes_[2] = {};                    // The links write two buffers in turn.
+  size_t layer_scratch_bytes_ = 0;
 };
 
 }  // namespace graphpress
