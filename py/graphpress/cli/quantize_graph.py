@@ -4,6 +4,7 @@ example: quantize_graph --input=model.keras --output=int8.pb --calibration_data=
 """
 
 import ctypes
+import os
 from pathlib import Path
 
 from absl import flags
@@ -126,6 +127,8 @@ def _keep_freed_memory() -> None:
 
     Fresh pages would cost a sixth of the time.
     """
+    # With oneDNN, TensorFlow has a pool of its own, which would keep two copies of the weights.
+    os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
     trim_threshold, top_pad, mmap_threshold = -1, -2, -3
     for option, size in (
         (trim_threshold, 256 << 20),

@@ -18,7 +18,6 @@ from graphpress.graph.session import Feeds, tensor_specs
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization
 from graphpress.opset.portable import spell_with_fake_quant
-from graphpress.quantize.calibrate import bounds
 from graphpress.quantize.calibrate.calibration import Calibration
 from graphpress.quantize.calibrate.equalization import equalize
 from graphpress.quantize.calibrate.moments import Moments
@@ -31,7 +30,7 @@ from graphpress.quantize.calibrate.row_scaling import (
     with_own_zero_point,
 )
 from graphpress.quantize.grouped.grouping import Grouping
-from graphpress.quantize.lower import builtin_modes
+from graphpress.quantize.lower import bounds, builtin_modes
 from graphpress.quantize.lower.bodies import bodies_with_shapes
 from graphpress.quantize.lower.lowering import Crossings, lower
 from graphpress.quantize.lower.regions import wrap_regions
@@ -106,7 +105,7 @@ class Quantizer:
         # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
         # with the mean of the other rows.
         self._typical_means: dict[str, np.ndarray] = {}
-        self._per_row = self._choose_row_scalings()
+        self._per_row = self._choose_row_scalings(outputs)
         self.grouping.calibrate(samples, self.input_range)
 
     @property
@@ -135,7 +134,7 @@ class Quantizer:
         choices = replace(self._choices, **changes)  # type: ignore[arg-type]
         return make_plan(self._candidates, self._call_specs, self._keep, choices)
 
-    def _choose_row_scalings(self) -> list[str]:
+    def _choose_row_scalings(self, outputs: Sequence[str]) -> list[str]:
         """Finds one for each dense layer, and returns the layers that should use theirs."""
         plan, calibration = self._outline(uses_cost_model=False), self._calibration
         if calibration:
@@ -143,6 +142,8 @@ class Quantizer:
         is_transformer = self._candidates.sensitive.has_norms or any(
             layer.op == int8.LAYER_NORM for layer in plan.layers.values()
         )
+        if calibration and is_transformer and self.options.effort != "fast":
+            calibration.measure_saliency(plan, outputs)
         chosen, fixed = [], self.fixed_ranges(plan)
         shared = self._shared_choices([plan.layers[name] for name in fixed])
         for name in fixed:
@@ -154,7 +155,9 @@ class Quantizer:
             elif layer.op == int8.MATMUL and calibration:
                 tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
-                choice = shared.get(name) or choose_row_scaling(layer, *seen, self._weight_share)
+                choice = shared.get(name) or choose_row_scaling(
+                    layer, *seen, self._weight_share, calibration.saliencies.get(name)
+                )
                 self._row_scalings[name], pays = choice.scaling, choice.pays
                 if choice.typical_mean is not None:
                     self._typical_means[name] = choice.typical_mean

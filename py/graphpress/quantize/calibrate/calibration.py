@@ -8,12 +8,13 @@ import numpy as np
 
 from graphpress.data.samples import Samples
 from graphpress.graph.index import Graph
-from graphpress.graph.session import Feeds, Runner
+from graphpress.graph.session import Feeds, Runner, release_held_weights
 from graphpress.opset.arithmetic import Quantization
 from graphpress.quantize.calibrate import ranges
 from graphpress.quantize.calibrate.attention_error import AttentionError, share_of_work
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
 from graphpress.quantize.calibrate.observing import Observer, observe
+from graphpress.quantize.calibrate.saliency import Saliency, find_saliencies
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
 from graphpress.quantize.match.layers import CLAMPS, Layer
@@ -25,6 +26,9 @@ from graphpress.quantize.plan.plan import Plan
 _LARGEST_COVARIANCE_BYTES = 4 * 6144**2
 _ALL_COVARIANCE_BYTES = 1 << 30
 _SAMPLES_FOR_ATTENTION = 4
+_SAMPLES_FOR_SALIENCY = 8
+# A backward pass keeps many of a call's tensors at once.
+_MOST_VALUES_FOR_SALIENCY = 1 << 29
 
 
 class Calibration:
@@ -33,6 +37,7 @@ class Calibration:
         self.statistics: dict[str, ChannelStatistics] = {}  # By tensor.
         self.rows: dict[str, RowReservoir] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.
+        self.saliencies: dict[str, Saliency] = {}  # By layer.
         self._pools: dict[str, Sequence[Layer]] = {}  # By layer: all that count as one with it.
         self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
         self._attention_errors: dict[str, AttentionError] = {}
@@ -65,6 +70,13 @@ class Calibration:
                 observers.append((tensor, self._zero_patterns[tensor]))
         self._observe("Calibrating", observers)
 
+    def measure_saliency(self, plan: Plan, outputs: Sequence[str]) -> None:
+        """A backward pass over a few samples, for the dense layers."""
+        layers = [layer for layer in plan.weighted_layers() if layer.is_dense]
+        if layers and sum(map(plan.size_of, plan.call_specs)) <= _MOST_VALUES_FOR_SALIENCY:
+            samples = list(self._samples.spread(_SAMPLES_FOR_SALIENCY))
+            self.saliencies = find_saliencies(self._graph, outputs, layers, samples)
+
     def pool(self, layers: Sequence[Layer]) -> tuple[ChannelStatistics, np.ndarray]:
         """Treats dense layers as one from now on. Returns statistics and rows of their inputs."""
         self._pools |= {layer.name: layers for layer in layers}
@@ -84,7 +96,7 @@ class Calibration:
     def refine(self, plan: Plan, method: str, wants_moments: bool) -> dict[str, Quantization]:
         """The second pass, if one is needed: histograms, which need the gains, and moments."""
         observers: list[tuple[str, Observer]] = []
-        spare = _ALL_COVARIANCE_BYTES
+        spare, measured = _ALL_COVARIANCE_BYTES, []
         for layer in sorted(plan.weighted_layers(), key=covariance_bytes) if wants_moments else ():
             spare -= covariance_bytes(layer)
             fits = spare >= 0 and covariance_bytes(layer) <= _LARGEST_COVARIANCE_BYTES
@@ -93,6 +105,7 @@ class Calibration:
                 moments = Moments(layer, len(self._samples) * len(pool))
                 self.moments |= {each.name: moments for each in pool}
                 observers += ((each.inputs[0], moments) for each in pool)
+                measured += [layer.name] if len(pool) == 1 else []
         gains = {tensor: plan.gains_of(tensor) for tensor in plan.tensors_to_calibrate()}
         bounds = {tensor: self.statistics[tensor].bounds(gains[tensor]) for tensor in gains}
         keys = {t: (t, gains[t].tobytes()) for t in gains if method != "minmax" and any(bounds[t])}
@@ -102,6 +115,8 @@ class Calibration:
                 self._histograms[key] = Histogram(*bounds[tensor], gains[tensor], expected_high)
                 observers.append((tensor, self._histograms[key]))
         self._observe("Refining", observers)
+        for name in (name for name in measured if name in self.saliencies):
+            self.moments[name].emphasize(self.saliencies[name].rows)
         bounds |= {t: ranges.METHODS[method](self._histograms[key]) for t, key in keys.items()}
         for layer in plan.weighted_layers() if method == "auto" else ():
             if layer.name in keys and layer.activation in CLAMPS:
@@ -122,6 +137,8 @@ class Calibration:
             for values in runner.each(itertools.islice(self._samples, 0, None, step)):
                 for each in new:
                     errors[each.name].add(values)
+            del runner
+            release_held_weights()
         share = share_of_work(plan)
         return {each.name for each in plan.attention if errors[each.name].is_small(share)}
 

@@ -11,6 +11,7 @@ from graphpress.quantize.match.layers import Layer
 _ROWS_PER_INPUT, _LEAST_ROWS, _MOST_ROWS = 64, 2048, 16384
 _ROWS_AT_ONCE = 512
 _STRIP = 256
+_EMPHASIZED_SHARE = 0.3
 
 
 def covariance_bytes(layer: Layer) -> int:
@@ -60,6 +61,7 @@ class Moments:
         self._center, self._sums = np.zeros((2, self._groups, taps * self._inputs))
         self._products = Covariance(self._groups, taps * self._inputs)
         self.count = 0
+        self._emphasis = 0.0  # As many rows as the emphasized ones count for.
 
     def add(self, values: np.ndarray) -> None:
         windows = self._windows(values)  # [rows, taps, channels]
@@ -70,6 +72,14 @@ class Moments:
         self._waiting += [rows] if len(windows) else []
         if sum(rows.shape[1] for rows in self._waiting) >= _ROWS_AT_ONCE:
             self._flush()
+
+    def emphasize(self, rows: np.ndarray) -> None:
+        """Gives some rows of a dense layer a fixed share of the moments. Call it last."""
+        self._flush()
+        self._emphasis = self.count * _EMPHASIZED_SHARE / (1 - _EMPHASIZED_SHARE)
+        weight, rows = self._emphasis / len(rows), (rows - self._center).astype("f")[None]
+        self._sums += weight * rows.sum(1)
+        self._products.add(math.sqrt(weight) * rows)
 
     def _flush(self) -> None:
         if not self._waiting:
@@ -84,8 +94,9 @@ class Moments:
 
     def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:
         self._flush()
-        shift = (self._sums / max(self.count, 1)).astype(np.float32)
-        return self._center + shift, self._products.around(shift, max(self.count, 1))
+        total = max(self.count + self._emphasis, 1)
+        shift = (self._sums / total).astype(np.float32)
+        return self._center + shift, self._products.around(shift, total)
 
     def _choose(self, count: int) -> np.ndarray:
         return np.sort(self._random.choice(count, min(count, self._per_sample), replace=False))

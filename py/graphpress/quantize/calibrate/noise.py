@@ -11,10 +11,21 @@ _LARGEST_CODE = 105
 
 
 class NoiseModel:
-    """`weight_share` is the weights' rounding noise, relative to that of rounding to nearest."""
+    """`weight_share` is the weights' rounding noise, relative to that of rounding to nearest.
 
-    def __init__(self, layer: Layer, variance: np.ndarray, weight_share: float) -> None:
+    `output_weights` say how much each output channel counts.
+    """
+
+    def __init__(
+        self,
+        layer: Layer,
+        variance: np.ndarray,
+        weight_share: float,
+        output_weights: np.ndarray | None = None,
+    ) -> None:
         filter = layer.grouped_filter()
+        if output_weights is not None:
+            filter = filter * np.sqrt(output_weights, dtype="f").reshape(len(filter), 1, 1, -1)
         groups, self._taps, inputs, _ = filter.shape
         self._variance = np.broadcast_to(variance, groups * inputs).reshape(groups, inputs)
         self._largest = np.abs(filter).max(1)
@@ -40,8 +51,9 @@ class NoiseModel:
         of_weights = self._taps * np.square(steps).sum(1) @ (self._variance * gains**2).sum(1)
         return float(of_inputs + self._weight_share * of_weights) / 12
 
-    def balance(self) -> np.ndarray:
+    def balance(self, trusts_quiet_channels: bool = True) -> np.ndarray:
         """Returns, up to a factor, the gains that minimize input and weight noise together."""
         variance = self._variance.ravel()
+        variance = variance if trusts_quiet_channels else variance + np.median(variance)
         strengths = self.strengths + self.strengths.mean() * 1e-6 + 1e-30
         return (strengths / (variance + variance.mean() * 1e-6 + 1e-30)) ** 0.25

@@ -13,6 +13,7 @@ from graphpress.quantize.calibrate.equalization import (
     preferred_gains,
 )
 from graphpress.quantize.calibrate.noise import NoiseModel
+from graphpress.quantize.calibrate.saliency import Saliency
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.plan import RowScaling
@@ -43,16 +44,18 @@ class _Rows(NamedTuple):
     model: NoiseModel
     mean: np.ndarray
     ranges: np.ndarray
+    # A channel that was quiet in the samples may fire later. A large gain would then ruin its row.
+    trusts_quiet_channels: bool
 
-    @staticmethod
-    def of(values: np.ndarray, model: NoiseModel) -> "_Rows":
-        return _Rows(values, model.given(values.var(0)), values.mean(0), np.ptp(values, 0))
+    def with_values(self, values: np.ndarray) -> "_Rows":
+        model, mean, ranges = self.model.given(values.var(0)), values.mean(0), np.ptp(values, 0)
+        return _Rows(values, model, mean, ranges, self.trusts_quiet_channels)
 
     def fit(self, power: float | None, is_centered: bool) -> tuple[np.ndarray, np.ndarray]:
         """Gains and centers. Without a power of the balance, each column gets the same range."""
         if power is None:
             return _standardizing_gains(self.model, self.ranges), self.mean
-        balance = self.model.balance()
+        balance = self.model.balance(self.trusts_quiet_channels)
         balance = np.clip(balance / np.median(balance), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
         return balance**power if power else np.ones(1), self.mean if is_centered else np.zeros(1)
 
@@ -63,17 +66,28 @@ class _Rows(NamedTuple):
 
 
 def choose_row_scaling(
-    layer: Layer, statistics: ChannelStatistics, values: np.ndarray, weight_share: float
+    layer: Layer,
+    statistics: ChannelStatistics,
+    values: np.ndarray,
+    weight_share: float,
+    saliency: Saliency | None = None,
 ) -> RowChoice:
     """`values` are some of the input's rows."""
     if not values.any():
         return RowChoice(RowScaling(), False)
-    model = NoiseModel(layer, statistics.variance, weight_share)
+    output_weights = saliency.output_weights if saliency else None
+    model = NoiseModel(layer, statistics.variance, weight_share, output_weights)
     typical = _without_massive_rows(values, model)
     has_channels = len(statistics.mean) == values.shape[1]
-    rows = _Rows(values, model, statistics.mean, statistics.most - statistics.least)
+    is_rectified = statistics.negative_peaks.values.any()
+    ranges = statistics.most - statistics.least
+    rows = _Rows(values, model, statistics.mean, ranges, not (is_rectified or saliency))
     if len(typical) < len(values) or not has_channels:
-        rows = _Rows.of(typical, model)
+        rows = rows.with_values(typical)
+    elif saliency and len(values) >= _ENOUGH_ROWS:
+        # Half are drawn evenly, so that no kind of row is served badly.
+        mixed = np.concatenate([values[: len(saliency.rows)], saliency.rows])
+        rows = rows.with_values(mixed)._replace(ranges=ranges)
     noise, scaling = rows.tried(*rows.fit(*_best_fit(rows)))
     if len(typical) < len(values):
         return RowChoice(scaling, True, rows.mean)
@@ -99,7 +113,7 @@ def _best_fit(rows: _Rows) -> tuple[float | None, bool]:
         return 0, False
     folds = [(rows, rows)]
     if len(rows.values) < _ENOUGH_ROWS:
-        first, second = (_Rows.of(rows.values[start::2], rows.model) for start in (0, 1))
+        first, second = (rows.with_values(rows.values[start::2]) for start in (0, 1))
         folds = [(first, second), (second, first)]
     fits: list[tuple[float | None, bool]] = [*itertools.product(_POWERS, (False, True))]
     noises = [sum(test.tried(*seen.fit(*each))[0] for seen, test in folds) for each in fits]

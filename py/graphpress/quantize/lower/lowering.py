@@ -12,9 +12,9 @@ from graphpress.graph.library import prune_library
 from graphpress.graph.nodes import make_node, set_attributes
 from graphpress.opset import int8
 from graphpress.opset.arithmetic import Quantization, quantize_table
-from graphpress.quantize.calibrate.bounds import Span, usual_codes
 from graphpress.quantize.lower.attention import put_attention
 from graphpress.quantize.lower.bodies import put_bodies
+from graphpress.quantize.lower.bounds import Span, usual_codes
 from graphpress.quantize.lower.caches import put_cache
 from graphpress.quantize.lower.groups import put_grouped
 from graphpress.quantize.lower.recurrent import put_recurrent_layer, put_recurrent_products

@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -24,8 +24,9 @@ from graphpress.graph.randomness import with_fixed_seeds
 from graphpress.graph.session import Feeds, in_one_line, open_session
 from graphpress.quantize.verify.fidelity import OutputError
 
-K = TypeVar("K")
+K, T = TypeVar("K"), TypeVar("T")
 Noises = Iterable[tuple[K, str, np.ndarray]]  # The source, its tensor, and the variance.
+Passes = Iterable[tuple[Feeds, Feeds]]  # The values and the gradients, by tensor.
 
 _FEWEST_PASSES = 8  # One random sum says little, so a few samples each run several times.
 # TensorFlow raises all of these for an op whose gradient it lacks, cannot build or cannot run.
@@ -58,6 +59,23 @@ def output_errors(
     of `tensors`. Noise in a tensor that has no gradient counts against that tensor's own variance.
     For logits, the error is the KL divergence of a token.
     """
+
+    def errors(passes: Passes) -> dict[K, float]:
+        return _mean_errors(passes, noises_of)
+
+    return with_gradients(graph, outputs, tensors, tensors, samples, errors, are_logits)
+
+
+def with_gradients(
+    graph: Graph,
+    outputs: Mapping[str, float | None],
+    fetched: Sequence[str],
+    tensors: Sequence[str],
+    samples: Sequence[Feeds],
+    use: Callable[[Passes], T],
+    are_logits: bool = False,
+) -> T:
+    """Gives `use` the values of `fetched`, and the gradients at those `tensors` that have one."""
     feeds = [{port_name(name): value for name, value in each.items()} for each in samples]
     weights = HeldWeights(graph)
     graph_def = with_fixed_seeds(weights.graph_def)
@@ -65,14 +83,14 @@ def output_errors(
         set_attributes(node, _gradient_op_type=_UPDATE_GRADIENT)
     passes = _passes_from_logits if are_logits else _passes
 
-    def measured(ends: Mapping[str, float | None]) -> dict[K, float]:
+    def measured(ends: Mapping[str, float | None]) -> T:
         with (
             silenced_stderr(),
             in_one_line("the graph does not run"),
             open_session(graph_def, optimized=False) as session,
         ):
             weights.assign_in(session)
-            return _mean_errors(passes(session, ends, tensors, feeds), noises_of)
+            return use(passes(session, ends, fetched, tensors, feeds))
 
     # An imported graph does not keep what the gradients of its Switch nodes need.
     if graph.ancestors(guarded_nodes(graph)).isdisjoint(map(node_name, tensors)):
@@ -84,12 +102,13 @@ def output_errors(
 def _passes(
     session: tf.compat.v1.Session,
     outputs: Mapping[str, float | None],
+    fetched: Sequence[str],
     names: Sequence[str],
     feeds: Sequence[Feeds],
-) -> Iterator[tuple[Feeds, Feeds]]:
-    """The values and the gradients, by tensor."""
+) -> Passes:
     tensor = session.graph.get_tensor_by_name
     tensors = {name: tensor(port_name(name)) for name in names}
+    fetches = {name: port_name(name) for name in fetched}
     ends = _nearest_floats([tensor(port_name(name)) for name in outputs])
     directions = [tf.compat.v1.placeholder(end.dtype) for end in ends]
     gradients = _gradients(ends, tensors, directions)
@@ -105,22 +124,30 @@ def _passes(
 
     random, runs = np.random.default_rng(0), itertools.cycle(zip(feeds, unmasked, strict=True))
     for each, masks in itertools.islice(runs, max(len(feeds), _FEWEST_PASSES if ends else 0)):
-        signs = {
-            direction: random.choice([-1, 1], mask.shape) * mask / (math.sqrt(v * mask.size) or 1)
-            for direction, v, mask in zip(directions, variances, masks, strict=True)
+        drawn = {
+            direction: _unit_vector(random, mask.shape) * mask / (math.sqrt(variance) or 1)
+            for direction, variance, mask in zip(directions, variances, masks, strict=True)
         }
-        yield session.run((tensors, gradients), {**each, **signs})
+        yield session.run((fetches, gradients), {**each, **drawn})
+
+
+def _unit_vector(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Not random signs: half of those would miss the difference between two logits entirely."""
+    values = np.asarray(random.standard_normal(shape))
+    return values / (np.linalg.norm(values) or 1)
 
 
 def _passes_from_logits(
     session: tf.compat.v1.Session,
     outputs: Collection[str],
+    fetched: Sequence[str],
     names: Sequence[str],
     feeds: Sequence[Feeds],
-) -> Iterator[tuple[Feeds, Feeds]]:
+) -> Passes:
     """The random directions have half the Fisher information of the softmax as their covariance."""
     tensor = session.graph.get_tensor_by_name
     tensors = {name: tensor(port_name(name)) for name in names}
+    fetches = {name: port_name(name) for name in fetched}
     ends, directions = [tensor(port_name(name)) for name in outputs], []
     seed = tf.compat.v1.placeholder(tf.int32, [2])
     for logits in ends:
@@ -132,7 +159,7 @@ def _passes_from_logits(
         directions.append(draws / tf.sqrt(2 * tf.reduce_sum(shares)))
     gradients = _gradients(ends, tensors, directions)
     for index, each in enumerate(feeds):
-        yield session.run((tensors, gradients), {**each, seed: [index, 0]})
+        yield session.run((fetches, gradients), {**each, seed: [index, 0]})
 
 
 def _gradients(
@@ -153,9 +180,7 @@ def _nearest_floats(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
     return [tensor for tensor in found.values() if tensor.dtype.is_floating]
 
 
-def _mean_errors(
-    passes: Iterable[tuple[Feeds, Feeds]], noises_of: Callable[[Feeds], Noises[K]]
-) -> dict[K, float]:
+def _mean_errors(passes: Passes, noises_of: Callable[[Feeds], Noises[K]]) -> dict[K, float]:
     totals, count = defaultdict[K, float](float), 0
     for values, gradients in passes:
         count += 1
