@@ -132,9 +132,12 @@ def _passes(
 
 
 def _unit_vector(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Not random signs: half of those would miss the difference between two logits entirely."""
-    values = np.asarray(random.standard_normal(shape))
-    return values / (np.linalg.norm(values) or 1)
+    """Random signs weigh every output alike in each pass.
+
+    But two logits are nearly opposite, and half of all signs would miss their difference.
+    """
+    values = random.standard_normal(shape) if shape[-1:] == (2,) else random.choice([-1, 1], shape)
+    return np.asarray(values / (np.linalg.norm(values) or 1))
 
 
 def _passes_from_logits(
