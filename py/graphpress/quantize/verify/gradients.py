@@ -24,7 +24,8 @@ from graphpress.graph.randomness import with_fixed_seeds
 from graphpress.graph.session import Feeds, in_one_line, open_session
 from graphpress.quantize.verify.fidelity import OutputError
 
-K, T = TypeVar("K"), TypeVar("T")
+K = TypeVar("K")
+T = TypeVar("T")
 Noises = Iterable[tuple[K, str, np.ndarray]]  # The source, its tensor, and the variance.
 Passes = Iterable[tuple[Feeds, Feeds]]  # The values and the gradients, by tensor.
 
