@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphpress.graph.index import Graph
-from graphpress.graph.session import Feeds, release_held_weights
+from graphpress.graph.session import Feeds
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.verify.gradients import Passes, with_gradients
 
@@ -59,6 +59,4 @@ def find_saliencies(
         return {name: each for name, each in found.items() if each.samples}
 
     inputs, products = [x.inputs[0] for x in layers], [x.nodes[0] for x in layers]
-    found = with_gradients(graph, dict.fromkeys(outputs), inputs, products, samples, gathered)
-    release_held_weights()
-    return found
+    return with_gradients(graph, dict.fromkeys(outputs), inputs, products, samples, gathered)

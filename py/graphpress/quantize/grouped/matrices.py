@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from graphpress.base.heap import release_freed_memory
 from graphpress.graph.index import Graph
-from graphpress.graph.session import Feeds, release_held_weights
+from graphpress.graph.session import Feeds
 from graphpress.opset import int8
 from graphpress.opset.groups import WIDTHS, GroupedWeights
 from graphpress.quantize.calibrate.observing import observe
@@ -96,7 +96,6 @@ class Matrices:
         if samples:
             release_freed_memory()
             errors = output_errors(self._graph, outputs, tensors, samples, noises, are_logits)
-        release_held_weights()
         self._sensitivities = {key: errors.get(key, 0.0) for key in self._users}
 
     def _all_users(self) -> Iterator[tuple[Fingerprint, Layer]]:

@@ -21,7 +21,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.masks import masked_values
 from graphpress.graph.nodes import node_name, port_name, set_attributes
 from graphpress.graph.randomness import with_fixed_seeds
-from graphpress.graph.session import Feeds, in_one_line, open_session
+from graphpress.graph.session import Feeds, in_one_line, open_session, release_held_weights
 from graphpress.quantize.verify.fidelity import OutputError
 
 K = TypeVar("K")
@@ -93,11 +93,14 @@ def with_gradients(
             weights.assign_in(session)
             return use(passes(session, ends, fetched, tensors, feeds))
 
-    # An imported graph does not keep what the gradients of its Switch nodes need.
-    if graph.ancestors(guarded_nodes(graph)).isdisjoint(map(node_name, tensors)):
-        with contextlib.suppress(*_NO_GRADIENT):
-            return measured(outputs)
-    return measured({})
+    try:
+        # An imported graph does not keep what the gradients of its Switch nodes need.
+        if graph.ancestors(guarded_nodes(graph)).isdisjoint(map(node_name, tensors)):
+            with contextlib.suppress(*_NO_GRADIENT):
+                return measured(outputs)
+        return measured({})
+    finally:
+        release_held_weights()
 
 
 def _passes(
