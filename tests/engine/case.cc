@@ -38,9 +38,8 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
     (type.IsConstant(i) ? constants : others).push_back(&tensor);
   }
   const DenormalsAsZero mode;
-  // An outlier's quantization differs from the one that the weights were packed for.
-  float after_relu[] = {1, 0};
-  const Tensor expected = {DataType::kFloat, {2}, after_relu};
+  float quantization[] = {1, expected_zero_point_};
+  const Tensor expected = {DataType::kFloat, {2}, quantization};
   const std::unique_ptr<Layer> layer = type.Make({node, constants, kernels, nullptr, &expected});
   Tensor output;
   const Execution execution = layer->Prepare(others, output, threads);

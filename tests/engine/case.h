@@ -109,6 +109,9 @@ class Case {
     AddFloats({channels}, 2);
   }
 
+  // What the weights are packed for. An outlier's quantization differs from that.
+  void ExpectZeroPoint(int zero_point) { expected_zero_point_ = zero_point; }
+
   void MaybeAddResidual() {
     if (Between(0, 1)) return;
     Shape shape;
@@ -142,6 +145,7 @@ class Case {
 
   std::string node_, attributes_, text_;
   std::vector<Input> inputs_;
+  float expected_zero_point_ = 0;
 };
 
 struct Sweep {

@@ -9,6 +9,7 @@
 
 #include "tests/engine/case.h"
 #include "tools/kernels/dispatch.h"
+#include "tools/kernels/paired_kernels.h"
 
 namespace graphpress {
 
@@ -19,7 +20,7 @@ extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512Kernels, kEmulatedA
 
 namespace {
 
-std::atomic<int> winograd_calls = 0, list_calls = 0;
+std::atomic<int> winograd_calls = 0, list_calls = 0, paired_blocks = 0, excess_steps = 0;
 
 // The same kernels, but the engine takes Winograd wherever it is allowed. It counts rare tasks.
 Kernels PreferringWinograd(const Kernels& kernels) {
@@ -34,6 +35,10 @@ Kernels PreferringWinograd(const Kernels& kernels) {
   if (!kernels.list_inputs) return eager;
   eager.list_inputs = [](const ListTask& task) {
     return ++list_calls, original->list_inputs(task);
+  };
+  eager.pair_rows = [](const PairingTask& task) {
+    if (!original->pair_rows(task)) return false;
+    return ++paired_blocks, excess_steps += task.tiles[0].excess_count, true;
   };
   return eager;
 }
@@ -82,13 +87,15 @@ int RunSweeps(int thinning) {
   }
   std::cout << "checksum: " << checksum << "\n"
             << passed << " passed, " << failed << " failed, with " << winograd_calls
-            << " Winograd tasks and " << list_calls << " listing tasks\n";
+            << " Winograd tasks, " << list_calls << " listing tasks and " << paired_blocks
+            << " paired blocks\n";
   const auto any_has = [&](auto kernel) {
     return std::any_of(paths.begin(), paths.end(),
                        [&](const Kernels* path) { return path->*kernel; });
   };
   return failed || (any_has(&Kernels::winograd) && !winograd_calls) ||
-         (any_has(&Kernels::list_inputs) && !list_calls);
+         (any_has(&Kernels::list_inputs) && !list_calls) ||
+         (any_has(&Kernels::pair_rows) && !excess_steps);
 }
 
 }  // namespace

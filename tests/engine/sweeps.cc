@@ -156,6 +156,58 @@ Case ListedConvolution() {
   return layer;
 }
 
+// Weights that leave the inputs of a paired step anything from no window to nearly all codes.
+void FinishPaired(Case& layer, int zero_point, const Shape& filter) {
+  const int least = OneOf({-128, -100, -40, -40, 0, 20}), most = OneOf({127, 100, 40, 40, 21});
+  const int64_t outputs = filter.back();
+  layer.ExpectZeroPoint(Between(0, 5) ? zero_point : Between(0, 255));
+  FinishWithSums(layer, zero_point, filter, [=, next = 0]() mutable {
+    const int weight = Between(least, most);
+    return next++ / outputs % 3 ? weight : weight / 3;
+  });
+}
+
+// Most codes lie near the zero point, and a few, or too many, lie anywhere.
+Case PairedConvolution() {
+  Case layer("Int8Conv2D");
+  const int size = OneOf({1, 1, 1, 3}), outputs = OneOf({64, 65, 96, 112, 130});
+  const int inputs = (size == 1 ? 125 : 58) + OneOf({0, 3, 3, Between(0, 70)});
+  const int zero_point = OneOf({0, 4, 128, 255, Between(0, 255)});
+  const int spread = OneOf({4, 20, 20, 90}), rarity = OneOf({30, 300, 1000, 100000});
+  layer.Set("groups", 1);
+  layer.SetFloat("input_sparsity", 0);
+  SetPlainWindow(layer, size == 1 ? 1 : 2);
+  if (size == 1) layer.Set("explicit_paddings", Shape(8));
+  layer.AddInput<uint8_t>(DataType::kUint8, {1, Between(4, 9), Between(3, 12), inputs}, [=] {
+    const int near = std::clamp(zero_point + Between(-spread, spread), 0, 255);
+    return Between(1, rarity) > 1 ? near : OneOf({0, 255, Between(0, 255)});
+  });
+  if (Between(0, 3)) {
+    FinishPaired(layer, zero_point, {size, size, inputs, outputs});
+    return layer;
+  }
+  layer.ExpectZeroPoint(zero_point);
+  layer.AddValues({0.05, static_cast<float>(zero_point)});
+  layer.AddQuantization(0.05);
+  layer.AddInput<int8_t>(DataType::kInt8, {size, size, inputs, outputs},
+                         [] { return Between(-30, 30); });
+  layer.AddFloats({outputs}, 0.002);
+  layer.AddFloats({outputs}, 2);
+  layer.SetAnyActivation(outputs);
+  layer.MaybeAddResidual();
+  return layer;
+}
+
+// As after a GELU: a few large values set each row's scale.
+Case PairedRowMatMul() {
+  Case layer("Int8RowMatMul");
+  const int depth = Between(125, 300);
+  layer.AddInput<float>(DataType::kFloat, {Between(10, 60), depth},
+                        [] { return Between(0, 70) ? Between(-5, 30) / 100.f : 1; });
+  FinishPaired(layer, Between(10, 80), {depth, OneOf({64, 100})});
+  return layer;
+}
+
 // Stems and thin pointwise layers, with rows long enough for several tasks.
 Case ShallowConvolution() {
   Case layer("Int8Conv2D");
@@ -173,8 +225,11 @@ Case ShallowConvolution() {
 // Sums on both sides of 2^25, and the patterns that make the transforms' values largest.
 Case WinogradLimits() {
   Case layer("Int8Conv2D");
-  const int inputs = Between(112, 118), weight = OneOf({-128, 127}),
-            period = OneOf({1, 1, 2, 3, 4});
+  // With many outputs, an input plus a weight of over 107 could pass int16 in a paired step.
+  const bool is_wide = !Between(0, 2);
+  const int inputs = is_wide ? Between(8, 40) : Between(112, 118);
+  const int weight = is_wide ? OneOf({107, 108, -128}) : OneOf({-128, 127});
+  const int period = is_wide ? 4 : OneOf({1, 1, 2, 3, 4});
   layer.Set("groups", 1);
   SetPlainWindow(layer, 1);
   layer.AddInput<uint8_t>(DataType::kUint8, {1, 7, 7, inputs}, [=, i = 0]() mutable {
@@ -183,7 +238,8 @@ Case WinogradLimits() {
                ? 255
                : 0;
   });
-  FinishWithSums(layer, OneOf({0, 0, 200}), {3, 3, inputs, 3}, [=] { return weight; });
+  FinishWithSums(layer, OneOf({0, 0, 200}), {3, 3, inputs, is_wide ? 40 : 3},
+                 [=] { return weight; });
   return layer;
 }
 
@@ -717,7 +773,7 @@ Case RmsNorm() {
 const std::vector<Sweep>& Sweeps() {
   static const std::vector<Sweep> sweeps = {{Convolution, 500},
                                             {Convolution3x3, 150},
-                                            {WinogradLimits, 60},
+                                            {WinogradLimits, 90},
                                             {RunLimits, 600},
                                             {Depthwise, 400},
                                             {SquareDepthwise, 200},
@@ -745,6 +801,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {ClippedSamples, 100},
                                             {SparseConvolution, 150},
                                             {ListedConvolution, 40},
+                                            {PairedConvolution, 80},
+                                            {PairedRowMatMul, 30},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {WideDepthwise3x3, 40},

@@ -154,6 +154,28 @@ def test_channels_that_are_zero_together_are_found():
     assert all(len(set(step)) == 1 for step in teams[order[:16]].reshape(4, 4))
 
 
+def test_sparsity_counts_only_zeros_that_a_tile_of_pixels_shares():
+    images = np.ones((2, 12, 12, 16))
+    images[..., :4] = 0
+    images[:, ::2, :, 4:8] = images[:, :, ::2, 8:12] = 0
+    patterns = ZeroPatterns(16)
+    patterns.add(images)
+    assert patterns.sparsity == 0.25
+
+
+@pytest.mark.parametrize(("bias", "expected"), [(-50, 0.5), (50, 0)])
+def test_a_layer_records_the_sparsity_of_its_input(bias, expected):
+    def network(x, w):
+        shifts = np.float32([bias, 50] * (CHANNELS // 2))
+        return w.conv(tf.nn.relu(w.conv(x, CHANNELS, 1) + shifts), CHANNELS, 1)
+
+    graph = opened(quantize(build(network), DATA)[0])
+    recorded = [
+        x.attr["input_sparsity"].f for x in graph.nodes.values() if "input_sparsity" in x.attr
+    ]
+    assert recorded == [expected]
+
+
 def test_channels_that_are_never_zero_stay_where_they_are():
     patterns = ZeroPatterns(16)
     patterns.add(np.random.default_rng(0).normal(size=(99, 16)))

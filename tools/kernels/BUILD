@@ -95,6 +95,7 @@ cc_library(
         "groups.h",
         "memory_limit.h",
         "packing.h",
+        "pairing.h",
         "weight_pages.h",
     ],
     copts = [
@@ -136,6 +137,7 @@ cc_library(
         "formats.h",
         "group_kernels.h",
         "kernels.h",
+        "paired_kernels.h",
         "sparse_kernels.h",
     ],
 )

@@ -136,6 +136,14 @@ struct LiveSteps {
   float share;
 };
 
+// See paired_kernels.h.
+struct PairedTile;
+struct PairingTask;
+struct PairedSteps {
+  const PairedTile* tiles;       // Null unless the rows come from `pair_rows`.
+  const uint32_t* column_terms;  // Of the panel's channels.
+};
+
 // How far past the end of its last group `pack_rows` may write, and `gemm` read.
 constexpr int kPackOverrunBytes = 64;
 
@@ -149,6 +157,7 @@ struct GemmTask {
   ptrdiff_t output_stride;
   const float* row_scales;  // Null, or one for each row. They need a nonlinearity with gains.
   LiveSteps live;
+  PairedSteps paired;
 };
 
 // Memory that the next task will read, and that this one may fetch meanwhile.
@@ -208,7 +217,9 @@ struct WinogradTask {
   int channels;
   int steps;
   const int16_t* weights;  // For each plane a panel, with half the lane depth.
-  void* products;          // Scratch: [planes][tiles + 1][lanes * vectors] int32.
+  // Null, or for each plane what the panel's sums start from if its steps are paired.
+  const uint32_t* column_terms;
+  void* products;  // Scratch: [planes][tiles + 1][lanes * vectors] int32.
   Epilogue epilogue;
   ptrdiff_t output_pixel_stride, output_row_stride;
 };
@@ -388,6 +399,12 @@ struct Kernels {
   // Null unless the kernels can skip single inputs. The first returns the steps of all its lists.
   int (*list_inputs)(const ListTask& task);
   void (*multiply_lists)(const SparseTask& task);
+  // Null unless `gemm` can pair steps. It gives up, with false, if too many inputs are large.
+  bool (*pair_rows)(const PairingTask& task);
+  // Moves codes within each kStepsPerPair steps: place i takes the one at order[i] among them. The
+  // order and the rows are whole vectors long.
+  void (*reorder_rows)(const uint8_t* order, int length, int rows, uint8_t* codes,
+                       ptrdiff_t stride);
 };
 
 extern const Kernels kReferenceKernels;

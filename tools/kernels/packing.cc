@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tools/kernels/int16_limits.h"
+#include "tools/kernels/paired_kernels.h"
 
 namespace graphpress {
 namespace {
@@ -49,10 +50,24 @@ std::array<Line, kWinogradInputs> TransformWeights(const Line& a, const Line& b,
   return {6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 12 * c};
 }
 
+// Of the paired steps in each plane of a panel. False if an input plus a weight could pass int16.
+bool FindColumnTerms(const int16_t* weights, int steps, int width, uint32_t* __restrict terms) {
+  constexpr int kLargestInput = 68 * 255;  // The transform's positive factors add up to 68 at most.
+  int16_t largest = 0;
+  for (int plane = 0; plane < kWinogradPlanes; ++plane, terms += width) {
+    for (int step = 0; step < steps; step += kStepsPerPair, weights += kStepsPerPair * 2 * width) {
+      const int16_t *u = weights, *v = weights + 2 * width;
+      for (int i = 0; i < 4 * width; ++i) largest = std::max<int16_t>(largest, std::abs(u[i]));
+      for (int i = 0; i < width; ++i) terms[i] -= u[2 * i] * v[2 * i] + u[2 * i + 1] * v[2 * i + 1];
+    }
+  }
+  return largest + kLargestInput <= INT16_MAX;
+}
+
 }  // namespace
 
 PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int outputs, int groups,
-                           const Kernels& kernels, WeightFormat format)
+                           const Kernels& kernels, WeightFormat format, const uint8_t* order)
     : format_(format),
       lanes_(kernels.gemm_tile.lanes),
       lane_depth_(kernels.gemm_tile.lane_depth),
@@ -70,7 +85,9 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
     return row < rows && i < row_length ? weights + (row * row_length + i) * outputs : nullptr;
   };
   Table<const int8_t*> sources(RoundUp(int64_t{steps_} * kStepBytes, lane_depth_));
-  for (size_t i = 0; i < sources.size(); ++i) sources[i] = source_row(i);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    sources[i] = source_row(order ? i - i % kInputsPerPair + order[i] : i);
+  }
   const auto pack = is_by_rows         ? PackRows
                     : lane_depth_ == 2 ? PackPanel<2>
                     : lane_depth_ == 4 ? PackPanel<4>
@@ -134,13 +151,16 @@ std::vector<int16_t> PackedFilter::Unpack(const Panel& panel) const {
   return weights;
 }
 
-WinogradFilter::WinogradFilter(const PackedFilter& filter, int inputs, const GemmTile& tile)
-    : steps_(RoundUp(DivideUp(inputs, 2), tile.steps)) {
+WinogradFilter::WinogradFilter(const PackedFilter& filter, int inputs, const Kernels& kernels)
+    : steps_(RoundUp(DivideUp(inputs, 2), kernels.gemm_tile.steps)) {
+  const GemmTile& tile = kernels.gemm_tile;
   using Line = int16_t __attribute__((vector_size(16)));
   constexpr int kLine = sizeof(Line) / sizeof(int16_t);
   const PackedFilter::PlacedPanel& last = filter.panels().back();
   const uint64_t outputs = last.first_channel + RoundUp(last.panel.channels, tile.lanes);
   weights_ = Buffer(outputs * kWinogradPlanes * steps_ * kStepBytes);
+  bool pairs = kernels.pair_rows;
+  if (pairs) column_terms_.resize(outputs * kWinogradPlanes);
   for (const PackedFilter::PlacedPanel& placed : filter.panels()) {
     const size_t width = RoundUp(placed.panel.channels, tile.lanes), plane = steps_ * width * 2;
     const std::vector<int16_t> plain = filter.Unpack(placed.panel);
@@ -179,7 +199,14 @@ WinogradFilter::WinogradFilter(const PackedFilter& filter, int inputs, const Gem
         }
       }
     }
+    pairs = pairs && FindColumnTerms(PanelWeights(placed.first_channel), steps_, width,
+                                     &column_terms_[placed.first_channel * kWinogradPlanes]);
   }
+  if (!pairs) column_terms_.clear();
+}
+
+const uint32_t* WinogradFilter::ColumnTerms(int first_channel) const {
+  return column_terms_.empty() ? nullptr : &column_terms_[first_channel * kWinogradPlanes];
 }
 
 const int16_t* WinogradFilter::PanelWeights(int first_channel) const {

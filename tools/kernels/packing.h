@@ -26,9 +26,9 @@ class PackedFilter {
     std::vector<uint8_t> runs;
   };
 
-  // `weights` is [rows][row_length][outputs].
+  // `weights` is [rows][row_length][outputs]. `order` is null, or as for Kernels::reorder_rows.
   PackedFilter(const int8_t* weights, int rows, int row_length, int outputs, int groups,
-               const Kernels& kernels, WeightFormat format);
+               const Kernels& kernels, WeightFormat format, const uint8_t* order = nullptr);
 
   WeightFormat format() const { return format_; }
   const std::vector<PlacedPanel>& panels() const { return panels_; }
@@ -53,14 +53,16 @@ class WinogradFilter {
   // The largest sum that it gives exactly.
   static constexpr int64_t kLargestSum = (1 << 25) - 1;
 
-  WinogradFilter(const PackedFilter& filter, int inputs, const GemmTile& tile);
+  WinogradFilter(const PackedFilter& filter, int inputs, const Kernels& kernels);
 
   int steps() const { return steps_; }
   const int16_t* PanelWeights(int first_channel) const;
+  const uint32_t* ColumnTerms(int first_channel) const;  // As in a WinogradTask.
 
  private:
   int steps_;
   Buffer weights_;
+  Table<uint32_t> column_terms_;
 };
 
 // Lays [rows][columns][channels] out as DepthwiseTask's weights.

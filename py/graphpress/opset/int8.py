@@ -70,6 +70,7 @@ _CURVE = [
 ]
 _ACTIVATING = [_CURVE[0], _OUT_TYPE, *_CURVE[1:], *_CLIPPING]
 _WEIGHTED = ["residuals: int >= 0", *_ACTIVATING]
+_SPARSITY = "input_sparsity: float = 1"
 _WINDOW = [
     "strides: list(int)",
     "padding: {'SAME', 'VALID', 'EXPLICIT'}",
@@ -84,7 +85,7 @@ CONV2D = _define(
     "Int8Conv2D",
     [*_RESCALED, *_WEIGHTS],
     _EITHER_OUT,
-    [*_FILTER_WINDOW, "groups: int = 1", *_WEIGHTED],
+    [*_FILTER_WINDOW, "groups: int = 1", *_WEIGHTED, _SPARSITY],
     floats.convolution("Conv2D"),
     Trait.SPATIAL,
 )
@@ -96,7 +97,9 @@ DEPTHWISE_CONV2D = _define(
     floats.convolution("DepthwiseConv2dNative"),
     Trait.SPATIAL | Trait.BY_CHANNEL,
 )
-MATMUL = _define("Int8MatMul", [*_RESCALED, *_WEIGHTS], _EITHER_OUT, _WEIGHTED, floats.matmul)
+MATMUL = _define(
+    "Int8MatMul", [*_RESCALED, *_WEIGHTS], _EITHER_OUT, [*_WEIGHTED, _SPARSITY], floats.matmul
+)
 ROW_MATMUL = _define(
     "Int8RowMatMul",
     [_FLOATS_IN, *_QUANTIZATIONS, *_WEIGHTS],

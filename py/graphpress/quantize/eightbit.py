@@ -227,6 +227,7 @@ class Quantizer:
                 plan.seen = calibration.widened(self._held_out)
             self._equalize(plan, calibration.statistics)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
+            plan.sparsities = calibration.sparsities()
             # Layers that share their weights would each want another order.
             if not (self._has_other_signatures or self._sharing.common_gains(plan)):
                 plan.orders = calibration.channel_orders(plan)

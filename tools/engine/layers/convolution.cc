@@ -22,11 +22,14 @@ class Convolution : public Layer {
         outputs_(filter_shape[3]),
         constants_(source, outputs_),
         weight_count_(ElementCount(filter_shape)),
-        filter_(PackFilter(source, filter_shape, groups, groups_, !constants_.scales_rows)),
+        pairing_(ChoosePairing(source, filter_shape, groups, constants_.scales_rows)),
+        filter_(
+            PackFilter(source, filter_shape, groups, groups_, !constants_.scales_rows, pairing_)),
         joined_pixels_(JoinedPixels(filter_shape, window, groups, kernels_.gemm_tile.lanes)) {
     if (joined_pixels_ > 1)
       joined_filter_ = PackJoinedPixels(source, filter_shape, window.x.stride, joined_pixels_);
-    if (constants_.scales_rows) row_quantizer_.emplace(source, channels_);
+    if (constants_.scales_rows)
+      row_quantizer_.emplace(source, channels_, pairing_ ? pairing_->order : Table<uint8_t>());
   }
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
@@ -77,6 +80,7 @@ class Convolution : public Layer {
                           row_quantizer_ ? &*row_quantizer_ : nullptr};
     if (pixels == 1 && AllowsWinograd())
       job.winograd_filter = [this]() -> auto& { return TransformedFilter(); };
+    if (pixels == 1 && pairing_) job.paired_filter = [this]() -> auto& { return Paired(); };
     Execution execution = ChooseExecution(std::move(job));
     execution.multiply_adds = output.Size() / outputs_ * weight_count_;
     return execution;
@@ -84,8 +88,15 @@ class Convolution : public Layer {
 
   const WinogradFilter& TransformedFilter() const {
     const std::lock_guard<std::mutex> lock(mutex_);
-    if (!winograd_filter_) winograd_filter_.emplace(filter_, channels_, kernels_.gemm_tile);
+    if (!winograd_filter_) winograd_filter_.emplace(filter_, channels_, kernels_);
     return *winograd_filter_;
+  }
+
+  const PairedFilter& Paired() const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!paired_filter_)
+      paired_filter_.emplace(filter_, kernels_.gemm_tile.lanes, pairing_->zero_point);
+    return *paired_filter_;
   }
 
   bool AllowsWinograd() const {
@@ -101,12 +112,15 @@ class Convolution : public Layer {
   int groups_, channels_, outputs_;
   ChannelConstants constants_;
   int64_t weight_count_;
+  std::optional<Pairing> pairing_;
   PackedFilter filter_;
   int joined_pixels_;
   std::optional<PackedFilter> joined_filter_;  // For rows that are a multiple of those pixels.
   std::optional<RowQuantizer> row_quantizer_;
   mutable std::mutex mutex_;
-  mutable std::optional<WinogradFilter> winograd_filter_;  // Made for the first shape that gains.
+  // These are made for the first shape that gains.
+  mutable std::optional<WinogradFilter> winograd_filter_;
+  mutable std::optional<PairedFilter> paired_filter_;
 };
 
 class MatMul : public Convolution {

@@ -28,6 +28,7 @@ constexpr Algorithm kAlgorithms[] = {
     {kCodes, kRows, kMaxElements, nullptr, MakeSparseExecution},
     {kCodes, kInt8, kMaxElements, WinogradGains, MakeWinogradExecution},
     {kCodes, kInt8, kMaxElements, AllowsShallow, MakeShallowExecution},
+    {kCodes, kInt8, kMaxElements, PairingGains, MakeGemmExecution},
     {kCodes, kInt8, kMaxElements, AllowsDirect, MakeDirectExecution},
     {kCodes, kInt8, 1, HasGemv, MakeGemvExecution},
     {kCodes, kInt8, kMaxElements, nullptr, MakeGemmExecution},

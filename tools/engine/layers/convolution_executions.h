@@ -6,7 +6,7 @@
 #include "tools/engine/layers/row_quantizer.h"
 #include "tools/engine/layers/weighted.h"
 #include "tools/engine/layers/window.h"
-#include "tools/kernels/packing.h"
+#include "tools/kernels/pairing.h"
 
 namespace graphpress {
 
@@ -28,6 +28,7 @@ struct ConvolutionJob {
   const RowQuantizer* row_quantizer;  // Null if the input is codes.
   // Makes the filter's Winograd form on first use. Empty if the filter cannot have one.
   std::function<const WinogradFilter&()> winograd_filter;
+  std::function<const PairedFilter&()> paired_filter;  // Likewise, for pairing steps.
 };
 
 // Picks one of the ways below, by the formats of the input and the weights, and the count of rows.
@@ -54,6 +55,8 @@ Execution MakeGemmExecution(ConvolutionJob job);
 float PixelCycles(const Kernels& kernels, const PackedFilter& filter, int outputs);
 float GemmCycles(const ConvolutionJob& job);
 Execution MakeGemvExecution(ConvolutionJob job);  // For one row.
+// Whether that product takes two steps in one multiply, where its inputs are small enough.
+bool PairingGains(const ConvolutionJob& job);
 
 // The same sums, from windows that are read in place. Kernels, groups or dilation may rule it out.
 bool AllowsDirect(const ConvolutionJob& job);

@@ -6,12 +6,20 @@
 namespace graphpress {
 namespace {
 
-// A zero point of 0 is the mark of a ReLU, which leaves many zeros. This only guides a choice,
-// so a bad quantization is left for the call to refuse.
-bool FollowsRelu(const LayerSource& source) {
+// This only guides a choice, so a bad quantization is left for the call to refuse.
+std::optional<uint8_t> ConstantZeroPoint(const LayerSource& source) {
   const Tensor* quantization = source.input_quantization;
-  return quantization && quantization->type == DataType::kFloat &&
-         quantization->shape == Shape{2} && CopyValues<float>(*quantization)[1] == 0;
+  if (!quantization || quantization->type != DataType::kFloat || quantization->shape != Shape{2})
+    return {};
+  const float zero_point = CopyValues<float>(*quantization)[1];
+  return zero_point >= 0 && zero_point <= 255 ? std::optional<uint8_t>(zero_point) : std::nullopt;
+}
+
+// A zero point of 0 is the mark of a ReLU. With few zeros, pairing steps beats skipping them.
+bool HasManyZeros(const LayerSource& source) {
+  constexpr float kLeastSparsity = 0.22;
+  return ConstantZeroPoint(source) == 0 &&
+         source.node.FloatOr("input_sparsity", 1) >= kLeastSparsity;
 }
 
 WeightFormat FormatFor(const LayerSource& source, const Shape& shape, int groups,
@@ -21,12 +29,26 @@ WeightFormat FormatFor(const LayerSource& source, const Shape& shape, int groups
   const int64_t inputs = shape[0] * RoundUp(shape[1] * shape[2], kStepBytes);
   const bool can_list = source.kernels.list_inputs && reads_codes && groups == 1 &&
                         inputs <= kMostListedInputs && shape[0] * shape[1] <= kMostListedTaps;
-  const bool skips = can_list && FollowsRelu(source) && shape[3] >= kLeastOutputs &&
+  const bool skips = can_list && HasManyZeros(source) && shape[3] >= kLeastOutputs &&
                      shape[2] >= kLeastChannels && inputs * shape[3] >= kLeastWeights;
   return skips ? WeightFormat::kInt8Rows : WeightFormat::kInt8Panels;
 }
 
 }  // namespace
+
+std::optional<Pairing> ChoosePairing(const LayerSource& source, const Shape& shape, int groups,
+                                     bool scales_rows) {
+  // A row with its own scale fills the range. Only an activation leaves most of its codes small,
+  // and that also gives it a low zero point.
+  constexpr int kHighestZeroPointOfRows = 80;
+  const std::optional<uint8_t> zero_point = ConstantZeroPoint(source);
+  if (!source.kernels.pair_rows || groups != 1 || !zero_point ||
+      (scales_rows ? *zero_point > kHighestZeroPointOfRows : HasManyZeros(source))) {
+    return {};
+  }
+  if (!scales_rows) return Pairing{*zero_point};
+  return Pairing{*zero_point, PairingOrder(source.constants[0]->As<int8_t>(), shape[2], shape[3])};
+}
 
 int JoinedGroups(int groups, int outputs, int lanes) {
   int joined = std::clamp(lanes / (outputs / groups), 1, groups);
@@ -35,7 +57,8 @@ int JoinedGroups(int groups, int outputs, int lanes) {
 }
 
 PackedFilter PackFilter(const LayerSource& source, const Shape& shape, int groups,
-                        int joined_groups, bool reads_codes) {
+                        int joined_groups, bool reads_codes,
+                        const std::optional<Pairing>& pairing) {
   const int8_t* weights = source.constants[0]->As<int8_t>();
   const int64_t inputs = shape[2], outputs = shape[3], joined = groups / joined_groups;
   Table<int8_t> widened(joined > 1 ? ElementCount({ElementCount(shape), joined}) : 0);
@@ -46,7 +69,8 @@ PackedFilter PackFilter(const LayerSource& source, const Shape& shape, int group
   }
   return PackedFilter(joined > 1 ? widened.data() : weights, shape[0], shape[1] * inputs * joined,
                       outputs, joined_groups, source.kernels,
-                      FormatFor(source, shape, groups, reads_codes));
+                      FormatFor(source, shape, groups, reads_codes),
+                      pairing && !pairing->order.empty() ? pairing->order.data() : nullptr);
 }
 
 int JoinedPixels(const Shape& shape, const Window& window, int groups, int lanes) {

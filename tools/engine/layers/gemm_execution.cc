@@ -1,10 +1,11 @@
 // A convolution as a matrix product. The windows of one block of pixels at a time are gathered into
 // rows, which then serve every panel. A pointwise layer's input already is those rows,
 // unless it is floats, which are quantized in the place of gathering. Some kernels then pack the
-// rows.
+// rows, or pair their steps.
 
 #include "tools/engine/layers/convolution_executions.h"
 #include "tools/engine/layers/gather.h"
+#include "tools/engine/layers/paired_rows.h"
 #include "tools/engine/layers/tiling.h"
 
 namespace graphpress {
@@ -26,6 +27,7 @@ class GemmExecution {
         multiply_(is_gemv ? job_.kernels.gemv : job_.kernels.gemm),
         group_inputs_(job_.window.channels / job_.groups),
         gathers_(!job_.window.IsPointwise() || job_.row_quantizer),
+        pairs_(PairingGains(job_)),
         measures_(job_.kernels.measure_norms && !is_gemv &&
                   job_.outputs / job_.groups >= kLeastChannelsToMeasure),
         stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
@@ -44,7 +46,11 @@ class GemmExecution {
                                                kCacheLineBytes)
                                      : 0),
         gathered_bytes_(gathers_ ? max_rows_ * stride_ : 0),
-        live_bytes_(LiveBytes(job_, max_rows_)) {}
+        live_bytes_(pairs_ ? 0 : LiveBytes(job_, max_rows_)) {
+    if (!pairs_) return;
+    paired_rows_.emplace(job_.kernels, job_.paired_filter(), job_.outputs, max_rows_);
+    packed_bytes_ = paired_rows_->scratch_bytes();
+  }
 
   size_t scratch_bytes() const {
     const size_t float_bytes = job_.row_quantizer
@@ -82,13 +88,14 @@ class GemmExecution {
  private:
   Tiling TilingFor(int64_t rows, int tasks_per_thread = kTasksPerThread) const {
     // Kernels that round in registers need the first-level cache only for a panel.
-    const int64_t block_bytes =
-        job_.kernels.direct && !gathers_ ? kSecondLevelBlockBytes : kFirstLevelBlockBytes;
-    return Tiling(
-        {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
-         job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,
-         job_.kernels.gemm_tile.rows, job_.row_quantizer != nullptr, block_bytes, tasks_per_thread},
-        job_.threads);
+    const int64_t block_bytes = pairs_ || (job_.kernels.direct && !gathers_)
+                                    ? kSecondLevelBlockBytes
+                                    : kFirstLevelBlockBytes;
+    return Tiling({rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+                   job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()),
+                   kLeastBlockRows, pairs_ ? kPairedTileRows : job_.kernels.gemm_tile.rows,
+                   job_.row_quantizer || pairs_, block_bytes, tasks_per_thread},
+                  job_.threads);
   }
 
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
@@ -98,6 +105,7 @@ class GemmExecution {
     LiveSteps* live = live_bytes_ && !zero_point ? reinterpret_cast<LiveSteps*>(scratch) : nullptr;
     SquaredNorms* norms =
         measures_ ? reinterpret_cast<SquaredNorms*>(scratch + live_bytes_) : nullptr;
+    bool& is_paired = *reinterpret_cast<bool*>(scratch + live_bytes_);
     uint8_t* packed = scratch + live_bytes_ + norm_bytes_;
     uint8_t* gathered = packed + packed_bytes_;
     float* row_scales =
@@ -120,6 +128,7 @@ class GemmExecution {
         }
         if (measures_) job_.kernels.measure_norms(rows, placed.panel.steps, zero_point, norms);
         if (packed_stride_) job_.kernels.pack_rows(rows, placed.panel.steps, packed);
+        if (pairs_) is_paired = paired_rows_->Prepare(rows, packed);
         if (live) {
           *live = job_.kernels.find_live_steps(
               {rows.data, nullptr, rows.stride, rows.count, 1, placed.panel.steps, 0, 0},
@@ -127,21 +136,29 @@ class GemmExecution {
         }
       }
       const int channel = placed.first_channel;
-      multiply_({packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows, zero_point, norms,
-                 placed.panel, prefetches,
-                 Advance(epilogue, channel, task.first_row * job_.outputs + channel), job_.outputs,
-                 row_scales, live ? *live : LiveSteps{}});
+      GemmTask product = {packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows,
+                          zero_point,
+                          norms,
+                          placed.panel,
+                          prefetches,
+                          Advance(epilogue, channel, task.first_row * job_.outputs + channel),
+                          job_.outputs,
+                          row_scales,
+                          live ? *live : LiveSteps{}};
+      if (pairs_ && is_paired) paired_rows_->Substitute(product, channel, packed);
+      multiply_(product);
     }
   }
 
   ConvolutionJob job_;
   void (*multiply_)(const GemmTask& task);
   int group_inputs_;
-  bool gathers_, measures_;
+  bool gathers_, pairs_, measures_;
   ptrdiff_t stride_, packed_stride_;
   Tiling tiling_;
   int max_rows_;  // Of a task, also if padding is skipped.
   size_t norm_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
+  std::optional<PairedRows> paired_rows_;
 };
 
 Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
@@ -163,6 +180,15 @@ float PixelCycles(const Kernels& kernels, const PackedFilter& filter, int output
 float GemmCycles(const ConvolutionJob& job) {
   return std::max(job.Pixels() * PixelCycles(job.kernels, job.filter, job.outputs),
                   job.filter.bytes() / kStreamedBytesPerCycle);
+}
+
+bool PairingGains(const ConvolutionJob& job) {
+  // The multiplies must repay preparing the rows, and gathering windows that could be read in
+  // place.
+  constexpr int kLeastOutputs = 64, kLeastSteps = 32, kLeastWeightsToGather = 32768;
+  return job.paired_filter && job.Pixels() >= kLeastPairedRows && job.outputs >= kLeastOutputs &&
+         job.filter.steps() >= kLeastSteps &&
+         (job.window.IsPointwise() || job.filter.bytes() >= kLeastWeightsToGather);
 }
 
 Execution MakeGemmExecution(ConvolutionJob job) { return MakeProduct(std::move(job), false); }

@@ -9,7 +9,8 @@ namespace graphpress {
 
 class RowQuantizer {
  public:
-  RowQuantizer(const LayerSource& source, int length);
+  // The codes take the `order` of Kernels::reorder_rows, unless that is empty.
+  RowQuantizer(const LayerSource& source, int length, Table<uint8_t> order);
 
   size_t scratch_bytes() const { return (length_ + kRowScratchFloats) * sizeof(float); }
 
@@ -21,6 +22,7 @@ class RowQuantizer {
   const Kernels& kernels_;
   int length_;
   std::vector<float> multipliers_, offsets_;
+  Table<uint8_t> order_;
 };
 
 }  // namespace graphpress

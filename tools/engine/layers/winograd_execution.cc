@@ -81,6 +81,7 @@ class WinogradExecution {
                                placed.panel.channels,
                                filter_.steps(),
                                filter_.PanelWeights(channel),
+                               filter_.ColumnTerms(channel),
                                planes + kWinogradPlanes * plane_bytes_,
                                Advance(epilogue, channel, channel),
                                job_.outputs,

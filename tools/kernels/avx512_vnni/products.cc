@@ -3,6 +3,7 @@
 
 #include "tools/kernels/avx512_vnni/products.h"
 
+#include "tools/kernels/avx512_vnni/steps.h"
 #include "tools/kernels/avx512_vnni/tile_writer.h"
 #include "tools/kernels/simd/live_steps.h"
 
@@ -14,6 +15,8 @@ using Int = Isa::Int;
 constexpr int kLanes = 16;
 constexpr int kSmallTileRows = 4, kMostBytesForSmallTiles = 256;
 
+enum class Steps { kAll, kLive, kPaired };
+
 struct Product {
   const uint8_t* input;
   Offsets inputs;
@@ -23,6 +26,7 @@ struct Product {
   const Int* weights;
   PanelOutput output;
   LiveSteps live;
+  PairedSteps paired;
   Prefetcher prefetcher;
   Offsets unfetched;  // The outputs of the next tile whose sums are stored.
 };
@@ -36,42 +40,51 @@ class Multiplier {
         return Multiplier<kVectors - 1>::Run(product, rows, prefetch);
       }
     }
+    if (product.paired.tiles)
+      return RunTiles<kPairedTileRows, Steps::kPaired>(product, rows, prefetch);
     // One vector leaves too few sums in a short tile to hide the multiply's latency.
     if constexpr (kVectors > 1) {
-      if (product.live.masks) return RunTiles<kSparseTileRows, true>(product, rows, prefetch);
+      if (product.live.masks)
+        return RunTiles<kSparseTileRows, Steps::kLive>(product, rows, prefetch);
     }
     // The multiplies of the next tile can overlap a small tile's rounding.
     if constexpr (kVectors > 2) {
       if (product.lines * product.line_bytes <= kMostBytesForSmallTiles) {
-        return RunTiles<kSmallTileRows, false>(product, rows, prefetch);
+        return RunTiles<kSmallTileRows, Steps::kAll>(product, rows, prefetch);
       }
     }
-    RunTiles<kTileRows, false>(product, rows, prefetch);
+    RunTiles<kTileRows, Steps::kAll>(product, rows, prefetch);
   }
 
  private:
   static constexpr int kTileRows = kVectors == 1 ? kMostTileRows : kVnniTileRows;
   using Writer = TileWriter<kVectors>;
+  template <int kRows>
+  using Tile = TileSteps<uint8_t, kRows, kVectors>;
 
-  template <int kRows, bool kSkips>
+  template <int kRows, Steps kSteps>
   static GRAPHPRESS_INLINE void RunTiles(Product& product, int rows, const Prefetch& prefetch) {
     product.prefetcher = {reinterpret_cast<const char*>(&product), 0};
     if (prefetch.bytes) {
       const float steps = product.lines * product.line_bytes / kStepBytes;
-      const float taken = TileCount(rows, kRows) * steps * (kSkips ? product.live.share : 1);
+      const float share = kSteps == Steps::kLive     ? product.live.share
+                          : kSteps == Steps::kPaired ? 2.0f / kStepsPerPair
+                                                     : 1;
+      const float taken = TileCount(rows, kRows) * steps * share;
       const float pace = prefetch.bytes / (taken + 1) + 1;
       product.prefetcher = {static_cast<const char*>(prefetch.data), pace < 64 ? int(pace) : 64};
     }
     Writer writer(product.output);
     if (RoundsPlainly(writer.epilogue())) {
-      return SumRows<kRows, kSkips>(product, writer, rows, nullptr);
+      return SumRows<kRows, kSteps>(product, writer, rows, nullptr);
     }
-    constexpr int kBlockRows = 24, kSlack = 11;
+    // The last block must have all the shorter tiles, as the live or paired steps assume.
+    constexpr int kBlockRows = 24 / kRows * kRows, kSlack = 35 - kBlockRows;
     Int sums[(kBlockRows + kSlack) * kVectors];
     for (int count; rows > 0; rows -= count) {
       count = rows > kBlockRows + kSlack ? kBlockRows : rows;
       product.unfetched = writer.offsets();
-      SumRows<kRows, kSkips>(product, writer, count, sums);
+      SumRows<kRows, kSteps>(product, writer, count, sums);
       writer.WriteStored(count, sums);
     }
   }
@@ -90,23 +103,6 @@ class Multiplier {
   }
 
   template <int kRows>
-  static GRAPHPRESS_INLINE void AddStep(const uint8_t* const* inputs, ptrdiff_t at,
-                                        const Int* weights, Int* sums) {
-    Int held[kVectors];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i] = weights[i]);
-    GRAPHPRESS_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      const Int codes = Isa::BroadcastStep(inputs[row] + at);
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kVectors; ++i) Isa::DotBytes(sums[row * kVectors + i], codes, held[i]);
-    }
-    // Stops GCC from moving the last row's sums into these registers and back.
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i]);
-  }
-
-  template <int kRows>
   static GRAPHPRESS_INLINE void AddAllSteps(const Product& product, const uint8_t* const* inputs,
                                             Prefetcher& ahead, Int* sums) {
     const Int* weights = product.weights;
@@ -116,7 +112,7 @@ class Multiplier {
       const ptrdiff_t end = at + product.line_bytes;
       do {
         ahead.Fetch();
-        AddStep<kRows>(inputs, at, weights, sums);
+        Tile<kRows>::AddOne(inputs, at, weights, sums);
         weights += kVectors;
       } while ((at += kStepBytes) != end);
       if (!--lines) break;
@@ -130,11 +126,46 @@ class Multiplier {
         product.live.masks, inputs, product.weights,
         [&](const uint8_t* const* starts, size_t at, const Int* weights) GRAPHPRESS_INLINE_LAMBDA {
           ahead.Fetch();
-          AddStep<kRows>(starts, at, weights, sums);
+          Tile<kRows>::AddOne(starts, at, weights, sums);
         });
   }
 
-  template <int kRows, bool kSkips>
+  template <int kRows>
+  static GRAPHPRESS_INLINE void AddPairedSteps(Product& product, const uint8_t* const* inputs,
+                                               Prefetcher& ahead, Int* sums) {
+    const PairedTile& tile = *product.paired.tiles++;
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      const Int column = Isa::AddInts(sums[i], Isa::Load(product.paired.column_terms + i * kLanes));
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        Isa::Pin(sums[row * kVectors + i] =
+                     Isa::AddInts(column, Isa::SplatInt(tile.row_terms[row])));
+      }
+    }
+    const Int* weights = product.weights;
+    ptrdiff_t at = 0;
+    do {
+      Tile<kRows>::AddWithPair(inputs, at, weights, ahead, sums);
+      weights += kStepsPerPair * kVectors;
+    } while ((at += kStepsPerPair * kStepBytes) < product.line_bytes);
+    for (const ExcessStep *excess = tile.excess, *end = excess + tile.excess_count; excess != end;
+         ++excess) {
+      Int signed_weights[kVectors];
+      const uint8_t* codes[kRows];
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        signed_weights[i] =
+            product.weights[excess->step * kVectors + i] ^ Isa::SplatInt(excess->sign);
+      }
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < kRows; ++row)
+        codes[row] = reinterpret_cast<const uint8_t*>(excess->codes + row);
+      Tile<kRows>::AddOne(codes, 0, signed_weights, sums);
+    }
+  }
+
+  template <int kRows, Steps kSteps>
   static GRAPHPRESS_INLINE void SumTile(Product& product, Int* sums) {
     const uint8_t *inputs[kRows], *origin = product.input + product.inputs.origin;
     GRAPHPRESS_UNROLL
@@ -145,21 +176,22 @@ class Multiplier {
       sums[i] = Isa::Load(product.output.epilogue.initial_sums + i % kVectors * kLanes);
     }
     Prefetcher ahead = product.prefetcher;
-    kSkips ? AddLiveSteps<kRows>(product, inputs, ahead, sums)
-           : AddAllSteps<kRows>(product, inputs, ahead, sums);
+    if constexpr (kSteps == Steps::kAll) AddAllSteps<kRows>(product, inputs, ahead, sums);
+    if constexpr (kSteps == Steps::kLive) AddLiveSteps<kRows>(product, inputs, ahead, sums);
+    if constexpr (kSteps == Steps::kPaired) AddPairedSteps<kRows>(product, inputs, ahead, sums);
     product.prefetcher.next = ahead.next;
   }
 
   // Rows are shared evenly among tiles, since a very short one would wait for its weights.
   // The sums go to `stored`, or if that is null, their codes to the output.
-  template <int kRows, bool kSkips>
+  template <int kRows, Steps kSteps>
   static GRAPHPRESS_NOINLINE void SumRows(Product& product, Writer& writer, int rows, Int* stored) {
     const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
     for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
       if (stored && product.output.epilogue.output.format == ActivationFormat::kFloats)
         FetchOutputs(product, kRows);
       Int sums[kRows * kVectors];
-      SumTile<kRows, kSkips>(product, sums);
+      SumTile<kRows, kSteps>(product, sums);
       if (__builtin_expect(!!stored, 0)) {
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kRows * kVectors; ++i) Isa::Store(stored + i, sums[i]);
@@ -168,8 +200,8 @@ class Multiplier {
       }
       writer.template Round<kRows>(sums);
     }
-    if constexpr (kRows > 1) {
-      if (rows) SumRows<kRows - 1, kSkips>(product, writer, rows, stored);
+    if constexpr (kRows > (kSteps == Steps::kPaired ? kPairedTileRows - 1 : 1)) {
+      if (rows) SumRows<kRows - 1, kSteps>(product, writer, rows, stored);
     }
   }
 };
@@ -210,7 +242,7 @@ void VnniGemm(const GemmTask& task) {
                      {task.epilogue, panel.channels, Offsets::Spaced(task.output_stride, lists[1]),
                       task.row_scales},
                      task.live,
-                     {}};
+                     task.paired};
   const ptrdiff_t bytes =
       ptrdiff_t{panel.steps} * ((panel.channels + kLanes - 1) / kLanes) * sizeof(Int);
   Multiplier<Isa::kGemmVectors>::Run(product, task.input.count,
@@ -233,8 +265,7 @@ void VnniDirect(const DirectTask& task) {
                      windows.filter_pitch - windows.line_steps,
                      reinterpret_cast<const Int*>(task.weights),
                      {task.epilogue, task.channels, Offsets::Listed(task.output_offsets)},
-                     task.live,
-                     {}};
+                     task.live};
   Multiplier<Isa::kGemmVectors>::Run(product, windows.count, task.prefetch);
 }
 

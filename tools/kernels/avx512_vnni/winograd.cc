@@ -3,7 +3,7 @@
 
 #include "tools/kernels/avx512_vnni/winograd.h"
 
-#include "tools/kernels/avx512_vnni/dots.h"
+#include "tools/kernels/avx512_vnni/steps.h"
 #include "tools/kernels/simd/winograd.h"
 
 namespace graphpress {
@@ -24,14 +24,9 @@ class Winograd {
     }
     const int tiles = task.input.count;
     Int* products = static_cast<Int*>(task.products);
-    const Int* weights = reinterpret_cast<const Int*>(task.weights);
-    const ptrdiff_t plane_weights = task.steps * kVectors;
-    const ptrdiff_t pace = Least(kVectors * sizeof(Int) / TileCount(tiles, kTileRows) + 1, 64);
-    for (int plane = 0; plane < kWinogradPlanes; ++plane, weights += plane_weights) {
-      Multiply<kTileRows>(task, task.input.data + plane * task.input_plane_bytes, tiles, weights,
-                          products + plane * kPlaneStep,
-                          {reinterpret_cast<const char*>(weights + plane_weights), pace});
-    }
+    // With fewer vectors, the row terms would take all that pairs save.
+    constexpr bool kMayPair = kVectors > 2;
+    task.column_terms ? MultiplyPlanes<kMayPair>(task) : MultiplyPlanes<false>(task);
     const bool is_plain = RoundsPlainly(task.epilogue) && !task.epilogue.residual;
     for (int i = 0; i < tiles; ++i, products += kTileStep) {
       const WinogradTile& tile = task.tiles[i];
@@ -43,47 +38,78 @@ class Winograd {
   }
 
  private:
-  static constexpr int kTileRows = 6;
   static constexpr int kPlaneStep = kVectors, kTileStep = kWinogradPlanes * kVectors;
 
+  template <bool kPairs>
+  static GRAPHPRESS_INLINE void MultiplyPlanes(const WinogradTask& task) {
+    constexpr int kRows = kPairs && kVectors == 4 ? kPairedTileRows : 6;
+    const int tiles = task.input.count, fetches = TileCount(tiles, kRows);
+    const Int* weights = reinterpret_cast<const Int*>(task.weights);
+    const ptrdiff_t plane_weights = task.steps * kVectors;
+    const ptrdiff_t pace = Least((1 + kPairs) * kVectors * sizeof(Int) / fetches + 1, 64);
+    for (int plane = 0; plane < kWinogradPlanes; ++plane, weights += plane_weights) {
+      Multiply<kRows, kPairs>(task, task.input.data + plane * task.input_plane_bytes, tiles,
+                              weights,
+                              kPairs ? task.column_terms + plane * kVectors * kLanes : nullptr,
+                              static_cast<Int*>(task.products) + plane * kPlaneStep,
+                              {reinterpret_cast<const char*>(weights + plane_weights), pace});
+    }
+  }
+
+  // The inputs point to the ends of rows that are `bytes` long.
   template <int kRows>
+  static GRAPHPRESS_INLINE void FindRowTerms(const uint8_t* const* inputs, ptrdiff_t bytes,
+                                             uint32_t* terms) {
+    Int products[kRows] = {};
+    for (ptrdiff_t at = -bytes; at < 0; at += sizeof(Int)) {
+      const uint8_t within = (1 << Least(-at / 8, 8)) - 1;
+      GRAPHPRESS_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const Int words = Isa::Load(inputs[row] + at);
+        Isa::DotWords(products[row], words,
+                      _mm512_maskz_mov_epi64(within, _mm512_srli_epi64(words, 32)));
+      }
+    }
+    SumRowTerms<kRows>(products, terms);
+  }
+
+  template <int kRows, bool kPairs>
   static GRAPHPRESS_NOINLINE void Multiply(const WinogradTask& task, const uint8_t* input, int rows,
-                                           const Int* weights, Int* products, Prefetcher ahead) {
+                                           const Int* weights, const uint32_t* column_terms,
+                                           Int* products, Prefetcher ahead) {
+    using Tile = TileSteps<int16_t, kRows, kVectors>;
+    constexpr int kStepsAtOnce = kPairs ? kStepsPerPair : 1;
     const ptrdiff_t stride = task.input.stride, bytes = task.steps * kStepBytes;
     const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
     for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
-      Int sums[kRows * kVectors];
       const uint8_t* inputs[kRows];
       GRAPHPRESS_UNROLL
       for (int row = 0; row < kRows; ++row, input += stride) inputs[row] = Reread(input + bytes);
+      uint32_t row_terms[8];
+      if constexpr (kPairs) FindRowTerms<kRows>(inputs, bytes, row_terms);
+      Int sums[kRows * kVectors];
       GRAPHPRESS_UNROLL
-      for (Int& sum : sums) Isa::Pin(sum = Int{});
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        Isa::Pin(sums[i] = kPairs ? Isa::Load(column_terms + i % kVectors * kLanes) : Int{});
+      }
       const Int* step = weights;
       ptrdiff_t at = -bytes;
       do {
-        ahead.Fetch();
-        Int held[kVectors];
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i] = step[i]);
-        GRAPHPRESS_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          const Int words = Isa::BroadcastStep(inputs[row] + at);
-          GRAPHPRESS_UNROLL
-          for (int i = 0; i < kVectors; ++i)
-            Isa::DotWords(sums[row * kVectors + i], words, held[i]);
-        }
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i]);
-        step += kVectors;
-      } while (at += kStepBytes);
+        kPairs ? Tile::AddWithPair(inputs, at, step, ahead, sums)
+               : (ahead.Fetch(), Tile::AddOne(inputs, at, step, sums));
+        step += kStepsAtOnce * kVectors;
+      } while (at += kStepsAtOnce * kStepBytes);
+      const uint32_t* terms = kPairs ? Reread(row_terms) : nullptr;
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) {
+        if (kPairs) sums[i] = Int(Dwords(sums[i]) - terms[i / kVectors]);
         Isa::Store(products + i / kVectors * kTileStep + i % kVectors, sums[i]);
       }
       products += kRows * kTileStep;
     }
     if constexpr (kRows > 1) {
-      if (rows) Multiply<kRows - 1>(task, input, rows, weights, products, ahead);
+      if (rows)
+        Multiply<kRows - 1, kPairs>(task, input, rows, weights, column_terms, products, ahead);
     }
   }
 

@@ -93,6 +93,9 @@ class Calibration:
 
         return choose_orders(plan, best_order)
 
+    def sparsities(self) -> dict[str, float]:
+        return {tensor: each.sparsity for tensor, each in self._zero_patterns.items()}
+
     def refine(self, plan: Plan, method: str, wants_moments: bool) -> dict[str, Quantization]:
         """The second pass, if one is needed: histograms, which need the gains, and moments."""
         observers: list[tuple[str, Observer]] = []

@@ -21,16 +21,25 @@ class ZeroPatterns:
     def __init__(self, channels: int) -> None:
         self._channels, self._kept = channels, RowReservoir(channels)
         self._random = np.random.default_rng(0)
+        self._sparsities: list[float] = []
 
     @property
     def rows(self) -> np.ndarray:
         return self._kept.rows
+
+    @property
+    def sparsity(self) -> float:
+        """The share of channels that are zero in a tile of 3 x 2 pixels, as a kernel skips them."""
+        return float(np.mean(self._sparsities or 0))
 
     def add(self, values: np.ndarray) -> None:
         if count := len(pixels := values.reshape(-1, self._channels)):
             firsts = self._random.choice(count, min(count, _PLACES_IN_A_SAMPLE), replace=False)
             runs = np.minimum(firsts[:, None] + np.arange(_ADJACENT_PIXELS), count - 1)
             self._kept.add(~pixels[runs].any(1))
+            width = values.shape[2] if values.ndim == 4 else 2
+            tile = np.add.outer(np.arange(3) * width, np.arange(2)).ravel()
+            self._sparsities.append(1 - pixels[(firsts[:, None] + tile) % count].any(1).mean())
 
 
 def sparsest_order(patterns: Sequence[ZeroPatterns]) -> np.ndarray | None:

@@ -261,6 +261,8 @@ class _Lowering:
             scaling = self.plan.row_scalings[layer.name]
             attributes["input_multipliers"] = scaling.gains.tolist()
             attributes["input_offsets"] = (-scaling.centers * scaling.gains).tolist()
+        elif layer.op != int8.DEPTHWISE_CONV2D and layer.inputs[0] in self.plan.sparsities:
+            attributes["input_sparsity"] = round(self.plan.sparsities[layer.inputs[0]], 2)
         name, weights = layer.name, self.plan.weights[layer.name]
         filter = self._in_order(layer.inputs[0], weights.filter, axis=-2)
         if layer.op != int8.DEPTHWISE_CONV2D:

@@ -79,6 +79,8 @@ class Plan:
     # The channel at each place of a tensor's codes, where that lets the kernels skip more zeros.
     # Everything else here keeps the graph's own order.
     orders: dict[str, np.ndarray] = field(default_factory=dict)
+    # The share of a tensor's channels that are zero in a few adjacent pixels. It picks a kernel.
+    sparsities: dict[str, float] = field(default_factory=dict)
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)  # By layer.
     weights: dict[str, Weights] = field(default_factory=dict)  # By layer, for its input's gains.
     grouped_weights: dict[str, GroupedWeights] = field(default_factory=dict)  # By layer.
