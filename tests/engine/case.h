@@ -51,8 +51,9 @@ class Case {
   void SetActivation() { Set("activation", OneOf({"NONE", "NONE", "RELU", "RELU6"})); }
   void SetAnyActivation(int64_t channels) {
     if (Between(0, 2)) return SetActivation();
-    Set("activation", OneOf({"PRELU", "SIGMOID", "TANH", "SWISH", "HARD_SIGMOID", "HARD_SWISH",
-                             "GELU", "GELU_TANH", "FAST_GELU", "ELU", "SOFTPLUS", "MISH"}));
+    Set("activation",
+        OneOf({"PRELU", "SIGMOID", "TANH", "SWISH", "HARD_SIGMOID", "HARD_SWISH", "GELU",
+               "GELU_TANH", "FAST_GELU", "FAST_SWISH", "ELU", "SOFTPLUS", "MISH"}));
     SetFloats("slopes", OneOf<int64_t>({1, channels}), 1.5);
     SetFloats("gains", OneOf<int64_t>({0, 1, channels}), 3);
   }

@@ -22,10 +22,12 @@ CURVES = {
     "GELU": tf.nn.gelu,
     "GELU_TANH": lambda x: tf.nn.gelu(x, approximate=True),
     "FAST_GELU": tf.nn.gelu,
+    "FAST_SWISH": tf.nn.silu,
     "ELU": lambda x: tf.where(x < 0, 0.25 * tf.nn.elu(x), x),
     "SOFTPLUS": tf.nn.softplus,
     "MISH": lambda x: x * tf.tanh(tf.nn.softplus(x)),
 }
+FAST_ERRORS = {"FAST_GELU": 4e-4, "FAST_SWISH": 7e-4}
 
 
 def any_shape(random, rank):
@@ -60,7 +62,7 @@ def test_curves_are_as_exact_as_the_manual_says(name):
     x = f32(np.concatenate([np.linspace(-12, 12, 9999), sizes, -sizes]))
     expected = CURVES[name](tf.constant(x, tf.float64)).numpy()
     error = np.abs(activate(x, name, slopes=[0.25]) - expected) / np.maximum(np.abs(expected), 1)
-    assert error.max() < {"GELU": 3e-5, "FAST_GELU": 4e-4}.get(name, 4e-6)
+    assert error.max() < {"GELU": 3e-5, **FAST_ERRORS}.get(name, 4e-6)
     assert np.isnan(activate(f32([np.nan] * 70), name)).all()
 
 
@@ -72,7 +74,8 @@ def test_an_activation_of_codes(random, name):
     real = CURVES[name]((codes - source[1]) * source[0] * multiplier + offset).numpy() * gains
     options = {"slopes": [0.25], "gains": gains.tolist()}
     result = activate(codes, name, source, target, multiplier, offset, **options)
-    assert np.abs(result - np.clip(real / target[0] + target[1], 0, 255)).max() < 0.51
+    allowed = 0.51 + FAST_ERRORS.get(name, 0) * np.abs(gains) / target[0]
+    assert (np.abs(result - np.clip(real / target[0] + target[1], 0, 255)) < allowed).all()
 
 
 @given(randoms, st.sampled_from(["NONE", *CURVES]), st.sampled_from([0, 20, 128, 255]))
@@ -101,7 +104,7 @@ def test_each_row_gets_a_range_of_its_own(random, name, zero_point):
         input_multipliers=multipliers.tolist(),
     )
     expected = CURVES.get(name, tf.identity)(rows @ filter * scales + bias)
-    np.testing.assert_allclose(result, expected, 1e-5, 4e-4 if name == "FAST_GELU" else 5e-5)
+    np.testing.assert_allclose(result, expected, 1e-5, FAST_ERRORS.get(name, 5e-5))
 
 
 @given(randoms)

@@ -87,7 +87,8 @@ def test_an_activation_joins_the_layer_before_it_however_it_is_spelled(name, act
     wrapped, layers, _ = check_forms(graph_def, DATA, 35)
     assert_one_region(wrapped)
     found = [n.attr["activation"].s.decode() for n in layers.node if n.op == "Int8Conv2D"]
-    assert sorted(found) == sorted(["FAST_GELU" if "GELU" in name else name, "NONE"])
+    fast = {"GELU": "FAST_GELU", "GELU_TANH": "FAST_GELU", "SWISH": "FAST_SWISH"}
+    assert sorted(found) == sorted([fast.get(name, name), "NONE"])
 
 
 @pytest.mark.parametrize(

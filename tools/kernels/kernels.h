@@ -46,6 +46,7 @@ enum class Curve : uint8_t {
   kGelu,
   kGeluTanh,
   kFastGelu,
+  kFastSwish,
   kElu,
   kSoftplus,
   kMish,
@@ -53,6 +54,7 @@ enum class Curve : uint8_t {
 
 // Turns a real value of channel c into a result: curve(value) * gains[c] + zero_point.
 // The arrays may be overread like an epilogue's. Without a curve or gains, the value is the result.
+// Before and after a fast curve, the multiply and the add are fused.
 struct Nonlinearity {
   Curve curve;
   const float* slopes;  // For kPrelu and kElu: the factors for negative values.
@@ -274,15 +276,16 @@ struct Operand {
 };
 
 // nonlinearity(input[i] * multipliers[i] + offsets[i]), with an element of each array for each
-// input.
+// input of a row. Floats come in one row, and only they may be changed in place.
 struct ActivationTask {
   const void* input;
   ActivationFormat input_format;
   const float* multipliers;
   const float* offsets;
   Nonlinearity nonlinearity;
-  int count;
+  int count;  // Of each row.
   Output output;
+  int rows = 1;
 };
 
 // input[i] * multipliers[i] + offsets[i], with an element of each array for each input. The arrays
@@ -364,6 +367,9 @@ struct Kernels {
   // a * b + offset
   void (*multiply)(const Operand& a, const Operand& b, float offset, int count,
                    const Output& output);
+  // a * factors[i] + offset, for rows of `count` that share the factors. Those may be overread.
+  void (*multiply_rows)(const Operand& a, const float* factors, float offset, int count, int rows,
+                        const Output& output);
   // input[i] * multipliers[i] + offsets[i]; the last two may be overread like an epilogue's.
   void (*quantize)(const float* input, const float* multipliers, const float* offsets, int count,
                    const Output& output);

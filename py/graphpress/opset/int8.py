@@ -64,7 +64,8 @@ _BOUNDS = ["input_lows: list(float) = []", "input_highs: list(float) = []"]
 _CLAMP = "activation: {'NONE', 'RELU', 'RELU6'} = 'NONE'"
 _CURVE = [
     "activation: {'NONE', 'RELU', 'RELU6', 'PRELU', 'SIGMOID', 'TANH', 'SWISH', 'HARD_SIGMOID', "
-    "'HARD_SWISH', 'GELU', 'GELU_TANH', 'FAST_GELU', 'ELU', 'SOFTPLUS', 'MISH'} = 'NONE'",
+    "'HARD_SWISH', 'GELU', 'GELU_TANH', 'FAST_GELU', 'FAST_SWISH', 'ELU', 'SOFTPLUS', 'MISH'} "
+    "= 'NONE'",
     "slopes: list(float) = []",
     "gains: list(float) = []",
 ]

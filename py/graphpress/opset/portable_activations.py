@@ -6,9 +6,19 @@ import numpy as np
 
 from graphpress.rewrite.builder import Builder
 
-# FAST_GELU's polynomial, as in tools/kernels/simd/curves.h.
-_TAIL_END = 3.8016419
-_TAIL_ROOT = (-0.00603666, 0.0482505796, -0.0713370203, -0.280705813, 0.708003303)
+# As in tools/kernels/simd/curves.h: where a tail ends, a polynomial, and how often to square it.
+_TAILS = {
+    "FAST_GELU": (
+        3.8016419,
+        (-0.00603666, 0.0482505796, -0.0713370203, -0.280705813, 0.708003303),
+        1,
+    ),
+    "FAST_SWISH": (
+        11.3432833,
+        (-0.000149603781, 0.00271516088, -0.0135999915, -0.0575796778, 0.917004043),
+        3,
+    ),
+}
 
 
 def activate(add: Builder, x: str, activation: str, slopes: np.ndarray) -> str:
@@ -32,12 +42,15 @@ def activate(add: Builder, x: str, activation: str, slopes: np.ndarray) -> str:
             return add.op("Mul", x, gate)
         case "MISH":
             return add.op("Mul", x, add.op("Tanh", add.op("Softplus", x)))
-        case "FAST_GELU":
-            size = add.op("Minimum", add.op("Abs", x), add.floats(np.array(_TAIL_END)))
-            root = add.floats(np.array(_TAIL_ROOT[0]))
-            for coefficient in _TAIL_ROOT[1:]:
-                root = plus(add.op("Mul", root, size), coefficient)
-            return add.op("Sub", add.op("Relu", x), add.op("Mul", add.op("Square", root), size))
+        case "FAST_GELU" | "FAST_SWISH":
+            end, coefficients, squarings = _TAILS[activation]
+            size = add.op("Minimum", add.op("Abs", x), add.floats(np.array(end)))
+            tail = add.floats(np.array(coefficients[0]))
+            for coefficient in coefficients[1:]:
+                tail = plus(add.op("Mul", tail, size), coefficient)
+            for _ in range(squarings):
+                tail = add.op("Square", tail)
+            return add.op("Sub", add.op("Relu", x), add.op("Mul", tail, size))
         case "GELU":
             return add.op("Mul", times(x, 0.5), plus(add.op("Erf", times(x, math.sqrt(0.5))), 1))
         case "GELU_TANH":

@@ -25,8 +25,7 @@ class Activation : public Layer {
       channels = std::max(channels, values->size());
     }
     output = {format_.TypeOf(output), input.shape};
-    // Long rows are not repeated: the factors would push the data out of the first-level cache.
-    const int64_t chunk = channels % 32 ? ChunkOfRows(channels) : RoundUp(256, channels);
+    const int64_t chunk = ChunkOfRows(channels);
     return {[=, &input, &output, factors = Factors(chunk)](const Workers& workers) mutable {
       const Quantization to = Quantization::Read(*inputs[2]);
       Update(factors, Quantization::Read(*inputs[1]), to);
@@ -34,14 +33,18 @@ class Activation : public Layer {
                                          factors.gains.data(), static_cast<float>(to.zero_point)};
       const Output results = format_.For(output, to);
       const int64_t size = output.Size(), bytes = ElementBytes(input.type);
-      ForEachRange(
-          workers, DivideUp(size, chunk), chunk, [&](int64_t first, int64_t end, uint8_t*) {
-            for (int64_t i = first * chunk; i < end * chunk; i += chunk) {
-              kernels_.activate({input.As<char>() + i * bytes, FormatOf(input),
-                                 factors.multipliers.data(), factors.offsets.data(), nonlinearity,
-                                 static_cast<int>(std::min(chunk, size - i)), Advance(results, i)});
-            }
-          });
+      ForEachRange(workers, DivideUp(size, chunk), chunk,
+                   [&](int64_t first, int64_t end, uint8_t*) {
+                     const int64_t stop = std::min(end * chunk, size);
+                     for (int64_t i = first * chunk, count, rows; i < stop; i += count * rows) {
+                       count = std::min(chunk, stop - i),
+                       rows = input.type == DataType::kFloat ? 1 : (stop - i) / count;
+                       kernels_.activate({input.As<char>() + i * bytes, FormatOf(input),
+                                          factors.multipliers.data(), factors.offsets.data(),
+                                          nonlinearity, static_cast<int>(count),
+                                          Advance(results, i), static_cast<int>(rows)});
+                     }
+                   });
     }};
   }
 

@@ -1,5 +1,7 @@
 // Add and Mul of codes, and arithmetic on floats.
 
+#include <cmath>
+
 #include "tools/engine/layers/broadcast.h"
 #include "tools/engine/layers/layers.h"
 
@@ -25,7 +27,7 @@ T* Repeat(const T* row, int period, int first, int count, T* to) {
 class Binary : public Layer {
  public:
   Binary(const LayerSource& source, bool multiplies)
-      : kernel_(multiplies ? source.kernels.multiply : source.kernels.add),
+      : kernels_(source.kernels),
         multiplies_(multiplies),
         format_(source.node, Activations::kClamps) {}
 
@@ -55,19 +57,37 @@ class Binary : public Layer {
     const Output results = format_.For(output, to);
     ForEachRange(workers, output.Size(), 1, [&](int64_t first, int64_t end, uint8_t* scratch) {
       broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a_index, int64_t b_index, int count) {
-        const auto codes = [&](int operand, int64_t index) {
-          uint8_t* from = inputs[2 * operand]->As<uint8_t>() + index;
-          return broadcast.Repeats(operand) ? Repeat(from, period, i % period, count, scratch)
-                                            : from;
-        };
-        kernel_({codes(0, a_index), a.zero_point, a_multiplier},
-                {codes(1, b_index), b.zero_point, b_multiplier}, to.zero_point, count,
-                Advance(results, i));
+        Operand operands[] = {{inputs[0]->As<uint8_t>() + a_index, a.zero_point, a_multiplier},
+                              {inputs[2]->As<uint8_t>() + b_index, b.zero_point, b_multiplier}};
+        for (const int k : {0, 1}) {
+          if (!broadcast.Repeats(k)) continue;
+          if (multiplies_) {
+            return MultiplyByGate(operands[1 - k], operands[k], period, i % period, count,
+                                  to.zero_point, Advance(results, i), scratch);
+          }
+          operands[k].codes = Repeat(operands[k].codes, period, i % period, count, scratch);
+        }
+        (multiplies_ ? kernels_.multiply : kernels_.add)(operands[0], operands[1], to.zero_point,
+                                                         count, Advance(results, i));
       });
     });
   }
 
-  decltype(Kernels::add) kernel_;
+  // A gate for each channel becomes floats once, for many rows. It starts at its place `first`.
+  void MultiplyByGate(Operand values, Operand gate, int period, int first, int count, float offset,
+                      Output output, uint8_t* scratch) const {
+    int chunk = std::min<int>(ChunkOfRows(period), count);
+    float* factors = reinterpret_cast<float*>(scratch);
+    gate.codes = Repeat(gate.codes, period, first, chunk,
+                        scratch + RoundUp(chunk, kOverreadBytes) * sizeof(float));
+    kernels_.rescale(gate, 0, chunk, {factors, ActivationFormat::kFloats, -INFINITY, INFINITY});
+    for (int done; count > 0; count -= done, values.codes += done, output = Advance(output, done)) {
+      chunk = std::min(chunk, count), done = count / chunk * chunk;
+      kernels_.multiply_rows(values, factors, offset, chunk, done / chunk, output);
+    }
+  }
+
+  const Kernels& kernels_;
   bool multiplies_;
   OutputFormat format_;
 };

@@ -6,6 +6,22 @@
 namespace graphpress {
 namespace {
 
+// Two copies of a fixed size, from a row's start and to its end, spare a call to memcpy.
+template <int kBytes = 128>
+void CopyRows(const uint8_t* from, int64_t bytes, int64_t rows, uint8_t* to, int64_t stride) {
+  if constexpr (kBytes > 1) {
+    if (bytes < kBytes) return CopyRows<kBytes / 2>(from, bytes, rows, to, stride);
+  }
+  for (; rows > 0; --rows, from += bytes, to += stride) {
+    if (bytes > 2 * kBytes) {
+      std::memcpy(to, from, bytes);
+      continue;
+    }
+    std::memcpy(to, from, kBytes);
+    if (bytes > kBytes) std::memcpy(to + bytes - kBytes, from + bytes - kBytes, kBytes);
+  }
+}
+
 // Inputs: N tensors, their N quantizations, and the output's.
 class Concat : public Layer {
  public:
@@ -36,7 +52,8 @@ class Concat : public Layer {
         [this, parts, rows, quantization = inputs.back(), &output](const Workers& workers) mutable {
           for (Part& part : parts) part.from = Quantization::Read(*part.quantization);
           Run(workers, parts, rows, Quantization::Read(*quantization), output);
-        }};
+        },
+        (kElementsPerTask + kLeastLongRow) * sizeof(float)};
   }
 
   bool KeepsSamplesApart(const Inputs& inputs) const override {
@@ -44,6 +61,9 @@ class Concat : public Layer {
   }
 
  private:
+  // Shorter rows are rescaled together, since a call for each would cost more than a copy.
+  static constexpr int64_t kLeastLongRow = 192;
+
   struct Part {
     const Tensor* codes;
     const Tensor* quantization;
@@ -55,20 +75,33 @@ class Concat : public Layer {
            const Quantization& to, const Tensor& output) const {
     const Output results = format_.For(output, to);
     const int64_t row_length = output.Size() / rows;
-    ForEachRange(workers, rows, row_length, [&](int64_t row, int64_t end, uint8_t*) {
-      for (Output place = Advance(results, row * row_length); row < end; ++row) {
-        for (const Part& part : parts) {
-          const uint8_t* codes = part.codes->As<uint8_t>() + row * part.row_length;
-          if (part.from == to && place.format == ActivationFormat::kCodes) {
-            std::memcpy(place.data, codes, part.row_length);
-          } else {
-            kernels_.rescale({codes, part.from.zero_point, part.from.scale / to.scale},
-                             to.zero_point, part.row_length, place);
-          }
-          place = Advance(place, part.row_length);
-        }
+    ForEachRange(workers, rows, row_length, [&](int64_t first, int64_t end, uint8_t* scratch) {
+      Output place = Advance(results, first * row_length);
+      for (const Part& part : parts) {
+        if (part.row_length) Place(part, first, end - first, to, place, row_length, scratch);
+        place = Advance(place, part.row_length);
       }
     });
+  }
+
+  void Place(const Part& part, int64_t first, int64_t rows, const Quantization& to, Output place,
+             int64_t stride, uint8_t* scratch) const {
+    const int64_t length = part.row_length,
+                  bytes = place.format == ActivationFormat::kCodes ? 1 : sizeof(float);
+    Operand codes = {part.codes->As<uint8_t>() + first * length, part.from.zero_point,
+                     part.from.scale / to.scale};
+    const bool rescales = !(part.from == to && place.format == ActivationFormat::kCodes);
+    if (rescales && length >= kLeastLongRow) {
+      for (; rows > 0; --rows, codes.codes += length, place = Advance(place, stride)) {
+        kernels_.rescale(codes, to.zero_point, length, place);
+      }
+      return;
+    }
+    if (rescales)
+      kernels_.rescale(codes, to.zero_point, rows * length,
+                       {scratch, place.format, place.low, place.high});
+    CopyRows(rescales ? scratch : codes.codes, length * bytes, rows,
+             static_cast<uint8_t*>(place.data), stride * bytes);
   }
 
   const Kernels& kernels_;

@@ -90,8 +90,8 @@ OutputFormat::OutputFormat(const Node& node, Activations allowed)
   const std::string_view name = node.StringOr("activation", "NONE");
   // In the order of Curve.
   constexpr std::string_view kCurves[] = {
-      "NONE", "PRELU",     "SIGMOID",   "TANH", "SWISH",    "HARD_SIGMOID", "HARD_SWISH",
-      "GELU", "GELU_TANH", "FAST_GELU", "ELU",  "SOFTPLUS", "MISH"};
+      "NONE", "PRELU",     "SIGMOID",   "TANH",       "SWISH", "HARD_SIGMOID", "HARD_SWISH",
+      "GELU", "GELU_TANH", "FAST_GELU", "FAST_SWISH", "ELU",   "SOFTPLUS",     "MISH"};
   const bool clamps = name == "RELU" || name == "RELU6";
   const auto* found = std::find(std::begin(kCurves), std::end(kCurves), clamps ? "NONE" : name);
   Require(found != std::end(kCurves), "activation '", name,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "tools/engine/layers/layer.h"
 #include "tools/kernels/buffer.h"
@@ -89,9 +90,11 @@ inline Output Advance(Output output, ptrdiff_t elements) {
   return output;
 }
 
-// The elements of a chunk that holds whole rows of channels, and repays a kernel's call.
+// The elements of a chunk that holds whole rows of channels, and repays a kernel's call. It is
+// whole vectors too, unless its constants would then push the data out of the first-level cache.
 inline int64_t ChunkOfRows(int64_t channels) {
-  return channels * (channels < 1024 ? RoundUp(512 / channels + 1, channels % 64 ? 64 : 1) : 1);
+  const int64_t in_vectors = std::lcm(channels, kOverreadBytes);
+  return RoundUp(512, in_vectors <= 2048 ? in_vectors : channels);
 }
 
 // For a layer whose output has the bytes of its input. It copies them only if it must.

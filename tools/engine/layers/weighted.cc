@@ -112,6 +112,8 @@ Epilogue EpilogueCache::Current() {
       if (is_nonlinear) {
         slopes_[i] = constants_.format.slopes()[channel];
         gains_[i] = constants_.format.gains()[channel] / output.scale;
+        // No curve passes this bound.
+        fits_int32_ &= (largest + 1) * (1 + std::abs(slopes_[i])) * std::abs(gains_[i]) < 0x1p30f;
       }
       if (++channel == channels) channel = 0;
     }

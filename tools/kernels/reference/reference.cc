@@ -28,18 +28,22 @@ void Store(float value, const Output& output, ptrdiff_t index) {
   static_cast<uint8_t*>(output.data)[index] = static_cast<uint8_t>((value + kRounder) - kRounder);
 }
 
+float Scaled(float value, float factor, float addend, Curve curve) {
+  return IsFast(curve) ? Fused(value, factor, addend) : value * factor + addend;
+}
+
 float Activated(float value, const Nonlinearity& nonlinearity, int channel) {
   value = WithCurve(nonlinearity.curve, [&](auto curve) {
     return CurveAt<decltype(curve)::kValue>(value, nonlinearity.slopes[channel]);
   });
-  return value * nonlinearity.gains[channel] + nonlinearity.zero_point;
+  return Scaled(value, nonlinearity.gains[channel], nonlinearity.zero_point, nonlinearity.curve);
 }
 
 void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index,
             float row_scale = 1) {
-  float value = static_cast<float>(sum + epilogue.initial_sums[channel]) * row_scale *
-                    epilogue.multipliers[channel] +
-                epilogue.offsets[channel];
+  float value =
+      Scaled(static_cast<float>(sum + epilogue.initial_sums[channel]) * row_scale,
+             epilogue.multipliers[channel], epilogue.offsets[channel], epilogue.nonlinearity.curve);
   if (epilogue.residual) value += epilogue.residual[index] * epilogue.residual_multiplier;
   Store(epilogue.nonlinearity.gains ? Activated(value, epilogue.nonlinearity, channel) : value,
         epilogue.output, index);
@@ -120,6 +124,12 @@ void Multiply(const Operand& a, const Operand& b, float offset, int count, const
   for (int i = 0; i < count; ++i) Store(Value(a, i) * Value(b, i) + offset, output, i);
 }
 
+void MultiplyRows(const Operand& a, const float* factors, float offset, int count, int rows,
+                  const Output& output) {
+  for (int i = 0; i < count * rows; ++i)
+    Store(Value(a, i) * factors[i % count] + offset, output, i);
+}
+
 void Quantize(const float* input, const float* multipliers, const float* offsets, int count,
               const Output& output) {
   for (int i = 0; i < count; ++i) Store(input[i] * multipliers[i] + offsets[i], output, i);
@@ -131,13 +141,15 @@ void QuantizeEvenly(const float* input, float multiplier, float offset, int coun
 }
 
 void Activate(const ActivationTask& task) {
-  for (int i = 0; i < task.count; ++i) {
+  const Curve curve = task.nonlinearity.curve;
+  for (int index = 0; index < task.count * task.rows; ++index) {
+    const int i = index % task.count;
     float value = task.input_format == ActivationFormat::kFloats
-                      ? static_cast<const float*>(task.input)[i]
-                      : static_cast<const uint8_t*>(task.input)[i];
-    value = value * task.multipliers[i] + task.offsets[i];
-    Store(task.nonlinearity.curve == Curve::kNone ? value : Activated(value, task.nonlinearity, i),
-          task.output, i);
+                      ? static_cast<const float*>(task.input)[index]
+                      : static_cast<const uint8_t*>(task.input)[index];
+    value = Scaled(value, task.multipliers[i], task.offsets[i], curve);
+    Store(curve == Curve::kNone ? value : Activated(value, task.nonlinearity, i), task.output,
+          index);
   }
 }
 
@@ -267,6 +279,7 @@ const Kernels kReferenceKernels = {
     Rescale,
     Add,
     Multiply,
+    MultiplyRows,
     Quantize,
     QuantizeEvenly,
     QuantizeRows,

@@ -1,8 +1,8 @@
 // The activations that are more than a clamp, for one float or a vector of them.
 //
 // They use only operations that IEEE 754 defines exactly, so every path gives the same bits. GELU
-// is within 3e-5 of the true function, fast GELU within 4e-4, and the others within 4e-6 of their
-// value, or of 1.
+// is within 3e-5 of the true function, fast GELU within 4e-4, fast swish within 7e-4, and the
+// others within 4e-6 of their value, or of 1.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_CURVES_H_
@@ -147,6 +147,13 @@ GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
     const T upper = Fused(Fused(t, -0.00603666f, 0.0482505796f), t, -0.0713370203f);
     const T root = Fused(Fused(upper, t, -0.280705813f), t, 0.708003303f);
     return Fused(root * root, -t, AtLeast(x, 0));
+  } else if constexpr (kCurve == Curve::kFastSwish) {
+    // The logistic tail is longer, and takes an eighth power. That spares a division.
+    const T t = AtMost(Magnitude(x), 11.3432833f);
+    const T upper = Fused(Fused(t, -0.000149603781f, 0.00271516088f), t, -0.0135999915f);
+    const T root = Fused(Fused(upper, t, -0.0575796778f), t, 0.917004043f);
+    const T square = root * root, fourth = square * square;
+    return Fused(fourth * fourth, -t, AtLeast(x, 0));
   } else if constexpr (kCurve == Curve::kElu) {
     const T power = TwoToThe(AtLeast(AtMost(x, 0) * kLog2OfE, -kLargestExponent));
     const T series = Fused(x * x, 0.5f, x);
@@ -165,6 +172,17 @@ GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
   } else {
     return x;
   }
+}
+
+constexpr bool IsFast(Curve curve) {
+  return curve == Curve::kFastGelu || curve == Curve::kFastSwish;
+}
+
+// The step before or after a curve.
+template <bool kIsFast, typename T, typename Addend>
+GRAPHPRESS_INLINE T ScaledAndShifted(T x, T factor, Addend addend) {
+  if constexpr (kIsFast) return Fused(x, factor, addend);
+  return x * factor + addend;
 }
 
 template <Curve kCurve>

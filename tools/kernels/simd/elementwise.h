@@ -67,6 +67,13 @@ class SimdElementwise {
     Map(0, count, output, [=](int i) { return Values(a, i) * Values(b, i) + offset; });
   }
 
+  static void MultiplyRows(const Operand& a, const float* factors, float offset, int count,
+                           int rows, const Output& output) {
+    MapRows(count, rows, output, [=](int index, int i) {
+      return Values(a, index) * Isa::LoadFloats(factors + i) + offset;
+    });
+  }
+
   static void Quantize(const float* input, const float* multipliers, const float* offsets,
                        int count, const Output& output) {
     MapFloats(input, count, output, [=](Float values, int i) {
@@ -85,17 +92,20 @@ class SimdElementwise {
     WithCurve(task.nonlinearity.curve, [&](auto curve) {
       constexpr Curve kCurve = decltype(curve)::kValue;
       const auto activate = [=, nonlinearity = task.nonlinearity](Float values, int i) {
-        values = values * Isa::LoadFloats(multipliers + i) + Isa::LoadFloats(offsets + i);
+        values = ScaledAndShifted<IsFast(kCurve)>(values, Isa::LoadFloats(multipliers + i),
+                                                  Isa::LoadFloats(offsets + i));
         if (kCurve == Curve::kNone) return values;
         values = CurveAt<kCurve>(values, Isa::LoadFloats(nonlinearity.slopes + i));
-        return values * Isa::LoadFloats(nonlinearity.gains + i) + nonlinearity.zero_point;
+        return ScaledAndShifted<IsFast(kCurve)>(values, Isa::LoadFloats(nonlinearity.gains + i),
+                                                nonlinearity.zero_point);
       };
       if (task.input_format == ActivationFormat::kFloats) {
         return MapFloats(static_cast<const float*>(task.input), task.count, task.output, activate);
       }
       const uint8_t* codes = static_cast<const uint8_t*>(task.input);
-      Map(0, task.count, task.output,
-          [=](int i) { return activate(Isa::ToFloat(Isa::LoadWidened(codes + i)), i); });
+      MapRows(task.count, task.rows, task.output, [=](int index, int i) {
+        return activate(Isa::ToFloat(Isa::LoadWidened(codes + index)), i);
+      });
     });
   }
 
@@ -235,6 +245,28 @@ class SimdElementwise {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4; ++i) values[i] = values_at(first + i * kLanes);
       writer.Write(values, first, Least(end - first, kWidth));
+    }
+  }
+
+  // values_at(index, i) gives the vector at a place of the output, which is place i of its row. A
+  // row's last vector may reach into the next row, which overwrites that part.
+  template <typename ValuesAt>
+  static GRAPHPRESS_INLINE void MapRows(int count, int rows, const Output& output,
+                                        ValuesAt values_at) {
+    const Writer<Isa> writer(output);
+    const int end = count * rows, last_whole = writer.is_float ? -1 : end - kWidth;
+    for (int row = 0; row < end; row += count) {
+      for (int first = 0; first < count; first += kWidth) {
+        const int index = row + first;
+        Float values[4];
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < 4; ++i) values[i] = values_at(index + i * kLanes, first + i * kLanes);
+        if (__builtin_expect(index <= last_whole, 1)) {
+          Isa::StoreUnaligned(static_cast<uint8_t*>(writer.data) + index, writer.Codes(values));
+        } else {
+          writer.Write(values, index, Least(count - first, kWidth));
+        }
+      }
     }
   }
 

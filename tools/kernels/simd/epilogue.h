@@ -114,18 +114,26 @@ class CurveWriter {
           gains(epilogue.nonlinearity.gains + first),
           zero_point(Isa::Splat(epilogue.nonlinearity.zero_point)) {}
 
+    template <Curve kCurve>
     GRAPHPRESS_INLINE Float Real(Float sums, ptrdiff_t at) const {
-      return sums * Isa::LoadFloats(multipliers + at) + Isa::LoadFloats(offsets + at);
+      return ScaledAndShifted<IsFast(kCurve)>(sums, Isa::LoadFloats(multipliers + at),
+                                              Isa::LoadFloats(offsets + at));
     }
     template <Curve kCurve>
     GRAPHPRESS_INLINE Float Result(Float real, ptrdiff_t at) const {
-      return CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at)) * Isa::LoadFloats(gains + at) +
-             zero_point;
+      return ScaledAndShifted<IsFast(kCurve)>(CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at)),
+                                              Isa::LoadFloats(gains + at), zero_point);
     }
 
     const float *multipliers, *offsets, *slopes, *gains;
     Float zero_point;
   };
+
+  // Whether packing the codes clamps them as they should be.
+  static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue, const Place& place) {
+    return epilogue.fits_int32 && !place.row_scales && !epilogue.low_code &&
+           epilogue.high_code == 255;
+  }
 
   // What is rare is left to calls, since scalar instructions would bound the loop.
   template <Curve kCurve>
@@ -136,7 +144,7 @@ class CurveWriter {
     const bool is_common =
         !epilogue.residual && (output.format == ActivationFormat::kCodes || is_unbounded);
     const int whole = is_common ? place.channels / kLanes : 0;
-    if (whole == 4 && output.format == ActivationFormat::kCodes && !place.row_scales) {
+    if (whole == 4 && SaturatesPlainly(epilogue, place)) {
       return RunByRows<kCurve>(sums, vectors, rows, epilogue, place);
     }
     if (whole && rows >= kRows) {
@@ -156,13 +164,14 @@ class CurveWriter {
         const int channel = place.first_channel + done;
         const ptrdiff_t index = place.index + row * place.stride + done;
         Float values[kRows];
-        ReadAny(sums + done / kLanes, vectors, row, count, epilogue, place, done, values);
+        ReadAny<IsFast(kCurve)>(sums + done / kLanes, vectors, row, count, epilogue, place, done,
+                                values);
         GRAPHPRESS_UNROLL
         for (Float& value : values) {
           value = CurveAt<kCurve>(value, Isa::LoadFloats(epilogue.nonlinearity.slopes + channel));
         }
-        WriteAny(epilogue, channel, values, count, Least(place.channels - done, kLanes), index,
-                 place.stride);
+        WriteAny<IsFast(kCurve)>(epilogue, channel, values, count,
+                                 Least(place.channels - done, kLanes), index, place.stride);
       }
     }
   }
@@ -171,17 +180,17 @@ class CurveWriter {
   template <Curve kCurve>
   static GRAPHPRESS_INLINE void RunByRows(const Int* sums, ptrdiff_t vectors, int rows,
                                           const Epilogue& epilogue, const Place& place) {
-    const Writer<Isa> writer(epilogue.output);
     const Channels channels(epilogue, place.first_channel);
-    uint8_t* to = static_cast<uint8_t*>(writer.data) + place.index;
+    uint8_t* to = static_cast<uint8_t*>(epilogue.output.data) + place.index;
     for (const ptrdiff_t stride = place.stride; rows > 0; --rows, sums += vectors, to += stride) {
       Float values[4];
       GRAPHPRESS_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] = channels.Real(Isa::ToFloat(sums[i]), i * kLanes);
+      for (int i = 0; i < 4; ++i)
+        values[i] = channels.template Real<kCurve>(Isa::ToFloat(sums[i]), i * kLanes);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4; ++i)
         values[i] = channels.template Result<kCurve>(values[i], i * kLanes);
-      Isa::StoreUnaligned(to, writer.Codes(values));
+      Isa::StoreUnaligned(to, RoundAndPack<Isa>(values));
     }
   }
 
@@ -192,6 +201,7 @@ class CurveWriter {
     const Writer<Isa> writer(epilogue.output);
     const Channels channels(epilogue, place.first_channel);
     const ptrdiff_t stride = place.stride;
+    const bool is_plain = SaturatesPlainly(epilogue, place);
     for (int next = 0; next < rows; next += kRows) {
       const int row = Least(next, rows - kRows);
       const Int* from = sums + row * vectors;
@@ -206,11 +216,12 @@ class CurveWriter {
           for (int i = 0; i < kRows; ++i) values[i] *= Isa::Splat(scales[i]);
         }
         GRAPHPRESS_UNROLL
-        for (Float& value : values) value = channels.Real(value, at);
+        for (Float& value : values) value = channels.template Real<kCurve>(value, at);
         GRAPHPRESS_UNROLL
         for (Float& value : values) value = channels.template Result<kCurve>(value, at);
         if constexpr (sizeof(Result) == 1) {
-          StoreQuarters<Isa>(Reread(to + at), stride, writer.Codes(values));
+          const Int codes = is_plain ? RoundAndPack<Isa>(values) : writer.Codes(values);
+          StoreQuarters<Isa>(Reread(to + at), stride, codes);
         } else {
           Result* column = Reread(to + at);
           GRAPHPRESS_UNROLL
@@ -236,6 +247,7 @@ class CurveWriter {
     }
   }
 
+  template <bool kIsFast>
   static GRAPHPRESS_NOINLINE void ReadAny(const Int* sums, ptrdiff_t vectors, int first, int rows,
                                           const Epilogue& epilogue, const Place& place, int done,
                                           Float* values) {
@@ -243,23 +255,24 @@ class CurveWriter {
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRows; ++i) {
       const int row = first + Least(i, rows - 1);
-      values[i] = Isa::ToFloat(sums[row * vectors]) *
-                      (place.row_scales ? place.row_scales[row] : 1) *
-                      Isa::LoadFloats(epilogue.multipliers + channel) +
-                  Isa::LoadFloats(epilogue.offsets + channel);
+      values[i] = ScaledAndShifted<kIsFast>(
+          Isa::ToFloat(sums[row * vectors]) * (place.row_scales ? place.row_scales[row] : 1),
+          Isa::LoadFloats(epilogue.multipliers + channel),
+          Isa::LoadFloats(epilogue.offsets + channel));
       if (!epilogue.residual) continue;
       const uint8_t* codes = epilogue.residual + place.index + row * place.stride + done;
       values[i] += Isa::ToFloat(Isa::LoadWidened(codes)) * epilogue.residual_multiplier;
     }
   }
 
+  template <bool kIsFast>
   static GRAPHPRESS_NOINLINE void WriteAny(const Epilogue& epilogue, int channel, Float* values,
                                            int rows, int lanes, ptrdiff_t index, ptrdiff_t stride) {
     const Nonlinearity& nonlinearity = epilogue.nonlinearity;
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      values[i] =
-          values[i] * Isa::LoadFloats(nonlinearity.gains + channel) + nonlinearity.zero_point;
+      values[i] = ScaledAndShifted<kIsFast>(
+          values[i], Isa::LoadFloats(nonlinearity.gains + channel), nonlinearity.zero_point);
     }
     const Writer<Isa> writer(epilogue.output);
     if (writer.is_float) {

@@ -58,6 +58,7 @@ constexpr Kernels CommonKernels(const char* name) {
       Elementwise::Rescale,
       Elementwise::Add,
       Elementwise::Multiply,
+      Elementwise::MultiplyRows,
       Elementwise::Quantize,
       Elementwise::QuantizeEvenly,
       SimdRowQuantizer<Isa>::Run,

@@ -25,8 +25,8 @@ from graphpress.rewrite.affine import Affine
 from graphpress.rewrite.builder import Builder
 
 _REAL_VALUES = Quantization(1.0, 0)
-# FAST_GELU differs from both by far less than a step of 8 bits, unless all values are tiny.
-_GELUS = ("GELU", "GELU_TANH")
+# These differ by far less than a step of 8 bits, unless all values are tiny.
+_FAST_CURVES = {"GELU": "FAST_GELU", "GELU_TANH": "FAST_GELU", "SWISH": "FAST_SWISH"}
 
 
 class _Codes(NamedTuple):
@@ -126,12 +126,13 @@ class _Lowering:
 
     def _add_rounding(self, layer: Layer) -> None:
         name, attributes = layer.name, dict(layer.attributes)
-        if layer.activation in _GELUS and self._is_rounded_next(name):
-            attributes["activation"] = "FAST_GELU"
         # A result that is read in float is written in float, rather than rounded and widened.
         fixed = self.plan.quantization_of(name)
         if name in self.plan.float_results and name not in self.plan.always_rounded:
             fixed = None
+        fast = None if name in self.plan.always_rounded else _FAST_CURVES.get(layer.activation)
+        if fast and (fixed or self._is_rounded_next(name)):
+            attributes["activation"] = fast
         quantization = self._constant(name, "quantization", fixed or _REAL_VALUES)
         operands = [self._codes_of(tensor) for tensor in layer.code_operands]
         if fixed and name in self.plan.always_rounded:
