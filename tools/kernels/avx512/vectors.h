@@ -24,6 +24,9 @@ struct Vectors512 {
 
   static Int Load(const void* from) { return _mm512_loadu_si512(from); }
   static void StoreUnaligned(void* to, Int value) { _mm512_storeu_si512(to, value); }
+  static void StoreFirstBytes(void* to, Int value, int count) {
+    _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (64 - count), value);
+  }
   static Int LoadWidened(const uint8_t* codes) {
     return _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes)));
   }

@@ -11,8 +11,12 @@ namespace graphpress {
 template <typename Isa>
 GRAPHPRESS_INLINE void WriteBytes(void* to, typename Isa::Int vector, int count) {
   if (count == sizeof vector) return Isa::StoreUnaligned(to, vector);
-  const auto copy = vector;
-  CopyUpTo<sizeof vector>(to, &copy, count);
+  if constexpr (sizeof vector == 64) {
+    Isa::StoreFirstBytes(to, vector, count);
+  } else {
+    const auto copy = vector;
+    CopyUpTo<sizeof vector>(to, &copy, count);
+  }
 }
 
 template <typename Isa>
