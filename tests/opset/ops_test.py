@@ -218,7 +218,7 @@ def test_mean(random, axes, keepdims):
 def test_concat(random, axis):
     shape, output, parts = random.integers(1, 40, 3), any_output(random), []
     for _ in range(random.integers(1, 5)):
-        shape[axis] = random.integers(0, 40)
+        shape[axis] = random.integers(0, random.choice([4, 40, 300]))
         parts.append(any_tensor(random, *shape))
     if output is not None:
         parts[0] = parts[0]._replace(quantization=output)

@@ -91,6 +91,25 @@ def test_an_activation_joins_the_layer_before_it_however_it_is_spelled(name, act
     assert sorted(found) == sorted([fast.get(name, name), "NONE"])
 
 
+def test_an_activation_passes_a_reshape_that_takes_its_batch_from_elsewhere():
+    def network(x, w):
+        tokens = tf.reshape(w.conv(x, 16), [tf.shape(x)[0], -1, 16])
+        return w.conv(tf.nn.gelu(tokens, approximate=True)[:, None], 8, 1)
+
+    _, layers, _ = check_forms(build(network), DATA, 35)
+    found = [n.attr["activation"].s for n in layers.node if n.op == "Int8Conv2D"]
+    assert sum(b"GELU" in name for name in found) == 1 and not ops(layers)["Tanh"]
+
+
+def test_norms_and_long_activations_stay_fused_after_a_float_op():
+    def network(x, w):
+        normal = keras.LayerNormalization(center=False, scale=False)(tf.roll(w.conv(x, 16), 1, 1))
+        return w.conv(tf.nn.gelu(tf.roll(w.conv(normal, 16), 1, 2), approximate=True), 8)
+
+    counts = ops(check_forms(build(network), DATA, 30)[1])
+    assert counts["Int8LayerNorm"] == 1 and not counts["Mean"] and not counts["Tanh"]
+
+
 @pytest.mark.parametrize(
     "lookalike",
     [

@@ -81,8 +81,6 @@ class Sinker:
         reshape = (
             read_reshape(self.graph, self.specs, node) if is_open and inner in self.specs else None
         )
-        if is_open and not reshape:
-            return None
 
         def wrap(builder: Builder, tensor: str) -> str:
             if reshape:

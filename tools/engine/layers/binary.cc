@@ -104,18 +104,30 @@ class FloatBinary : public Layer {
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
     CheckInputs(inputs, {Role::kFloats, Role::kFloats});
-    Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
-    const int period = broadcast.JoinShortRuns(kLongestFloatRun);
+    const Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
     output = {DataType::kFloat, broadcast.shape()};
-    return ByRuns(output.Size(), 1, [=, &output](int64_t first, int64_t end) {
-      broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
-        const FloatOperand left = {inputs[0]->As<float>() + a, broadcast.Repeats(0)};
-        const FloatOperand right = {inputs[1]->As<float>() + b, broadcast.Repeats(1)};
-        float* results = output.As<float>() + i;
-        period == 1 ? kernels_.floats.arithmetic(operation_, left, right, count, results)
-                    : RunRows(left, right, period, i % period, count, results);
-      });
-    });
+    // Where short runs each repeat one value of a small operand, as in a group norm, that operand
+    // is first written out along them.
+    const int small = broadcast.Repeats(1);
+    const int64_t run = broadcast.run_length(), count = inputs[small]->Size();
+    if (!broadcast.Repeats(small) || run > kLongestFloatRun || 2 * count * run >= output.Size())
+      return PrepareRuns(inputs, output);
+    const auto values = std::make_shared<Table<float>>(count * run);
+    const auto widened = std::make_shared<Tensor>(
+        Tensor{DataType::kFloat, broadcast.WithRunAxes(inputs[small]->shape), values->data()});
+    Inputs operands = inputs;
+    operands[small] = widened.get();
+    Execution execution = PrepareRuns(operands, output);
+    const auto after_widening = [=, source = inputs[small]](auto work) {
+      return [=, kept = widened](const auto&... arguments) {
+        for (int64_t i = 0; i < count; ++i)
+          std::fill_n(&(*values)[i * run], run, source->As<float>()[i]);
+        work(arguments...);
+      };
+    };
+    execution.run = after_widening(execution.run);
+    execution.run_within = after_widening(execution.run_within);
+    return execution;
   }
 
   bool KeepsSamplesApart(const Inputs& inputs) const override {
@@ -140,6 +152,20 @@ class FloatBinary : public Layer {
   }
 
  private:
+  Execution PrepareRuns(const Inputs& inputs, Tensor& output) const {
+    Broadcast broadcast(inputs[0]->shape, inputs[1]->shape);
+    const int period = broadcast.JoinShortRuns(kLongestFloatRun);
+    return ByRuns(output.Size(), 1, [=, &output](int64_t first, int64_t end) {
+      broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a, int64_t b, int count) {
+        const FloatOperand left = {inputs[0]->As<float>() + a, broadcast.Repeats(0)};
+        const FloatOperand right = {inputs[1]->As<float>() + b, broadcast.Repeats(1)};
+        float* results = output.As<float>() + i;
+        period == 1 ? kernels_.floats.arithmetic(operation_, left, right, count, results)
+                    : RunRows(left, right, period, i % period, count, results);
+      });
+    });
+  }
+
   // One operand repeats a row of `period` values, from its place `first`.
   void RunRows(FloatOperand a, FloatOperand b, int period, int first, int count, float* to) const {
     constexpr int kRowsAtOnce = 16;

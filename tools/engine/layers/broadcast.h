@@ -39,6 +39,16 @@ class Broadcast {
 
   const Shape& shape() const { return shape_; }
   bool Repeats(int operand) const { return !dimensions_[0].strides[operand]; }  // At most one does.
+  int64_t run_length() const { return dimensions_[0].size; }
+
+  // The shape of an operand that repeats, once its values are written out along each run.
+  Shape WithRunAxes(Shape operand) const {
+    operand.insert(operand.begin(), shape_.size() - operand.size(), 1);
+    for (int64_t axis = shape_.size(), length = 1; length < run_length(); length *= shape_[axis]) {
+      --axis, operand[axis] = shape_[axis];
+    }
+    return operand;
+  }
 
   // Where many short runs share one row of an operand, as under a gate for each channel, makes them
   // one run. That operand then repeats the whole row. Returns the length of what is repeated.

@@ -21,6 +21,8 @@ class Elementwise : public Layer {
     const Broadcast broadcast(a.shape, b.shape);
     output = {function_.gives_bool ? DataType::kBool : a.type, broadcast.shape()};
     const auto run = [this, broadcast, &a, &b, &output](const Workers& workers) {
+      if (a.type == DataType::kBool && function_.bools)
+        return Run(function_.bools, broadcast, a, b, output, 0, output.Size());
       // Tasks must not throw, so integers stay on the caller's thread.
       if (!IsFloating(a.type))
         return Run(function_.integers, broadcast, a, b, output, 0, output.Size());
@@ -41,9 +43,13 @@ class Elementwise : public Layer {
   template <typename Wide>
   static const Wide* Read(const Tensor& tensor, int64_t first, int count, bool repeats,
                           Wide* chunk) {
-    if (sizeof(Wide) == sizeof(float) && !repeats) return tensor.As<Wide>() + first;
-    LoadAs(tensor, first, repeats ? 1 : count, chunk);
-    if (repeats) std::fill_n(chunk + 1, count - 1, *chunk);
+    if constexpr (sizeof(Wide) <= sizeof(float)) {  // The tensor has this very type.
+      if (!repeats) return tensor.As<Wide>() + first;
+      *chunk = tensor.As<Wide>()[first];
+    } else {
+      LoadAs(tensor, first, repeats ? 1 : count, chunk);
+    }
+    if (repeats) std::fill_n(chunk + 1, count - 1, Wide(*chunk));
     return chunk;
   }
 
@@ -59,8 +65,14 @@ class Elementwise : public Layer {
             const Wide* as = Read(a, a_index + !a_repeats * done, count, a_repeats, a_chunk);
             const Wide* bs =
                 &a == &b ? as : Read(b, b_index + !b_repeats * done, count, b_repeats, b_chunk);
-            loop(as, bs, count, results);
-            StoreFrom(results, count, output, index + done);
+            const bool is_same_type = sizeof(Wide) <= sizeof(float) && output.type == a.type;
+            Wide* to = is_same_type ? output.As<Wide>() + index + done : nullptr;
+            const bool is_direct = to && to != as && to != bs;
+            loop(as, bs, count, is_direct ? to : results);
+            if (to && !is_direct) std::copy_n(results, count, to);
+            if constexpr (sizeof(Wide) > 1) {
+              if (!to) StoreFrom(results, count, output, index + done);
+            }
           }
         });
   }

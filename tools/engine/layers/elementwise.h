@@ -20,6 +20,7 @@ struct ElementwiseFunction {
   Loop<double> doubles;
   Loop<int64_t> integers;  // Bools too. It may throw.
   bool gives_bool = false;
+  Loop<uint8_t> bools = nullptr;  // A faster loop for masks. Any byte but zero is true.
 
   TypeSet Types() const { return (doubles ? kReals : 0) | (integers ? kIntegers | kBools : 0); }
 };

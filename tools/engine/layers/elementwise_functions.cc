@@ -6,13 +6,14 @@
 namespace graphpress {
 namespace {
 
-// A loop that applies `expression` to each `x`, or each `x` and `y`. Only floats get vector code.
+// A loop that applies `expression` to each `x`, or each `x` and `y`. Only floats and bools get
+// vector code.
 #define LOOP(Wide, expression)                                            \
   [](const Wide* a, const Wide* b, int count, Wide* __restrict results) { \
     for (int i = 0; i < count; ++i) {                                     \
       [[maybe_unused]] const Wide x = a[i], y = b[i];                     \
       results[i] = (expression);                                          \
-      if (sizeof(Wide) != sizeof(float)) asm volatile("");                \
+      if (sizeof(Wide) > sizeof(float)) asm volatile("");                 \
     }                                                                     \
   }
 #define FLOATS(expression) LOOP(float, expression)
@@ -23,6 +24,7 @@ namespace {
 #define REALS(expression) FLOATS(expression), DOUBLES(expression), nullptr
 #define NUMBERS(expression) FLOATS(expression), DOUBLES(expression), INTEGERS(expression)
 #define ONLY_INTEGERS(expression) nullptr, nullptr, INTEGERS(expression)
+#define LOGICAL(expression) ONLY_INTEGERS(expression), false, LOOP(uint8_t, expression)
 // Integers wrap around, as TensorFlow's do.
 #define WRAPPING(expression)               \
   FLOATS(expression), DOUBLES(expression), \
@@ -138,7 +140,7 @@ const std::vector<ElementwiseFunction>& ElementwiseFunctions() {
       {"Lgamma", 1, SLOW_REALS(LogGamma(x))},
       {"Log", 1, FLOATS(Log(x)), DOUBLES(std::log(x))},
       {"Log1p", 1, SLOW_REALS(std::log1p(x))},
-      {"LogicalNot", 1, ONLY_INTEGERS(!x)},
+      {"LogicalNot", 1, LOGICAL(!x)},
       {"Neg", 1, WRAPPING(-x)},
       {"Reciprocal", 1, REALS(1 / x)},
       {"Relu", 1, nullptr, DOUBLES(x < 0 ? 0 : x), INTEGERS(x < 0 ? 0 : x)},
@@ -181,8 +183,8 @@ const std::vector<ElementwiseFunction>& ElementwiseFunctions() {
       {"LeftShift", 2, ONLY_INTEGERS(uint64_t(x) << (y & 63))},
       {"Less", 2, NUMBERS(x < y), true},
       {"LessEqual", 2, NUMBERS(x <= y), true},
-      {"LogicalAnd", 2, ONLY_INTEGERS(x && y)},
-      {"LogicalOr", 2, ONLY_INTEGERS(x || y)},
+      {"LogicalAnd", 2, LOGICAL((x != 0) & (y != 0))},
+      {"LogicalOr", 2, LOGICAL((x | y) != 0)},
       {"Maximum", 2, NUMBERS(x > y || x != x ? x : y)},
       {"Minimum", 2, NUMBERS(x < y || x != x ? x : y)},
       {"Mul", 2, WRAPPING(x * y)},

@@ -17,32 +17,49 @@ class FloatResizeBilinear : public Layer {
     const auto ys = sampling_.Neighbours(from[1], to[1]), xs = sampling_.Neighbours(from[2], to[2]);
     const int64_t height = from[1], channels = from[3], pitch = from[2] * channels;
     const int64_t length = to[2] * channels;
-    return {[=, &output](const Workers& workers) {
-      ForEachRange(workers, to[0] * to[1], 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
-        for (; row < end; ++row) {
-          const Sampling::Between& y = ys[row % ys.size()];
-          const float* image = inputs[0]->As<float>() + row / ys.size() * height * pitch;
-          BlendRows(image + y.first * pitch, image + y.second * pitch, y.share_of_second, xs,
-                    channels, output.As<float>() + row * length);
-        }
-      });
-    }};
+    // Output rows between the same two input rows share those, once they are stretched.
+    const int64_t band = std::min<int64_t>(DivideUp(4 * to[1], std::max<int64_t>(height, 1)), 32);
+    const auto run = [=, &output](const Workers& workers) {
+      const int64_t rows = to[0] * to[1];
+      ForEachRange(workers, DivideUp(rows, band), band * length,
+                   [&](int64_t first, int64_t end, uint8_t* scratch) {
+                     float* lines[] = {reinterpret_cast<float*>(scratch),
+                                       reinterpret_cast<float*>(scratch) + length};
+                     int64_t held[] = {-1, -1};
+                     for (int64_t row = first * band; row < std::min(end * band, rows); ++row) {
+                       const Sampling::Between& y = ys[row % ys.size()];
+                       const int64_t top = row / ys.size() * height,
+                                     wanted[] = {top + y.first, top + y.second};
+                       if (held[0] != wanted[0])
+                         std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
+                       for (const int i : {0, 1}) {
+                         if (held[i] != wanted[i])
+                           Stretch(inputs[0]->As<float>() + wanted[i] * pitch, xs, channels,
+                                   lines[i]);
+                         held[i] = wanted[i];
+                       }
+                       Blend(lines[0], lines[1], y.share_of_second, length,
+                             output.As<float>() + row * length);
+                     }
+                   });
+    };
+    return {run, 2 * sizeof(float) * uint64_t(length)};
   }
 
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
-  static void BlendRows(const float* upper, const float* lower, float share_of_lower,
-                        const Table<Sampling::Between>& xs, ptrdiff_t channels,
-                        float* __restrict output) {
-    const auto between = [](float a, float b, float share) { return a + (b - a) * share; };
+  static void Blend(const float* a, const float* b, float share, ptrdiff_t count,
+                    float* __restrict output) {
+    for (ptrdiff_t i = 0; i < count; ++i) output[i] = a[i] + (b[i] - a[i]) * share;
+  }
+
+  static void Stretch(const float* row, const Table<Sampling::Between>& xs, ptrdiff_t channels,
+                      float* output) {
     for (const Sampling::Between& x : xs) {
-      const ptrdiff_t left = x.first * channels, right = x.second * channels;
-      for (ptrdiff_t c = 0; c < channels; ++c) {
-        *output++ =
-            between(between(upper[left + c], upper[right + c], x.share_of_second),
-                    between(lower[left + c], lower[right + c], x.share_of_second), share_of_lower);
-      }
+      Blend(row + x.first * channels, row + x.second * channels, x.share_of_second, channels,
+            output);
+      output += channels;
     }
   }
 

@@ -152,12 +152,16 @@ template void StoreFrom(const float*, int, const Tensor&, int64_t);
 template void StoreFrom(const double*, int, const Tensor&, int64_t);
 template void StoreFrom(const int64_t*, int, const Tensor&, int64_t);
 
+void LoadIntegers(const Tensor& tensor, int64_t first, int count, int64_t* values) {
+  if (!(Only(tensor.type) & kIntegers))
+    Fail("an index or size must be an integer, not ", TypeName(tensor.type));
+  LoadAs(tensor, first, count, values);
+}
+
 int64_t IntAt(const Tensor& tensor, int64_t index) {
   if (tensor.type == DataType::kInt32) return tensor.As<int32_t>()[index];
-  Require(Only(tensor.type) & kIntegers, "an index or size must be an integer, not ",
-          TypeName(tensor.type));
   int64_t value;
-  LoadAs(tensor, index, 1, &value);
+  LoadIntegers(tensor, index, 1, &value);
   return value;
 }
 

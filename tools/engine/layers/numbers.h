@@ -32,7 +32,8 @@ void LoadAs(const Tensor& tensor, int64_t first, int count, Wide* values);
 template <typename Wide>
 void StoreFrom(const Wide* values, int count, const Tensor& tensor, int64_t first);
 
-// Throws unless the tensor holds integers.
+// These throw unless the tensor holds integers.
+void LoadIntegers(const Tensor& tensor, int64_t first, int count, int64_t* values);
 int64_t IntAt(const Tensor& tensor, int64_t index);
 
 // Calls action(T()) with the type of a tensor of doubles or of int64s.

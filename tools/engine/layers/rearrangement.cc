@@ -1,6 +1,7 @@
 #include "tools/engine/layers/rearrangement.h"
 
 #include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/transposition.h"
 
 namespace graphpress {
 namespace {
@@ -203,7 +204,7 @@ Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) cons
 
   // The last axes that lie together in the input are one run. A row lists enough runs to repay
   // finding its place.
-  constexpr int64_t kLeastRuns = 32, kMostRuns = 1 << 22;
+  constexpr int64_t kLeastRuns = 32, kMostRuns = 1 << 22, kLeastToTranspose = 8;
   int64_t run = 1;
   Table<int32_t> row = {0};
   for (; !axes.empty() && axes.back().AreSpacedBy(run); axes.pop_back()) {
@@ -211,9 +212,18 @@ Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) cons
     run *= axes.back().size();
   }
   if (axes.empty() && run == input.Size() && row[0] == 0) return Unchanged(input, output);
-  for (int64_t runs = 1; !axes.empty() && runs < kLeastRuns && runs * run < 1024; axes.pop_back()) {
+  // Single floats move faster in squares, if an earlier axis is the one that lies together.
+  const auto can_turn = [&](const Offsets& axis) {
+    return run == 1 && ElementBytes(input.type) == sizeof(float) &&
+           axis.size() >= kLeastToTranspose && axis.AreSpacedBy(1);
+  };
+  for (int64_t runs = 1; !axes.empty(); axes.pop_back()) {
     const Offsets& outer = axes.back();
-    if (runs * outer.size() > kMostRuns) break;
+    if (runs >= kLeastToTranspose && can_turn(outer))
+      return Transposition(std::move(axes), std::move(row), input, output);
+    const bool is_enough = (runs >= kLeastRuns || runs * run >= 1024) &&
+                           std::none_of(axes.begin(), axes.end(), can_turn);
+    if (is_enough || runs * outer.size() > kMostRuns) break;
     Table<int32_t> longer(runs * outer.size());
     for (size_t i = 0; i < longer.size(); ++i) longer[i] = outer[i / runs] + row[i % runs];
     row = std::move(longer);
@@ -225,12 +235,7 @@ Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) cons
     const auto copy = CopierOf(run * bytes);
     ForEachRange(workers, output.Size() / length, length, [&](int64_t i, int64_t end, uint8_t*) {
       for (; i < end; ++i) {
-        int64_t place = 0;
-        uint32_t rest = i;
-        for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= uint32_t(axis++->size())) {
-          place += (*axis)[rest % uint32_t(axis->size())];
-        }
-        copy(input.As<char>() + place * bytes, row, bytes, run * bytes,
+        copy(input.As<char>() + PlaceOf(axes, i) * bytes, row, bytes, run * bytes,
              output.As<char>() + i * length * bytes);
       }
     });

@@ -26,6 +26,15 @@ class Offsets {
   Table<int32_t> listed_;
 };
 
+// The place in the input, for an index that counts through these axes.
+inline int64_t PlaceOf(const std::vector<Offsets>& axes, uint32_t index) {
+  int64_t place = 0;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); index /= uint32_t(axis++->size())) {
+    place += (*axis)[index % uint32_t(axis->size())];
+  }
+  return place;
+}
+
 class Rearrangement : public Layer {
  public:
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const final;

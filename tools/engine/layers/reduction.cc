@@ -1,31 +1,62 @@
 #include "tools/engine/layers/reduction.h"
 
+#include <cstring>
 #include <limits>
 
 namespace graphpress {
 namespace {
+
+// Joins `rows` rows of kCount values to the totals. Floats first join a few rows at a time in
+// vectors, which loses little. A product could overflow that way.
+template <int kCount, typename T, typename Total, typename Join>
+void JoinRows(const T* from, int64_t stride, int64_t rows, Total start, Join join, Total* totals) {
+  if constexpr (std::is_same_v<T, float> && !std::is_same_v<Join, std::multiplies<>>) {
+    using Four = float __attribute__((vector_size(16)));
+    constexpr int64_t kRowsAtOnce = 16;
+    for (; rows > 0; rows -= kRowsAtOnce) {
+      Four parts[kCount / 4], next;
+      std::fill_n(parts, kCount / 4, float(start) - Four{});
+      for (int row = std::min(rows, kRowsAtOnce); row > 0; --row, from += stride) {
+        for (int i = 0; i < kCount / 4; ++i) {
+          std::memcpy(&next, from + 4 * i, sizeof next);
+          parts[i] = join(parts[i], next);
+        }
+      }
+      for (int i = 0; i < kCount; ++i) totals[i] = join(totals[i], Total(parts[i / 4][i % 4]));
+    }
+  } else {
+    for (; rows > 0; --rows, from += stride) {
+      for (int i = 0; i < kCount; ++i) totals[i] = join(totals[i], Total(from[i]));
+    }
+  }
+}
 
 // Keeps several results going at once: neighbours, or along a contiguous axis parts of one.
 template <typename T, typename Total, typename Join, typename End>
 void Reduce(const AxisGroup& group, const T* input, T* output, Total start, Join join, End end) {
   constexpr int kAtOnce = std::is_same_v<T, float> ? 16 : 1;
   Total totals[kAtOnce];
-  const auto take = [&](const T* from, int count) {
-    for (int i = 0; i < count; ++i) totals[i] = join(totals[i], Total(from[i]));
-  };
-  for (int64_t first = 0; first < group.inner; first += kAtOnce) {
-    std::fill_n(totals, kAtOnce, start);
-    const bool is_contiguous = group.inner == 1;
-    const int count = std::min<int64_t>(group.inner - first, kAtOnce);
-    const int64_t rounds = is_contiguous ? group.length / kAtOnce : group.length;
-    const int64_t stride = is_contiguous ? kAtOnce : group.inner;
-    for (int64_t i = 0; i < rounds; ++i) {
-      const T* from = input + first + i * stride;
-      is_contiguous || count == kAtOnce ? take(from, kAtOnce) : take(from, count);
+  if (group.inner == 1) {
+    const int64_t rows = group.length / kAtOnce;
+    Total total = start;
+    if (rows) {
+      std::fill_n(totals, kAtOnce, start);
+      JoinRows<kAtOnce>(input, kAtOnce, rows, start, join, totals);
+      for (const Total each : totals) total = join(total, each);
     }
-    if (is_contiguous) {
-      take(input + rounds * kAtOnce, group.length % kAtOnce);
-      for (int i = 1; i < kAtOnce; ++i) totals[0] = join(totals[0], totals[i]);
+    for (int64_t i = rows * kAtOnce; i < group.length; ++i) total = join(total, Total(input[i]));
+    *output = end(total);
+    return;
+  }
+  // The last columns may overlap those before them.
+  for (int64_t next = 0; next < group.inner; next += kAtOnce) {
+    const int count = std::min<int64_t>(group.inner, kAtOnce);
+    const int64_t first = std::min(next, group.inner - count);
+    std::fill_n(totals, kAtOnce, start);
+    if (count == kAtOnce)
+      JoinRows<kAtOnce>(input + first, group.inner, group.length, start, join, totals);
+    for (int64_t row = 0; count < kAtOnce && row < group.length; ++row) {
+      for (int i = 0; i < count; ++i) totals[i] = join(totals[i], Total(input[row * count + i]));
     }
     for (int i = 0; i < count; ++i) output[first + i] = end(totals[i]);
   }
@@ -52,11 +83,11 @@ void ReduceAs(Reduction kind, const AxisGroup& group, int64_t divisor, const Ten
     case Reduction::kMax:
       return Reduce(
           group, input, output, T(kIsFloat ? -Limits::infinity() : Limits::lowest()),
-          [](T a, T b) { return a > b || a != a ? a : b; }, same);
+          [](auto a, auto b) { return (a > b) | (a != a) ? a : b; }, same);
     case Reduction::kMin:
       return Reduce(
           group, input, output, T(kIsFloat ? Limits::infinity() : Limits::max()),
-          [](T a, T b) { return a < b || a != a ? a : b; }, same);
+          [](auto a, auto b) { return (a < b) | (a != a) ? a : b; }, same);
   }
 }
 

@@ -11,6 +11,18 @@
 namespace graphpress {
 namespace {
 
+char* CopyPickedRows(const char* rows, int64_t length, size_t row_bytes, const int64_t* ids,
+                     int count, char* to) {
+  for (int i = 0; i < count; ++i, to += row_bytes) {
+    if (ids[i] < 0 || ids[i] >= length)
+      Fail("id ", ids[i], " is not in a table of ", length, " rows");
+    // A fixed size spares the call, where single floats are picked.
+    row_bytes == sizeof(float) ? std::memcpy(to, rows + ids[i] * sizeof(float), sizeof(float))
+                               : std::memcpy(to, rows + ids[i] * row_bytes, row_bytes);
+  }
+  return to;
+}
+
 Values Gather(const Translation& t) {
   const Shape &table = t.ShapeOf(0), &ids = t.ShapeOf(1);
   const int64_t given = t.node.IntOr("batch_dims", 0),
@@ -26,12 +38,12 @@ Values Gather(const Translation& t) {
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
     char* to = output.As<char>();
     for (int64_t first = 0; first < group.outer; ++first) {
-      for (int64_t i = first / tables_each * count, end = i + count; i < end; ++i) {
-        const int64_t id = IntAt(*inputs[1], i);
-        Require(id >= 0 && id < group.length, "id ", id, " is not in a table of ", group.length,
-                " rows");
-        to = std::copy_n(inputs[0]->As<char>() + (first * group.length + id) * row_bytes, row_bytes,
-                         to);
+      constexpr int64_t kChunk = 256;
+      const char* rows = inputs[0]->As<char>() + first * group.length * row_bytes;
+      for (int64_t done = 0, ids[kChunk]; done < count; done += kChunk) {
+        const int some = std::min(count - done, kChunk);
+        LoadIntegers(*inputs[1], first / tables_each * count + done, some, ids);
+        to = CopyPickedRows(rows, group.length, row_bytes, ids, some, to);
       }
     }
   };

@@ -19,24 +19,41 @@ Value* ComplexProducts(const Translation& t, Value* value, const AxisGroup& grou
                   shape);
 }
 
-// Each run of adjacent axes is one layer, from the last on.
+// The first and the end of the longest run of adjacent axes that are reduced.
+std::pair<int, int> LongestRun(const Shape& shape, const std::vector<bool>& is_reduced) {
+  std::pair<int, int> best = {0, 0};
+  int64_t longest = -1;
+  for (int end = shape.size(), first; end > 0; end = first - 1) {
+    for (first = end; first > 0 && is_reduced[first - 1];) --first;
+    const int64_t length = AxisGroup(shape, first, end).length;
+    if (first < end && length > longest) best = {first, end}, longest = length;
+  }
+  return best;
+}
+
+// Each run of adjacent axes is one layer. The longest goes first, since short ones are slow.
 template <Reduction kKind, bool kAverages = false>
 Values Reduce(const Translation& t) {
   if (kKind == Reduction::kSum && IsComplex(t[0])) return {ApplyToParts(t)};
   Shape shape = t.ShapeOf(0);
   std::vector<bool> is_reduced(shape.size());
   for (int64_t axis : t.Ints(1)) is_reduced[CheckAxis(axis, shape)] = true;
+  const auto is_done = [&] { return !std::count(is_reduced.begin(), is_reduced.end(), true); };
   Value* value = t.TypeOf(0) == DataType::kFloat ? t[0] : t.Widened(t[0]);
   int64_t count = 1;
-  for (int end = shape.size(), first; end > 0; end = first - 1) {
-    for (first = end; first > 0 && is_reduced[first - 1];) --first;
-    if (first == end) continue;
+  Shape result;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!is_reduced[axis] || t.node.BoolOr("keep_dims", false))
+      result.push_back(is_reduced[axis] ? 1 : shape[axis]);
+  }
+  while (!is_done()) {
+    const auto [first, end] = LongestRun(shape, is_reduced);
     const AxisGroup group(shape, first, end);
     std::fill(shape.begin() + first, shape.begin() + end, 1);
-    if (!t.node.BoolOr("keep_dims", false)) shape.erase(shape.begin() + first, shape.begin() + end);
+    std::fill(is_reduced.begin() + first, is_reduced.begin() + end, false);
+    if (is_done()) shape = result;
     count *= group.length;
-    const bool is_last = !std::count(is_reduced.begin(), is_reduced.begin() + first, true);
-    const int64_t divisor = kAverages && is_last ? count : 1;
+    const int64_t divisor = kAverages && is_done() ? count : 1;
     if (IsComplex(value)) {
       value = ComplexProducts(t, value, group, shape);
       continue;

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
 from graphpress.graph.library import prune_library
@@ -200,16 +201,15 @@ class _Lowering:
 
     def _is_rounded_next(self, tensor: str) -> bool:
         """Whether only 8-bit layers with weights read it, perhaps reshaped."""
-        return tensor not in self._keep and all(
-            (layer := self._layer_of.get(node.name)) is not None
-            and tensor in layer.inputs
-            and (
-                layer.filter is not None
-                or (layer.op == int8.RESHAPE and self._is_rounded_next(layer.name))
-            )
-            for node in self._readers[tensor]
-            if node.op != "Shape"
-        )
+
+        def rounds(node: NodeDef) -> bool:
+            if node.op in ("Reshape", "Squeeze", "ExpandDims"):
+                return self._is_rounded_next(node.name)
+            layer = self._layer_of.get(node.name)
+            return layer is not None and layer.filter is not None and tensor in layer.inputs
+
+        readers = (node for node in self._readers[tensor] if node.op != "Shape")
+        return tensor not in self._keep and all(map(rounds, readers))
 
     def _input_bounds(self, layer: Layer) -> dict[str, list]:
         """For a layer that reads floats, and whose result must fit a calibrated range."""

@@ -31,6 +31,7 @@ from graphpress.rewrite.affine import BATCH_NORMS
 from graphpress.rewrite.bodies import has_products
 
 IN_CONTROL_FLOW = "in a loop or a branch, where calibration cannot watch its input"
+_LEAST_NODES_ALONE = 4  # A norm or an activation of so many gains from one pass, even in float.
 
 
 class Candidates:
@@ -97,7 +98,10 @@ class Candidates:
         self._keep_masks_in_float(parts)
         self._keep_streams_in_float(ordered := [parts[n.name] for n in order if n.name in parts])
         _keep_gates_in_float(graph, ordered)
+        self._downstream: set[str] = set()  # Of any layer.
         for node in order:
+            if any(x in self.layers or x in self._downstream for x in map(node_name, node.input)):
+                self._downstream.add(node.name)
             if node.name in self.eligible:
                 self._visit(node, parts.get(node.name))
 
@@ -136,6 +140,9 @@ class Candidates:
             self._absorb_padding(part)
         if part and (part.has_weights or any(tensor in self.layers for tensor in part.inputs)):
             self.layers[node.name] = part
+        elif part and len(nodes) >= _LEAST_NODES_ALONE and node.name in self._downstream:
+            use_floats(part)
+            self.layers[node.name], part.stands_alone = part, True
         elif part:
             self.reasons |= dict.fromkeys(nodes, "its input is float")
 

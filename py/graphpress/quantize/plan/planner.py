@@ -116,7 +116,9 @@ class _Planner:
             count = len(layers)
             for layer in list(layers.values()):
                 inside = [tensor in layers for tensor in layer.inputs]
-                if layer.has_weights or all(inside) or (any(inside) and layer.op == int8.CONCAT):
+                if layer.has_weights or layer.stands_alone or all(inside):
+                    continue
+                if any(inside) and layer.op == int8.CONCAT:
                     continue
                 if not any(inside) or not self._works_on_floats(layer):
                     self._drop(layer, "its input is float")

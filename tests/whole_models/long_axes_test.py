@@ -1,0 +1,57 @@
+"""The ops that take other ways once several axes are long enough for vectors, bands or chunks."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from engine_checks import check, values
+
+SEEDS = range(12)
+
+
+def any_shape(random, rank):
+    return [int(size) for size in random.choice([1, 3, 8, 9, 16, 21, 35], rank)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_transposes(seed):
+    random = np.random.default_rng(seed)
+    shape = any_shape(random, random.integers(2, 5))
+    order = random.permutation(len(shape))
+    x = values(random.choice(["float32", "int32"]), *shape, seed=seed)
+    check(lambda a: tf.transpose(a, order), x)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("reduce", [tf.reduce_mean, tf.reduce_max, tf.reduce_min])
+def test_reductions_along_axes_that_lie_apart(reduce, seed):
+    random = np.random.default_rng(seed)
+    x = values("float32", 2, *any_shape(random, 3), 5, seed=seed)
+    axes = random.choice(5, random.integers(1, 4), replace=False)
+    check(lambda a: reduce(a, axes, keepdims=seed % 2 == 0), x)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_small_operand_that_repeats_along_short_runs(seed):
+    random = np.random.default_rng(seed)
+    shape = [2, 19, 5, *random.choice([1, 2, 8], 2)]
+    small = [random.choice([1, 2]), 1, 5, random.choice([1, shape[3]]), 1][seed % 3 :]
+    x, y = values("float32", *shape), values("float32", *small, seed=seed + 1)
+    check(lambda a, b: (a - b, b - a), x, y)
+
+
+@pytest.mark.parametrize("size", [(50, 37), (9, 9), (2, 40), (130, 3)])
+def test_bilinear_resizing_of_several_images(size):
+    check(lambda a: tf.image.resize(a, size), values("float32", 3, 9, 11, 5))
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_each_sample_gathers_many_rows(width, dtype):
+    ids = np.random.default_rng(0).integers(40, size=(3, 700), dtype=dtype)
+    check(lambda a, b: tf.gather(a, b, batch_dims=1), values("float32", 3, 40, width), ids)
+
+
+def test_masks_that_broadcast():
+    rows, columns = values("bool", 2, 300, 1), values("bool", 2, 1, 300, seed=1)
+    check(lambda a, b: (~(a & b), b | a), rows, columns)
