@@ -73,9 +73,9 @@ struct Matrices {
   int64_t first = 0;
 };
 
-struct Operand : Matrices {
-  Operand() = default;
-  Operand(const Tensor& tensor, const Shape& order, const Shape& part = {})
+struct AttentionOperand : Matrices {
+  AttentionOperand() = default;
+  AttentionOperand(const Tensor& tensor, const Shape& order, const Shape& part = {})
       : Matrices(Part(tensor.shape, part), order), tensor(&tensor) {}
 
   Tokens TokensOf(const Shape& batch, int64_t head, int first, int count) const {
@@ -93,7 +93,7 @@ struct Operand : Matrices {
 
 // The inputs, as they broadcast to a batch of heads.
 struct Heads {
-  Operand query, key, value, bias, mask;
+  AttentionOperand query, key, value, bias, mask;
   Shape batch;
   int64_t queries, keys;
 };
@@ -116,7 +116,7 @@ class Attention : public Layer {
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Heads all = HeadsOf(inputs);
-    const Operand &key = all.key, &value = all.value;
+    const AttentionOperand &key = all.key, &value = all.value;
     const int64_t queries = all.queries, keys = all.keys;
     Shape result = all.batch;
     result.insert(result.end(), {queries, value.columns()});
@@ -197,7 +197,7 @@ class Attention : public Layer {
 
   std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {
     const Heads all = HeadsOf(inputs);
-    const auto starts_with_tokens = [&](const Operand& operand, const Shape& order) {
+    const auto starts_with_tokens = [&](const AttentionOperand& operand, const Shape& order) {
       const Shape& stored = operand.tensor->shape;
       return (order.empty() ? int64_t(stored.size()) - 2 : order.end()[-2]) == 1 &&
              stored[0] == all.batch[0] && stored[1] == all.keys;
@@ -232,14 +232,16 @@ class Attention : public Layer {
     if (has_mask) roles.push_back(Role::kAny);
     CheckInputs(inputs, roles);
     for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
-    const Operand query(*inputs[0], query_order_);
-    Operand key(*inputs[1], key_order_, key_part_), value(*inputs[2], value_order_, value_part_);
+    const AttentionOperand query(*inputs[0], query_order_);
+    AttentionOperand key(*inputs[1], key_order_, key_part_),
+        value(*inputs[2], value_order_, value_part_);
     key.PickHeads(key_heads_), value.PickHeads(key_heads_);
-    const Operand bias = has_bias ? Operand(*inputs[3], {}) : Operand();
-    const Operand mask = has_mask ? Operand(*inputs.back(), {}) : Operand();
+    const AttentionOperand bias = has_bias ? AttentionOperand(*inputs[3], {}) : AttentionOperand();
+    const AttentionOperand mask =
+        has_mask ? AttentionOperand(*inputs.back(), {}) : AttentionOperand();
     Shape batch = Broadcast(query.Batch(), key.Batch()).shape();
     int64_t queries = query.rows(), keys = key.rows();
-    for (const Operand* table : {&bias, &mask}) {
+    for (const AttentionOperand* table : {&bias, &mask}) {
       if (!table->tensor) continue;
       batch = Broadcast(batch, table->Batch()).shape();
       queries = Broadcast({queries}, {table->rows()}).shape()[0];

@@ -105,6 +105,7 @@ class GemmExecution {
     LiveSteps* live = live_bytes_ && !zero_point ? reinterpret_cast<LiveSteps*>(scratch) : nullptr;
     SquaredNorms* norms =
         measures_ ? reinterpret_cast<SquaredNorms*>(scratch + live_bytes_) : nullptr;
+    // No kernel both pairs steps and measures norms, so this takes the norms' place.
     bool& is_paired = *reinterpret_cast<bool*>(scratch + live_bytes_);
     uint8_t* packed = scratch + live_bytes_ + norm_bytes_;
     uint8_t* gathered = packed + packed_bytes_;

@@ -3,7 +3,7 @@
 namespace graphpress {
 namespace {
 
-constexpr int64_t kSide = 4, kBandRows = kCacheLineBytes / sizeof(uint32_t);
+constexpr int64_t kSide = 4, kLineElements = kCacheLineBytes / sizeof(uint32_t);
 
 void TurnSquare(const uint32_t* from, const int32_t* offsets, uint32_t* to, int64_t stride) {
   typedef uint32_t Four __attribute__((vector_size(16), aligned(4), may_alias));
@@ -28,10 +28,10 @@ void TurnSquare(const uint32_t* from, const int32_t* offsets, uint32_t* to, int6
 void TurnBand(const uint32_t* from, const Table<int32_t>& offsets, int64_t rows, uint32_t* to) {
   const int64_t length = offsets.size();
   // Each pass writes whole cache lines, since rows may all compete for one set of the cache.
-  for (int64_t left = 0; left < length; left += kBandRows) {
+  for (int64_t left = 0; left < length; left += kLineElements) {
     for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
       const int64_t row = std::min(next_row, rows - kSide);
-      for (int64_t next = left; next < std::min(left + kBandRows, length); next += kSide) {
+      for (int64_t next = left; next < std::min(left + kLineElements, length); next += kSide) {
         const int64_t column = std::min(next, length - kSide);
         TurnSquare(from + row, &offsets[column], to + row * length + column, length);
       }
@@ -46,14 +46,14 @@ Execution Transposition(std::vector<Offsets> axes, Table<int32_t> row, const Ten
   return {[axes = std::move(axes), row = std::move(row), &input, &output](const Workers& workers) {
     // The last band of a matrix also takes the rows that are left over.
     const int64_t rows = axes.back().size(), length = row.size();
-    const int64_t bands = std::max<int64_t>(rows / kBandRows, 1);
-    ForEachRange(workers, output.Size() / length / rows * bands, kBandRows * length,
+    const int64_t bands = std::max<int64_t>(rows / kLineElements, 1);
+    ForEachRange(workers, output.Size() / length / rows * bands, kLineElements * length,
                  [&](int64_t band, int64_t end, uint8_t*) {
                    for (; band < end; ++band) {
-                     const int64_t top = band % bands * kBandRows,
+                     const int64_t top = band % bands * kLineElements,
                                    first = band / bands * rows + top;
                      TurnBand(input.As<uint32_t>() + PlaceOf(axes, first), row,
-                              band % bands == bands - 1 ? rows - top : kBandRows,
+                              band % bands == bands - 1 ? rows - top : kLineElements,
                               output.As<uint32_t>() + first * length);
                    }
                  });
