@@ -22,11 +22,14 @@ bool HasManyZeros(const LayerSource& source) {
          source.node.FloatOr("input_sparsity", 1) >= kLeastSparsity;
 }
 
+// The inputs of a window, with each filter row in whole steps.
+int64_t DepthOf(const Shape& shape) { return shape[0] * RoundUp(shape[1] * shape[2], kStepBytes); }
+
 WeightFormat FormatFor(const LayerSource& source, const Shape& shape, int groups,
                        bool reads_codes) {
   // Many outputs must repay listing the inputs, and many channels must fill the vectors that do it.
   constexpr int64_t kLeastOutputs = 96, kLeastChannels = 32, kLeastWeights = 32768;
-  const int64_t inputs = shape[0] * RoundUp(shape[1] * shape[2], kStepBytes);
+  const int64_t inputs = DepthOf(shape);
   const bool can_list = source.kernels.list_inputs && reads_codes && groups == 1 &&
                         inputs <= kMostListedInputs && shape[0] * shape[1] <= kMostListedTaps;
   const bool skips = can_list && HasManyZeros(source) && shape[3] >= kLeastOutputs &&
@@ -38,12 +41,16 @@ WeightFormat FormatFor(const LayerSource& source, const Shape& shape, int groups
 
 std::optional<Pairing> ChoosePairing(const LayerSource& source, const Shape& shape, int groups,
                                      bool scales_rows) {
+  // The multiplies must repay preparing the rows.
+  constexpr int64_t kLeastOutputs = 64, kLeastDepth = 128;
+  if (!source.kernels.pair_rows || groups != 1 || shape[3] < kLeastOutputs ||
+      DepthOf(shape) < kLeastDepth)
+    return {};
   // A row with its own scale fills the range. Only an activation leaves most of its codes small,
   // and that also gives it a low zero point.
   constexpr int kHighestZeroPointOfRows = 80;
   const std::optional<uint8_t> zero_point = ConstantZeroPoint(source);
-  if (!source.kernels.pair_rows || groups != 1 || !zero_point ||
-      (scales_rows ? *zero_point > kHighestZeroPointOfRows : HasManyZeros(source))) {
+  if (!zero_point || (scales_rows ? *zero_point > kHighestZeroPointOfRows : HasManyZeros(source))) {
     return {};
   }
   if (!scales_rows) return Pairing{*zero_point};

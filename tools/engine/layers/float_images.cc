@@ -15,32 +15,14 @@ class FloatResizeBilinear : public Layer {
     const Shape &from = inputs[0]->shape, to = sampling_.OutputShape(from);
     output = {DataType::kFloat, to};
     const auto ys = sampling_.Neighbours(from[1], to[1]), xs = sampling_.Neighbours(from[2], to[2]);
-    const int64_t height = from[1], channels = from[3], pitch = from[2] * channels;
-    const int64_t length = to[2] * channels;
     // Output rows between the same two input rows share those, once they are stretched.
-    const int64_t band = std::min<int64_t>(DivideUp(4 * to[1], std::max<int64_t>(height, 1)), 32);
+    const int64_t band = std::min<int64_t>(DivideUp(4 * to[1], std::max<int64_t>(from[1], 1)), 32);
+    const int64_t rows = to[0] * to[1], length = to[2] * from[3];
     const auto run = [=, &output](const Workers& workers) {
-      const int64_t rows = to[0] * to[1];
       ForEachRange(workers, DivideUp(rows, band), band * length,
                    [&](int64_t first, int64_t end, uint8_t* scratch) {
-                     float* lines[] = {reinterpret_cast<float*>(scratch),
-                                       reinterpret_cast<float*>(scratch) + length};
-                     int64_t held[] = {-1, -1};
-                     for (int64_t row = first * band; row < std::min(end * band, rows); ++row) {
-                       const Sampling::Between& y = ys[row % ys.size()];
-                       const int64_t top = row / ys.size() * height,
-                                     wanted[] = {top + y.first, top + y.second};
-                       if (held[0] != wanted[0])
-                         std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
-                       for (const int i : {0, 1}) {
-                         if (held[i] != wanted[i])
-                           Stretch(inputs[0]->As<float>() + wanted[i] * pitch, xs, channels,
-                                   lines[i]);
-                         held[i] = wanted[i];
-                       }
-                       Blend(lines[0], lines[1], y.share_of_second, length,
-                             output.As<float>() + row * length);
-                     }
+                     ResizeRows(*inputs[0], ys, xs, first * band, std::min(end * band, rows),
+                                reinterpret_cast<float*>(scratch), output.As<float>());
                    });
     };
     return {run, 2 * sizeof(float) * uint64_t(length)};
@@ -49,6 +31,27 @@ class FloatResizeBilinear : public Layer {
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
+  // Writes the output's rows [row, end). `scratch` holds two stretched rows of the input.
+  static void ResizeRows(const Tensor& input, const Table<Sampling::Between>& ys,
+                         const Table<Sampling::Between>& xs, int64_t row, int64_t end,
+                         float* scratch, float* output) {
+    const int64_t channels = input.shape[3], pitch = input.shape[2] * channels;
+    const int64_t length = xs.size() * channels;
+    float* lines[] = {scratch, scratch + length};
+    for (int64_t held[] = {-1, -1}; row < end; ++row) {
+      const Sampling::Between& y = ys[row % ys.size()];
+      const int64_t top = row / ys.size() * input.shape[1];
+      const int64_t wanted[] = {top + y.first, top + y.second};
+      if (held[0] != wanted[0]) std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
+      for (const int i : {0, 1}) {
+        if (held[i] != wanted[i])
+          Stretch(input.As<float>() + wanted[i] * pitch, xs, channels, lines[i]);
+        held[i] = wanted[i];
+      }
+      Blend(lines[0], lines[1], y.share_of_second, length, output + row * length);
+    }
+  }
+
   static void Blend(const float* a, const float* b, float share, ptrdiff_t count,
                     float* __restrict output) {
     for (ptrdiff_t i = 0; i < count; ++i) output[i] = a[i] + (b[i] - a[i]) * share;

@@ -184,11 +184,9 @@ float GemmCycles(const ConvolutionJob& job) {
 }
 
 bool PairingGains(const ConvolutionJob& job) {
-  // The multiplies must repay preparing the rows, and gathering windows that could be read in
-  // place.
-  constexpr int kLeastOutputs = 64, kLeastSteps = 32, kLeastWeightsToGather = 32768;
-  return job.paired_filter && job.Pixels() >= kLeastPairedRows && job.outputs >= kLeastOutputs &&
-         job.filter.steps() >= kLeastSteps &&
+  // The multiplies must repay gathering windows that could be read in place.
+  constexpr int kLeastWeightsToGather = 32768;
+  return job.paired_filter && job.Pixels() >= kLeastPairedRows &&
          (job.window.IsPointwise() || job.filter.bytes() >= kLeastWeightsToGather);
 }
 
