@@ -86,6 +86,13 @@ class GemmExecution {
   }
 
  private:
+  int RowMultiple() const {
+    // These kernels share any count of rows evenly among their tiles. Equal blocks then leave each
+    // thread the tokens that it has in the layers before and after.
+    if (job_.row_quantizer && job_.kernels.direct) return 1;
+    return pairs_ ? kPairedTileRows : job_.kernels.gemm_tile.rows;
+  }
+
   Tiling TilingFor(int64_t rows, int tasks_per_thread = kTasksPerThread) const {
     // Kernels that round in registers need the first-level cache only for a panel.
     const int64_t block_bytes = pairs_ || (job_.kernels.direct && !gathers_)
@@ -93,7 +100,7 @@ class GemmExecution {
                                     : kFirstLevelBlockBytes;
     return Tiling({rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
                    job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()),
-                   kLeastBlockRows, pairs_ ? kPairedTileRows : job_.kernels.gemm_tile.rows,
+                   kLeastBlockRows, RowMultiple(),
                    job_.row_quantizer || pairs_, block_bytes, tasks_per_thread},
                   job_.threads);
   }

@@ -29,8 +29,7 @@ int64_t QuickestBlockCount(const ProductSize& size, int64_t blocks, int64_t thre
 
 }  // namespace
 
-Tiling::Tiling(const ProductSize& size, int threads)
-    : size_(size), units_(size.rows / size.row_multiple) {
+Tiling::Tiling(const ProductSize& size, int threads) : size_(size) {
   // Each block reads all the weights. If they stay in the second-level cache, blocks can be small;
   // if not, there should be few blocks, and it is the block that stays there.
   const int64_t cache = SecondLevelCacheBytes() / 2;
@@ -55,8 +54,8 @@ Tiling::Tiling(const ProductSize& size, int threads)
   if (blocks > threads) blocks = RoundUp(blocks, threads);
   if (tasks > blocks * size.panels || size.has_costly_rows)
     blocks = QuickestBlockCount(size, blocks, busy_threads);
-  blocks_ = std::clamp<int64_t>(units_, 1, blocks);
-  max_rows_ = DivideUp(units_, blocks_) * size.row_multiple + size.rows % size.row_multiple;
+  blocks_ = std::clamp<int64_t>(size.rows / size.row_multiple, 1, blocks);
+  max_rows_ = std::min(size.rows, DivideUp(size.rows, blocks_) + size.row_multiple - 1);
   slice_panels_ = DivideUp(size.panels, DivideUp(tasks, blocks_));
   slices_ = DivideUp(size.panels, slice_panels_);
 }

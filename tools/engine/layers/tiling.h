@@ -71,12 +71,12 @@ class Tiling {
 
  private:
   int64_t FirstRow(int block) const {
-    return block == blocks_ ? size_.rows : units_ * block / blocks_ * size_.row_multiple;
+    const int64_t even = size_.rows * block / blocks_, multiple = size_.row_multiple;
+    return block == blocks_ ? even : (even + multiple / 2) / multiple * multiple;
   }
 
   ProductSize size_;
   bool holds_weights_;
-  int64_t units_;  // Whole multiples of rows. The last block also takes the rest.
   int blocks_, max_rows_, max_rows_of_any_part_, slice_panels_, slices_;
 };
 
