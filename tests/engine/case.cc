@@ -1,5 +1,7 @@
 #include "tests/engine/case.h"
 
+#include <numeric>
+
 #include "tests/engine/outcome.h"
 #include "tools/engine/threads/denormals.h"
 
@@ -45,6 +47,12 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
   const Execution execution = layer->Prepare(others, output, threads);
   output.may_hold_outliers = true;
   output.data = blocks.emplace_back(output.Bytes(), ElementBytes(output.type)).data();
+  if (has_addends_ && output.Size()) {
+    Tensor& addends = tensors.emplace_back(output);
+    addends.data = blocks.emplace_back(output.Bytes(), sizeof(float)).data();
+    std::iota(addends.As<float>(), addends.As<float>() + output.Size(), -99.5f);
+    execution.take_addends(addends);
+  }
   const size_t scratch_bytes = RoundUp(execution.scratch_bytes + kOverreadBytes, kCacheLineBytes);
   const Block scratch(scratch_bytes * threads, kCacheLineBytes);
   if (output.Size()) execution.run({threads, scratch.data(), scratch_bytes});

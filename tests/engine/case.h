@@ -121,6 +121,9 @@ class Case {
     AddQuantization(0.02);
   }
 
+  // As a schedule does with a residual of floats.
+  void AddAddends() { has_addends_ = true, text_ += " with addends"; }
+
   // These change a finished case. The layer may then refuse it.
   void EmptyTheBatch();
   void KeepOnePixel();
@@ -147,6 +150,7 @@ class Case {
   std::string node_, attributes_, text_;
   std::vector<Input> inputs_;
   float expected_zero_point_ = 0;
+  bool has_addends_ = false;
 };
 
 struct Sweep {

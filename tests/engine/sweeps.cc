@@ -358,6 +358,20 @@ Case RowMatMul() {
   return layer;
 }
 
+// As in a transformer.
+Case RowMatMulToFloats() {
+  Case layer("Int8RowMatMul");
+  const int depth = OneOf({NearAnEdge(140), Between(257, 300)}),
+            outputs = OneOf({NearAnEdge(140), 64});
+  layer.AddFloats({OneOf({1, NearAnEdge(26), Between(27, 60)}), depth}, 6);
+  layer.AddQuantization(0.05);
+  layer.AddQuantization(0.05);
+  layer.AddFilter({depth, outputs}, outputs, depth);
+  layer.SetOutputType(DataType::kFloat);
+  Between(0, 2) ? layer.AddAddends() : layer.Set("activation", "FAST_GELU");
+  return layer;
+}
+
 Shape AnyShape() { return {Between(1, 3), Between(1, OneOf({5, 200})), NearAnEdge(140)}; }
 
 Shape BroadcastingTo(const Shape& full) {
@@ -803,6 +817,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {ListedConvolution, 40},
                                             {PairedConvolution, 80},
                                             {PairedRowMatMul, 30},
+                                            {RowMatMulToFloats, 80},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {WideDepthwise3x3, 40},

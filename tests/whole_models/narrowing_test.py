@@ -15,8 +15,8 @@ raw = graphpress.load_ops().raw
 REAL = np.float32([1, 0])
 
 
-def dense(x, random):
-    channels = random.integers(1, 9)
+def dense(x, random, channels=None):
+    channels = channels or random.integers(1, 9)
     return raw.Int8RowMatMul(
         input=x,
         input_quantization=np.float32([1, 128]),
@@ -71,6 +71,7 @@ STEPS = [
     attend,
     cut,
     lambda x, random: raw.Int8Softmax(input=x),
+    lambda x, random: raw.Int8Arithmetic(a=x, b=dense(x, random, x.shape[-1]), operation="ADD"),
     lambda x, random: raw.Int8Arithmetic(a=x, b=raw.Int8Softmax(input=x), operation="MUL"),
     lambda x, random: raw.Int8Transpose(input=x, perm=random.permutation(len(x.shape)).tolist()),
 ]

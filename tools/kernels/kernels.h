@@ -78,6 +78,9 @@ struct Epilogue {
   bool fits_int16;  // If true, narrowing the results need not saturate.
   uint8_t low_code, high_code;
   Nonlinearity nonlinearity;
+  // Null, or laid out like the output, and added last. They need row scales, and unbounded floats
+  // with no curve. They may not overlap the output, and are not overread.
+  const float* addends;
 };
 
 // What a GEMM kernel keeps in registers, from which its packing follows.

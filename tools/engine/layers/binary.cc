@@ -137,6 +137,8 @@ class FloatBinary : public Layer {
     return {axis - rank + int(inputs[0]->shape.size()), axis - rank + int(inputs[1]->shape.size())};
   }
 
+  bool OnlyAdds() const override { return operation_ == Arithmetic::kAdd; }
+
   // A mean over tokens multiplies the padding by zero.
   std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {
     for (int mask = 0; mask < 2 && operation_ == Arithmetic::kMultiply; ++mask) {

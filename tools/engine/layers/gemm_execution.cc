@@ -52,6 +52,8 @@ class GemmExecution {
     packed_bytes_ = paired_rows_->scratch_bytes();
   }
 
+  EpilogueCache& epilogue() { return job_.epilogue; }
+
   size_t scratch_bytes() const {
     const size_t float_bytes = job_.row_quantizer
                                    ? RoundUp(max_rows_, kMostFloatLanes) * sizeof(float) +
@@ -98,11 +100,11 @@ class GemmExecution {
     const int64_t block_bytes = pairs_ || (job_.kernels.direct && !gathers_)
                                     ? kSecondLevelBlockBytes
                                     : kFirstLevelBlockBytes;
-    return Tiling({rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
-                   job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()),
-                   kLeastBlockRows, RowMultiple(),
-                   job_.row_quantizer || pairs_, block_bytes, tasks_per_thread},
-                  job_.threads);
+    return Tiling(
+        {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
+         job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,
+         RowMultiple(), job_.row_quantizer || pairs_, block_bytes, tasks_per_thread},
+        job_.threads);
   }
 
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
@@ -175,6 +177,11 @@ Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
   const auto run = [product](const auto&... arguments) { (*product)(arguments...); };
   Execution execution = {run, product->scratch_bytes()};
   if (skips) execution.run_within = run;
+  if (product->epilogue().MayTakeAddends()) {
+    execution.take_addends = [product](const Tensor& addends) {
+      product->epilogue().TakeAddends(addends);
+    };
+  }
   return execution;
 }
 

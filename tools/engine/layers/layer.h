@@ -51,6 +51,8 @@ struct Execution {
   std::function<void(const Workers&, const TokenRanges&)> run_within = nullptr;
   // The output is the first input with a few values changed. That is cheap if both share a place.
   bool updates_first_input = false;
+  // Optional: makes every run add these floats to its results. They have the output's shape.
+  std::function<void(const Tensor&)> take_addends = nullptr;
 
   static Execution InPlace(std::function<void(const Workers&)> run) {
     return {std::move(run), 0, 0, true};
@@ -107,6 +109,8 @@ class Layer {
   virtual bool OnlyReshapes() const { return false; }
   virtual std::optional<Span> SpanCopied(const Shape&) const { return {}; }
   virtual std::optional<TokenFilter> FilterOfTokens(const Inputs&) const { return {}; }
+
+  virtual bool OnlyAdds() const { return false; }  // Two tensors of floats.
 
   // For inputs that Prepare took, and of which it made an image.
   virtual std::optional<SlidingFilter> AsSlidingFilter(const Inputs&) const { return {}; }

@@ -69,6 +69,7 @@ class OutputFormat {
     return output.type == DataType::kFloat ? output.type : type_;
   }
   Output For(const Tensor& output, const Quantization& quantization) const;
+  bool HasActivation() const { return curve_ != Curve::kNone || activation_.low == 0; }
   Curve curve() const { return curve_; }
   const ChannelValues& slopes() const { return slopes_; }
   const ChannelValues& gains() const { return gains_; }

@@ -85,6 +85,11 @@ EpilogueCache::EpilogueCache(const ChannelConstants& constants, const Inputs& in
 
 bool EpilogueCache::has_residual() const { return inputs_.size() > kResidual; }
 
+bool EpilogueCache::MayTakeAddends() const {
+  return constants_.scales_rows && output_tensor_.type == DataType::kFloat && !has_residual() &&
+         !constants_.format.HasActivation();
+}
+
 Epilogue EpilogueCache::Current() {
   const Quantization input = Quantization::Read(*inputs_[kInputQuantization]);
   const Quantization output = Quantization::Read(*inputs_[kOutputQuantization]);
@@ -134,7 +139,8 @@ Epilogue EpilogueCache::Current() {
           code(results.low),
           code(results.high),
           {constants_.format.curve(), slopes_.data(), is_nonlinear ? gains_.data() : nullptr,
-           static_cast<float>(output.zero_point)}};
+           static_cast<float>(output.zero_point)},
+          addends_ ? addends_->As<float>() : nullptr};
 }
 
 }  // namespace graphpress

@@ -47,12 +47,15 @@ class EpilogueCache {
 
   Epilogue Current();
   bool has_residual() const;
+  bool MayTakeAddends() const;
+  void TakeAddends(const Tensor& addends) { addends_ = &addends; }
   uint8_t input_zero_point() const { return input_.zero_point; }  // As of the last Current().
 
  private:
   const ChannelConstants& constants_;
   Inputs inputs_;
   const Tensor& output_tensor_;
+  const Tensor* addends_ = nullptr;
   Quantization input_, output_, residual_;
   Table<int32_t> initial_sums_;
   Table<float> multipliers_, offsets_, slopes_, gains_;
@@ -67,6 +70,7 @@ inline Epilogue Advance(Epilogue epilogue, int channels, ptrdiff_t elements) {
   if (epilogue.nonlinearity.gains)
     epilogue.nonlinearity.gains += channels, epilogue.nonlinearity.slopes += channels;
   if (epilogue.residual) epilogue.residual += elements;
+  if (epilogue.addends) epilogue.addends += elements;
   epilogue.output = Advance(epilogue.output, elements);
   return epilogue;
 }

@@ -69,12 +69,8 @@ class ChainFinder {
   ChainFinder(const Network& network, std::vector<Tensor>& tensors)
       : network_(network),
         tensors_(tensors),
-        readers_(tensors.size()),
+        readers_(network.CountReaders()),
         is_constant_(tensors.size()) {
-    for (const Network::Operation& operation : network.operations) {
-      for (int id : operation.inputs) ++readers_[id];
-    }
-    for (const Network::Fetch& fetch : network.fetches) ++readers_[fetch.id];
     for (const Network::ConstantTensor& constant : network.constants)
       is_constant_[constant.id] = true;
   }

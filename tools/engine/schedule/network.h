@@ -31,6 +31,16 @@ struct Network {
     bool keeps_outliers;  // Only other networks read it, and they take outliers' codes.
   };
 
+  // By tensor. A fetch is a reader too.
+  std::vector<int> CountReaders() const {
+    std::vector<int> readers(tensor_count);
+    for (const Operation& operation : operations) {
+      for (int id : operation.inputs) ++readers[id];
+    }
+    for (const Fetch& fetch : fetches) ++readers[fetch.id];
+    return readers;
+  }
+
   int feed_count = 0;
   int tensor_count = 0;
   std::vector<ConstantTensor> constants;

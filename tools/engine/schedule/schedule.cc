@@ -8,6 +8,7 @@
 #include "tools/engine/schedule/chaining.h"
 #include "tools/engine/schedule/narrowing.h"
 #include "tools/engine/schedule/padding.h"
+#include "tools/engine/schedule/residuals.h"
 
 namespace graphpress {
 namespace {
@@ -39,6 +40,7 @@ Schedule::Schedule(Network network, const Inputs& feeds, int threads)
     PrepareLayers(tensors_, executions_.size());
   };
   if (Narrow(network_, tensors_)) prepare_again();
+  if (FuseResiduals(network_, tensors_, executions_)) prepare_again();
   if (SkipPadding(network_, tensors_, executions_)) prepare_again();
   for (const Tensor& tensor : tensors_) is_overread_.push_back(tensor.type == DataType::kUint8);
   for (size_t i = 0; i < executions_.size(); ++i) {

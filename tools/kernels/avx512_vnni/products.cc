@@ -3,8 +3,8 @@
 
 #include "tools/kernels/avx512_vnni/products.h"
 
+#include "tools/kernels/avx512_vnni/curve_tiles.h"
 #include "tools/kernels/avx512_vnni/steps.h"
-#include "tools/kernels/avx512_vnni/tile_writer.h"
 #include "tools/kernels/simd/live_steps.h"
 
 namespace graphpress {
@@ -28,8 +28,18 @@ struct Product {
   LiveSteps live;
   PairedSteps paired;
   Prefetcher prefetcher;
-  Offsets unfetched;  // The outputs of the next tile whose sums are stored.
+  WriteTile* write_tile;  // Null unless each tile's sums are stored and written on their own.
+  bool fetches_outputs;
+  Offsets unfetched;  // The outputs of the next tile.
 };
+
+bool IsShallow(const Product& product) {
+  return product.lines * product.line_bytes <= kMostBytesForSmallTiles;
+}
+
+constexpr int LeastTileRows(Steps steps) {
+  return steps == Steps::kPaired ? kPairedTileRows - 1 : 1;
+}
 
 template <int kVectors>
 class Multiplier {
@@ -49,7 +59,7 @@ class Multiplier {
     }
     // The multiplies of the next tile can overlap a small tile's rounding.
     if constexpr (kVectors > 2) {
-      if (product.lines * product.line_bytes <= kMostBytesForSmallTiles) {
+      if (IsShallow(product)) {
         return RunTiles<kSmallTileRows, Steps::kAll>(product, rows, prefetch);
       }
     }
@@ -59,6 +69,7 @@ class Multiplier {
  private:
   static constexpr int kTileRows = kVectors == 1 ? kMostTileRows : kVnniTileRows;
   using Writer = TileWriter<kVectors>;
+  using Curves = CurveTiles<kVectors>;
   template <int kRows>
   using Tile = TileSteps<uint8_t, kRows, kVectors>;
 
@@ -78,15 +89,33 @@ class Multiplier {
     if (RoundsPlainly(writer.epilogue())) {
       return SumRows<kRows, kSteps>(product, writer, rows, nullptr);
     }
+    product.write_tile = Curves::Choose(product.output);
+    // The multiplies of a deep tile hide the stores of the one before.
+    product.fetches_outputs = writer.epilogue().output.format == ActivationFormat::kFloats &&
+                              (!product.write_tile || IsShallow(product));
+    product.unfetched = writer.offsets();
+    if (product.write_tile) return RunCurveTiles<kRows, kSteps>(product, writer, rows);
     // The last block must have all the shorter tiles, as the live or paired steps assume.
     constexpr int kBlockRows = 24 / kRows * kRows, kSlack = 35 - kBlockRows;
     Int sums[(kBlockRows + kSlack) * kVectors];
     for (int count; rows > 0; rows -= count) {
       count = rows > kBlockRows + kSlack ? kBlockRows : rows;
-      product.unfetched = writer.offsets();
       SumRows<kRows, kSteps>(product, writer, count, sums);
       writer.WriteStored(count, sums);
     }
+  }
+
+  template <int kRows, Steps kSteps>
+  static GRAPHPRESS_INLINE void RunCurveTiles(Product& product, Writer& writer, int rows) {
+    // The floats of a transformer's products are worth loops of their own.
+    if constexpr (kVectors == Isa::kGemmVectors && kSteps != Steps::kLive) {
+      if (product.write_tile == Curves::template WriteFloats<Curve::kNone>)
+        return SumFloatRows<kRows, kSteps, Curve::kNone>(product, rows);
+      if (product.write_tile == Curves::template WriteFloats<Curve::kFastGelu>)
+        return SumFloatRows<kRows, kSteps, Curve::kFastGelu>(product, rows);
+    }
+    Int sums[kRows * kVectors];
+    SumRows<kRows, kSteps>(product, writer, rows, sums);
   }
 
   // A tile's floats lie in short pieces, which the CPU would not fetch until they are written.
@@ -183,25 +212,45 @@ class Multiplier {
   }
 
   // Rows are shared evenly among tiles, since a very short one would wait for its weights.
+  static int FullTiles(int rows, int tile_rows) {
+    return rows - TileCount(rows, tile_rows) * (tile_rows - 1);
+  }
+
   // The sums go to `stored`, or if that is null, their codes to the output.
   template <int kRows, Steps kSteps>
   static GRAPHPRESS_NOINLINE void SumRows(Product& product, Writer& writer, int rows, Int* stored) {
-    const int full_tiles = rows - TileCount(rows, kRows) * (kRows - 1);
-    for (int tiles = full_tiles; tiles > 0; --tiles, rows -= kRows) {
-      if (stored && product.output.epilogue.output.format == ActivationFormat::kFloats)
-        FetchOutputs(product, kRows);
+    for (int tiles = FullTiles(rows, kRows); tiles > 0; --tiles, rows -= kRows) {
+      if (product.fetches_outputs) FetchOutputs(product, kRows);
       Int sums[kRows * kVectors];
       SumTile<kRows, kSteps>(product, sums);
       if (__builtin_expect(!!stored, 0)) {
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kRows * kVectors; ++i) Isa::Store(stored + i, sums[i]);
-        stored += kRows * kVectors;
+        if (product.write_tile) {
+          product.write_tile(product.output, stored, kRows);
+        } else {
+          stored += kRows * kVectors;
+        }
         continue;
       }
       writer.template Round<kRows>(sums);
     }
-    if constexpr (kRows > (kSteps == Steps::kPaired ? kPairedTileRows - 1 : 1)) {
+    if constexpr (kRows > LeastTileRows(kSteps)) {
       if (rows) SumRows<kRows - 1, kSteps>(product, writer, rows, stored);
+    }
+  }
+
+  // As a further branch of SumRows, this would make the compiler spill the sums.
+  template <int kRows, Steps kSteps, Curve kCurve>
+  static GRAPHPRESS_NOINLINE void SumFloatRows(Product& product, int rows) {
+    for (int tiles = FullTiles(rows, kRows); tiles > 0; --tiles, rows -= kRows) {
+      if (product.fetches_outputs) FetchOutputs(product, kRows);
+      Int sums[kRows * kVectors];
+      SumTile<kRows, kSteps>(product, sums);
+      Curves::template WriteHeldFloats<kCurve, kRows>(product.output, sums);
+    }
+    if constexpr (kRows > LeastTileRows(kSteps)) {
+      if (rows) SumFloatRows<kRows - 1, kSteps, kCurve>(product, rows);
     }
   }
 };

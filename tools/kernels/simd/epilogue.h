@@ -4,6 +4,7 @@
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_EPILOGUE_H_
 
 #include "tools/kernels/simd/curves.h"
+#include "tools/kernels/simd/turning.h"
 
 namespace graphpress {
 
@@ -91,6 +92,42 @@ struct Place {
   const float* row_scales = nullptr;
 };
 
+static GRAPHPRESS_INLINE bool IsUnbounded(const Output& output) {
+  return output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
+}
+
+// Whether packing the codes clamps them as they should be. Row scales may pass any bound.
+static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue) {
+  return epilogue.fits_int32 && !epilogue.low_code && epilogue.high_code == 255;
+}
+
+// The epilogue's constants, from one channel on.
+template <typename Isa>
+struct CurveChannels {
+  using Float = typename Isa::Float;
+
+  GRAPHPRESS_INLINE CurveChannels(const Epilogue& epilogue, int first)
+      : multipliers(epilogue.multipliers + first),
+        offsets(epilogue.offsets + first),
+        slopes(epilogue.nonlinearity.slopes + first),
+        gains(epilogue.nonlinearity.gains + first),
+        zero_point(Isa::Splat(epilogue.nonlinearity.zero_point)) {}
+
+  template <Curve kCurve>
+  GRAPHPRESS_INLINE Float Real(Float sums, ptrdiff_t at) const {
+    return ScaledAndShifted<IsFast(kCurve)>(sums, Isa::LoadFloats(multipliers + at),
+                                            Isa::LoadFloats(offsets + at));
+  }
+  template <Curve kCurve>
+  GRAPHPRESS_INLINE Float Result(Float real, ptrdiff_t at) const {
+    return ScaledAndShifted<IsFast(kCurve)>(CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at)),
+                                            Isa::LoadFloats(gains + at), zero_point);
+  }
+
+  const float *multipliers, *offsets, *slopes, *gains;
+  Float zero_point;
+};
+
 // The epilogue with a nonlinearity or row scales, in one pass over [rows][vectors] sums. It takes
 // four rows at a time, which hides a curve's latency and fills a vector of codes.
 template <typename Isa>
@@ -109,46 +146,15 @@ class CurveWriter {
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4, kRows = 4;
 
-  // The epilogue's constants, from one channel on.
-  struct Channels {
-    GRAPHPRESS_INLINE Channels(const Epilogue& epilogue, int first)
-        : multipliers(epilogue.multipliers + first),
-          offsets(epilogue.offsets + first),
-          slopes(epilogue.nonlinearity.slopes + first),
-          gains(epilogue.nonlinearity.gains + first),
-          zero_point(Isa::Splat(epilogue.nonlinearity.zero_point)) {}
-
-    template <Curve kCurve>
-    GRAPHPRESS_INLINE Float Real(Float sums, ptrdiff_t at) const {
-      return ScaledAndShifted<IsFast(kCurve)>(sums, Isa::LoadFloats(multipliers + at),
-                                              Isa::LoadFloats(offsets + at));
-    }
-    template <Curve kCurve>
-    GRAPHPRESS_INLINE Float Result(Float real, ptrdiff_t at) const {
-      return ScaledAndShifted<IsFast(kCurve)>(CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at)),
-                                              Isa::LoadFloats(gains + at), zero_point);
-    }
-
-    const float *multipliers, *offsets, *slopes, *gains;
-    Float zero_point;
-  };
-
-  // Whether packing the codes clamps them as they should be.
-  static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue, const Place& place) {
-    return epilogue.fits_int32 && !place.row_scales && !epilogue.low_code &&
-           epilogue.high_code == 255;
-  }
-
   // What is rare is left to calls, since scalar instructions would bound the loop.
   template <Curve kCurve>
   static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, ptrdiff_t vectors, int rows,
                                           const Epilogue& epilogue, const Place& place) {
     const Output& output = epilogue.output;
-    const bool is_unbounded = output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
     const bool is_common =
-        !epilogue.residual && (output.format == ActivationFormat::kCodes || is_unbounded);
+        !epilogue.residual && (output.format == ActivationFormat::kCodes || IsUnbounded(output));
     const int whole = is_common ? place.channels / kLanes : 0;
-    if (whole == 4 && SaturatesPlainly(epilogue, place)) {
+    if (whole == 4 && SaturatesPlainly(epilogue) && !place.row_scales) {
       return RunByRows<kCurve>(sums, vectors, rows, epilogue, place);
     }
     if (whole && rows >= kRows) {
@@ -184,7 +190,7 @@ class CurveWriter {
   template <Curve kCurve>
   static GRAPHPRESS_INLINE void RunByRows(const Int* sums, ptrdiff_t vectors, int rows,
                                           const Epilogue& epilogue, const Place& place) {
-    const Channels channels(epilogue, place.first_channel);
+    const CurveChannels<Isa> channels(epilogue, place.first_channel);
     uint8_t* to = static_cast<uint8_t*>(epilogue.output.data) + place.index;
     for (const ptrdiff_t stride = place.stride; rows > 0; --rows, sums += vectors, to += stride) {
       Float values[4];
@@ -203,9 +209,10 @@ class CurveWriter {
   static GRAPHPRESS_INLINE void RunWhole(const Int* sums, ptrdiff_t vectors, int whole, int rows,
                                          const Epilogue& epilogue, const Place& place) {
     const Writer<Isa> writer(epilogue.output);
-    const Channels channels(epilogue, place.first_channel);
+    const CurveChannels<Isa> channels(epilogue, place.first_channel);
     const ptrdiff_t stride = place.stride;
-    const bool is_plain = SaturatesPlainly(epilogue, place);
+    const float* addends = epilogue.addends;
+    const bool is_plain = SaturatesPlainly(epilogue) && !place.row_scales;
     for (int next = 0; next < rows; next += kRows) {
       const int row = Least(next, rows - kRows);
       const Int* from = sums + row * vectors;
@@ -227,6 +234,11 @@ class CurveWriter {
           const Int codes = is_plain ? RoundAndPack<Isa>(values) : writer.Codes(values);
           StoreQuarters<Isa>(Reread(to + at), stride, codes);
         } else {
+          if (kCurve == Curve::kNone && addends) {
+            const float* column = addends + place.index + row * stride + at;
+            GRAPHPRESS_UNROLL
+            for (int i = 0; i < kRows; ++i) values[i] += Isa::LoadFloats(column + i * stride);
+          }
           Result* column = Reread(to + at);
           GRAPHPRESS_UNROLL
           for (int i = 0; i < kRows; ++i) Isa::StoreUnaligned(column + i * stride, Int(values[i]));
@@ -239,15 +251,15 @@ class CurveWriter {
   static GRAPHPRESS_INLINE void RunRow(const Int* sums, int row, const Epilogue& epilogue,
                                        const Place& place) {
     const float scale = place.row_scales ? place.row_scales[row] : 1;
-    float* to = static_cast<float*>(epilogue.output.data) + place.index + row * place.stride;
-    for (int done = 0; done < place.channels; done += kLanes) {
-      const int channel = place.first_channel + done;
-      const Float value =
-          Isa::ToFloat(*sums++) * scale * Isa::LoadFloats(epilogue.multipliers + channel) +
-          Isa::LoadFloats(epilogue.offsets + channel);
-      Isa::StoreUnaligned(to + done,
-                          Int(value * Isa::LoadFloats(epilogue.nonlinearity.gains + channel) +
-                              epilogue.nonlinearity.zero_point));
+    const CurveChannels<Isa> channels(epilogue, place.first_channel);
+    const ptrdiff_t first = place.index + row * place.stride;
+    float* to = static_cast<float*>(epilogue.output.data) + first;
+    const float* addends = epilogue.addends;
+    for (int at = 0; at < place.channels; at += kLanes) {
+      Float value = channels.template Real<Curve::kNone>(Isa::ToFloat(*sums++) * scale, at);
+      value = channels.template Result<Curve::kNone>(value, at);
+      if (addends) value += Isa::LoadFloats(addends + first + at);
+      Isa::StoreUnaligned(to + at, Int(value));
     }
   }
 
@@ -280,7 +292,10 @@ class CurveWriter {
     }
     const Writer<Isa> writer(epilogue.output);
     if (writer.is_float) {
-      for (int i = 0; i < rows; ++i) writer.WriteFloats(values[i], index + i * stride, lanes);
+      for (int i = 0; i < rows; ++i, index += stride) {
+        if (epilogue.addends) values[i] += Square<Float>::LoadUpTo(epilogue.addends + index, lanes);
+        writer.WriteFloats(values[i], index, lanes);
+      }
       return;
     }
     const Int codes = writer.Codes(values);
