@@ -5,6 +5,7 @@
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/masking.h"
 #include "tools/engine/layers/rearrangement.h"
+#include "tools/engine/threads/cache_lines.h"
 
 namespace graphpress {
 namespace {
@@ -98,6 +99,18 @@ struct Heads {
   int64_t queries, keys;
 };
 
+void Claim(const Tokens& tokens) {
+  for (int i = 0; i < tokens.count; ++i)
+    ClaimCacheLines(tokens.data + i * tokens.stride, tokens.depth * sizeof(float));
+}
+
+// Other tasks may read the same keys and values.
+void Claim(const AttentionTask& task, bool owns_keys) {
+  if (owns_keys) Claim(task.keys), Claim(task.values);
+  Claim(task.queries);
+  Claim({task.output, task.output_stride, task.queries.count, task.values.depth});
+}
+
 class Attention : public Layer {
  public:
   explicit Attention(const LayerSource& source)
@@ -134,6 +147,10 @@ class Attention : public Layer {
     const int64_t blocks = DivideUp(queries, block),
                   work = std::min(block, queries) * keys * depths;
     AttentionKernels::Attend* attend = Choose(queries, keys, key.columns());
+    // The layers before and after give each thread some tokens of all heads.
+    const bool claims = threads > 1 && attend != kernels_.query_by_query;
+    const bool claims_keys =
+        blocks == 1 && key_heads_.empty() && key.Batch() == all.batch && value.Batch() == all.batch;
     const auto run = [=, &output](const Workers& workers, const TokenRanges* ranges) {
       const auto some = [&](int64_t index, int64_t end, uint8_t* scratch) {
         for (; index < end; ++index) {
@@ -157,6 +174,7 @@ class Attention : public Layer {
               results.row_stride(),
               reinterpret_cast<float*>(scratch)};
           TrimKeys(task);
+          if (claims) Claim(task, claims_keys);
           attend(task);
         }
       };
