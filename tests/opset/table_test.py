@@ -59,11 +59,12 @@ def grouped(x, w):
     x = ops.raw.Int8GroupMatMul(input=x, input_offsets=[0.0], bias=[0.0], **weights)
     x = ops.raw.Int8Rotary(input=x, cosines=w(3, 1, 1, 1, 20), sines=w(3, 1, 1, 1, 20))
     parts = {
+        "query_part": [-1, 2, -1, -1],
         "key_part": [1, -1, -1, -1, -1],
         "value_part": [2, -1, -1, -1, -1],
         "key_heads": [0, 5],
     }
-    return ops.raw.Int8Attention(query=w(2, 7, 20), key=x, value=x, bias=[], mask=[], **parts)
+    return ops.raw.Int8Attention(query=w(2, 3, 7, 20), key=x, value=x, bias=[], mask=[], **parts)
 
 
 def samples():

@@ -52,10 +52,26 @@ SPELLINGS = {
     "bias and mask": with_scores(lambda s: tf.where(CAUSAL, s / 4 + inputs(4, 1, TOKENS), -1e9)),
     "transposed keys": lambda q, k, v: tf.nn.softmax(q @ tf.transpose(k, [0, 1, 3, 2]) / 4) @ v,
     "einsum": by_einsum,
+    "scaled after the bias": with_scores(lambda s: (s - 3 * inputs(TOKENS)) / 4),
+    "two biases": with_scores(lambda s: (s + 3 * inputs(TOKENS)) / 4 + np.float32(~CAUSAL * -1e9)),
+    "scaled by its own depth": lambda q, k, v: (
+        tf.nn.softmax(
+            tf.matmul(q, k, transpose_b=True) * (1 / tf.sqrt(tf.cast(tf.shape(k)[-1], "float32")))
+        )
+        @ v
+    ),
+    "operands of open sizes": lambda *operands: with_scores(lambda s: s / 4)(
+        *(tf.reshape(x, [tf.shape(operands[0])[0], 4, -1, 16]) for x in operands)
+    ),
 }
 # Each resembles attention, with its steps in an order that the op does not have.
 LOOKALIKES = {
-    "scaled after the bias": with_scores(lambda s: (s + 3 * inputs(TOKENS)) / 4),
+    "scaled after the mask": with_scores(lambda s: tf.where(CAUSAL, s, -4.0) / 4),
+    "scores regrouped": with_scores(
+        lambda s: tf.reshape(
+            tf.reshape(s / 4, [-1, 2, 2, 6, 24]) + inputs(2, 1, 6, 24), [-1, 4, 12, 12]
+        )
+    ),
     "bias after the mask": with_scores(lambda s: tf.where(CAUSAL, s / 4, -1.0) + inputs(TOKENS)),
     "scores subtracted": with_scores(lambda s: inputs(TOKENS) - s / 4),
     "capped scores": with_scores(lambda s: 2 * tf.tanh(s / 8)),
@@ -80,6 +96,44 @@ def test_a_lookalike_keeps_its_meaning(name):
     graph_def = network(LOOKALIKES[name])
     int8 = quantize(graph_def, DATA, max_error=np.inf)[0]
     assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
+
+
+def by_index(joined):
+    return [tf.transpose(joined[:, :, i], [0, 2, 1, 3]) for i in (2, 0, 1)]
+
+
+def by_unstacking(joined):
+    return tf.unstack(tf.transpose(joined, [2, 0, 3, 1, 4]))
+
+
+def in_windows(scores):
+    windows = tf.reshape(scores + inputs(4, TOKENS, TOKENS), [-1, 3, 4, TOKENS, TOKENS])
+    masks = np.float32(inputs(3, 1, TOKENS, TOKENS, seed=3) > 0.5) * -100
+    return tf.reshape(windows + masks, [-1, 4, TOKENS, TOKENS])
+
+
+@pytest.mark.parametrize("change", [tf.identity, in_windows])
+@pytest.mark.parametrize("split", [by_index, by_unstacking])
+def test_the_operands_of_one_product_are_read_where_they_lie(split, change):
+    def function(x, w):
+        joined = tf.reshape(x, [-1, TOKENS, WIDTH]) @ w(WIDTH, 3 * WIDTH)
+        q, k, v = split(tf.reshape(joined, [-1, TOKENS, 3, 4, 16]))
+        mixed = tf.nn.softmax(change(q * 0.25 @ tf.transpose(k, [0, 1, 3, 2]))) @ v
+        mixed = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, 3 * TOKENS, WIDTH])
+        return mixed @ w(WIDTH, WIDTH)
+
+    graph_def, x = build(function, (None, 3 * TOKENS, WIDTH)), inputs(28, 3 * TOKENS, WIDTH)
+    for portable in (True, False):
+        int8, summary = quantize(graph_def, x[4:], max_error=np.inf, portable=portable)
+        assert decibels(run(graph_def, x[:4]), run(int8, x[:4])) > 30
+    (node,) = attention_nodes(int8)
+    assert len(set(node.input[:3])) == 1 and "in 8 bits: 100.0%" in str(summary)
+
+
+def test_keep_float_reaches_attention_behind_ops_of_open_sizes():
+    graph_def = network(SPELLINGS["operands of open sizes"])
+    (softmax,) = (node.name for node in graph_def.node if node.op == "Softmax")
+    assert not attention_nodes(quantize(graph_def, DATA, keep_float=softmax)[0])
 
 
 def test_shares_that_are_an_output_are_still_computed():

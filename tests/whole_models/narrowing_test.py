@@ -54,6 +54,16 @@ def attend(x, random):
     return raw.Int8Attention(query=x, key=x, value=x, rounds=False, scale=0.1, **tables, **order)
 
 
+def attend_with_a_part(x, random):
+    if len(x.shape) < 3:
+        return x
+    part, axis = [-1] * len(x.shape), random.integers(len(x.shape) - 1)
+    part[axis] = random.integers(x.shape[axis])
+    keys = values("float32", 3, x.shape[-1])
+    options = {"bias": [], "mask": [], "rounds": False, "scale": 0.1, "query_part": part}
+    return raw.Int8Attention(query=x, key=keys, value=keys, **options)
+
+
 def cut(x, random):
     bounds = [(0, size) for size in x.shape]
     for axis in random.integers(len(bounds), size=random.choice([1, 1, 1, 2])):
@@ -69,6 +79,7 @@ STEPS = [
     add_constant,
     reshape,
     attend,
+    attend_with_a_part,
     cut,
     lambda x, random: raw.Int8Softmax(input=x),
     lambda x, random: raw.Int8Arithmetic(a=x, b=dense(x, random, x.shape[-1]), operation="ADD"),

@@ -177,7 +177,8 @@ ATTENTION = _define(
         "zeroes_masked: bool = false",
         "rounds: bool = true",
         *(f"{name}_perm: list(int) = []" for name in ("query", "key", "value", "output")),
-        *(f"{name}: list(int) = []" for name in ("key_part", "value_part", "key_heads")),
+        *(f"{role}_part: list(int) = []" for role in ("query", "key", "value")),
+        "key_heads: list(int) = []",
     ],
     floats.attention,
 )

@@ -119,6 +119,7 @@ class Attention : public Layer {
         key_order_(ReadOrder(source.node, "key_perm")),
         value_order_(ReadOrder(source.node, "value_perm")),
         output_order_(ReadOrder(source.node, "output_perm")),
+        query_part_(source.node.IntsIfAny("query_part")),
         key_part_(source.node.IntsIfAny("key_part")),
         value_part_(source.node.IntsIfAny("value_part")),
         key_heads_(source.node.IntsIfAny("key_heads")),
@@ -198,9 +199,9 @@ class Attention : public Layer {
     const auto suits = [&](const Tensor* input) {
       return input->shape.size() == rank || input->shape.size() < 2;
     };
-    return rank > (key_heads_.empty() ? 2 : 3) && key_part_.empty() && value_part_.empty() &&
-           std::all_of(inputs.begin(), inputs.end(), suits) && keeps(query_order_) &&
-           keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
+    return rank > (key_heads_.empty() ? 2 : 3) && query_part_.empty() && key_part_.empty() &&
+           value_part_.empty() && std::all_of(inputs.begin(), inputs.end(), suits) &&
+           keeps(query_order_) && keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
   }
 
   // Queries are independent.
@@ -208,7 +209,11 @@ class Attention : public Layer {
     if ((output_order_.empty() ? axis : output_order_[axis]) != rank - 2) return {};
     std::vector<int> axes;
     for (const Tensor* input : inputs) axes.push_back(int(input->shape.size()) - 2);
-    if (!query_order_.empty()) axes[0] = query_order_[axes[0]];
+    Shape kept;  // The axes of the queries' part.
+    for (size_t i = 0; i < inputs[0]->shape.size(); ++i) {
+      if (query_part_.empty() || query_part_[i] < 0) kept.push_back(i);
+    }
+    axes[0] = kept.size() < 2 ? -1 : InOrder(kept, query_order_).end()[-2];
     axes[1] = axes[2] = -1;
     return axes;
   }
@@ -250,7 +255,7 @@ class Attention : public Layer {
     if (has_mask) roles.push_back(Role::kAny);
     CheckInputs(inputs, roles);
     for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
-    const AttentionOperand query(*inputs[0], query_order_);
+    const AttentionOperand query(*inputs[0], query_order_, query_part_);
     AttentionOperand key(*inputs[1], key_order_, key_part_),
         value(*inputs[2], value_order_, value_part_);
     key.PickHeads(key_heads_), value.PickHeads(key_heads_);
@@ -278,7 +283,7 @@ class Attention : public Layer {
 
   const AttentionKernels& kernels_;
   Shape query_order_, key_order_, value_order_, output_order_;
-  Shape key_part_, value_part_, key_heads_;
+  Shape query_part_, key_part_, value_part_, key_heads_;
   float scale_, masked_score_;
   bool zeroes_masked_, rounds_;
 };

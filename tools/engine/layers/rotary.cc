@@ -46,6 +46,9 @@ class Rotary : public Layer {
     }};
   }
 
+  bool KeepsSamplesApart(const Inputs& inputs) const override {
+    return SharesFirstAxis(*inputs[0], *inputs[1]);
+  }
   std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
     std::vector<int> axes;
     for (const Tensor* input : inputs) axes.push_back(axis - rank + int(input->shape.size()));

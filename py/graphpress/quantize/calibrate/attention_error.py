@@ -3,6 +3,7 @@
 A softmax magnifies the errors of large scores, so some layers need their products in float.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -25,8 +26,10 @@ def share_of_work(plan: Plan) -> float:
     for attention in plan.attention:
         query, _, value = attention.operands
         shape = plan.call_specs[value.tensor].shape
-        keys = (shape[value.order[-2]] if shape else None) or 1
-        own += keys * (plan.size_of(query.tensor) + plan.size_of(attention.name))
+        keys = (shape[value.axes[-2]] if shape else None) or 1
+        sizes = zip(plan.call_specs[query.tensor].shape or (), query.part, strict=False)
+        parts = math.prod(size or 1 for size, index in sizes if index >= 0)
+        own += keys * (plan.size_of(query.tensor) // parts + plan.size_of(attention.name))
     others = sum(map(plan.multiply_adds_of, plan.weighted_layers()))
     return own / max(own + others, 1)
 
@@ -42,7 +45,10 @@ class AttentionError:
         return self._noise < allowance * _LARGEST_NOISE * self._signal
 
     def add(self, values: Mapping[str, np.ndarray]) -> None:
-        query, key, value = (values[x.tensor].transpose(x.order) for x in self._attention.operands)
+        operands = [each.read(values[each.tensor]) for each in self._attention.operands]
+        if windows := self._attention.windows:
+            operands = [x.reshape(len(x) // windows, windows, *x.shape[1:]) for x in operands]
+        query, key, value = operands
         count, depth = query.shape[-2:]
         if count < _LEAST_QUERIES or depth > _LARGEST_DEPTH or not (key.size and value.size):
             return
@@ -69,10 +75,8 @@ class AttentionError:
 
         layer, keeps = self._attention, np.array(True)
         scores = query @ key.swapaxes(-1, -2) * np.float32(layer.scale)
-        if layer.bias:
-            scores = (
-                scores - table(layer.bias) if layer.subtracts_bias else scores + table(layer.bias)
-            )
+        for bias in layer.biases:
+            scores = scores + table(bias.tensor) * np.float32(bias.factor)
         if layer.mask:
             keeps = table(layer.mask) != layer.inverts_mask
             scores = np.where(keeps, scores, np.float32(layer.masked_score))

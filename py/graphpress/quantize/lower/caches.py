@@ -35,8 +35,10 @@ def read_from_caches(
 ) -> tuple[list[str], dict[str, Any]] | None:
     """The key and the value of an Int8Attention that reads them in place, and its attributes."""
     (key, heads), (value, value_heads) = attention.unrepeated
-    orders = [order for _, order in attention.operands[1:]]
-    is_readable = all(order[-1] == len(order) - 1 for order in orders)
+    orders = [each.order for each in attention.operands[1:]]
+    is_readable = all(
+        x.order[-1] == len(x.order) - 1 and not x.part for x in attention.operands[1:]
+    )
     if not is_readable or heads != value_heads or (heads and any(x[-3] != 2 for x in orders)):
         return None
     inputs, attributes = [], {"key_heads": heads}

@@ -8,32 +8,36 @@ import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import constant_size, control_inputs
+from graphpress.graph.nodes import control_inputs
 from graphpress.graph.products import PRODUCTS, flips_of
 from graphpress.graph.session import TensorSpec
 from graphpress.quantize.match.caches import repeated_heads
+from graphpress.quantize.match.operands import Operand, Sources, swapped
+
+# Each is tried on both sides of its sum, so the search doubles with each.
+_MOST_BIASES = 3
 
 
-class Ordered(NamedTuple):
-    """A tensor, and the order of its axes that ends with tokens and then channels."""
-
+class Bias(NamedTuple):
     tensor: str
-    order: tuple[int, ...]
+    factor: float = 1.0
+    is_by_window: bool = False
 
 
 @dataclass
 class Attention:
-    """softmax(mask ? query * key * scale + bias : masked_score) * value"""
+    """softmax(mask ? query * key * scale + biases : masked_score) * value"""
 
     nodes: list[str]  # The last one names the result.
     products: list[str] = field(default_factory=list)
-    operands: list[Ordered] = field(default_factory=list)  # The query, the key and the value.
+    operands: list[Operand] = field(default_factory=list)  # The query, the key and the value.
     # The key and the value before their heads are repeated, as `repeated_heads` gives them.
     unrepeated: list[tuple[str, list[int]]] = field(default_factory=list)
     output_order: tuple[int, ...] = ()
     scale: float = 1.0
-    bias: str | None = None
-    subtracts_bias: bool = False
+    biases: list[Bias] = field(default_factory=list)
+    # If not 0, the first axis is split into samples and this many windows, as in a Swin block.
+    windows: int = 0
     mask: str | None = None
     inverts_mask: bool = False
     masked_score: float = 0.0
@@ -45,7 +49,8 @@ class Attention:
 
     @property
     def inputs(self) -> list[str]:
-        return [*(x.tensor for x in self.operands), *filter(None, (self.bias, self.mask))]
+        tensors = [each.tensor for each in (*self.operands, *self.biases)]
+        return [*tensors, self.mask] if self.mask else tensors
 
 
 def find_attention(
@@ -55,10 +60,6 @@ def find_attention(
     search = _Search(graph, specs, eligible, keep)
     softmaxes = (node for node in graph.in_order() if node.op == "Softmax")
     return [found for node in softmaxes if (found := search.around(node))]
-
-
-def _swapped(order: tuple[int, ...]) -> tuple[int, ...]:
-    return (*order[:-2], *order[:-3:-1])
 
 
 class _Search:
@@ -71,14 +72,15 @@ class _Search:
     ) -> None:
         self.graph, self.specs, self.eligible, self.keep = graph, specs, eligible, keep
         self.readers = graph.readers()
+        self.sources = Sources(graph, specs, self._is_plain)
 
     def around(self, softmax: NodeDef) -> Attention | None:
         found = Attention([softmax.name])
         is_match = self._is_plain(softmax.name) and self._trace_scores(found, softmax.input[0])
-        if not (is_match and self._trace_weights(found)):
+        if not (is_match and self._trace_weights(found) and self._is_sound(found)):
             return None
         found.unrepeated = [
-            repeated_heads(self.graph, self.specs, tensor) for tensor, _ in found.operands[1:]
+            repeated_heads(self.graph, self.specs, each.tensor) for each in found.operands[1:]
         ]
         return found
 
@@ -90,62 +92,89 @@ class _Search:
         is_private = tensor not in self.keep and len(readers) == 1
         return readers[0] if is_private and self._is_plain(readers[0].name) else None
 
-    def _scalar(self, edge: str) -> float | None:
-        is_scalar = self.graph[edge].op == "Const" and constant_size(self.graph[edge]) == 1
-        value = self.graph.constant(edge) if is_scalar else None
-        return None if value is None else float(value.item())
+    def _is_sound(self, found: Attention) -> bool:
+        with np.errstate(over="ignore"):
+            factors = np.array([found.scale, *(bias.factor for bias in found.biases)], np.float32)
+        return bool(np.isfinite(factors).all()) and (not found.windows or self._can_split(found))
 
-    def _rank(self, tensor: str) -> int:
-        return len(self.specs[tensor].shape or ())
-
-    def _order(self, node: NodeDef) -> tuple[int, ...] | None:
-        order = self.graph.constant(node.input[1]) if node.op == "Transpose" else None
-        return None if order is None else tuple((order % len(order)).tolist())
-
-    def _ordered(self, tensor: str, is_flipped: bool) -> Ordered:
-        order = self._order(self.graph[tensor]) if self._is_plain(tensor) else None
-        if order:
-            tensor = self.graph[tensor].input[0]
-        order = order or tuple(range(self._rank(tensor)))
-        return Ordered(tensor, _swapped(order) if is_flipped else order)
+    def _can_split(self, found: Attention) -> bool:
+        """Whether all but the windows' own biases have the first axis in full, or lack it."""
+        scores = self.specs[found.products[1]].shape or ()
+        for each in found.operands:
+            shape = self.specs[each.tensor].shape or ()
+            if len(each.order) != len(scores) or each.axes[0] or shape[0] != scores[0]:
+                return False
+        shapes = [self.specs[x.tensor].shape for x in found.biases if not x.is_by_window]
+        is_shared = (x is not None and (len(x) < len(scores) or x[0] == 1) for x in shapes)
+        return all(is_shared) and found.mask is None and not any(found.output_order[:1])
 
     def _trace_scores(self, found: Attention, tensor: str, is_flipped: bool = False) -> bool:
-        """Walks back to the first product. The mask comes last, and the bias before it."""
+        """Walks back to the first product. The mask comes last, and the biases before it."""
         if not self._is_plain(tensor) or self._only_reader(tensor) is None:
             return False
-        node = self.graph[tensor]
+        node, rank = self.graph[tensor], self.sources.rank
         found.nodes.insert(0, tensor)
         if node.op in PRODUCTS:
-            first, second = flips_of(node)
-            pair = [self._ordered(node.input[0], first), self._ordered(node.input[1], not second)]
-            found.products, found.operands = [tensor], pair[::-1] if is_flipped else pair
-            return all(len(x.order) >= 2 for x in pair)
-        if order := self._order(node):
-            swaps = order == _swapped(tuple(range(len(order))))
+            return self._take_product(found, node, is_flipped)
+        if order := self.sources.order(node):
+            swaps = order == swapped(tuple(range(len(order))))
             return swaps and self._trace_scores(found, node.input[0], not is_flipped)
-        source = self._take_factor(found, node)
-        if source is None and found.scale == 1 and not is_flipped and found.bias is None:
-            source = self._take_bias(found, node) or self._take_mask(found, node)
-        if source is None or self._rank(source) != self._rank(tensor):
+        source = None
+        if scaling := self.sources.scaling(node):
+            source, found.scale = scaling[0], found.scale * scaling[1]
+        elif not is_flipped:
+            source = self._take_windows(found, node)
+            source = source or self._take_bias(found, node) or self._take_mask(found, node)
+        if source is None or rank(source) != rank(tensor):
             return False
         return self._trace_scores(found, source, is_flipped)
 
-    def _take_factor(self, found: Attention, node: NodeDef) -> str | None:
-        for index in {"Mul": (1, 0), "RealDiv": (1,)}.get(node.op, ()):
-            if factor := self._scalar(node.input[index]):
-                found.scale *= factor if node.op == "Mul" else 1 / factor
-                return node.input[1 - index] if np.isfinite(np.float32(found.scale)) else None
-        return None
+    def _take_product(self, found: Attention, node: NodeDef, is_flipped: bool) -> bool:
+        first, second = flips_of(node)
+        found.products = [node.name]
+        for edge, flips in zip(node.input, (first, not second), strict=True):
+            operand, factor = self.sources.operand(edge, flips, may_scale=True)
+            found.operands.insert(0 if is_flipped else 1, operand)
+            found.scale *= factor
+        return all(len(each.order) >= 2 for each in found.operands)
 
     def _take_bias(self, found: Attention, node: NodeDef) -> str | None:
-        for index in {"Add": (0, 1), "AddV2": (0, 1), "Sub": (0,)}.get(node.op, ()):
-            if self._trace_scores(Attention([], bias=node.name), node.input[index]):
-                found.bias, found.subtracts_bias = node.input[1 - index], node.op == "Sub"
+        sides = {"Add": (0, 1), "AddV2": (0, 1), "Sub": (0,)}.get(node.op, ())
+        for index in sides if len(found.biases) < _MOST_BIASES else ():
+            bias = Bias(node.input[1 - index], -found.scale if node.op == "Sub" else found.scale)
+            trial = Attention([], biases=[*found.biases, bias], windows=found.windows)
+            if self._trace_scores(trial, node.input[index]):
+                found.biases.append(bias)
                 return node.input[index]
         return None
 
+    def _take_windows(self, found: Attention, node: NodeDef) -> str | None:
+        """The scores are reshaped to [samples, windows, ...] for one sum, and then back."""
+        total = self.graph[node.input[0]] if node.op == "Reshape" and not found.windows else None
+        if total is None or total.op not in ("Add", "AddV2"):
+            return None
+        for index in (0, 1):
+            split = self.graph[total.input[index]]
+            is_private = (
+                self._is_plain(x.name) and self._only_reader(x.name) for x in (split, total)
+            )
+            if split.op != "Reshape" or not all(is_private):
+                continue
+            before, inner, added, after = (
+                self.specs[name].shape or ()
+                for name in (split.input[0], split.name, total.name, node.name)
+            )
+            is_known = len(inner) > 3 and all(inner[1:]) and inner == added
+            if is_known and before[1:] == inner[2:] == after[1:]:
+                found.nodes[:0] = split.name, total.name
+                found.biases.append(Bias(total.input[1 - index], found.scale, is_by_window=True))
+                found.windows = inner[1] or 0
+                return split.input[0]
+        return None
+
     def _take_mask(self, found: Attention, node: NodeDef) -> str | None:
-        if found.mask is not None or not (choice := self._choice(node)):
+        is_last = found.mask is None and not found.biases and found.scale == 1
+        if not is_last or not (choice := self._choice(node)):
             return None
         found.mask, found.inverts_mask, source, found.masked_score = choice
         return source
@@ -153,7 +182,7 @@ class _Search:
     def _choice(self, node: NodeDef) -> tuple[str, bool, str, float] | None:
         """The mask, whether it is true for the filler, the tensor and the filler."""
         for index in (2, 1) if node.op == "SelectV2" else ():
-            if (filler := self._scalar(node.input[index])) is not None:
+            if (filler := self.sources.scalar(node.input[index])) is not None:
                 return node.input[0], index == 1, node.input[3 - index], filler
         return None
 
@@ -167,9 +196,11 @@ class _Search:
             return False
         found.nodes.append(node.name)
         found.products.append(node.name)
-        found.operands.append(self._ordered(node.input[1], flips_of(node)[1]))
+        found.operands.append(
+            self.sources.operand(node.input[1], flips_of(node)[1], may_scale=False)[0]
+        )
         after = self._only_reader(node.name)
-        if after and (order := self._order(after)) and order[-1] == len(order) - 1:
+        if after and (order := self.sources.order(after)) and order[-1] == len(order) - 1:
             found.nodes.append(after.name)
             found.output_order = order
         return len(found.operands[-1].order) >= 2

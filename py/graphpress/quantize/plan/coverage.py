@@ -59,15 +59,14 @@ class Coverage:
             coverage.grouped_weights[weights.bits] += math.prod(weights.shape)
         floats: dict[str, dict[str, str]] = defaultdict(dict)
         times, sizes = {}, {}
+        for name in (name for name in products if name not in plan.rounded_attention):
+            for product in products[name]:
+                floats[_IN_ATTENTION][product] = "BatchMatMul"
+                times[product], sizes[product] = multiply_adds.get(product, 0), 0
         for node in lowered.in_order():
             name = node.name
             coverage.ranges_at_run_time += node.op == int8.FIND_QUANTIZATION
             coverage.layers_with_row_ranges += node.op == int8.ROW_MATMUL
-            if node.op == int8.ATTENTION and name not in plan.rounded_attention:
-                for product in products[name]:
-                    floats[_IN_ATTENTION][product] = "BatchMatMul"
-                    times[product], sizes[product] = multiply_adds.get(product, 0), 0
-                continue
             if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
                 name = plan.layers[name].nodes[0]
                 floats[_IN_REGION][name] = int8.short_name(node.op)

@@ -197,15 +197,16 @@ class _Planner:
         ]
 
     def fuse_rotaries(self) -> None:
-        """Beside grouped weights, where all parts work on floats."""
+        """Where all parts work on floats, and some are layers or there are groups."""
         plan, layers = self.plan, self.plan.layers
-        if any(layer.grouped for layer in layers.values()):
-            plan.rotaries = [
-                each
-                for each in self.candidates.rotaries
-                if all(layers[name].reads_floats for name in each.nodes if name in layers)
-                and not any(name in plan.chosen_floats for name in each.nodes)
-            ]
+        has_groups = any(layer.grouped for layer in layers.values())
+        plan.rotaries = [
+            each
+            for each in self.candidates.rotaries
+            if (has_groups or any(name in layers for name in each.nodes))
+            and all(layers[name].reads_floats for name in each.nodes if name in layers)
+            and not any(name in plan.chosen_floats for name in each.nodes)
+        ]
 
     def _entry(self, tensor: str) -> Entry:
         eligible, specs = self.candidates.eligible, self.plan.specs
