@@ -60,6 +60,9 @@ SPELLINGS = {
         )
         @ v
     ),
+    "between float ops": lambda *operands: tf.roll(
+        with_scores(lambda s: s / 4)(*(tf.roll(x, 1, 2) for x in operands)), 1, 2
+    ),
     "operands of open sizes": lambda *operands: with_scores(lambda s: s / 4)(
         *(tf.reshape(x, [tf.shape(operands[0])[0], 4, -1, 16]) for x in operands)
     ),

@@ -6,6 +6,7 @@
 #include "tools/engine/layers/masking.h"
 #include "tools/engine/layers/rearrangement.h"
 #include "tools/engine/threads/cache_lines.h"
+#include "tools/kernels/cpu.h"
 
 namespace graphpress {
 namespace {
@@ -111,6 +112,14 @@ void Claim(const AttentionTask& task, bool owns_keys) {
   Claim({task.output, task.output_stride, task.queries.count, task.values.depth});
 }
 
+// A table of relative positions is read once in a call, by columns, and so comes late from memory.
+void PrefetchBias(const AttentionTask& task) {
+  constexpr int64_t kMostBytes = 64 << 10;
+  const int64_t bytes = task.bias.query_stride * task.queries.count * sizeof(float);
+  for (int64_t i = 0; bytes <= kMostBytes && i < bytes; i += kCacheLineBytes)
+    __builtin_prefetch(reinterpret_cast<const char*>(task.bias.data) + i, 0, 2);
+}
+
 class Attention : public Layer {
  public:
   explicit Attention(const LayerSource& source)
@@ -148,8 +157,10 @@ class Attention : public Layer {
     const int64_t blocks = DivideUp(queries, block),
                   work = std::min(block, queries) * keys * depths;
     AttentionKernels::Attend* attend = Choose(queries, keys, key.columns());
-    // The layers before and after give each thread some tokens of all heads.
-    const bool claims = threads > 1 && attend != kernels_.query_by_query;
+    // The layers before and after give each thread some tokens of all heads. One thread gains only
+    // the prefetch.
+    const bool claims = (threads > 1 || inputs[0]->Bytes() > size_t(SecondLevelCacheBytes())) &&
+                        attend != kernels_.query_by_query;
     const bool claims_keys =
         blocks == 1 && key_heads_.empty() && key.Batch() == all.batch && value.Batch() == all.batch;
     const auto run = [=, &output](const Workers& workers, const TokenRanges* ranges) {
@@ -176,6 +187,7 @@ class Attention : public Layer {
               reinterpret_cast<float*>(scratch)};
           TrimKeys(task);
           if (claims) Claim(task, claims_keys);
+          PrefetchBias(task);
           attend(task);
         }
       };

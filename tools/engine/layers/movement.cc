@@ -1,26 +1,11 @@
 // Concat, Pad and Reshape: layers that move values in order.
 
+#include "tools/engine/layers/copying.h"
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/operands.h"
 
 namespace graphpress {
 namespace {
-
-// Two copies of a fixed size, from a row's start and to its end, spare a call to memcpy.
-template <int kBytes = 128>
-void CopyRows(const uint8_t* from, int64_t bytes, int64_t rows, uint8_t* to, int64_t stride) {
-  if constexpr (kBytes > 1) {
-    if (bytes < kBytes) return CopyRows<kBytes / 2>(from, bytes, rows, to, stride);
-  }
-  for (; rows > 0; --rows, from += bytes, to += stride) {
-    if (bytes > 2 * kBytes) {
-      std::memcpy(to, from, bytes);
-      continue;
-    }
-    std::memcpy(to, from, kBytes);
-    if (bytes > kBytes) std::memcpy(to + bytes - kBytes, from + bytes - kBytes, kBytes);
-  }
-}
 
 // Inputs: N tensors, their N quantizations, and the output's.
 class Concat : public Layer {

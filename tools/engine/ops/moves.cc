@@ -1,5 +1,6 @@
 // The ops that reshape, join, pad, repeat and reorder tensors of any type.
 
+#include "tools/engine/layers/copying.h"
 #include "tools/engine/ops/translation.h"
 
 namespace graphpress {
@@ -43,10 +44,9 @@ Values Joined(const Translation& t, const Values& parts, int64_t any_axis) {
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
     const size_t length = output.Bytes() / rows;
     ForEachRange(workers, rows, output.Size() / rows, [&](int64_t row, int64_t end, uint8_t*) {
-      for (char* to = output.As<char>() + row * length; row < end; ++row) {
-        for (size_t i = 0; i < inputs.size(); ++i) {
-          to = std::copy_n(inputs[i]->As<char>() + row * lengths[i], lengths[i], to);
-        }
+      uint8_t* to = output.As<uint8_t>() + row * length;
+      for (size_t i = 0; i < inputs.size(); to += lengths[i++]) {
+        CopyRows(inputs[i]->As<uint8_t>() + row * lengths[i], lengths[i], end - row, to, length);
       }
     });
   };

@@ -189,26 +189,31 @@ class TiledAttention {
     return Ints(column.keeps[key / 32] << (31 - key % 32)) < 0;
   }
 
-  // Applies a bias and a mask of which one differs among queries. Returns the largest scores.
-  GRAPHPRESS_NOINLINE Wide ApplyTables(Column& column, int query, int key, int count) const {
+  // These apply a bias and a mask of which one differs among queries. They return the largest
+  // scores.
+  GRAPHPRESS_NOINLINE Wide AddBias(Wide* scores, int query, int key, int count) const {
     const auto& bias = task_.bias;
-    const auto& mask = task_.mask;
     const int queries = Least(task_.queries.count - query, kLanes);
-    Wide* scores = column.scores;
-    for (int first = 0; bias.data && first < count; first += kLanes) {
+    Wide largest = Filled<Wide>(kLowest);
+    for (int first = 0; first < count; first += kLanes) {
       const float* corner = bias.data + query * bias.query_stride + (key + first) * bias.key_stride;
       Wide turned[kLanes];
       Square<Wide>::Turn(corner, bias.query_stride, queries, bias.key_stride ? count - first : 1,
                          turned, 1);
-      for (int i = 0; i < Least(count - first, kLanes); ++i) {
-        scores[(first + i) * kMostVectors] += turned[i * bias.key_stride];
+      const ptrdiff_t step = bias.key_stride;
+      for (int i = 0; i < Least(count - first, kLanes); ++i, scores += kMostVectors) {
+        largest = Larger(*scores += turned[i * step], largest);
       }
     }
+    return largest;
+  }
+
+  GRAPHPRESS_NOINLINE Wide ApplyMask(Column& column, int query, int key, int count) const {
+    const auto& mask = task_.mask;
+    const int queries = Least(task_.queries.count - query, kLanes);
     for (int first = 0; first < count; first += 32) {
       uint32_t keeps[kLanes];
       for (int lane = 0; lane < kLanes; ++lane) {
-        keeps[lane] = ~0u;
-        if (!mask.data) continue;
         const uint8_t* flags = mask.data + (query + Least(lane, queries - 1)) * mask.query_stride;
         keeps[lane] = mask.key_stride ? BitsOf(flags + key + first, Least(count - first, 32))
                       : *flags        ? ~0u
@@ -219,7 +224,7 @@ class TiledAttention {
     const Wide masked = Filled<Wide>(task_.masked_score);
     Wide largest = Filled<Wide>(kLowest);
     for (int i = 0; i < count; ++i) {
-      Wide& score = scores[i * kMostVectors];
+      Wide& score = column.scores[i * kMostVectors];
       score = IsKept(column, i) ? score : masked;
       largest = Larger(score, largest);
     }
@@ -247,7 +252,8 @@ class TiledAttention {
     column.largest = largest;
     Wide top = Larger(heaviest[0], heaviest[1]);
     // Masked keys have weights only where no other key has a much larger score.
-    if (varies_ && task_.zeroes_masked && Any(task_.masked_score - largest > kLeastExponent)) {
+    if (varies_ && task_.mask.data && task_.zeroes_masked &&
+        Any(task_.masked_score - largest > kLeastExponent)) {
       top = Wide{};
       for (int i = 0; i < count; ++i) {
         Wide& weight = scores[i * kMostVectors];
@@ -345,7 +351,9 @@ class TiledAttention {
       Score<kVectors>(query_scales, key, padded, scores, largest);
       Ints matters = {};
       for (int i = 0; i < kVectors; ++i) {
-        if (varies_) largest[i] = ApplyTables(columns[i], query + i * kLanes, key, count);
+        const int first = query + i * kLanes;
+        if (varies_ && task_.bias.data) largest[i] = AddBias(scores + i, first, key, count);
+        if (varies_ && task_.mask.data) largest[i] = ApplyMask(columns[i], first, key, count);
         matters |= ~(largest[i] - columns[i].largest <= kLeastExponent);
       }
       // Masks leave many tiles with no weight at all. Skipping them changes no bit.

@@ -33,7 +33,21 @@ class Square {
   }
 
  private:
-  static GRAPHPRESS_NOINLINE Wide LoadPart(const float* from, int count) {
+  static GRAPHPRESS_INLINE Wide LoadPart(const float* from, int count) {
+#ifdef __AVX512F__
+    if constexpr (kLanes == 16)
+      return _mm512_maskz_loadu_ps(count > 0 ? (1 << count) - 1 : 0, from);
+#endif
+#ifdef __FMA__
+    if constexpr (kLanes == 8) {
+      const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+      return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));
+    }
+#endif
+    return CopyOfPart(from, count);
+  }
+
+  static GRAPHPRESS_NOINLINE Wide CopyOfPart(const float* from, int count) {
     Wide values = {};
     if (count > 0) memcpy(&values, from, count * sizeof(float));
     return values;
@@ -49,13 +63,13 @@ class Square {
   }
 
   // Interleaving the upper rows with the lower ones, once for each bit of an index, does it.
-  static GRAPHPRESS_NOINLINE void TurnWhole(const float* from, ptrdiff_t stride, Wide* to,
-                                            ptrdiff_t pitch) {
+  template <typename LoadRow>
+  static GRAPHPRESS_INLINE void TurnRows(LoadRow load_row, Wide* to, ptrdiff_t pitch) {
     constexpr std::make_integer_sequence<int, kLanes> kEach;
     constexpr int kHalf = kLanes / 2, kTurns = __builtin_ctz(kLanes);
     Wide rows[kTurns + 1][kLanes];
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < kLanes; ++i) rows[0][i] = LoadFloats<Wide>(from + i * stride);
+    for (int i = 0; i < kLanes; ++i) rows[0][i] = load_row(i);
     GRAPHPRESS_UNROLL
     for (int turn = 0; turn < kTurns; ++turn) {
       GRAPHPRESS_UNROLL
@@ -68,13 +82,18 @@ class Square {
     for (int i = 0; i < kLanes; ++i) to[i * pitch] = rows[kTurns][i];
   }
 
+  static GRAPHPRESS_NOINLINE void TurnWhole(const float* from, ptrdiff_t stride, Wide* to,
+                                            ptrdiff_t pitch) {
+    TurnRows([=](int i) GRAPHPRESS_INLINE_LAMBDA { return LoadFloats<Wide>(from + i * stride); },
+             to, pitch);
+  }
+
   static GRAPHPRESS_NOINLINE void TurnPart(const float* from, ptrdiff_t stride, int rows,
                                            int columns, Wide* to, ptrdiff_t pitch) {
-    Wide padded[kLanes];
-    for (int i = 0; i < kLanes; ++i) {
-      padded[i] = i < rows ? LoadUpTo(from + i * stride, columns) : Wide{};
-    }
-    TurnWhole(reinterpret_cast<const float*>(padded), kLanes, to, pitch);
+    const auto load_row = [=](int i) GRAPHPRESS_INLINE_LAMBDA {
+      return i < rows ? LoadUpTo(from + i * stride, columns) : Wide{};
+    };
+    TurnRows(load_row, to, pitch);
   }
 };
 

@@ -57,7 +57,7 @@ class Candidates:
         self.eligible = computed - guarded
         self.attention = find_attention(graph, specs, self.eligible, self.outputs)
         # Attention gains from being one layer, whatever ops give its operands.
-        self._score_products = {each.products[0] for each in self.attention}
+        self.score_products = {each.products[0] for each in self.attention}
         self.rotaries = find_rotaries(graph, specs, self.eligible)
         self.caches = find_caches(graph, specs, self.eligible)
         self.logits = find_logits(graph, specs, outputs)
@@ -140,7 +140,7 @@ class Candidates:
             part.op == int8.MAX_POOL or (part.filter is not None and part.op != int8.MATMUL)
         ):
             self._absorb_padding(part)
-        if part and nodes[0] in self._score_products and node.name in self._downstream:
+        if part and nodes[0] in self.score_products and node.name in self._downstream:
             self.layers[node.name], part.stands_alone = part, True
         elif part and (part.has_weights or any(tensor in self.layers for tensor in part.inputs)):
             self.layers[node.name] = part

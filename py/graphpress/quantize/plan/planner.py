@@ -170,8 +170,11 @@ class _Planner:
     def drop_slower_layers(self) -> None:
         # Ranges that the graph brings are those of its FakeQuant nodes.
         has_ranges = self.has_ranges or bool(self.plan.quantizations)
-        for layer in list(slower_layers(self.graph, self.plan, has_ranges)):
-            self._drop(layer, "8 bits would be slower")
+        slower = {x.name: x for x in slower_layers(self.graph, self.plan, has_ranges)}
+        gains = any(x.has_weights and x.name not in slower for x in self.plan.layers.values())
+        for layer in slower.values():
+            if not (gains and layer.nodes[0] in self.candidates.score_products):
+                self._drop(layer, "8 bits would be slower")
         for layer in list(negligible_layers(self.plan)):
             self._drop(layer, "too small to gain from 8 bits")
         self._find_float_results()
