@@ -340,6 +340,21 @@ Case Depthwise() {
   return layer;
 }
 
+// As on audio, or in networks with very large filters.
+Case LongDepthwise() {
+  Case layer("Int8DepthwiseConv2D");
+  const int height = OneOf({1, 1, 1, Between(6, 13)}),
+            width = Between(height > 1 ? 1 : 5, height > 1 ? 13 : 33);
+  const int channels = OneOf({16, 64, Between(1, 40)}), multiplier = OneOf({1, 1, 2});
+  const int stride = OneOf({1, 1, 2, 3});
+  SetPlainWindow(layer, stride);
+  layer.Set("dilations", {1, 1, stride > 1 ? 1 : OneOf({1, 1, 2}), 1});
+  const int columns = 2 * width + Between(0, height > 1 ? 9 : 200);
+  layer.AddCodes({1, height + Between(0, height > 1 ? 20 : 2), columns, channels});
+  FinishWeighted(layer, {height, width, channels, multiplier}, channels * multiplier);
+  return layer;
+}
+
 Case MatMul() {
   Case layer("Int8MatMul");
   const int depth = Between(0, 9) ? NearAnEdge(140) : Between(500, 3000), outputs = NearAnEdge(200);
@@ -818,6 +833,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {PairedConvolution, 80},
                                             {PairedRowMatMul, 30},
                                             {RowMatMulToFloats, 80},
+                                            {LongDepthwise, 60},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {WideDepthwise3x3, 40},

@@ -21,6 +21,10 @@ class SimdDepthwise {
     if (size == 5 && stride == 1) return RunColumns<SumSliding<5, 1>>(task);
     if (size == 5 && stride == 2) return RunColumns<SumSliding<5, 2>>(task);
     if (size == 7 && stride == 1) return RunColumns<SumSliding<7, 1>>(task);
+    if (const ptrdiff_t pitch = FoldedPitch(task)) return RunFolded(task, pitch);
+    const bool shares_rows = task.filter_rows > stride && task.row_dilation == 1;
+    if (shares_rows && InputRows(task, task.row_count) <= kMostGathered)
+      return RunColumns<SumGathered>(task);
     RunColumns<SumAny>(task);
   }
 
@@ -28,6 +32,8 @@ class SimdDepthwise {
   using Int = typename Isa::Int;
   static constexpr int kVectors = Isa::kVectorsAtOnce, kTapsPerLane = Isa::kTapsPerLane;
   static constexpr int kWidth = sizeof(Int), kLanes = kVectors * kWidth / 4;
+  static constexpr int kRowsAtOnce = 8 / kVectors, kMostGathered = 96;
+  static_assert(kMaxDepthwiseRows % kRowsAtOnce == 0);
 
   // The sums or the weights of the kLanes channels that are taken at once.
   struct Lanes {
@@ -55,6 +61,52 @@ class SimdDepthwise {
     } else {
       Isa::AddTaps(sums, taps, weights.vectors);
     }
+  }
+
+  static ptrdiff_t InputRows(const DepthwiseTask& task, int rows) {
+    return ptrdiff_t{(rows + kRowsAtOnce - 1) / kRowsAtOnce * kRowsAtOnce - 1} * task.row_stride +
+           task.filter_rows;
+  }
+
+  // A filter of one long row, as on audio, has no column to walk down. So each row of the image is
+  // folded into lines of one lane's taps. This is their pitch, or 0 if folding does not suit.
+  static ptrdiff_t FoldedPitch(const DepthwiseTask& task) {
+    constexpr int kLeastLines = 8;
+    if (task.filter_rows > 1 || task.filter_columns <= kTapsPerLane || task.pixel_gap) return 0;
+    const int32_t* offsets = task.column_offsets;
+    const ptrdiff_t pitch = offsets[kTapsPerLane];
+    for (int x = kTapsPerLane; x < task.filter_columns; ++x) {
+      if (offsets[x] != offsets[x - kTapsPerLane] + pitch) return 0;
+    }
+    return pitch % task.channels || pitch > task.row_length / kLeastLines ? 0 : pitch;
+  }
+
+  static GRAPHPRESS_NOINLINE void RunFolded(const DepthwiseTask& task, ptrdiff_t pitch) {
+    // In the last line, the taps that only fill a lane would lie past the input.
+    const int lines = task.row_length / pitch - (task.filter_columns % kTapsPerLane != 0);
+    for (int row = 0; row < task.row_count; ++row) {
+      for (int line = 0; line < lines; line += kMaxDepthwiseRows) {
+        DepthwiseTask folded = RestOfRow(task, row, line * pitch);
+        folded.input_pitch = folded.output_stride = folded.row_length = pitch;
+        folded.row_count = Least(lines - line, kMaxDepthwiseRows);
+        folded.filter_rows = (task.filter_columns - 1) / kTapsPerLane + 1;
+        folded.filter_columns = kTapsPerLane, folded.row_stride = folded.row_dilation = 1;
+        Run(folded);
+      }
+      RunColumns<SumAny>(RestOfRow(task, row, lines * pitch));
+    }
+  }
+
+  // `first` is a multiple of the channels.
+  static DepthwiseTask RestOfRow(DepthwiseTask task, int row, ptrdiff_t first) {
+    const ptrdiff_t index = row * task.output_stride + first;
+    Output& output = task.epilogue.output;
+    output.data = static_cast<char*>(output.data) +
+                  index * (output.format == ActivationFormat::kFloats ? sizeof(float) : 1);
+    if (task.epilogue.residual) task.epilogue.residual += index;
+    task.input += row * task.row_stride * task.input_pitch + first;
+    task.row_count = 1, task.row_length -= first;
+    return task;
   }
 
   // Sums kLanes outputs of each row into sums[4 * row] and on.
@@ -140,6 +192,48 @@ class SimdDepthwise {
     }
   }
 
+  // Those past the filter have zero weights.
+  static GRAPHPRESS_INLINE void OffsetsOfLane(const DepthwiseTask& task, int x,
+                                              ptrdiff_t* offsets) {
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kTapsPerLane; ++i) {
+      offsets[i] = task.column_offsets[Least(x + i, task.filter_columns - 1)];
+    }
+  }
+
+  // For a filter whose weights do not fit in registers. It gathers each input row once.
+  static GRAPHPRESS_INLINE void SumGathered(const DepthwiseTask& task, const uint8_t* input,
+                                            int channel, Int* results) {
+    const ptrdiff_t stride = task.row_stride, length = task.channels + kOverreadBytes;
+    const ptrdiff_t weight_pitch = ((task.filter_columns - 1) / kTapsPerLane + 1) * length;
+    const ptrdiff_t rows = (task.row_count - 1) * stride + task.filter_rows;
+    const int32_t* first_weights = task.weights + channel;
+    for (int x = 0; x < task.filter_columns; x += kTapsPerLane, first_weights += length) {
+      ptrdiff_t offsets[kTapsPerLane];
+      OffsetsOfLane(task, x, offsets);
+      decltype(Isa::LoadTaps(input, offsets, 1)) taps[kMostGathered];
+      for (ptrdiff_t i = 0; i < rows; ++i)
+        taps[i] = Isa::LoadTaps(input + i * task.input_pitch, offsets, kTapsPerLane);
+      for (ptrdiff_t i = rows; i < InputRows(task, task.row_count); ++i) taps[i] = taps[0];
+      for (int row = 0; row < task.row_count; row += kRowsAtOnce) {
+        Lanes sums[kRowsAtOnce];
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kRowsAtOnce; ++i) {
+          sums[i] = x ? Lanes::Load(results + 4 * (row + i))
+                      : Lanes::Load(task.epilogue.initial_sums + channel);
+        }
+        for (int y = 0; y < task.filter_rows; ++y) {
+          const Lanes weights = Lanes::Load(first_weights + y * weight_pitch);
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kRowsAtOnce; ++i)
+            AddTaps(sums[i].vectors, taps[(row + i) * stride + y], weights);
+        }
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kRowsAtOnce; ++i) sums[i].Store(results + 4 * (row + i));
+      }
+    }
+  }
+
   static GRAPHPRESS_INLINE void SumAny(const DepthwiseTask& task, const uint8_t* input, int channel,
                                        Int* sums) {
     for (int row = 0; row < task.row_count; ++row) {
@@ -150,11 +244,8 @@ class SimdDepthwise {
       for (int x = 0; x < task.filter_columns; x += kTapsPerLane) {
         const Lanes weights = Lanes::Load(packed);
         packed += task.channels + kOverreadBytes;
-        ptrdiff_t offsets[kTapsPerLane];  // Those past the filter have zero weights.
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kTapsPerLane; ++i) {
-          offsets[i] = task.column_offsets[Least(x + i, task.filter_columns - 1)];
-        }
+        ptrdiff_t offsets[kTapsPerLane];
+        OffsetsOfLane(task, x, offsets);
         for (int row = 0; row < task.row_count; ++row) {
           const uint8_t* line = input + row * task.row_stride * task.input_pitch;
           AddTaps(sums + 4 * row, Isa::LoadTaps(line, offsets, kTapsPerLane), weights);
