@@ -44,6 +44,12 @@ def reshape(x, random):
     return raw.Int8Reshape(input=x, shape=np.int32(shape))
 
 
+def overwrite_a_view(x, random):
+    flat = raw.Int8Softmax(input=raw.Int8Reshape(input=x, shape=np.int32([-1, x.shape[-1]])))
+    same = raw.Int8Reshape(input=flat, shape=np.int32(x.shape))
+    return raw.Int8Arithmetic(a=same, b=x, operation="SUB")
+
+
 def attend(x, random):
     rank, order = len(x.shape), {}
     if rank > 2 and random.integers(2):
@@ -78,6 +84,7 @@ STEPS = [
     dense,
     add_constant,
     reshape,
+    overwrite_a_view,
     attend,
     attend_with_a_part,
     cut,

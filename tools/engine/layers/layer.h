@@ -51,6 +51,8 @@ struct Execution {
   std::function<void(const Workers&, const TokenRanges&)> run_within = nullptr;
   // The output is the first input with a few values changed. That is cheap if both share a place.
   bool updates_first_input = false;
+  bool is_view =
+      false;  // The output has the first input's bytes, so both may always share a place.
   // Optional: makes every run add these floats to its results. They have the output's shape.
   std::function<void(const Tensor&)> take_addends = nullptr;
 

@@ -127,13 +127,15 @@ int64_t ItemsPerTask(int64_t count, int64_t elements_each, int threads) {
 }
 
 Execution Unchanged(const Tensor& input, const Tensor& output) {
-  return Execution::InPlace([&input, &output](const Workers& workers) {
+  Execution execution = Execution::InPlace([&input, &output](const Workers& workers) {
     if (output.data == input.data) return;
     ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
       std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
                   std::min(4 * end, input.Bytes()) - 4 * first);
     });
   });
+  execution.is_view = true;
+  return execution;
 }
 
 }  // namespace graphpress

@@ -57,6 +57,7 @@ class LayerWithinRanges : public Layer {
       ClearPadding(workers, ranges, output);
     };
     execution.may_work_in_place &= output.Bytes() != inputs.back()->Bytes();
+    execution.is_view = false;
     return execution;
   }
 

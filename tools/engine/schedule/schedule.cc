@@ -163,18 +163,21 @@ size_t Schedule::PlaceTensors() {
     places[&tensor] = lifetimes.size();
     lifetimes.push_back({tensor.Bytes(), first_layer, last_layer});
   };
-  // An output takes over the place of an input that nothing reads later, if its layer allows.
+  // An output takes over a place that nothing reads later, if its layer allows. A view shares one.
   const auto place_output = [&](std::vector<Tensor>& tensors, int layer) {
     const Network::Operation& operation = network_.operations[layer];
+    const Execution& execution = executions_[layer];
     Tensor& output = tensors[operation.output];
     for (int id : operation.inputs) {
       const auto found = places.find(&tensors[id]);
-      const bool is_allowed = executions_[layer].may_work_in_place ||
-                              (executions_[layer].updates_first_input && id == operation.inputs[0]);
-      if (is_allowed && found != places.end() && last_uses[id] == layer &&
-          tensors[id].Bytes() == output.Bytes()) {
+      if (found == places.end() || tensors[id].Bytes() != output.Bytes()) continue;
+      int& last_use = lifetimes[found->second].last_layer;
+      const bool is_first = id == operation.inputs[0];
+      const bool may_overwrite =
+          execution.may_work_in_place || (execution.updates_first_input && is_first);
+      if ((execution.is_view && is_first) || (may_overwrite && last_use == layer)) {
         places[&output] = found->second;
-        lifetimes[found->second].last_layer = last_uses[operation.output];
+        last_use = std::max(last_use, last_uses[operation.output]);
         return;
       }
     }
