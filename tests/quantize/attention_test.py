@@ -139,6 +139,23 @@ def test_keep_float_reaches_attention_behind_ops_of_open_sizes():
     assert not attention_nodes(quantize(graph_def, DATA, keep_float=softmax)[0])
 
 
+@pytest.mark.parametrize("square", [tf.square, lambda x: x**2.0])
+def test_each_heads_norm_and_rotary_positions_are_one_layer_each(square):
+    cosines, sines = (f(inputs(TOKENS, 1, 16)) for f in (np.cos, np.sin))
+
+    def function(x, w):
+        x = tf.reshape(x @ w(WIDTH, WIDTH), [-1, TOKENS, 4, 16])
+        x *= tf.math.rsqrt(tf.reduce_mean(square(x), -1, keepdims=True) + 1e-6)
+        turned = tf.reshape(tf.stack([-x[..., 8:], x[..., :8]], -2), [-1, TOKENS, 4, 16])
+        return tf.reshape(x * cosines + turned * sines, [-1, TOKENS, WIDTH]) @ w(WIDTH, WIDTH)
+
+    int8 = quantize(graph_def := build(function, (None, TOKENS, WIDTH)), DATA)[0]
+    assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
+    unwrap_regions(graph := Graph(int8))
+    ops = {node.op for node in graph.nodes.values()}
+    assert {"Int8LayerNorm", "Int8Rotary"} <= ops and not {"Mean", "Pack", "Square", "Pow"} & ops
+
+
 def test_shares_that_are_an_output_are_still_computed():
     def mix(q, k, v):
         shares = tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 4)

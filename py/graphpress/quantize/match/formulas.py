@@ -8,15 +8,16 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import Shape, attribute, control_inputs
+from graphpress.graph.nodes import attribute, control_inputs
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.affine import Affine
 from graphpress.rewrite.elementwise import elu, erf, sigmoid, softplus
+from graphpress.rewrite.sizes import read_sizes
 
-_MOST_NODES = 24
+_MOST_NODES = 32  # Enough for two of Keras's layer norms on one tensor.
 # Allows for constants that were typed with five digits.
 _TOLERANCE = 5e-5
 # A curve that is stretched further loses its digits, and resembles any straight line.
@@ -51,7 +52,7 @@ def find_formulas(
         if is_inside or node.op == "Const" or spec is None or spec.dtype != tf.float32:
             continue
         search = _Search(
-            graph, node.name, spec.shape, readers, lambda n: n in eligible and n not in taken
+            graph, specs, node.name, readers, lambda n: n in eligible and n not in taken
         )
         while layer := next(filter(None, map(search.recognize, search.closed_parts(keep))), None):
             found[layer.name] = layer
@@ -66,21 +67,52 @@ class _Search:
     def __init__(
         self,
         graph: Graph,
+        specs: Mapping[str, TensorSpec],
         source: str,
-        shape: Shape | None,
         readers: Mapping[str, list[NodeDef]],
         is_free: Callable[[str], bool],
     ) -> None:
         self.graph, self.source, self.readers = graph, source, readers
+        shape = specs[source].shape
         self.rank, self.channels = len(shape or ()), shape[-1] if shape else None
         self.needs: dict[str, set[str]] = {source: set()}  # Each node, after those that it needs.
         queue = list(readers[source])
+        for square, view in self._squares_before_reshape(specs):
+            if is_free(square) and is_free(view):
+                self.needs |= {square: {square}, view: {square, view}}
+                queue += readers[view]
         while queue and len(self.needs) <= _MOST_NODES:
             node = queue.pop(0)
             if node.name not in self.needs and is_free(node.name) and self._can_follow(node):
                 inner = (self.needs.get(edge, ()) for edge in node.input)
                 self.needs[node.name] = {node.name}.union(*inner)
                 queue += readers[node.name]
+
+    def _squares_before_reshape(self, specs: Mapping[str, TensorSpec]) -> Iterator[tuple[str, str]]:
+        """In standard form, a norm of each head squares the tensor before it is split into heads.
+
+        Yields each such square, with the Reshape that gives it the source's shape.
+        """
+        source = self.graph[self.source]
+        if source.op != "Reshape":
+            return
+        for square in self.readers[self.graph[source.input[0]].name]:
+            power = self.graph.constant(square.input[1]) if square.op == "Pow" else None
+            is_square = square.op == "Square" or (power is not None and power.tolist() == 2)
+            if not is_square or square.input[0] != source.input[0] or control_inputs(square):
+                continue
+            for view in self.readers[square.name]:
+                if (
+                    view.op == "Reshape"
+                    and not control_inputs(view)
+                    and self._are_alike(specs, view, source)
+                ):
+                    yield square.name, view.name
+
+    def _are_alike(self, specs: Mapping[str, TensorSpec], *reshapes: NodeDef) -> bool:
+        """For Reshapes of equally many elements."""
+        first, second = (read_sizes(self.graph, specs, each.input[1]) for each in reshapes)
+        return first is not None and None not in first and first == second
 
     def _can_follow(self, node: NodeDef) -> bool:
         if control_inputs(node):
@@ -114,8 +146,12 @@ class _Search:
 
     def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
         values = {self.source: x}
+        if self.graph[self.source].op == "Reshape":
+            values[self.graph[self.source].input[0]] = x
         for node in map(self.graph.__getitem__, nodes):
-            if node.op == "Mean":
+            if node.op == "Reshape":
+                values[node.name] = values[node.input[0]]
+            elif node.op == "Mean":
                 values[node.name] = values[node.input[0]].mean(-1, keepdims=True)
             else:
                 inputs: list = [values.get(edge, self._factor(edge)) for edge in node.input]

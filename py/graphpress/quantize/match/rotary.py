@@ -10,7 +10,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, control_inputs
 from graphpress.graph.session import TensorSpec
-from graphpress.rewrite.sizes import TO_THE_END, read_bounds, read_sizes, sizes_of
+from graphpress.rewrite.sizes import TO_THE_END, Size, read_bounds, read_sizes, sizes_of
 
 
 class Rotary(NamedTuple):
@@ -44,11 +44,16 @@ def _read(graph: Graph, specs: Mapping[str, TensorSpec], total: NodeDef) -> Rota
     return None
 
 
+def _settled(sizes: list[Size]) -> list[Size]:
+    """As a Reshape in standard form has them, if only one is open."""
+    return [size if isinstance(size, int) else -1 for size in sizes]
+
+
 def _swap_of(graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef, x: str) -> list[str]:
     """The nodes that swap the halves of x, if this is the last of them."""
     own = sizes_of(specs, x)
     rank, depth = len(own), (specs[x].shape or (0,))[-1] or 0
-    if node.op == "Reshape" and read_sizes(graph, specs, node.input[1]) == own:
+    if node.op == "Reshape" and read_sizes(graph, specs, node.input[1]) in (own, _settled(own)):
         join = graph[node.input[0]]
         is_join = join.op == "Pack" and attribute(join, "axis") in (-2, rank - 1)
     else:
