@@ -163,6 +163,7 @@ struct GemmTask {
   const float* row_scales;  // Null, or one for each row. They need a nonlinearity with gains.
   LiveSteps live;
   PairedSteps paired;
+  bool has_cold_outputs;  // As floats, they would be too many for a core's own caches.
 };
 
 // Memory that the next task will read, and that this one may fetch meanwhile.

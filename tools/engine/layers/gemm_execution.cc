@@ -7,6 +7,7 @@
 #include "tools/engine/layers/gather.h"
 #include "tools/engine/layers/paired_rows.h"
 #include "tools/engine/layers/tiling.h"
+#include "tools/kernels/cpu.h"
 
 namespace graphpress {
 namespace {
@@ -30,6 +31,8 @@ class GemmExecution {
         pairs_(PairingGains(job_)),
         measures_(job_.kernels.measure_norms && !is_gemv &&
                   job_.outputs / job_.groups >= kLeastChannelsToMeasure),
+        has_cold_outputs_(job_.Pixels() * job_.outputs * int64_t{sizeof(float)} >
+                          job_.threads * int64_t{SecondLevelCacheBytes()}),
         stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
                                    kCacheLineBytes)
                          : job_.window.channels),
@@ -52,7 +55,9 @@ class GemmExecution {
     packed_bytes_ = paired_rows_->scratch_bytes();
   }
 
-  EpilogueCache& epilogue() { return job_.epilogue; }
+  // From beyond a core's caches, a pass of their own reads the addends faster.
+  bool TakesAddends() const { return job_.epilogue.MayTakeAddends() && !has_cold_outputs_; }
+  void TakeAddends(const Tensor& addends) { job_.epilogue.TakeAddends(addends); }
 
   size_t scratch_bytes() const {
     const size_t float_bytes = job_.row_quantizer
@@ -154,7 +159,9 @@ class GemmExecution {
                           Advance(epilogue, channel, task.first_row * job_.outputs + channel),
                           job_.outputs,
                           row_scales,
-                          live ? *live : LiveSteps{}};
+                          live ? *live : LiveSteps{},
+                          {},
+                          has_cold_outputs_};
       if (pairs_ && is_paired) paired_rows_->Substitute(product, channel, packed);
       multiply_(product);
     }
@@ -163,7 +170,7 @@ class GemmExecution {
   ConvolutionJob job_;
   void (*multiply_)(const GemmTask& task);
   int group_inputs_;
-  bool gathers_, pairs_, measures_;
+  bool gathers_, pairs_, measures_, has_cold_outputs_;
   ptrdiff_t stride_, packed_stride_;
   Tiling tiling_;
   int max_rows_;  // Of a task, also if padding is skipped.
@@ -177,10 +184,8 @@ Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
   const auto run = [product](const auto&... arguments) { (*product)(arguments...); };
   Execution execution = {run, product->scratch_bytes()};
   if (skips) execution.run_within = run;
-  if (product->epilogue().MayTakeAddends()) {
-    execution.take_addends = [product](const Tensor& addends) {
-      product->epilogue().TakeAddends(addends);
-    };
+  if (product->TakesAddends()) {
+    execution.take_addends = [product](const Tensor& addends) { product->TakeAddends(addends); };
   }
   return execution;
 }

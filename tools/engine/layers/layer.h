@@ -54,6 +54,7 @@ struct Execution {
   bool is_view =
       false;  // The output has the first input's bytes, so both may always share a place.
   // Optional: makes every run add these floats to its results. They have the output's shape.
+  // A layer that offers this does so for a part of the batch too.
   std::function<void(const Tensor&)> take_addends = nullptr;
 
   static Execution InPlace(std::function<void(const Workers&)> run) {

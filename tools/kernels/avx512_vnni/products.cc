@@ -27,15 +27,12 @@ struct Product {
   PanelOutput output;
   LiveSteps live;
   PairedSteps paired;
+  bool has_cold_outputs;
   Prefetcher prefetcher;
   WriteTile* write_tile;  // Null unless each tile's sums are stored and written on their own.
   bool fetches_outputs;
   Offsets unfetched;  // The outputs of the next tile.
 };
-
-bool IsShallow(const Product& product) {
-  return product.lines * product.line_bytes <= kMostBytesForSmallTiles;
-}
 
 constexpr int LeastTileRows(Steps steps) {
   return steps == Steps::kPaired ? kPairedTileRows - 1 : 1;
@@ -59,7 +56,7 @@ class Multiplier {
     }
     // The multiplies of the next tile can overlap a small tile's rounding.
     if constexpr (kVectors > 2) {
-      if (IsShallow(product)) {
+      if (product.lines * product.line_bytes <= kMostBytesForSmallTiles) {
         return RunTiles<kSmallTileRows, Steps::kAll>(product, rows, prefetch);
       }
     }
@@ -90,9 +87,8 @@ class Multiplier {
       return SumRows<kRows, kSteps>(product, writer, rows, nullptr);
     }
     product.write_tile = Curves::Choose(product.output);
-    // The multiplies of a deep tile hide the stores of the one before.
     product.fetches_outputs = writer.epilogue().output.format == ActivationFormat::kFloats &&
-                              (!product.write_tile || IsShallow(product));
+                              (!product.write_tile || product.has_cold_outputs);
     product.unfetched = writer.offsets();
     if (product.write_tile) return RunCurveTiles<kRows, kSteps>(product, writer, rows);
     // The last block must have all the shorter tiles, as the live or paired steps assume.
@@ -291,7 +287,8 @@ void VnniGemm(const GemmTask& task) {
                      {task.epilogue, panel.channels, Offsets::Spaced(task.output_stride, lists[1]),
                       task.row_scales},
                      task.live,
-                     task.paired};
+                     task.paired,
+                     task.has_cold_outputs};
   const ptrdiff_t bytes =
       ptrdiff_t{panel.steps} * ((panel.channels + kLanes - 1) / kLanes) * sizeof(Int);
   Multiplier<Isa::kGemmVectors>::Run(product, task.input.count,
