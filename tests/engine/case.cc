@@ -47,15 +47,15 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
   const Execution execution = layer->Prepare(others, output, threads);
   output.may_hold_outliers = true;
   output.data = blocks.emplace_back(output.Bytes(), ElementBytes(output.type)).data();
-  if (has_addends_ && output.Size()) {
-    Tensor& addends = tensors.emplace_back(output);
-    addends.data = blocks.emplace_back(output.Bytes(), sizeof(float)).data();
-    std::iota(addends.As<float>(), addends.As<float>() + output.Size(), -99.5f);
-    execution.take_addends(addends);
-  }
+  Tensor addends = {DataType::kFloat, has_addends_ ? output.shape : Shape{0}};
+  addends.data = blocks.emplace_back(addends.Bytes(), sizeof(float)).data();
+  std::iota(addends.As<float>(), addends.As<float>() + addends.Size(), -99.5f);
+  if (has_addends_ && execution.take_addends) execution.take_addends(addends);
   const size_t scratch_bytes = RoundUp(execution.scratch_bytes + kOverreadBytes, kCacheLineBytes);
   const Block scratch(scratch_bytes * threads, kCacheLineBytes);
   if (output.Size()) execution.run({threads, scratch.data(), scratch_bytes});
+  for (int64_t i = 0; !execution.take_addends && i < addends.Size(); ++i)
+    output.As<float>()[i] += addends.As<float>()[i];
   if (shape) *shape = output.shape;
   return Outcome(output);
 }

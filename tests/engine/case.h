@@ -121,7 +121,7 @@ class Case {
     AddQuantization(0.02);
   }
 
-  // As a schedule does with a residual of floats.
+  // A residual of floats, which some kernels add themselves.
   void AddAddends() { has_addends_ = true, text_ += " with addends"; }
 
   // These change a finished case. The layer may then refuse it.

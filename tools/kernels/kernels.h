@@ -78,8 +78,8 @@ struct Epilogue {
   bool fits_int16;  // If true, narrowing the results need not saturate.
   uint8_t low_code, high_code;
   Nonlinearity nonlinearity;
-  // Null, or laid out like the output, and added last. They need row scales, and unbounded floats
-  // with no curve. They may not overlap the output, and are not overread.
+  // Null, or laid out like the output, and added last. They need Kernels::takes_addends, row
+  // scales, and unbounded floats with no curve. They are not overread.
   const float* addends;
 };
 
@@ -415,6 +415,7 @@ struct Kernels {
   // order and the rows are whole vectors long.
   void (*reorder_rows)(const uint8_t* order, int length, int rows, uint8_t* codes,
                        ptrdiff_t stride);
+  bool takes_addends;  // In `gemm` and `gemv`. That gains only where the sums are in registers.
 };
 
 extern const Kernels kReferenceKernels;

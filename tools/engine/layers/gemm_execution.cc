@@ -56,7 +56,9 @@ class GemmExecution {
   }
 
   // From beyond a core's caches, a pass of their own reads the addends faster.
-  bool TakesAddends() const { return job_.epilogue.MayTakeAddends() && !has_cold_outputs_; }
+  bool TakesAddends() const {
+    return job_.kernels.takes_addends && job_.epilogue.MayTakeAddends() && !has_cold_outputs_;
+  }
   void TakeAddends(const Tensor& addends) { job_.epilogue.TakeAddends(addends); }
 
   size_t scratch_bytes() const {

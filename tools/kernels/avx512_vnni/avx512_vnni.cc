@@ -22,6 +22,7 @@ constexpr Kernels VnniTable(const char* name) {
   kernels.gemm_tile = {kVnniTileRows, sizeof(Avx512Vnni::Int) / 4, Avx512Vnni::kGemmVectors, 1};
   kernels.gemm = VnniGemm;
   kernels.gemv = VnniGemv;
+  kernels.takes_addends = true;
   kernels.direct = VnniDirect;
   kernels.find_live_steps = LiveStepFinder<Dots512>::Run;
   kernels.shallow_kernel = VnniShallowKernel;

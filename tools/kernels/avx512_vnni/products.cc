@@ -297,7 +297,8 @@ void VnniGemm(const GemmTask& task) {
 
 void VnniGemv(const GemmTask& task) {
   const bool is_full = task.panel.channels == Isa::kGemmVectors * kLanes;
-  is_full&& task.row_scales ? MultiplyOneRow(task) : VnniGemm(task);
+  if (is_full && task.row_scales && !task.epilogue.addends) return MultiplyOneRow(task);
+  VnniGemm(task);
 }
 
 void VnniDirect(const DirectTask& task) {

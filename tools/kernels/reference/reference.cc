@@ -45,9 +45,8 @@ void Finish(int32_t sum, const Epilogue& epilogue, int channel, ptrdiff_t index,
       Scaled(static_cast<float>(sum + epilogue.initial_sums[channel]) * row_scale,
              epilogue.multipliers[channel], epilogue.offsets[channel], epilogue.nonlinearity.curve);
   if (epilogue.residual) value += epilogue.residual[index] * epilogue.residual_multiplier;
-  if (epilogue.nonlinearity.gains) value = Activated(value, epilogue.nonlinearity, channel);
-  if (epilogue.addends) value += epilogue.addends[index];
-  Store(value, epilogue.output, index);
+  Store(epilogue.nonlinearity.gains ? Activated(value, epilogue.nonlinearity, channel) : value,
+        epilogue.output, index);
 }
 
 void Sum(const uint8_t* input, const int8_t* weights, int steps, int32_t* sums) {

@@ -4,7 +4,6 @@
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_EPILOGUE_H_
 
 #include "tools/kernels/simd/curves.h"
-#include "tools/kernels/simd/turning.h"
 
 namespace graphpress {
 
@@ -211,7 +210,6 @@ class CurveWriter {
     const Writer<Isa> writer(epilogue.output);
     const CurveChannels<Isa> channels(epilogue, place.first_channel);
     const ptrdiff_t stride = place.stride;
-    const float* addends = epilogue.addends;
     const bool is_plain = SaturatesPlainly(epilogue) && !place.row_scales;
     for (int next = 0; next < rows; next += kRows) {
       const int row = Least(next, rows - kRows);
@@ -234,11 +232,6 @@ class CurveWriter {
           const Int codes = is_plain ? RoundAndPack<Isa>(values) : writer.Codes(values);
           StoreQuarters<Isa>(Reread(to + at), stride, codes);
         } else {
-          if (kCurve == Curve::kNone && addends) {
-            const float* column = addends + place.index + row * stride + at;
-            GRAPHPRESS_UNROLL
-            for (int i = 0; i < kRows; ++i) values[i] += Isa::LoadFloats(column + i * stride);
-          }
           Result* column = Reread(to + at);
           GRAPHPRESS_UNROLL
           for (int i = 0; i < kRows; ++i) Isa::StoreUnaligned(column + i * stride, Int(values[i]));
@@ -252,13 +245,10 @@ class CurveWriter {
                                        const Place& place) {
     const float scale = place.row_scales ? place.row_scales[row] : 1;
     const CurveChannels<Isa> channels(epilogue, place.first_channel);
-    const ptrdiff_t first = place.index + row * place.stride;
-    float* to = static_cast<float*>(epilogue.output.data) + first;
-    const float* addends = epilogue.addends;
+    float* to = static_cast<float*>(epilogue.output.data) + place.index + row * place.stride;
     for (int at = 0; at < place.channels; at += kLanes) {
       Float value = channels.template Real<Curve::kNone>(Isa::ToFloat(*sums++) * scale, at);
       value = channels.template Result<Curve::kNone>(value, at);
-      if (addends) value += Isa::LoadFloats(addends + first + at);
       Isa::StoreUnaligned(to + at, Int(value));
     }
   }
@@ -292,10 +282,7 @@ class CurveWriter {
     }
     const Writer<Isa> writer(epilogue.output);
     if (writer.is_float) {
-      for (int i = 0; i < rows; ++i, index += stride) {
-        if (epilogue.addends) values[i] += Square<Float>::LoadUpTo(epilogue.addends + index, lanes);
-        writer.WriteFloats(values[i], index, lanes);
-      }
+      for (int i = 0; i < rows; ++i) writer.WriteFloats(values[i], index + i * stride, lanes);
       return;
     }
     const Int codes = writer.Codes(values);
