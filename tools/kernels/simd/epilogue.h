@@ -95,7 +95,7 @@ static GRAPHPRESS_INLINE bool IsUnbounded(const Output& output) {
   return output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
 }
 
-// Whether packing the codes clamps them as they should be. Row scales may pass any bound.
+// Whether packing the codes clamps them as they should be, if there are no row scales.
 static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue) {
   return epilogue.fits_int32 && !epilogue.low_code && epilogue.high_code == 255;
 }

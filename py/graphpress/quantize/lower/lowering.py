@@ -69,7 +69,7 @@ def lower(
     for name, bodies in plan.bodies.items():
         put_bodies(graph, name, bodies)
     # The ops cannot infer shapes, and the float nodes that follow may need them.
-    fused = (each.nodes[-1] for each in (*plan.attention, *plan.rotaries))
+    fused = [x.name for x in plan.attention] + [x.nodes[-1] for x in plan.rotaries]
     for name in plan.float_results & {*plan.layers, *fused}:
         set_attributes(graph[name], _output_shapes=[tf.TensorShape(plan.specs[name].shape)])
     graph.prune(keep)

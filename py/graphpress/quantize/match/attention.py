@@ -49,7 +49,7 @@ class Attention:
 
     @property
     def inputs(self) -> list[str]:
-        tensors = [each.tensor for each in (*self.operands, *self.biases)]
+        tensors = [x.tensor for x in self.operands] + [x.tensor for x in self.biases]
         return [*tensors, self.mask] if self.mask else tensors
 
 

@@ -94,7 +94,8 @@ class _Search:
         Yields each such square, with the Reshape that gives it the source's shape.
         """
         source = self.graph[self.source]
-        if source.op != "Reshape":
+        sizes = read_sizes(self.graph, specs, source.input[1]) if source.op == "Reshape" else None
+        if sizes is None or None in sizes:
             return
         for square in self.readers[self.graph[source.input[0]].name]:
             power = self.graph.constant(square.input[1]) if square.op == "Pow" else None
@@ -102,17 +103,9 @@ class _Search:
             if not is_square or square.input[0] != source.input[0] or control_inputs(square):
                 continue
             for view in self.readers[square.name]:
-                if (
-                    view.op == "Reshape"
-                    and not control_inputs(view)
-                    and self._are_alike(specs, view, source)
-                ):
+                is_plain = view.op == "Reshape" and not control_inputs(view)
+                if is_plain and read_sizes(self.graph, specs, view.input[1]) == sizes:
                     yield square.name, view.name
-
-    def _are_alike(self, specs: Mapping[str, TensorSpec], *reshapes: NodeDef) -> bool:
-        """For Reshapes of equally many elements."""
-        first, second = (read_sizes(self.graph, specs, each.input[1]) for each in reshapes)
-        return first is not None and None not in first and first == second
 
     def _can_follow(self, node: NodeDef) -> bool:
         if control_inputs(node):

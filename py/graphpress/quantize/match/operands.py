@@ -89,9 +89,7 @@ class Sources:
         if part := self._part(tensor, order, may_scale):
             return part
         if self._is_plain(tensor) and (before := self.order(self._graph[tensor])):
-            return Operand(
-                self._graph[tensor].input[0], swapped(before) if is_flipped else before
-            ), 1
+            tensor, order = self._graph[tensor].input[0], swapped(before) if is_flipped else before
         return Operand(tensor, order), 1
 
     def _part(
