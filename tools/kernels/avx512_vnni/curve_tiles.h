@@ -21,17 +21,27 @@ class CurveTiles {
   using Float = Isa::Float;
 
  public:
-  // Null for the rare epilogues that only the shared one can apply.
+  // Null for the rarer epilogues, which are left to the shared one to keep the library small.
   static WriteTile* Choose(const PanelOutput& output) {
     const Epilogue& epilogue = output.epilogue;
     const bool is_float = epilogue.output.format == ActivationFormat::kFloats;
     const bool suits = is_float ? IsUnbounded(epilogue.output) && output.row_scales
                                 : SaturatesPlainly(epilogue) && !output.row_scales;
     if (!suits || !epilogue.nonlinearity.gains || epilogue.residual) return nullptr;
-    return WithCurve(epilogue.nonlinearity.curve, [&](auto curve) -> WriteTile* {
-      constexpr Curve kCurve = decltype(curve)::kValue;
-      return is_float ? WriteFloats<kCurve> : WriteCodes<kCurve>;
-    });
+    switch (epilogue.nonlinearity.curve) {
+      case Curve::kNone:
+        return is_float ? WriteFloats<Curve::kNone> : nullptr;
+      case Curve::kSwish:
+        return is_float ? WriteFloats<Curve::kSwish> : nullptr;
+      case Curve::kFastGelu:
+        return is_float ? WriteFloats<Curve::kFastGelu> : WriteCodes<Curve::kFastGelu>;
+      case Curve::kFastSwish:
+        return is_float ? WriteFloats<Curve::kFastSwish> : WriteCodes<Curve::kFastSwish>;
+      case Curve::kHardSwish:
+        return is_float ? nullptr : WriteCodes<Curve::kHardSwish>;
+      default:
+        return nullptr;
+    }
   }
 
   template <Curve kCurve>

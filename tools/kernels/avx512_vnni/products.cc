@@ -105,9 +105,10 @@ class Multiplier {
   static GRAPHPRESS_INLINE void RunCurveTiles(Product& product, Writer& writer, int rows) {
     // The floats of a transformer's products are worth loops of their own.
     if constexpr (kVectors == Isa::kGemmVectors && kSteps != Steps::kLive) {
-      if (product.write_tile == Curves::template WriteFloats<Curve::kNone>)
+      const bool are_tall = FullTiles(rows, kRows) >= 0;
+      if (are_tall && product.write_tile == Curves::template WriteFloats<Curve::kNone>)
         return SumFloatRows<kRows, kSteps, Curve::kNone>(product, rows);
-      if (product.write_tile == Curves::template WriteFloats<Curve::kFastGelu>)
+      if (are_tall && product.write_tile == Curves::template WriteFloats<Curve::kFastGelu>)
         return SumFloatRows<kRows, kSteps, Curve::kFastGelu>(product, rows);
     }
     Int sums[kRows * kVectors];
@@ -236,8 +237,9 @@ class Multiplier {
     }
   }
 
-  // As a further branch of SumRows, this would make the compiler spill the sums.
-  template <int kRows, Steps kSteps, Curve kCurve>
+  // As a further branch of SumRows, this would make the compiler spill the sums. It takes only rows
+  // that divide into tiles of two heights.
+  template <int kRows, Steps kSteps, Curve kCurve, bool kIsShorter = false>
   static GRAPHPRESS_NOINLINE void SumFloatRows(Product& product, int rows) {
     for (int tiles = FullTiles(rows, kRows); tiles > 0; --tiles, rows -= kRows) {
       if (product.fetches_outputs) FetchOutputs(product, kRows);
@@ -245,8 +247,8 @@ class Multiplier {
       SumTile<kRows, kSteps>(product, sums);
       Curves::template WriteHeldFloats<kCurve, kRows>(product.output, sums);
     }
-    if constexpr (kRows > LeastTileRows(kSteps)) {
-      if (rows) SumFloatRows<kRows - 1, kSteps, kCurve>(product, rows);
+    if constexpr (!kIsShorter) {
+      if (rows) SumFloatRows<kRows - 1, kSteps, kCurve, true>(product, rows);
     }
   }
 };

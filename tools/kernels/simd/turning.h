@@ -63,13 +63,13 @@ class Square {
   }
 
   // Interleaving the upper rows with the lower ones, once for each bit of an index, does it.
-  template <typename LoadRow>
-  static GRAPHPRESS_INLINE void TurnRows(LoadRow load_row, Wide* to, ptrdiff_t pitch) {
+  static GRAPHPRESS_NOINLINE void TurnWhole(const float* from, ptrdiff_t stride, Wide* to,
+                                            ptrdiff_t pitch) {
     constexpr std::make_integer_sequence<int, kLanes> kEach;
     constexpr int kHalf = kLanes / 2, kTurns = __builtin_ctz(kLanes);
     Wide rows[kTurns + 1][kLanes];
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < kLanes; ++i) rows[0][i] = load_row(i);
+    for (int i = 0; i < kLanes; ++i) rows[0][i] = LoadFloats<Wide>(from + i * stride);
     GRAPHPRESS_UNROLL
     for (int turn = 0; turn < kTurns; ++turn) {
       GRAPHPRESS_UNROLL
@@ -82,18 +82,13 @@ class Square {
     for (int i = 0; i < kLanes; ++i) to[i * pitch] = rows[kTurns][i];
   }
 
-  static GRAPHPRESS_NOINLINE void TurnWhole(const float* from, ptrdiff_t stride, Wide* to,
-                                            ptrdiff_t pitch) {
-    TurnRows([=](int i) GRAPHPRESS_INLINE_LAMBDA { return LoadFloats<Wide>(from + i * stride); },
-             to, pitch);
-  }
-
   static GRAPHPRESS_NOINLINE void TurnPart(const float* from, ptrdiff_t stride, int rows,
                                            int columns, Wide* to, ptrdiff_t pitch) {
-    const auto load_row = [=](int i) GRAPHPRESS_INLINE_LAMBDA {
-      return i < rows ? LoadUpTo(from + i * stride, columns) : Wide{};
-    };
-    TurnRows(load_row, to, pitch);
+    Wide padded[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
+      padded[i] = i < rows ? LoadUpTo(from + i * stride, columns) : Wide{};
+    }
+    TurnWhole(reinterpret_cast<const float*>(padded), kLanes, to, pitch);
   }
 };
 
