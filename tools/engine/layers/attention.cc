@@ -116,8 +116,7 @@ void Claim(const AttentionTask& task, bool owns_keys) {
 void PrefetchBias(const AttentionTask& task) {
   constexpr int64_t kMostBytes = 64 << 10;
   const int64_t bytes = task.bias.query_stride * task.queries.count * sizeof(float);
-  for (int64_t i = 0; bytes <= kMostBytes && i < bytes; i += kCacheLineBytes)
-    __builtin_prefetch(reinterpret_cast<const char*>(task.bias.data) + i, 0, 2);
+  if (bytes <= kMostBytes) FetchSoon<2>(task.bias.data, bytes);
 }
 
 class Attention : public Layer {

@@ -5,6 +5,7 @@
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/numbers.h"
 #include "tools/engine/layers/operands.h"
+#include "tools/engine/threads/cache_lines.h"
 
 namespace graphpress {
 namespace {
@@ -38,7 +39,9 @@ class Embedding : public Layer {
       CheckIds(ids, shape_[0]);
       ForEachRange(workers, count, length, [&](int64_t i, int64_t end, uint8_t*) {
         for (; i < end; ++i) {
-          if (i + kRowsAhead < end) Prefetch(IntAt(ids, i + kRowsAhead));
+          // A table is far larger than the caches, and the CPU cannot foresee its rows.
+          if (i + kRowsAhead < end)
+            FetchSoon(codes_.data() + IntAt(ids, i + kRowsAhead) * length, length);
           const int64_t id = IntAt(ids, i);
           kernels_.rescale(
               {codes_.data() + id * length, kZeroPoint, scales_[id]}, 0, length,
@@ -52,12 +55,6 @@ class Embedding : public Layer {
 
  private:
   static constexpr int kZeroPoint = 128, kRowsAhead = 4;
-
-  // A table is far larger than the caches, and the CPU cannot foresee its rows.
-  void Prefetch(int64_t id) const {
-    const uint8_t* row = codes_.data() + id * shape_[1];
-    for (int64_t i = 0; i < shape_[1]; i += kCacheLineBytes) __builtin_prefetch(row + i);
-  }
 
   // A few rows at a time, so that they stay in the cache.
   void Transpose(const uint8_t* columns) {

@@ -5,18 +5,12 @@
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/numbers.h"
 #include "tools/engine/layers/operands.h"
+#include "tools/engine/threads/cache_lines.h"
 #include "tools/kernels/groups.h"
 #include "tools/kernels/weight_pages.h"
 
 namespace graphpress {
 namespace {
-
-// A token's weights push even the smallest tables out of the caches. Many lines that are asked for
-// together come almost as soon as one.
-void FetchSoon(const void* data, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kCacheLineBytes)
-    __builtin_prefetch(static_cast<const char*>(data) + i);
-}
 
 // One value for each of `count` places, and zeros up to `padded`.
 Table<float> Spread(const ChannelValues& values, int64_t count, int64_t padded) {
@@ -158,6 +152,7 @@ class GroupMatMul : public Layer {
     const int wanted_bands = std::clamp(rows / kLeastBandRows, 1, workers.threads);
     const int band = std::min<int>(RoundUp(DivideUp(rows, wanted_bands), kTileRows), rows);
     const int bands = DivideUp(rows, band);
+    // A token's weights push even the smallest tables out of the caches.
     FetchSoon(weights_.multipliers.data(), weights_.inputs * sizeof(float));
     FetchSoon(offsets_.data(), weights_.inputs * sizeof(float));
     FetchSoon(weights_.blocks, std::min(WeightBytes(), kFirstWeightBytes));

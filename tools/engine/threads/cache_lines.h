@@ -1,4 +1,4 @@
-// Moves memory between the caches of cores.
+// Brings memory into a core's caches before it is used.
 
 #ifndef GRAPHPRESS_TOOLS_ENGINE_THREADS_CACHE_LINES_H_
 #define GRAPHPRESS_TOOLS_ENGINE_THREADS_CACHE_LINES_H_
@@ -6,6 +6,13 @@
 #include "tools/kernels/buffer.h"
 
 namespace graphpress {
+
+// Many lines that are asked for together come almost as soon as one.
+template <int kCacheLevel = 1>
+void FetchSoon(const void* data, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLineBytes)
+    __builtin_prefetch(static_cast<const char*>(data) + i, 0, 4 - kCacheLevel);
+}
 
 // Prefetches memory that no other thread is reading, and takes it out of their caches. A plain read
 // would leave a copy there, and the next write to a shared line takes four times as long.

@@ -7,7 +7,7 @@ import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, constant_size, node_name
+from graphpress.graph.nodes import attribute, constant_size, node_name, port_of
 from graphpress.graph.session import TensorSpec
 from graphpress.rewrite.sizes import TO_THE_END, read_bounds, read_sizes
 
@@ -120,8 +120,7 @@ class Sources:
         """For an edge that is one index of a tensor: that tensor, the axis and the index."""
         node, rank = self._graph[edge], self.rank(edge) + 1
         if node.op == "Unpack":
-            port = int(edge.partition(":")[2] or 0)
-            return node.input[0], attribute(node, "axis") % rank, port
+            return node.input[0], attribute(node, "axis") % rank, port_of(edge)
         axes = attribute(node, "squeeze_dims") if node.op == "Squeeze" else None
         if not axes or len(axes) != 1 or not self._is_plain(node.input[0]):
             return None
