@@ -139,6 +139,7 @@ cc_library(
         "kernels.h",
         "paired_kernels.h",
         "sparse_kernels.h",
+        "step_list_kernels.h",
     ],
 )
 

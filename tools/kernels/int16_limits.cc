@@ -90,6 +90,17 @@ std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_byte
   return extra;
 }
 
+int LargestPair(const int8_t* weights, size_t bytes) {
+  int16_t largest = 0;
+  for (size_t i = 0; i < bytes / 2; ++i) {
+    const int16_t a = weights[2 * i], b = weights[2 * i + 1];
+    const int16_t sum = std::abs(a + b), difference = std::abs(a - b);
+    // If the signs differ, the larger weight alone counts.
+    largest = std::max<int16_t>(largest, std::max<int16_t>(sum, (sum + difference) >> 1));
+  }
+  return largest;
+}
+
 void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe) {
   constexpr int kLongestRun = 1 << kRunKinds;
   Maxima maxima[kRunKinds] = {};

@@ -21,6 +21,9 @@ void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, S
 // Gives Panel::runs, for weights with a lane depth of 2.
 std::vector<uint8_t> CutIntoRuns(const int8_t* weights, int steps, size_t step_bytes);
 
+// The most that a pair of weights makes of two inputs between 0 and 1.
+int LargestPair(const int8_t* weights, size_t bytes);
+
 }  // namespace graphpress
 
 #endif  // GRAPHPRESS_TOOLS_KERNELS_INT16_LIMITS_H_

@@ -149,6 +149,10 @@ struct PairedSteps {
   const uint32_t* column_terms;  // Of the panel's channels.
 };
 
+// See step_list_kernels.h.
+struct StepList;
+struct StepListTask;
+
 // How far past the end of its last group `pack_rows` may write, and `gemm` read.
 constexpr int kPackOverrunBytes = 64;
 
@@ -164,6 +168,7 @@ struct GemmTask {
   LiveSteps live;
   PairedSteps paired;
   bool has_cold_outputs;  // As floats, they would be too many for a core's own caches.
+  const StepList* lists;  // Null unless `list_steps` has made them.
 };
 
 // Memory that the next task will read, and that this one may fetch meanwhile.
@@ -415,6 +420,8 @@ struct Kernels {
   // order and the rows are whole vectors long.
   void (*reorder_rows)(const uint8_t* order, int length, int rows, uint8_t* codes,
                        ptrdiff_t stride);
+  // Null unless `gemm` can take lists. It gives false where too few steps are zero.
+  bool (*list_steps)(const StepListTask& task);
   bool takes_addends;  // In `gemm` and `gemv`. That gains only where the sums are in registers.
 };
 

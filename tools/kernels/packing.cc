@@ -109,6 +109,7 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
         const std::vector<int8_t> extra =
             SplitLargePairs(packed, steps_, step_bytes, placed.extra_step_ids);
         FindSafeSquaredNorms(packed, steps_, step_bytes, panel.safe);
+        largest_pair_ = std::max(largest_pair_, LargestPair(packed, steps_ * step_bytes));
         if (!extra.empty()) {
           placed.extra_weights = Buffer(extra.size());
           std::memcpy(placed.extra_weights.data(), extra.data(), extra.size());

@@ -35,13 +35,15 @@ class PackedFilter {
   int row_pitch() const { return row_pitch_; }
   int steps() const { return steps_; }
   int64_t bytes() const { return bytes_; }
+  // For sums in int16: the most that two neighbouring weights make of inputs between 0 and 1.
+  int largest_pair() const { return largest_pair_; }
 
   // Gives back one panel's weights, as [steps * kStepBytes][channels rounded up to lanes].
   std::vector<int16_t> Unpack(const Panel& panel) const;
 
  private:
   WeightFormat format_;
-  int lanes_, lane_depth_, row_pitch_, steps_;
+  int lanes_, lane_depth_, row_pitch_, steps_, largest_pair_ = 1;
   int64_t bytes_;
   Buffer weights_;
   std::vector<PlacedPanel> panels_;

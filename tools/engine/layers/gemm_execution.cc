@@ -6,6 +6,7 @@
 #include "tools/engine/layers/convolution_executions.h"
 #include "tools/engine/layers/gather.h"
 #include "tools/engine/layers/paired_rows.h"
+#include "tools/engine/layers/step_list_room.h"
 #include "tools/engine/layers/tiling.h"
 #include "tools/kernels/cpu.h"
 
@@ -15,6 +16,14 @@ namespace {
 constexpr int kLeastBlockRows = 48;
 // With fewer channels to share it, measuring the input costs more than long runs save.
 constexpr int kLeastChannelsToMeasure = 24;
+
+// Fewer steps than this hardly repay the ends of a list.
+constexpr int kLeastStepsToList = 24;
+
+// What preparing a block of rows has found. Like the rows, it lasts from one task to the next.
+struct Findings {
+  bool is_paired, is_listed;
+};
 
 size_t LiveBytes(const ConvolutionJob& job, int rows) {
   const int64_t masks = rows * MasksPerWindow(job, 1, job.filter.steps());
@@ -50,6 +59,10 @@ class GemmExecution {
                                      : 0),
         gathered_bytes_(gathers_ ? max_rows_ * stride_ : 0),
         live_bytes_(pairs_ ? 0 : LiveBytes(job_, max_rows_)) {
+    if (job_.kernels.list_steps && !is_gemv && !job_.row_quantizer &&
+        job_.filter.steps() >= kLeastStepsToList) {
+      packed_bytes_ = list_room_.emplace(max_rows_, job_.filter.steps()).bytes();
+    }
     if (!pairs_) return;
     paired_rows_.emplace(job_.kernels, job_.paired_filter(), job_.outputs, max_rows_);
     packed_bytes_ = paired_rows_->scratch_bytes();
@@ -66,8 +79,8 @@ class GemmExecution {
                                    ? RoundUp(max_rows_, kMostFloatLanes) * sizeof(float) +
                                          job_.row_quantizer->scratch_bytes()
                                    : 0;
-    return Tiling::ScratchBytes(live_bytes_ + norm_bytes_ + packed_bytes_ + gathered_bytes_ +
-                                float_bytes);
+    return Tiling::ScratchBytes(kCacheLineBytes + live_bytes_ + norm_bytes_ + packed_bytes_ +
+                                gathered_bytes_ + float_bytes);
   }
 
   void operator()(const Workers& workers) {
@@ -114,15 +127,21 @@ class GemmExecution {
         job_.threads);
   }
 
+  bool List(const Rows& rows, uint8_t* room) const {
+    StepListTask task = {rows, job_.filter.steps(), job_.outputs / job_.groups,
+                         job_.filter.largest_pair()};
+    list_room_->Lend(room, task);
+    return job_.kernels.list_steps(task);
+  }
+
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
                uint8_t* scratch) const {
     const uint8_t zero_point = job_.epilogue.input_zero_point();
-    // Like all that is prepared, it lasts from one task to the next.
+    Findings& found = *reinterpret_cast<Findings*>(scratch);
+    scratch += kCacheLineBytes;
     LiveSteps* live = live_bytes_ && !zero_point ? reinterpret_cast<LiveSteps*>(scratch) : nullptr;
     SquaredNorms* norms =
         measures_ ? reinterpret_cast<SquaredNorms*>(scratch + live_bytes_) : nullptr;
-    // No kernel both pairs steps and measures norms, so this takes the norms' place.
-    bool& is_paired = *reinterpret_cast<bool*>(scratch + live_bytes_);
     uint8_t* packed = scratch + live_bytes_ + norm_bytes_;
     uint8_t* gathered = packed + packed_bytes_;
     float* row_scales =
@@ -143,9 +162,11 @@ class GemmExecution {
           GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
                         {gathered, stride_, job_.filter.row_pitch()});
         }
-        if (measures_) job_.kernels.measure_norms(rows, placed.panel.steps, zero_point, norms);
+        found.is_listed = list_room_ && !zero_point && List(rows, packed);
+        if (measures_ && !found.is_listed)
+          job_.kernels.measure_norms(rows, placed.panel.steps, zero_point, norms);
         if (packed_stride_) job_.kernels.pack_rows(rows, placed.panel.steps, packed);
-        if (pairs_) is_paired = paired_rows_->Prepare(rows, packed);
+        if (pairs_) found.is_paired = paired_rows_->Prepare(rows, packed);
         if (live) {
           *live = job_.kernels.find_live_steps(
               {rows.data, nullptr, rows.stride, rows.count, 1, placed.panel.steps, 0, 0},
@@ -163,8 +184,9 @@ class GemmExecution {
                           row_scales,
                           live ? *live : LiveSteps{},
                           {},
-                          has_cold_outputs_};
-      if (pairs_ && is_paired) paired_rows_->Substitute(product, channel, packed);
+                          has_cold_outputs_,
+                          found.is_listed ? reinterpret_cast<const StepList*>(packed) : nullptr};
+      if (pairs_ && found.is_paired) paired_rows_->Substitute(product, channel, packed);
       multiply_(product);
     }
   }
@@ -178,6 +200,7 @@ class GemmExecution {
   int max_rows_;  // Of a task, also if padding is skipped.
   size_t norm_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
   std::optional<PairedRows> paired_rows_;
+  std::optional<StepListRoom> list_room_;
 };
 
 Execution MakeProduct(ConvolutionJob job, bool is_gemv) {

@@ -26,6 +26,6 @@ struct Avx2 : Int16Gemm<Avx2, Vectors256, 1> {
 
 }  // namespace
 
-GRAPHPRESS_KERNELS(Avx2, KernelTable<Avx2>, "avx2");
+GRAPHPRESS_KERNELS(Avx2, Avx2::Table, "avx2");
 
 }  // namespace graphpress

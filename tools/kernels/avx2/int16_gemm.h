@@ -4,6 +4,7 @@
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_INT16_GEMM_H_
 
 #include "tools/kernels/avx2/int16_runs.h"
+#include "tools/kernels/avx2/step_lists.h"
 #include "tools/kernels/simd/table.h"
 
 namespace graphpress {
@@ -99,7 +100,20 @@ struct Int16Gemm : Vectors {
   template <int kVectors>
   static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask& task,
                                          int first_row, Prefetcher& prefetcher) {
-    Int16Runs<Isa, kVectors>::Sum(block, task, first_row, prefetcher);
+    static_assert(Isa::kBlockRows == kListedBlockRows && Isa::kBlockSteps == kListedBlockSteps);
+    if (!task.lists) return Int16Runs<Isa, kVectors>::Sum(block, task, first_row, prefetcher);
+    const int first_step =
+        (block.weights - reinterpret_cast<const Int*>(task.panel.weights)) / kVectors;
+    const int index =
+        first_row / kListedBlockRows * TileCount(task.panel.steps, kListedBlockSteps) +
+        first_step / kListedBlockSteps;
+    ListedSteps<Isa, kVectors>::Sum(block, task.lists[index], prefetcher);
+  }
+
+  static constexpr Kernels Table(const char* name) {
+    Kernels kernels = KernelTable<Isa>(name);
+    kernels.list_steps = StepLister::Run<sizeof(Int) / 4>;
+    return kernels;
   }
 
   static int64_t RunAtPeak(int rounds) { return RunProductAtPeak<Isa, RunProduct>(rounds); }

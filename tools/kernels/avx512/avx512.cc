@@ -33,6 +33,6 @@ struct Avx512 : Int16Gemm<Avx512, Vectors512, 4> {
 
 }  // namespace
 
-GRAPHPRESS_KERNELS(Avx512, KernelTable<Avx512>, "avx512");
+GRAPHPRESS_KERNELS(Avx512, Avx512::Table, "avx512");
 
 }  // namespace graphpress

@@ -8,6 +8,12 @@
 
 namespace graphpress {
 
+// Leftover rows that would not fill an AMX tile join the last block.
+constexpr int kSlackRows = 15;
+static GRAPHPRESS_INLINE int RowsOfBlock(int left, int block_rows) {
+  return left > block_rows + kSlackRows ? block_rows : left;
+}
+
 template <typename Isa>
 class SimdGemm {
  public:
@@ -18,16 +24,13 @@ class SimdGemm {
       if (panel.channels <= (kVectors - 1) * kLanes) return Run<kVectors - 1>(task);
     }
     // A block's sums and weights stay in the first-level cache while all its rows are multiplied.
-    // Leftover rows that would not fill an AMX tile join the last block.
-    constexpr int kSlack = 15;
-    Int sums[(Isa::kBlockRows + kSlack) * kVectors];
+    Int sums[(Isa::kBlockRows + kSlackRows) * kVectors];
     const Int* weights = reinterpret_cast<const Int*>(panel.weights);
     const int steps = panel.steps, step_bytes = kVectors * sizeof(Int);
     const ptrdiff_t pace = Prefetcher::Pace(step_bytes, Tiles<Isa, kVectors>::kTileRows,
                                             Least(task.input.count, Isa::kBlockRows));
     for (int row = 0, rows; row < task.input.count; row += rows) {
-      rows = task.input.count - row;
-      if (rows > Isa::kBlockRows + kSlack) rows = Isa::kBlockRows;
+      rows = RowsOfBlock(task.input.count - row, Isa::kBlockRows);
       const uint8_t* input = task.input.data + row * task.input.stride;
       for (int step = 0; step < steps; step += Isa::kBlockSteps) {
         const int end = Least(steps - step, Isa::kBlockSteps) + step;
