@@ -14,10 +14,6 @@ int16_t PairSize(const int8_t* pair) {
   return std::max<int16_t>(sum, -sum);
 }
 
-uint16_t SafeSquaredNorm(int64_t squared_norm) {
-  return std::min<int64_t>(32767 * 32767 / std::max<int64_t>(4 * squared_norm, 1), 65535);
-}
-
 using Words = int16_t __attribute__((vector_size(16)));
 using UnsignedWords = uint16_t __attribute__((vector_size(16)));
 using Dwords = int32_t __attribute__((vector_size(16)));
@@ -35,15 +31,22 @@ struct Maxima {
 
 Floats Larger(Floats a, Floats b) { return a > b ? a : b; }
 
+uint16_t SafeSquaredNorm(Floats squared_norms) {
+  const float largest =
+      std::max({squared_norms[0], squared_norms[1], squared_norms[2], squared_norms[3], 1.0f});
+  return std::min(32767 * 32767 / (4 * int32_t(largest)), 65535);
+}
+
 void Widen(UnsignedWords words, Floats* halves) {
   halves[0] = __builtin_convertvector(Dwords(words) & 0xffff, Floats);
   halves[1] = __builtin_convertvector(Dwords(words) >> 16 & 0xffff, Floats);
 }
 
-// Of 2^kLevel steps, or of the `steps` that are left. It raises the maxima of each run within them.
+// Of 2^kLevel steps, or of the `steps` that are left. It raises the maxima of each run within them,
+// which form a binary heap whose root is `maxima[node]`.
 template <int kLevel>
 [[gnu::always_inline]] inline RunNorms MeasureRun(const int8_t* weights, int steps,
-                                                  size_t step_bytes, Maxima* maxima) {
+                                                  size_t step_bytes, Maxima* maxima, int node) {
   RunNorms norms;
   if constexpr (kLevel == 0) {
     UnsignedWords pairs;
@@ -54,13 +57,13 @@ template <int kLevel>
     Widen((a2 & UnsignedWords(a > 0)) + (b2 & UnsignedWords(b > 0)), norms.positive);
   } else {
     constexpr int kHalf = 1 << (kLevel - 1);
-    norms = MeasureRun<kLevel - 1>(weights, steps, step_bytes, maxima);
+    norms = MeasureRun<kLevel - 1>(weights, steps, step_bytes, maxima, 2 * node);
     RunNorms rest = {};
     if (steps > kHalf) {
-      rest =
-          MeasureRun<kLevel - 1>(weights + kHalf * step_bytes, steps - kHalf, step_bytes, maxima);
+      rest = MeasureRun<kLevel - 1>(weights + kHalf * step_bytes, steps - kHalf, step_bytes, maxima,
+                                    2 * node + 1);
     }
-    Maxima& most = maxima[kLevel - 1];
+    Maxima& most = maxima[node];
     for (int i = 0; i < 2; ++i) {
       const Floats all = norms.all[i] += rest.all[i],
                    positive = norms.positive[i] += rest.positive[i];
@@ -101,26 +104,26 @@ int LargestPair(const int8_t* weights, size_t bytes) {
   return largest;
 }
 
-void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe) {
-  constexpr int kLongestRun = 1 << kRunKinds;
-  Maxima maxima[kRunKinds] = {};
+Table<SquaredNorms> SafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes) {
+  Table<SquaredNorms> safe(2 * DivideUp(steps, kStepsPerNorms));
   for (int first = 0; first < steps; first += kLongestRun) {
+    Maxima maxima[kLongestRun] = {};
     for (size_t i = 0; i < step_bytes; i += sizeof(Words)) {
-      MeasureRun<kRunKinds>(weights + first * step_bytes + i, steps - first, step_bytes, maxima);
+      MeasureRun<kRunKinds>(weights + first * step_bytes + i, steps - first, step_bytes, maxima, 1);
+    }
+    SquaredNorms* block = &safe[first / kStepsPerNorms * 2];
+    for (int kind = 0; kind < kRunKinds; ++kind) {
+      const int length = 2 << kind, index = kFirstRunOfKind[kind] + first % kStepsPerNorms / length;
+      // An incomplete run keeps its limit of zero.
+      for (int run = 0; run < std::min(steps - first, kLongestRun) / length; ++run) {
+        const Maxima& most = maxima[kLongestRun / length + run];
+        // Without a zero point no input is negative, so weights of opposite signs cannot add up.
+        block[0].of_run[index + run] = SafeSquaredNorm(most.of_a_sign);
+        block[1].of_run[index + run] = SafeSquaredNorm(most.all);
+      }
     }
   }
-  float largest[kRunKinds] = {}, largest_of_a_sign[kRunKinds] = {};
-  for (int kind = 0; kind < kRunKinds; ++kind) {
-    for (int lane = 0; lane < 4; ++lane) {
-      largest[kind] = std::max(largest[kind], maxima[kind].all[lane]);
-      largest_of_a_sign[kind] = std::max(largest_of_a_sign[kind], maxima[kind].of_a_sign[lane]);
-    }
-  }
-  for (int kind = 0; kind < kRunKinds; ++kind) {
-    // Without a zero point no input is negative, so weights of opposite signs cannot add up.
-    safe[0].of_run[kind] = SafeSquaredNorm(largest_of_a_sign[kind]);
-    safe[1].of_run[kind] = SafeSquaredNorm(largest[kind]);
-  }
+  return safe;
 }
 
 std::vector<uint8_t> CutIntoRuns(const int8_t* weights, int steps, size_t step_bytes) {

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "tools/kernels/buffer.h"
 #include "tools/kernels/kernels.h"
 
 namespace graphpress {
@@ -15,8 +16,8 @@ namespace graphpress {
 std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_bytes,
                                     std::vector<int32_t>& ids);
 
-// Sets Panel::safe: inputs with a smaller squared norm cannot overflow a run.
-void FindSafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes, SquaredNorms* safe);
+// Gives Panel::safe: inputs with a smaller squared norm cannot overflow a run.
+Table<SquaredNorms> SafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes);
 
 // Gives Panel::runs, for weights with a lane depth of 2.
 std::vector<uint8_t> CutIntoRuns(const int8_t* weights, int steps, size_t step_bytes);

@@ -95,13 +95,14 @@ struct GemmTile {
 
 constexpr int kMaxPanelChannels = 64;
 
-// For kernels that sum runs of 2, 4, 8 or 16 steps in int16. SquaredNorms holds, for each
-// length, a quarter of the largest squared norm that one int16 lane meets in a run. See
-// avx2/int16_runs.h.
-constexpr int kRunKinds = 4;
-constexpr int kRowsPerNorm = 12;
+// For kernels that sum runs of 2, 4, 8 or 16 steps in int16. SquaredNorms covers a block of steps.
+// For each run of each length, it holds a quarter of the largest squared norm that an int16 lane
+// meets there. See avx2/run_norms.h.
+constexpr int kRunKinds = 4, kLongestRun = 1 << kRunKinds;
+constexpr int kRowsPerNorm = 12, kStepsPerNorms = 128;
+constexpr int kFirstRunOfKind[kRunKinds] = {0, 64, 96, 112};
 struct SquaredNorms {
-  uint16_t of_run[kRunKinds];
+  uint16_t of_run[kStepsPerNorms];
 };
 
 // The weights of up to lanes * vectors output channels.
@@ -109,8 +110,9 @@ struct Panel {
   int channels;
   int steps;
   const int8_t* weights;  // [depth / lane_depth][channels rounded up to lanes][lane_depth]
-  // The rest is for sums in int16. The largest safe norms, without and with a zero point:
-  SquaredNorms safe[2];
+  // The rest is for sums in int16. For each block of steps, the norms that inputs must stay under,
+  // without and with a zero point:
+  const SquaredNorms* safe;
   // A pair of weights that could saturate alone is split. Its second half is in an extra step,
   // which multiplies the listed step of the input again.
   int extra_steps;
@@ -159,7 +161,7 @@ constexpr int kPackOverrunBytes = 64;
 struct GemmTask {
   Rows input;  // Packed, if the kernels pack rows.
   uint8_t zero_point;
-  const SquaredNorms* norms;  // Of each kRowsPerNorm rows, or null if they were not measured.
+  const SquaredNorms* norms;  // [dozens of rows][blocks of steps], or null if not measured.
   const Panel& panel;
   bool prefetches;  // Whether the weights that follow the panel should be fetched meanwhile.
   Epilogue epilogue;

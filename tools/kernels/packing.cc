@@ -10,6 +10,12 @@
 namespace graphpress {
 namespace {
 
+int RowPitch(int rows, int row_length, const Kernels& kernels) {
+  const int steps = DivideUp(row_length, kStepBytes);
+  const bool is_shallow = kernels.shallow_kernel && kernels.shallow_kernel(rows, steps);
+  return RoundUp(row_length, kernels.direct || is_shallow ? kStepBytes : 2);
+}
+
 // Interleaves the weights in groups of kDepth rows. A null row stands for zeros.
 template <int kDepth>
 void PackPanel(const Table<const int8_t*>& rows, int first, int channels, int width,
@@ -71,7 +77,7 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
     : format_(format),
       lanes_(kernels.gemm_tile.lanes),
       lane_depth_(kernels.gemm_tile.lane_depth),
-      row_pitch_(RoundUp(row_length, kernels.direct || kernels.shallow_kernel ? kStepBytes : 2)),
+      row_pitch_(RowPitch(rows, row_length, kernels)),
       steps_(DivideUp(int64_t{rows} * row_pitch_, kStepBytes)) {
   const int group_outputs = outputs / groups, width = lanes_ * kernels.gemm_tile.vectors;
   const int64_t channel_bytes = RoundUp(steps_, kernels.gemm_tile.steps) * kStepBytes;
@@ -108,7 +114,8 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
         Panel& panel = placed.panel;
         const std::vector<int8_t> extra =
             SplitLargePairs(packed, steps_, step_bytes, placed.extra_step_ids);
-        FindSafeSquaredNorms(packed, steps_, step_bytes, panel.safe);
+        placed.safe = SafeSquaredNorms(packed, steps_, step_bytes);
+        panel.safe = placed.safe.data();
         largest_pair_ = std::max(largest_pair_, LargestPair(packed, steps_ * step_bytes));
         if (!extra.empty()) {
           placed.extra_weights = Buffer(extra.size());
@@ -116,7 +123,6 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
           panel.extra_steps = placed.extra_step_ids.size();
           panel.extra_weights = placed.extra_weights.data<int8_t>();
           panel.extra_step_ids = placed.extra_step_ids.data();
-          panel.safe[1] = {};  // Runs cannot undo the zero point for extra steps.
         }
       }
       packed += padded * channel_bytes;

@@ -21,6 +21,7 @@ class PackedFilter {
     Panel panel;
     int group;
     int first_channel;
+    Table<SquaredNorms> safe;
     Buffer extra_weights;
     std::vector<int32_t> extra_step_ids;
     std::vector<uint8_t> runs;

@@ -50,8 +50,10 @@ class GemmExecution {
                            : 0),
         tiling_(TilingFor(job_.Pixels())),
         max_rows_(job_.row_quantizer ? tiling_.max_rows_of_any_part() : tiling_.max_rows()),
-        norm_bytes_(
-            RoundUp(DivideUp(max_rows_, kRowsPerNorm) * sizeof(SquaredNorms), kCacheLineBytes)),
+        norm_bytes_(measures_
+                        ? DivideUp(max_rows_, kRowsPerNorm) *
+                              DivideUp(job_.filter.steps(), kStepsPerNorms) * sizeof(SquaredNorms)
+                        : 0),
         packed_bytes_(packed_stride_ ? RoundUp(RoundUp(max_rows_, job_.kernels.gemm_tile.rows) *
                                                        packed_stride_ +
                                                    kPackOverrunBytes,

@@ -87,7 +87,11 @@ class ShallowExecution {
 bool AllowsShallow(const ConvolutionJob& job) {
   // With fewer pixels in a row, loading the weights into registers would not be repaid.
   constexpr int kLeastColumns = 16;
-  return job.kernels.shallow_kernel && ReadsInPlace(job) && !job.epilogue.has_residual() &&
+  const auto& panels = job.filter.panels();
+  const bool has_extra_steps = std::any_of(
+      panels.begin(), panels.end(), [](const auto& placed) { return placed.panel.extra_steps; });
+  return job.kernels.shallow_kernel && job.filter.row_pitch() % kStepBytes == 0 &&
+         !has_extra_steps && ReadsInPlace(job) && !job.epilogue.has_residual() &&
          job.window.x.output >= kLeastColumns &&
          job.kernels.shallow_kernel(job.window.y.taps, LineSteps(job));
 }

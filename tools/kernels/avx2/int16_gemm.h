@@ -101,13 +101,23 @@ struct Int16Gemm : Vectors {
   static GRAPHPRESS_INLINE void SumBlock(const Block<Isa>& block, const GemmTask& task,
                                          int first_row, Prefetcher& prefetcher) {
     static_assert(Isa::kBlockRows == kListedBlockRows && Isa::kBlockSteps == kListedBlockSteps);
-    if (!task.lists) return Int16Runs<Isa, kVectors>::Sum(block, task, first_row, prefetcher);
-    const int first_step =
-        (block.weights - reinterpret_cast<const Int*>(task.panel.weights)) / kVectors;
-    const int index =
-        first_row / kListedBlockRows * TileCount(task.panel.steps, kListedBlockSteps) +
-        first_step / kListedBlockSteps;
-    ListedSteps<Isa, kVectors>::Sum(block, task.lists[index], prefetcher);
+    const Panel& panel = task.panel;
+    const int blocks = TileCount(panel.steps, Isa::kBlockSteps);
+    const int index = (block.weights - reinterpret_cast<const Int*>(panel.weights)) /
+                      (kVectors * Isa::kBlockSteps);
+    if (task.lists) {
+      return ListedSteps<Isa, kVectors>::Sum(
+          block, task.lists[first_row / kListedBlockRows * blocks + index], prefetcher);
+    }
+    // Runs cannot undo the zero point for extra steps.
+    if (!task.norms || (task.zero_point && panel.extra_steps))
+      return Tiles<Isa, kVectors>::template Sum<ByteProduct>(block, 0, block.rows, prefetcher);
+    using Runs = Int16Runs<Isa, kVectors>;
+    (task.zero_point
+         ? Runs::template Sum<true>
+         : Runs::template Sum<false>)(block, task.norms + first_row / kRowsPerNorm * blocks + index,
+                                      blocks, panel.safe[2 * index + (task.zero_point != 0)],
+                                      task.zero_point, prefetcher);
   }
 
   static constexpr Kernels Table(const char* name) {

@@ -71,7 +71,11 @@ struct Vectors256 {
 
   // Both fix the order of instructions. The GEMM loops need every register, and a compiler that is
   // free to reorder them spills.
-  static GRAPHPRESS_INLINE void Pin(Int& value) { GRAPHPRESS_ASM(, "" : "+x"(value)); }
+  static GRAPHPRESS_INLINE void Pin(Int& value) {
+    Int copy = value;  // An array's element might otherwise be kept in memory.
+    GRAPHPRESS_ASM(, "" : "+x"(copy));
+    value = copy;
+  }
   static GRAPHPRESS_INLINE void Store(Int* to, Int value) {
     GRAPHPRESS_ASM(*to = value, "vmovdqa %1, %0" : "=m"(*to) : "x"(value));
   }

@@ -10,13 +10,6 @@
 namespace graphpress {
 namespace {
 
-// Whether the sums can be rounded to codes in registers. Otherwise the shared epilogue reads them
-// from memory.
-GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
-  return epilogue.output.format == ActivationFormat::kCodes && !epilogue.nonlinearity.gains &&
-         epilogue.fits_int32;
-}
-
 struct Dots512 : Vectors512 {
   static constexpr int kTapsPerLane = 4;
 

@@ -95,6 +95,13 @@ static GRAPHPRESS_INLINE bool IsUnbounded(const Output& output) {
   return output.low < -__FLT_MAX__ && output.high > __FLT_MAX__;
 }
 
+// Whether the sums can be rounded to codes in registers. Otherwise the shared epilogue reads them
+// from memory.
+static GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
+  return epilogue.output.format == ActivationFormat::kCodes && !epilogue.nonlinearity.gains &&
+         epilogue.fits_int32;
+}
+
 // Whether packing the codes clamps them as they should be, if there are no row scales.
 static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue) {
   return epilogue.fits_int32 && !epilogue.low_code && epilogue.high_code == 255;

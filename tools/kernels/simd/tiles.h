@@ -49,9 +49,9 @@ struct Tiles {
   static constexpr int kLanes = sizeof(Int) / 4;
   static constexpr int kTileRows = Least(6, Isa::kAccumulators / kVectors);
 
-  template <typename Product, int kRows>
-  static GRAPHPRESS_INLINE void AddStep(const uint8_t*& input, ptrdiff_t stride,
-                                        const Int*& weights, Int* sums, int step) {
+  // row_at(i) gives row i's input.
+  template <typename Product, int kRows, typename RowAt>
+  static GRAPHPRESS_INLINE void AddStepOf(RowAt row_at, const Int*& weights, Int* sums, int step) {
     constexpr int kHeld = kRows == 1 ? 0 : Least(Product::kHeldWeights, kVectors);
     Int held[kVectors];
     GRAPHPRESS_UNROLL
@@ -62,12 +62,20 @@ struct Tiles {
         return i < kHeld ? held[i] : weights[step * kVectors + i];
       };
       Product::template AddRow<kVectors>(
-          sums + row * kVectors, Isa::BroadcastStep(input + row * stride + step * kStepBytes),
-          weight_at);
-      // Stops the compiler from holding the weights in registers, of which it has too few, and from
-      // spending an instruction on each row's address.
-      weights = Reread(weights), input = Reread(input);
+          sums + row * kVectors, Isa::BroadcastStep(row_at(row) + step * kStepBytes), weight_at);
+      // Stops the compiler from holding the weights in registers, of which it has too few.
+      weights = Reread(weights);
     }
+  }
+
+  template <typename Product, int kRows>
+  static GRAPHPRESS_INLINE void AddStep(const uint8_t*& input, ptrdiff_t stride,
+                                        const Int*& weights, Int* sums, int step) {
+    // Rereading stops the compiler from spending an instruction on each row's address.
+    const auto row_at = [&](int row) GRAPHPRESS_INLINE_LAMBDA {
+      return (input = Reread(input)) + row * stride;
+    };
+    AddStepOf<Product, kRows>(row_at, weights, sums, step);
   }
 
   // Takes the steps up to `last`, two at a time.

@@ -1,0 +1,179 @@
+// A 3x3 depthwise filter, which walks down columns of 32 outputs and rounds them in registers.
+//
+// Its nine taps take five multiplies of pairs. The first two taps of each row make a pair, and the
+// third taps pair up across rows.
+//
+// Unpacking gives four vectors, of which vector i holds the i-th four channels of each 128-bit
+// half, and packing the results restores the order. So the constants are put in that order, once
+// for all columns with the same channels.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
+#define GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
+
+#include "tools/kernels/avx2/vectors.h"
+#include "tools/kernels/simd/depthwise.h"
+
+namespace graphpress {
+namespace {
+
+template <typename Isa>
+class Depthwise3x3 {
+ public:
+  static void Run(const DepthwiseTask& task) {
+    // With gaps between the pixels, a vector cannot span two.
+    const bool suits = task.filter_rows == 3 && task.filter_columns == 3 &&
+                       task.row_dilation == 1 && task.row_stride <= 2 &&
+                       (!task.pixel_gap || task.channels >= kWidth) &&
+                       RoundsPlainly(task.epilogue) && !task.epilogue.residual;
+    if (!suits) return SimdDepthwise<Isa>::Run(task);
+    const ptrdiff_t channels = task.channels;
+    // From one column to the next with the same channels.
+    const ptrdiff_t period =
+        task.pixel_gap ? channels
+                       : channels * (kWidth / Least(task.channels & -task.channels, kWidth));
+    for (ptrdiff_t next = 0; next < period && next < task.row_length; next += kWidth) {
+      const ptrdiff_t first = next + kWidth > period ? period - kWidth : next;
+      Constants constants;
+      const bool has_initial_sums = Unpack(task, first % channels, constants);
+      static constexpr decltype(&RunColumns<1, false>) kCases[2][2] = {
+          {RunColumns<1, false>, RunColumns<1, true>}, {RunColumns<2, false>, RunColumns<2, true>}};
+      kCases[task.row_stride - 1][has_initial_sums](task, &constants, first, period);
+    }
+  }
+
+ private:
+  using Int = typename Isa::Int;
+  using Float = typename Isa::Float;
+  static constexpr int kWidth = sizeof(Int);
+
+  struct Constants {
+    Int rows[3][4];  // The weights of each row's first two taps.
+    // Those of the third taps: of the first two rows, and a zero with that of the last row.
+    Int upper[4], lower[4];
+    Int initial_sums[4], multipliers[4], offsets[4];
+    Int low, high;
+  };
+
+  static GRAPHPRESS_INLINE void LoadUnpacked(const void* from, Int* to) {
+    const __m128i* fours = static_cast<const __m128i*>(from);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < 4; ++i) to[i] = _mm256_loadu2_m128i(fours + 4 + i, fours + i);
+  }
+
+  // Returns whether any sum starts from other than zero.
+  static GRAPHPRESS_INLINE bool Unpack(const DepthwiseTask& task, ptrdiff_t channel,
+                                       Constants& to) {
+    const ptrdiff_t length = task.channels + kOverreadBytes;
+    const Epilogue& epilogue = task.epilogue;
+    Int thirds[3][4], any = {};
+    GRAPHPRESS_UNROLL
+    for (int y = 0; y < 3; ++y) {
+      LoadUnpacked(task.weights + 2 * y * length + channel, to.rows[y]);
+      LoadUnpacked(task.weights + (2 * y + 1) * length + channel, thirds[y]);
+    }
+    LoadUnpacked(epilogue.initial_sums + channel, to.initial_sums);
+    LoadUnpacked(epilogue.multipliers + channel, to.multipliers);
+    LoadUnpacked(epilogue.offsets + channel, to.offsets);
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      to.upper[i] = thirds[0][i] | _mm256_slli_epi32(thirds[1][i], 16);
+      to.lower[i] = _mm256_slli_epi32(thirds[2][i], 16);
+      any |= to.initial_sums[i];
+    }
+    to.low = Isa::SplatCode(epilogue.low_code), to.high = Isa::SplatCode(epilogue.high_code);
+    return !_mm256_testz_si256(any, any);
+  }
+
+  static GRAPHPRESS_INLINE Int Interleaved(const uint8_t* a, const uint8_t* b, int half) {
+    return half ? _mm256_unpackhi_epi8(Isa::Load(a), Isa::Load(b))
+                : _mm256_unpacklo_epi8(Isa::Load(a), Isa::Load(b));
+  }
+  static GRAPHPRESS_INLINE Int Widened(Int bytes, int half) {
+    return half ? _mm256_unpackhi_epi8(bytes, Int{}) : _mm256_unpacklo_epi8(bytes, Int{});
+  }
+
+  // Calls add(i, taps) for the four vectors of pairs of taps from `a` and `b`.
+  template <typename Add>
+  static GRAPHPRESS_INLINE void ForEachPair(const uint8_t* a, const uint8_t* b, Add add) {
+    GRAPHPRESS_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const Int bytes = Interleaved(a, b, half);
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 2; ++i) add(2 * half + i, Widened(bytes, i));
+    }
+  }
+
+  static GRAPHPRESS_INLINE Int Plus(Int sums, Int taps, Int weights) {
+    Isa::AddTaps(sums, taps, weights);
+    Isa::Pin(sums);
+    return sums;
+  }
+
+  template <int kStride, bool kHasInitialSums>
+  static GRAPHPRESS_NOINLINE void RunColumns(const DepthwiseTask& task, const Constants* constants,
+                                             ptrdiff_t index, ptrdiff_t period) {
+    const ptrdiff_t pitch = task.input_pitch, stride = task.output_stride;
+    const ptrdiff_t second = task.column_offsets[1], third = task.column_offsets[2];
+    const bool clamps = task.epilogue.low_code > 0 || task.epilogue.high_code < 255;
+    const auto start = [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
+      return kHasInitialSums ? Plus(constants->initial_sums[i], taps, constants->rows[0][i])
+                             : Isa::MultiplyWords(taps, constants->rows[0][i]);
+    };
+    for (const uint8_t* column = task.input + index; index < task.row_length;
+         index += period, column += period + task.pixel_gap) {
+      const int count = Least(task.row_length - index, kWidth);
+      const uint8_t* row = column;
+      uint8_t* output = static_cast<uint8_t*>(task.epilogue.output.data) + index;
+      // Partial sums: `started` covers one row of the filter, and `continued` covers two.
+      Int started[4], continued[4];
+      const auto add_middle_row = [&]() GRAPHPRESS_INLINE_LAMBDA {
+        row += pitch;
+        ForEachPair(row, row + second, [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
+          continued[i] = Plus(started[i], taps, constants->rows[1][i]);
+          if (kStride == 1) started[i] = start(i, taps);
+        });
+        ForEachPair(row - pitch + third, row + third,
+                    [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
+                      continued[i] = Plus(continued[i], taps, constants->upper[i]);
+                    });
+      };
+      ForEachPair(row, row + second,
+                  [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA { started[i] = start(i, taps); });
+      if (kStride == 1) add_middle_row();
+      for (int left = task.row_count; left > 0; --left, output += stride) {
+        constants = Reread(constants);
+        if (kStride == 2) add_middle_row();
+        row += pitch;
+        Int words[2];
+        GRAPHPRESS_UNROLL
+        for (int half = 0; half < 2; ++half) {
+          row = Reread(row);
+          const Int across = Interleaved(row, row + second, half);
+          const Int down = Interleaved(row - pitch + third, row + third, half);
+          Int results[2];
+          GRAPHPRESS_UNROLL
+          for (int i = 2 * half; i < 2 * half + 2; ++i) {
+            Int taps = Widened(across, i % 2);
+            Int sums = Plus(continued[i], taps, constants->rows[2][i]);
+            if (kStride == 1) continued[i] = Plus(started[i], taps, constants->rows[1][i]);
+            Isa::Pin(started[i] = start(i, taps));
+            taps = Widened(down, i % 2);
+            sums = Plus(sums, taps, constants->lower[i]);
+            if (kStride == 1) continued[i] = Plus(continued[i], taps, constants->upper[i]);
+            results[i % 2] = Isa::Round(Isa::ToFloat(sums) * Float(constants->multipliers[i]) +
+                                        Float(constants->offsets[i]));
+          }
+          Isa::Pin(words[half] = _mm256_packs_epi32(results[0], results[1]));
+        }
+        Int codes = _mm256_packus_epi16(words[0], words[1]);
+        if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, constants->low), constants->high);
+        WriteBytes<Isa>(output, codes, count);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
