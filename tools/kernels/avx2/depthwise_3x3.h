@@ -10,7 +10,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
 
-#include "tools/kernels/avx2/vectors.h"
+#include "tools/kernels/avx2/rounding_stages.h"
 #include "tools/kernels/simd/depthwise.h"
 
 namespace graphpress {
@@ -43,7 +43,6 @@ class Depthwise3x3 {
 
  private:
   using Int = typename Isa::Int;
-  using Float = typename Isa::Float;
   static constexpr int kWidth = sizeof(Int);
 
   struct Constants {
@@ -113,7 +112,8 @@ class Depthwise3x3 {
   static GRAPHPRESS_NOINLINE void RunColumns(const DepthwiseTask& task, const Constants* constants,
                                              ptrdiff_t index, ptrdiff_t period) {
     const ptrdiff_t pitch = task.input_pitch, stride = task.output_stride;
-    const ptrdiff_t second = task.column_offsets[1], third = task.column_offsets[2];
+    const ptrdiff_t second = task.column_offsets[1], third = task.column_offsets[2],
+                    above = third - pitch;
     const bool clamps = task.epilogue.low_code > 0 || task.epilogue.high_code < 255;
     const auto start = [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
       return kHasInitialSums ? Plus(constants->initial_sums[i], taps, constants->rows[0][i])
@@ -132,43 +132,62 @@ class Depthwise3x3 {
           continued[i] = Plus(started[i], taps, constants->rows[1][i]);
           if (kStride == 1) started[i] = start(i, taps);
         });
-        ForEachPair(row - pitch + third, row + third,
-                    [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
-                      continued[i] = Plus(continued[i], taps, constants->upper[i]);
-                    });
+        ForEachPair(row + above, row + third, [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
+          continued[i] = Plus(continued[i], taps, constants->upper[i]);
+        });
       };
       ForEachPair(row, row + second,
                   [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA { started[i] = start(i, taps); });
       if (kStride == 1) add_middle_row();
-      for (int left = task.row_count; left > 0; --left, output += stride) {
+      // Each half of a row is rounded between the next half's multiplies.
+      Int pending[2] = {}, words = {};
+      const auto advance = [&](int half, int stage) GRAPHPRESS_INLINE_LAMBDA {
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < 2; ++i) {
+          pending[i] = RoundingStage<Isa>(stage, pending[i], constants->multipliers + 2 * half + i,
+                                          constants->offsets + 2 * half + i);
+        }
+      };
+      const auto write = [&](uint8_t* to) GRAPHPRESS_INLINE_LAMBDA {
+        Int codes = _mm256_packus_epi16(words, _mm256_packs_epi32(pending[0], pending[1]));
+        if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, constants->low), constants->high);
+        WriteBytes<Isa>(to, codes, count);
+      };
+      uint8_t unused[kWidth], *last_output = unused;
+      for (int left = task.row_count; left > 0; --left, last_output = output, output += stride) {
         constants = Reread(constants);
         if (kStride == 2) add_middle_row();
         row += pitch;
-        Int words[2];
         GRAPHPRESS_UNROLL
         for (int half = 0; half < 2; ++half) {
           row = Reread(row);
-          const Int across = Interleaved(row, row + second, half);
-          const Int down = Interleaved(row - pitch + third, row + third, half);
-          Int results[2];
+          Int sums[2], bytes = Interleaved(row, row + second, half);
           GRAPHPRESS_UNROLL
-          for (int i = 2 * half; i < 2 * half + 2; ++i) {
-            Int taps = Widened(across, i % 2);
-            Int sums = Plus(continued[i], taps, constants->rows[2][i]);
+          for (int j = 0; j < 2; ++j) {
+            const int i = 2 * half + j;
+            const Int taps = Widened(bytes, j);
+            advance(1 - half, j);
+            sums[j] = Plus(continued[i], taps, constants->rows[2][i]);
             if (kStride == 1) continued[i] = Plus(started[i], taps, constants->rows[1][i]);
             Isa::Pin(started[i] = start(i, taps));
-            taps = Widened(down, i % 2);
-            sums = Plus(sums, taps, constants->lower[i]);
-            if (kStride == 1) continued[i] = Plus(continued[i], taps, constants->upper[i]);
-            results[i % 2] = Isa::Round(Isa::ToFloat(sums) * Float(constants->multipliers[i]) +
-                                        Float(constants->offsets[i]));
           }
-          Isa::Pin(words[half] = _mm256_packs_epi32(results[0], results[1]));
+          row = Reread(row);
+          bytes = Interleaved(row + above, row + third, half);
+          GRAPHPRESS_UNROLL
+          for (int j = 0; j < 2; ++j) {
+            const int i = 2 * half + j;
+            const Int taps = Widened(bytes, j);
+            advance(1 - half, 2 + j);
+            sums[j] = Plus(sums[j], taps, constants->lower[i]);
+            if (kStride == 1) continued[i] = Plus(continued[i], taps, constants->upper[i]);
+          }
+          half ? void(words = _mm256_packs_epi32(pending[0], pending[1])) : write(last_output);
+          pending[0] = sums[0], pending[1] = sums[1];
         }
-        Int codes = _mm256_packus_epi16(words[0], words[1]);
-        if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, constants->low), constants->high);
-        WriteBytes<Isa>(output, codes, count);
       }
+      GRAPHPRESS_UNROLL
+      for (int stage = 0; stage < kRoundingStages; ++stage) advance(1, stage);
+      write(last_output);
     }
   }
 };

@@ -6,6 +6,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_SHALLOW_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_SHALLOW_H_
 
+#include "tools/kernels/avx2/rounding_stages.h"
 #include "tools/kernels/simd/epilogue.h"
 
 namespace graphpress {
@@ -27,7 +28,6 @@ class ShallowProduct {
 
  private:
   using Int = typename Isa::Int;
-  using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4, kSteps = kLines * kLineSteps;
   static constexpr int kRows = 4 / kVectors;  // They make one vector of codes.
 
@@ -49,7 +49,8 @@ class ShallowProduct {
   }
 
   static GRAPHPRESS_NOINLINE void RoundTiles(const ShallowTask& task, int rows) {
-    constexpr int kSums = kRows * kVectors, kStages = 6;
+    constexpr int kSums = kRows * kVectors,
+                  kStages = kRoundingStages + 2;  // Then packing, and storing.
     const Epilogue& epilogue = task.epilogue;
     const int32_t* initial_sums = epilogue.initial_sums;
     const float *multipliers = epilogue.multipliers, *offsets = epilogue.offsets;
@@ -64,16 +65,13 @@ class ShallowProduct {
     const auto advance = [&](int stage) GRAPHPRESS_INLINE_LAMBDA {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kSums; ++i) {
-        if (stage > 3) continue;
         const int channel = i % kVectors * kLanes;
-        Isa::Pin(last[i] = stage == 0 ? Int(Isa::ToFloat(last[i]))
-                           : stage == 1
-                               ? Int(Float(last[i]) * Isa::LoadFloats(multipliers + channel))
-                           : stage == 2 ? Int(Float(last[i]) + Isa::LoadFloats(offsets + channel))
-                                        : Isa::Round(Float(last[i])));
+        if (stage < kRoundingStages)
+          last[i] = RoundingStage<Isa>(stage, last[i], multipliers + channel, offsets + channel);
       }
-      if (stage == 4) last[3] = last[kSums - 1], Isa::Pin(last[0] = Isa::PackCodes(last));
-      if (stage < 5) return;
+      if (stage == kRoundingStages)
+        last[3] = last[kSums - 1], Isa::Pin(last[0] = Isa::PackCodes(last));
+      if (stage <= kRoundingStages) return;
       if (clamps)
         last[0] = Isa::MinCodes(Isa::MaxCodes(last[0], Reread(bounds)[0]), Reread(bounds)[1]);
       StoreRows(last[0], output, output_stride);
