@@ -10,6 +10,7 @@
 #include "tests/engine/case.h"
 #include "tools/kernels/dispatch.h"
 #include "tools/kernels/paired_kernels.h"
+#include "tools/kernels/step_list_kernels.h"
 
 namespace graphpress {
 
@@ -20,7 +21,8 @@ extern const Kernels kEmulatedAvxVnniKernels, kEmulatedAvx512Kernels, kEmulatedA
 
 namespace {
 
-std::atomic<int> winograd_calls = 0, list_calls = 0, paired_blocks = 0, excess_steps = 0;
+std::atomic<int> winograd_calls = 0, list_calls = 0, paired_blocks = 0, excess_steps = 0,
+                 large_runs = 0;
 
 // The same kernels, but the engine takes Winograd wherever it is allowed. It counts rare tasks.
 Kernels PreferringWinograd(const Kernels& kernels) {
@@ -32,6 +34,12 @@ Kernels PreferringWinograd(const Kernels& kernels) {
     ++winograd_calls;
     original->winograd(task);
   };
+  if (kernels.list_steps) {
+    eager.list_steps = [](const StepListTask& task) {
+      if (!original->list_steps(task)) return false;
+      return large_runs += task.lists[0].large_run_count, true;
+    };
+  }
   if (!kernels.list_inputs) return eager;
   eager.list_inputs = [](const ListTask& task) {
     return ++list_calls, original->list_inputs(task);
@@ -95,6 +103,7 @@ int RunSweeps(int thinning) {
   };
   return failed || (any_has(&Kernels::winograd) && !winograd_calls) ||
          (any_has(&Kernels::list_inputs) && !list_calls) ||
+         (any_has(&Kernels::list_steps) && !large_runs) ||
          (any_has(&Kernels::pair_rows) && !excess_steps);
 }
 

@@ -1,5 +1,7 @@
 // The shapes and values at which each layer's kernels could go wrong.
 
+#include <array>
+
 #include "tests/engine/case.h"
 
 namespace graphpress {
@@ -273,6 +275,59 @@ Case RunLimits() {
     const int i = next / outputs, channel = next++ % outputs;
     return channel == loud_channel ? weight * sign(i) : Between(-3, 3);
   });
+  return layer;
+}
+
+// Inputs and weights change their sizes along the depth, so a block mixes runs of every length.
+// Their signs agree, so a run that is too long overflows.
+Case MixedRuns() {
+  Case layer("Int8MatMul");
+  const int depth = OneOf({Between(9, 140), Between(500, 530), Between(1020, 1100)});
+  const int outputs = Between(24, 70), rows = Between(1, 30), zero_point = OneOf({0, 128, 40});
+  const auto sizes = [=](int most) {
+    std::vector<int> along(depth);
+    for (int i = 0; i < depth; ++i)
+      along[i] = i % 8 || (i && Between(0, 3)) ? along[i - 1] : Between(1, most);
+    return along;
+  };
+  const std::vector<int> weights = sizes(64), inputs = sizes(OneOf({30, 127, 215}));
+  layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [&, next = 0]() mutable {
+    const int size = inputs[next++ % depth];
+    return std::min(zero_point + Between(size - size / 8, size), 255);
+  });
+  FinishWithSums(layer, zero_point, {depth, outputs}, [&, next = 0]() mutable {
+    const int size = weights[next / outputs], channel = next++ % outputs;
+    return channel % 3 == 0 ? size : channel % 3 == 1 ? -size : Between(-size, size);
+  });
+  return layer;
+}
+
+// Enough steps are zero to be listed. One channel has the largest pairs, and the other steps' codes
+// lie about the level at which four of them overflow there. Some rows are empty, and some full.
+Case StepListLimits() {
+  Case layer("Int8MatMul");
+  const int depth = OneOf({Between(96, 140), Between(500, 530), Between(1020, 1100)});
+  const int outputs = OneOf({Between(17, 70), 128}),
+            rows = OneOf({Between(2, 9), Between(45, 115)});
+  const auto [first, second] = OneOf<std::pair<int, int>>(
+      {{64, 64}, {-64, -64}, {40, 1}, {127, -127}, {-128, 100}, {-3, 90}, {127, 127}});
+  const int largest =
+      std::min(std::max({std::abs(first), std::abs(second), std::abs(first + second)}), 128);
+  const int level = 32767 / largest / 4, rarity = OneOf({2, 3, 10}),
+            loud_channel = Between(0, outputs - 1);
+  const int live_bytes = OneOf({15, 15, 5, 10, 1, 2, 4, 8});
+  layer.AddInput<uint8_t>(
+      DataType::kUint8, {rows, depth}, [=, next = 0, is_live = false]() mutable {
+        const int row = next / depth, i = next++ % depth;
+        if (i % kStepBytes == 0)
+          is_live = row % 17 == 5 || (row % 13 != 3 && Between(1, rarity) == 1);
+        return is_live && live_bytes >> i % kStepBytes & 1 ? level + Between(-1, 2) : 0;
+      });
+  FinishWithSums(layer, 0, {depth, outputs},
+                 [=, pair = std::array{first, second}, next = 0]() mutable {
+                   const int i = next / outputs, channel = next++ % outputs;
+                   return channel == loud_channel ? pair[i % 2] : Between(-9, 9);
+                 });
   return layer;
 }
 
@@ -845,7 +900,9 @@ const std::vector<Sweep>& Sweeps() {
                                             {CacheWrite, 30},
                                             {AttentionOnCache, 40},
                                             {Rotary, 20},
-                                            {RmsNorm, 20}};
+                                            {RmsNorm, 20},
+                                            {MixedRuns, 60},
+                                            {StepListLimits, 100}};
   return sweeps;
 }
 

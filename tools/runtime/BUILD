@@ -28,6 +28,7 @@ cc_binary(
     additional_linker_inputs = ["exports.lds"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,--strip-all",  # The names of its own functions would be an eighth of the file.
         "-Wl,-soname,libgraphpress.so",
         "-Wl,-z,nodelete",  # The pool's threads outlive a dlclose.
     ],

@@ -76,7 +76,7 @@ class StepLister {
   // It judges by a few rows. The costs are in the time that one step of one row takes.
   static bool Gains(const StepListTask& task, int vectors) {
     constexpr int kSamples = 5;
-    constexpr float kRowCost = 4, kListedStepCost = 1.05, kListingCost = 1;
+    constexpr float kRowCost = 4, kListedStepCost = 1.05, kListingCost = 1.25;
     int live = 0;
     for (int i = 0; i < kSamples; ++i) {
       const int row = int64_t{task.input.count} * (2 * i + 1) / (2 * kSamples);
