@@ -10,10 +10,23 @@ import argparse
 import re
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 EMULATORS = {40: "qemu-arm", 62: "qemu-x86_64", 183: "qemu-aarch64"}  # By ELF's e_machine.
+
+
+class Block(NamedTuple):
+    """Instructions that run in a row."""
+
+    address: int
+    instructions: int
+
+
+def instructions_in(runs: Counter[Block]) -> int:
+    return sum(count * block.instructions for block, count in runs.items())
 
 
 def emulator_for(binary: Path) -> str:
@@ -34,8 +47,8 @@ def build_plugin(emulator: str, folder: Path) -> Path:
     return plugin
 
 
-def executed(binary: Path, cpu: str, arguments: Sequence[str]) -> int:
-    """Of the whole process."""
+def executed(binary: Path, cpu: str, arguments: Sequence[str]) -> Counter[Block]:
+    """How often the whole process runs each block."""
     emulator = emulator_for(binary)
     with tempfile.TemporaryDirectory() as folder:
         plugin, log = build_plugin(emulator, Path(folder)), Path(folder, "log")
@@ -43,13 +56,24 @@ def executed(binary: Path, cpu: str, arguments: Sequence[str]) -> int:
         result = subprocess.run([*command, binary, *arguments], capture_output=True, text=True)
         if result.returncode:
             raise SystemExit(f"{binary.name} failed under {emulator}:\n{result.stderr}")
-        return int(log.read_text())
+        runs = Counter[Block]()
+        for line in log.read_text().splitlines():
+            address, instructions, count = map(int, line.split())
+            runs[Block(address, instructions)] += count
+        return runs
+
+
+def blocks_per_inference(
+    benchmark: Path, cpu: str, graph: Path, flags: Sequence[str] = ()
+) -> Counter[Block]:
+    common = [f"--graph={graph}", *flags, "--num_threads=1", "--max_num_runs=1"]
+    fewer, more = (executed(benchmark, cpu, [*common, f"--warmup_runs={n}"]) for n in (0, 1))
+    more.subtract(fewer)
+    return more
 
 
 def per_inference(benchmark: Path, cpu: str, graph: Path, flags: Sequence[str] = ()) -> int:
-    common = [f"--graph={graph}", *flags, "--num_threads=1", "--max_num_runs=1"]
-    fewer, more = (executed(benchmark, cpu, [*common, f"--warmup_runs={n}"]) for n in (0, 1))
-    return more - fewer
+    return instructions_in(blocks_per_inference(benchmark, cpu, graph, flags))
 
 
 def main() -> None:

@@ -84,13 +84,18 @@ def llvm(tool: str, *arguments: str, text: str = "") -> str:
     ).stdout
 
 
-def loops(binary: Path, architecture: str) -> Iterator[list[str]]:
-    """Yields what lies between each backward branch and its target."""
+def disassembly(binary: Path, architecture: str) -> dict[int, str]:
+    """The instruction at each address."""
     options = [f"--triple={architecture}", f"--mattr={FEATURES[architecture]}"]
     listing = llvm("objdump", "-d", "--no-show-raw-insn", *options, str(binary))
     lines = re.findall(r"^ +(\w+):[ \t]+([^<@/\n]*)", listing, re.MULTILINE)
-    addresses = [int(address, 16) for address, _ in lines]
-    code = [" ".join(text.split()) for _, text in lines]
+    return {int(address, 16): " ".join(text.split()) for address, text in lines}
+
+
+def loops(binary: Path, architecture: str) -> Iterator[list[str]]:
+    """Yields what lies between each backward branch and its target."""
+    listing = disassembly(binary, architecture)
+    addresses, code = list(listing), list(listing.values())
     for end, instruction in enumerate(code):
         if branch := BRANCH.match(instruction):
             start = bisect.bisect_left(addresses, int(branch["to"], 16))

@@ -18,6 +18,8 @@ struct NeonVectors {
   // ARM multiplies signed by signed, and a widening multiply fills two vectors.
   static constexpr int kCodeOffset = 128, kVectorsAtOnce = 2;
   static constexpr bool kPacksSmallCodes = true;
+  // Adding this leaves the rounded value in a float's low bits.
+  static constexpr float kRounder = 3 << 22;
 #ifdef __aarch64__
   static constexpr int kGemmVectors = 4;
 #else
@@ -48,16 +50,16 @@ struct NeonVectors {
   static Float Min(Float a, Float b) { return vminnmq_f32(a, b); }
   static Float Max(Float a, Float b) { return vmaxnmq_f32(a, b); }
   static Int Round(Float values) { return vcvtnq_s32_f32(values); }
+  // A Cortex-A76 adds four times as fast as it converts.
   static int16x8_t RoundToWords(Float a, Float b) {
-    return vuzp1q_s16(int16x8_t(Round(a)), int16x8_t(Round(b)));
+    return vuzp1q_s16(int16x8_t(a + kRounder), int16x8_t(b + kRounder));
   }
 #else
   static Int LoadWidened(const uint8_t* codes) { return WidenHalf(LoadWords(codes), false); }
   static Float Min(Float a, Float b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
   static Float Max(Float a, Float b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
-  // ARMv7 converts only toward zero. Adding this leaves the rounded value in a float's low bits.
-  static constexpr float kRounder = 3 << 22;
-  // Exact for magnitudes up to 2^22. A larger input gives a result that is larger than that too.
+  // ARMv7 converts only toward zero. This is exact for magnitudes up to 2^22, and a larger input
+  // gives a result that is larger than that too.
   static Int Round(Float values) {
     return vqsubq_s32(Int(values + kRounder), Int(Splat(kRounder)));
   }

@@ -50,6 +50,8 @@ GRAPHPRESS_INLINE T AtMost(T x, float bound) {
 #ifdef __FMA__
   if constexpr (sizeof(T) == 32) return _mm256_min_ps(Filled<T>(bound), x);
   if constexpr (sizeof(T) == 64) return _mm512_min_ps(Filled<T>(bound), x);
+#elif defined(__aarch64__)
+  if constexpr (sizeof(T) == 16) return vminq_f32(Filled<T>(bound), x);
 #endif
   return Filled<T>(bound) < x ? Filled<T>(bound) : x;
 }
@@ -58,6 +60,8 @@ GRAPHPRESS_INLINE T AtLeast(T x, float bound) {
 #ifdef __FMA__
   if constexpr (sizeof(T) == 32) return _mm256_max_ps(Filled<T>(bound), x);
   if constexpr (sizeof(T) == 64) return _mm512_max_ps(Filled<T>(bound), x);
+#elif defined(__aarch64__)
+  if constexpr (sizeof(T) == 16) return vmaxq_f32(Filled<T>(bound), x);
 #endif
   return Filled<T>(bound) > x ? Filled<T>(bound) : x;
 }

@@ -345,26 +345,30 @@ class EpilogueWriter {
     }
     uint8_t* to = static_cast<uint8_t*>(epilogue.output.data) + place.index;
     const ptrdiff_t stride = place.stride;
-    const auto write_rows = [&](const int count) GRAPHPRESS_INLINE_LAMBDA {
+    const auto codes_of = [&](const int count) GRAPHPRESS_INLINE_LAMBDA {
       Float values[4];
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4; ++i) {
         values[i] = Isa::ToFloat(sums[i % (count * kVectors)]) * multipliers[i % kVectors] +
                     offsets[i % kVectors];
       }
-      Int codes = Isa::PackSmallCodes(values);
-      if (kClamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, low), high);
+      sums += count * kVectors;
+      const Int codes = Isa::PackSmallCodes(values);
+      return kClamps ? Isa::MinCodes(Isa::MaxCodes(codes, low), high) : codes;
+    };
+    const auto write = [&](Int codes, const int count) GRAPHPRESS_INLINE_LAMBDA {
       GRAPHPRESS_UNROLL
       for (int row = 0; row < count; ++row, to += stride) {
         memcpy(to, reinterpret_cast<const uint8_t*>(&codes) + row * kRowBytes, kRowBytes);
       }
-      sums += count * kVectors;
     };
+    // No store lies between the two, so the compiler may interleave them for an in-order core.
     for (unsigned twice = unsigned(rows) / (2 * kRowsAtOnce); twice; --twice) {
-      write_rows(kRowsAtOnce), write_rows(kRowsAtOnce);
+      const Int first = codes_of(kRowsAtOnce), second = codes_of(kRowsAtOnce);
+      write(first, kRowsAtOnce), write(second, kRowsAtOnce);
     }
-    if (rows & kRowsAtOnce) write_rows(kRowsAtOnce);
-    if (rows & (kRowsAtOnce - 1)) write_rows(1);
+    if (rows & kRowsAtOnce) write(codes_of(kRowsAtOnce), kRowsAtOnce);
+    if (rows & (kRowsAtOnce - 1)) write(codes_of(1), 1);
   }
 
   template <bool kIsFloat, bool kIsPlain, bool kHasResidual>
