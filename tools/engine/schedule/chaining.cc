@@ -8,6 +8,8 @@ namespace {
 
 // These are the costs between cores that share no cache. Where they do, a chain about breaks even.
 constexpr float kBarrierCycles = 3000, kSharedByteCycles = 3;
+// Layers that run apart share out their rows a little differently, so some change cores.
+constexpr float kHandedByteCycles = 0.1;
 // Bands are larger than a layer's own tasks, so one thread can relieve another less.
 constexpr float kImbalance = 0.02;
 constexpr float kLeastBandCycles = 2500;  // Less is not worth another thread.
@@ -37,6 +39,7 @@ ChainPlan PlanChain(const std::vector<ChainLink>& links, int threads) {
     const Axis& y = link.filter.window.y;
     work += RowCycles(link) * y.output;
     waits += kBarrierCycles + (y.Extent(1) - y.stride) * SharedRowCycles(link) / 2;
+    waits += previous_bytes * kHandedByteCycles / threads;
     live_bytes = std::max<int64_t>(live_bytes, previous_bytes + link.output->Bytes());
     previous_bytes = link.output->Bytes();
     weight_bytes += link.filter.weight_bytes;
