@@ -148,7 +148,7 @@ class GemmExecution {
     uint8_t* gathered = packed + packed_bytes_;
     float* row_scales =
         job_.row_quantizer ? reinterpret_cast<float*>(gathered + gathered_bytes_) : nullptr;
-    const bool prefetches = job_.Prefetches(task.first_row);
+    const bool prefetches = job_.Prefetches(task.first_row), lists = list_room_ && !zero_point;
     for (int i = task.first_panel; i < task.end_panel; ++i) {
       const PackedFilter::PlacedPanel& placed = job_.filter.panels()[i];
       const uint8_t* input = job_.input.As<uint8_t>() + placed.group * group_inputs_;
@@ -164,8 +164,8 @@ class GemmExecution {
           GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
                         {gathered, stride_, job_.filter.row_pitch()});
         }
-        found.is_listed = list_room_ && !zero_point && List(rows, packed);
-        if (measures_ && !found.is_listed)
+        if (lists) found.is_listed = List(rows, packed);
+        if (measures_ && !(lists && found.is_listed))
           job_.kernels.measure_norms(rows, placed.panel.steps, zero_point, norms);
         if (packed_stride_) job_.kernels.pack_rows(rows, placed.panel.steps, packed);
         if (pairs_) found.is_paired = paired_rows_->Prepare(rows, packed);
@@ -176,18 +176,19 @@ class GemmExecution {
         }
       }
       const int channel = placed.first_channel;
-      GemmTask product = {packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows,
-                          zero_point,
-                          norms,
-                          placed.panel,
-                          prefetches,
-                          Advance(epilogue, channel, task.first_row * job_.outputs + channel),
-                          job_.outputs,
-                          row_scales,
-                          live ? *live : LiveSteps{},
-                          {},
-                          has_cold_outputs_,
-                          found.is_listed ? reinterpret_cast<const StepList*>(packed) : nullptr};
+      GemmTask product = {
+          packed_stride_ ? Rows{packed, packed_stride_, task.rows} : rows,
+          zero_point,
+          norms,
+          placed.panel,
+          prefetches,
+          Advance(epilogue, channel, task.first_row * job_.outputs + channel),
+          job_.outputs,
+          row_scales,
+          live ? *live : LiveSteps{},
+          {},
+          has_cold_outputs_,
+          lists && found.is_listed ? reinterpret_cast<const StepList*>(packed) : nullptr};
       if (pairs_ && found.is_paired) paired_rows_->Substitute(product, channel, packed);
       multiply_(product);
     }
