@@ -9,11 +9,13 @@ import pytest
 import tensorflow as tf
 
 import corpus_test
-from count_instructions import per_inference
+from count_instructions import blocks_per_inference, instructions_in, per_inference
 from cross import cross_built
 from float_graphs import GRAPHS, assert_close, convolutions, fusions, products, reductions, windows
 from flow_graphs import FLOW_GRAPHS
 from graphpress.bench.networks import untrained
+from inner_loops import disassembly
+from modelled_cycles import cycles
 from support import DATA, FIXTURES, build, inputs, load, outputs_of, quantize, save, session
 
 # The ABI, qemu and its CPU, and the kernel path that must be chosen there.
@@ -145,3 +147,15 @@ def test_8_bits_take_far_fewer_instructions_than_float(cpu):
     binary = cross_built(cpu[0], "//tools:benchmark_model")
     floats, codes = (per_inference(binary, cpu[2], Path(name)) for name in ("float.pb", "int8.pb"))
     assert 14 * 14 * 64 * 384 * 2 / 32 < codes < 0.8 * floats
+
+
+def test_modelled_cycles_lie_between_a_cores_peak_and_its_instructions():
+    graph_def = build(inverted_residual, (1, 14, 14, 64))
+    save(quantize(graph_def, inputs(4, 14, 14, 64))[0], "int8.pb")
+    binary = cross_built("arm64", "//tools:benchmark_model")
+    runs = blocks_per_inference(binary, "cortex-a76", Path("int8.pb"))
+    code = disassembly(binary, "aarch64")
+    little, big = (cycles(runs, code, core) for core in ("cortex-a55", "neoverse-n1"))
+    dot_products = 14 * 14 * 64 * 384 * 2 / 16
+    assert dot_products / 2 < big < instructions_in(runs) / 1.5
+    assert dot_products < little < instructions_in(runs) * 1.5
