@@ -39,7 +39,9 @@ ChainPlan PlanChain(const std::vector<ChainLink>& links, int threads) {
     const Axis& y = link.filter.window.y;
     work += RowCycles(link) * y.output;
     waits += kBarrierCycles + (y.Extent(1) - y.stride) * SharedRowCycles(link) / 2;
-    waits += previous_bytes * kHandedByteCycles / threads;
+    // Larger tensors leave a core's own cache anyway.
+    if (previous_bytes <= cache * threads / 2)
+      waits += previous_bytes * kHandedByteCycles / threads;
     live_bytes = std::max<int64_t>(live_bytes, previous_bytes + link.output->Bytes());
     previous_bytes = link.output->Bytes();
     weight_bytes += link.filter.weight_bytes;
