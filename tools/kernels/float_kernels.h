@@ -11,6 +11,24 @@ namespace graphpress {
 
 enum class Arithmetic : uint8_t { kAdd, kSubtract, kMultiply, kDivide };
 
+// An activation that is more than a clamp. simd/curves.h has the formulas.
+enum class Curve : uint8_t {
+  kNone,
+  kPrelu,
+  kSigmoid,
+  kTanh,
+  kSwish,
+  kHardSigmoid,
+  kHardSwish,
+  kGelu,
+  kGeluTanh,
+  kFastGelu,
+  kFastSwish,
+  kElu,
+  kSoftplus,
+  kMish,
+};
+
 struct FloatOperand {
   const float* values;
   bool repeats;  // If true, one value is broadcast to all elements.
@@ -66,6 +84,24 @@ struct FloatWindowTask {
   FloatEpilogue epilogue;
 };
 
+// One output row of a depthwise layer: curve(clamp(bias + sum, low, high)) * gain.
+struct FloatDepthwiseTask {
+  const float* input;  // The first row of the image that lies under the filter.
+  ptrdiff_t row_step;
+  int first_row, rows;  // Of the filter: those that lie inside the image.
+  int width, channels;
+  int taps, stride, dilation, pad_before;  // Along a row.
+  // For each vector of channels, an aligned block of its bias and then its taps. The last vector
+  // ends at the last channel, and so may overlap the one before it.
+  const float* weights;
+  ptrdiff_t block_vectors;
+  Curve curve;
+  float slope, gain;  // As in a Nonlinearity, but for all channels.
+  float low, high;
+  int pixels;
+  float* output;
+};
+
 enum class Function : uint8_t { kSigmoid, kTanh, kErf, kErfc };
 
 // The kernels of float graphs. Unlike all other kernels, their results may differ among CPUs in the
@@ -78,7 +114,8 @@ struct FloatLayerKernels {
   void (*sum_pool)(const FloatWindowTask& task, float scale);
 };
 
-// They read and write exactly `count` values, and all but `gemm` may do so in place.
+// They read and write exactly `count` values, and all but `gemm` and `depthwise` may do so in
+// place.
 // simd/floats.h has the formulas.
 struct FloatKernels {
   int panel_columns;
@@ -90,6 +127,7 @@ struct FloatKernels {
   void (*layer_norm)(const float* input, const float* gamma, const float* beta, float epsilon,
                      bool centers, int rows, int count, float* output);
   void (*apply)(Function function, const float* input, int count, float* output);
+  void (*depthwise)(const FloatDepthwiseTask& task);
   FloatLayerKernels layers;
 };
 

@@ -34,24 +34,6 @@ struct Output {
   float high;
 };
 
-// An activation that is more than a clamp. simd/curves.h has the formulas.
-enum class Curve : uint8_t {
-  kNone,
-  kPrelu,
-  kSigmoid,
-  kTanh,
-  kSwish,
-  kHardSigmoid,
-  kHardSwish,
-  kGelu,
-  kGeluTanh,
-  kFastGelu,
-  kFastSwish,
-  kElu,
-  kSoftplus,
-  kMish,
-};
-
 // Turns a real value of channel c into a result: curve(value) * gains[c] + zero_point.
 // The arrays may be overread like an epilogue's. Without a curve or gains, the value is the result.
 // Before and after a fast curve, the multiply and the add are fused.
@@ -319,8 +301,9 @@ struct RowQuantizeTask {
   float least_scale;
   uint8_t* codes;  // Each row has room up to a multiple of kOverreadBytes.
   ptrdiff_t stride;
-  float* scales;   // NaN for a row that is not finite, whose codes are the zero point.
-  float* scratch;  // For length + kRowScratchFloats floats.
+  float* scales;      // NaN for a row that is not finite, whose codes are the zero point.
+  float* scratch;     // For length + kRowScratchFloats floats.
+  const float* gate;  // Null, or `length` factors that multiply each row first.
 };
 constexpr int kRowScratchFloats = 2048;
 

@@ -60,3 +60,9 @@ def quantize_table(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = slice(first, first + _ROWS_AT_ONCE)
         codes[rows] = np.rint(table[rows] / scales[rows, None])
     return codes, scales
+
+
+def quantize_to_int16(filter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of a depthwise filter, and a scale for each channel."""
+    scales = np.maximum(np.abs(filter).max((0, 1, 3)) / 32767, SMALLEST_SCALE).astype(np.float32)
+    return np.rint(filter / scales[:, None]).astype(np.int16), scales

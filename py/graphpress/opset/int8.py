@@ -341,6 +341,14 @@ BATCH_MATMUL = _define(
     ["adj_x: bool", "adj_y: bool", "scale: float"],
     floats.batch_matmul,
 )
+FLOAT_DEPTHWISE = _define(
+    "Int8FloatDepthwise",
+    [_FLOATS_IN, Input("filter", "int16", Role.WEIGHTS), *_WEIGHTS[1:3]],
+    _FLOATS_OUT,
+    [*_FILTER_WINDOW, *_CURVE],
+    floats.convolution("DepthwiseConv2dNative"),
+    Trait.SPATIAL | Trait.BY_CHANNEL,
+)
 ROTARY = _define(
     "Int8Rotary",
     [_FLOATS_IN, Input("cosines", "float"), Input("sines", "float")],

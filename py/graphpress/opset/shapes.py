@@ -19,6 +19,8 @@ from graphpress.opset import int8
 from graphpress.opset.float_builder import FloatBuilder
 from graphpress.opset.spec import Role
 
+_CODE_TYPES = (tf.uint8, tf.int8, tf.int16)
+
 
 class FloatGraph(NamedTuple):
     """Its tensors have the names, types and shapes of an 8-bit graph's, but not the values."""
@@ -44,7 +46,7 @@ def _replace(add: FloatBuilder) -> list[str]:
     """Returns the new nodes."""
     types = dict(zip(data_inputs(add.node), input_types(add.node, {}), strict=True))
     operands = [
-        add.cast(x, tf.as_dtype(types[x]), tf.float32) if types[x] in (tf.uint8, tf.int8) else x
+        add.cast(x, tf.as_dtype(types[x]), tf.float32) if types[x] in _CODE_TYPES else x
         for x in add.edges(Role.OPERAND, Role.WEIGHTS)
     ]
     result_type = tf.as_dtype(output_types(add.node, {})[0])

@@ -39,6 +39,7 @@ from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.coverage import Coverage
+from graphpress.quantize.plan.gated_blocks import layers_to_read_floats
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
 from graphpress.quantize.plan.plan_file import SavedPlan
@@ -99,13 +100,14 @@ class Quantizer:
             for loop, layers in self._candidates.recurrent.items()
         }
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
-        self._choices = Choices(has_ranges, self._saved.floats | self._kept_by_hand())
+        floats = self._saved.floats | self._kept_by_hand()
+        self._choices = Choices(has_ranges, floats, per_sample=self._saved.per_sample)
         self._bodies: dict[str, list[Body | None]] = {}
         self._row_scalings: dict[str, RowScaling] = {}
         # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
         # with the mean of the other rows.
         self._typical_means: dict[str, np.ndarray] = {}
-        self._per_row = self._choose_row_scalings(outputs)
+        self._dynamic = self._choose_row_scalings(outputs)
         self.grouping.calibrate(samples, self.input_range)
 
     @property
@@ -135,8 +137,10 @@ class Quantizer:
         return make_plan(self._candidates, self._call_specs, self._keep, choices)
 
     def _choose_row_scalings(self, outputs: Sequence[str]) -> list[str]:
-        """Finds one for each dense layer, and returns the layers that should use theirs."""
-        plan, calibration = self._outline(uses_cost_model=False), self._calibration
+        """Finds one for each dense layer, and returns the layers that should be dynamic."""
+        in_gated_blocks = self._in_gated_blocks()
+        plan = self._outline(uses_cost_model=False, dynamic=in_gated_blocks)
+        calibration = self._calibration
         if calibration:
             calibration.collect_statistics(plan)
         is_transformer = self._candidates.sensitive.has_norms or any(
@@ -144,15 +148,15 @@ class Quantizer:
         )
         if calibration and is_transformer and self.options.effort != "fast":
             calibration.measure_saliency(plan, outputs)
-        chosen, fixed = [], self.fixed_ranges(plan)
-        shared = self._shared_choices([plan.layers[name] for name in fixed])
-        for name in fixed:
+        chosen, names = in_gated_blocks.copy(), [*self.fixed_ranges(plan), *plan.row_scalings]
+        shared = self._shared_choices([plan.layers[name] for name in names])
+        for name in names:
             layer, pays = plan.layers[name], False
-            if layer.op == int8.MATMUL and (earlier := self._sharing.earlier(layer)):
+            if layer.is_dense and (earlier := self._sharing.earlier(layer)):
                 rows = calibration.rows[layer.inputs[0]].rows if calibration else None
                 scaling = with_own_zero_point(earlier.scaling, self.graph, layer, rows)
                 self._row_scalings[name], pays = scaling, True
-            elif layer.op == int8.MATMUL and calibration:
+            elif layer.is_dense and calibration:
                 tensor = layer.inputs[0]
                 seen = calibration.statistics[tensor], calibration.rows[tensor].rows
                 choice = shared.get(name) or choose_row_scaling(
@@ -164,12 +168,25 @@ class Quantizer:
                 # Floats must be rounded anyway, and then a range for each row costs little more.
                 is_float = _comes_from_floats(plan, tensor)
                 pays |= is_transformer and is_float
-            elif layer.op == int8.MATMUL:  # One range for all rows would span several samples.
+            elif layer.is_dense:  # One range for all rows would span several samples.
                 pays = not self._choices.has_ranges
             if self._saved.per_row.get(name, pays):
                 chosen.append(name)
         self._row_scalings |= self._saved.row_scalings
         return chosen
+
+    def _in_gated_blocks(self) -> list[str]:
+        """A range that comes with the graph or the plan is used."""
+        found = layers_to_read_floats(self._candidates.layers, self._candidates.specs)
+        plan, saved = self._outline(uses_cost_model=False) if found else None, self._saved
+        return [
+            name
+            for name in (self.fixed_ranges(plan) if plan else ())
+            if name in found
+            and saved.per_row.get(
+                name, plan.range_owner(plan.layers[name].inputs[0]) not in saved.quantizations
+            )
+        ]
 
     def _shared_choices(self, layers: Sequence[Layer]) -> dict[str, RowChoice]:
         """Dense layers with the same weights all take one scaling, so that they round alike."""
@@ -192,11 +209,15 @@ class Quantizer:
 
     def _row_scaling(self, layer: Layer) -> RowScaling:
         if layer.name not in self._row_scalings:
-            if self._calibration:
-                seen = self._calibration.statistics[layer.inputs[0]]
-                scaling = choose_sample_scaling(layer, seen, self._weight_share)
-            else:
+            if not (calibration := self._calibration):
                 scaling = guess_scaling(self.graph, layer)
+            elif layer.is_dense:
+                seen = calibration.statistics[layer.inputs[0]]
+                rows = calibration.rows[layer.inputs[0]].rows
+                scaling = choose_row_scaling(layer, seen, rows, self._weight_share).scaling
+            else:
+                seen = calibration.statistics[layer.inputs[0]]
+                scaling = choose_sample_scaling(layer, seen, self._weight_share)
             self._row_scalings[layer.name] = scaling
         return self._row_scalings[layer.name]
 
@@ -217,16 +238,22 @@ class Quantizer:
         # TensorFlow's ops cannot simulate the rounding inside a fused layer.
         rounds_fused = rounds_inner_products and not options.portable
         floats = {**floats, **self._choices.floats}
-        plan = self._outline(floats=floats, per_row={*self._per_row, *dynamic})
+        plan = self._outline(floats=floats, dynamic={*self._dynamic, *dynamic})
+        if calibration:
+            calibration.collect_statistics(plan)
         plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
         unknown = plan.tensors_to_calibrate()
         if calibration:
-            calibration.collect_statistics(plan)
             plan.seen = calibration.statistics
             if self._refuses_outliers:  # The held-out samples must not count as outliers.
                 plan.seen = calibration.widened(self._held_out)
             self._equalize(plan, calibration.statistics)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
+            for tensor, levels in calibration.pixel_levels(plan, saved.quantizations).items():
+                plan.quantizations[tensor], plan.centers[tensor] = (
+                    levels.quantization,
+                    levels.offset,
+                )
             plan.sparsities = calibration.sparsities()
             # Layers that share their weights would each want another order.
             if not (self._has_other_signatures or self._sharing.common_gains(plan)):

@@ -137,7 +137,7 @@ class FloatBinary : public Layer {
     return {axis - rank + int(inputs[0]->shape.size()), axis - rank + int(inputs[1]->shape.size())};
   }
 
-  bool OnlyAdds() const override { return operation_ == Arithmetic::kAdd; }
+  std::optional<Arithmetic> OnlyCalculates() const override { return operation_; }
 
   // A mean over tokens multiplies the padding by zero.
   std::optional<TokenFilter> FilterOfTokens(const Inputs& inputs) const override {

@@ -6,17 +6,6 @@
 namespace graphpress {
 namespace {
 
-// The taps [first, end) of an output that lie inside the input.
-struct Taps {
-  Taps(const Axis& axis, int output_index) {
-    const int64_t start = axis.FirstInput(output_index);
-    first = std::min<int64_t>(DivideUp(std::max<int64_t>(-start, 0), axis.dilation), axis.taps);
-    end = std::clamp<int64_t>(DivideUp(axis.input - start, axis.dilation), first, axis.taps);
-  }
-
-  int first, end;
-};
-
 class FloatWindows : public FloatLayer {
  public:
   enum Kind { kDepthwise, kMax, kAverage };
@@ -29,7 +18,7 @@ class FloatWindows : public FloatLayer {
         owner_(std::move(filter)),
         filter_(owner_ ? static_cast<const float*>(owner_->AlignedData()) : nullptr) {
     for (int x = 0; x < window.x.output; ++x) {
-      const Taps taps(window.x, x);
+      const TapRange taps = window.x.TapsInside(x);
       if (x == 0 || runs_.back().taps.first != taps.first || runs_.back().taps.end != taps.end) {
         runs_.push_back({x, 0, taps});
       }
@@ -60,14 +49,14 @@ class FloatWindows : public FloatLayer {
   // Adjacent outputs of a row with the same taps.
   struct Run {
     int x, pixels;
-    Taps taps;
+    TapRange taps;
   };
 
   void RunRow(int row, const float* input, const FloatEpilogue& epilogue, const float** weights,
               int32_t* offsets) const {
     const Axis &down = window_.y, &across = window_.x;
     const int channels = window_.channels, top = down.FirstInput(row % down.output);
-    const Taps rows(down, row % down.output);
+    const TapRange rows = down.TapsInside(row % down.output);
     const float* image =
         input + ptrdiff_t{row / down.output} * down.input * across.input * channels;
     for (const Run& run : runs_) {

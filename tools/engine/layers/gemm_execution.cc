@@ -75,6 +75,7 @@ class GemmExecution {
     return job_.kernels.takes_addends && job_.epilogue.MayTakeAddends() && !has_cold_outputs_;
   }
   void TakeAddends(const Tensor& addends) { job_.epilogue.TakeAddends(addends); }
+  void TakeGate(const Tensor& gate) { gate_ = &gate; }
 
   size_t scratch_bytes() const {
     const size_t float_bytes = job_.row_quantizer
@@ -136,6 +137,19 @@ class GemmExecution {
     return job_.kernels.list_steps(task);
   }
 
+  void QuantizeRows(const Tiling::Task& task, uint8_t* codes, float* scales) const {
+    const int64_t rows_per_gate = job_.Pixels() / (gate_ ? gate_->Samples() : 1);
+    for (int64_t done = 0, count; done < task.rows; done += count) {
+      const int64_t row = task.first_row + done;
+      count = std::min(task.rows - done, rows_per_gate - row % rows_per_gate);
+      (*job_.row_quantizer)(
+          job_.input.As<float>() + row * group_inputs_, count, job_.epilogue.input_zero_point(),
+          codes + done * stride_, stride_, scales + done,
+          scales + RoundUp(task.rows, kMostFloatLanes),
+          gate_ ? gate_->As<float>() + row / rows_per_gate * group_inputs_ : nullptr);
+    }
+  }
+
   void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
                uint8_t* scratch) const {
     const uint8_t zero_point = job_.epilogue.input_zero_point();
@@ -157,9 +171,7 @@ class GemmExecution {
       if (prepared_group != placed.group) {
         prepared_group = placed.group;
         if (row_scales) {
-          (*job_.row_quantizer)(job_.input.As<float>() + task.first_row * group_inputs_, task.rows,
-                                zero_point, gathered, stride_, row_scales,
-                                row_scales + RoundUp(task.rows, kMostFloatLanes));
+          QuantizeRows(task, gathered, row_scales);
         } else if (gathers_) {
           GatherWindows(job_.window, input, group_inputs_, task.first_row, task.rows, zero_point,
                         {gathered, stride_, job_.filter.row_pitch()});
@@ -204,14 +216,18 @@ class GemmExecution {
   size_t norm_bytes_, packed_bytes_, gathered_bytes_, live_bytes_;
   std::optional<PairedRows> paired_rows_;
   std::optional<StepListRoom> list_room_;
+  const Tensor* gate_ = nullptr;
 };
 
 Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
-  const bool skips = job.row_quantizer;
+  const bool reads_floats = job.row_quantizer;
   const auto product = std::make_shared<GemmExecution>(std::move(job), is_gemv);
   const auto run = [product](const auto&... arguments) { (*product)(arguments...); };
   Execution execution = {run, product->scratch_bytes()};
-  if (skips) execution.run_within = run;
+  if (reads_floats) {
+    execution.run_within = run;
+    execution.take_gate = [product](const Tensor& gate) { product->TakeGate(gate); };
+  }
   if (product->TakesAddends()) {
     execution.take_addends = [product](const Tensor& addends) { product->TakeAddends(addends); };
   }

@@ -56,6 +56,9 @@ struct Execution {
   // Optional: makes every run add these floats to its results. They have the output's shape.
   // A layer that offers this does so for a part of the batch too.
   std::function<void(const Tensor&)> take_addends = nullptr;
+  // Optional, and likewise: makes every run first multiply its input by these floats, of which
+  // each sample has one for each channel.
+  std::function<void(const Tensor&)> take_gate = nullptr;
 
   static Execution InPlace(std::function<void(const Workers&)> run) {
     return {std::move(run), 0, 0, true};
@@ -113,7 +116,8 @@ class Layer {
   virtual std::optional<Span> SpanCopied(const Shape&) const { return {}; }
   virtual std::optional<TokenFilter> FilterOfTokens(const Inputs&) const { return {}; }
 
-  virtual bool OnlyAdds() const { return false; }  // Two tensors of floats.
+  // If it is one operation on two tensors of floats.
+  virtual std::optional<Arithmetic> OnlyCalculates() const { return {}; }
 
   // For inputs that Prepare took, and of which it made an image.
   virtual std::optional<SlidingFilter> AsSlidingFilter(const Inputs&) const { return {}; }

@@ -20,6 +20,7 @@ const std::vector<LayerType>& LayerTypes() {
       {"Int8Reshape", MakeReshape, 1, 1, CodeUse::kReshapes},
       {"Int8Activation", MakeActivation, 3, 2, CodeUse::kRounds},
       {"Int8Arithmetic", MakeArithmetic, 0, 0, CodeUse::kNone},
+      {"Int8FloatDepthwise", MakeUnroundedDepthwise, 1, 3, CodeUse::kNone},
       {"Int8Softmax", MakeSoftmax, 0, 0, CodeUse::kNone},
       {"Int8LayerNorm", MakeLayerNorm, 1, 2, CodeUse::kNone},
       {"Int8BatchMatMul", MakeBatchMatMul, 0, 0, CodeUse::kNone},

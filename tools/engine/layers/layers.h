@@ -10,6 +10,7 @@ namespace graphpress {
 std::unique_ptr<Layer> MakeConvolution(const LayerSource& source);
 std::unique_ptr<Layer> MakeMatMul(const LayerSource& source);
 std::unique_ptr<Layer> MakeDepthwise(const LayerSource& source);
+std::unique_ptr<Layer> MakeUnroundedDepthwise(const LayerSource& source);
 std::unique_ptr<Layer> MakeAdd(const LayerSource& source);
 std::unique_ptr<Layer> MakeMul(const LayerSource& source);
 std::unique_ptr<Layer> MakeMaxPool(const LayerSource& source);

@@ -16,9 +16,10 @@ RowQuantizer::RowQuantizer(const LayerSource& source, int length, Table<uint8_t>
 }
 
 void RowQuantizer::operator()(const float* input, int rows, uint8_t zero_point, uint8_t* codes,
-                              ptrdiff_t stride, float* scales, float* scratch) const {
+                              ptrdiff_t stride, float* scales, float* scratch,
+                              const float* gate) const {
   kernels_.quantize_rows({input, rows, length_, multipliers_.data(), offsets_.data(), zero_point,
-                          kSmallestScale, codes, stride, scales, scratch});
+                          kSmallestScale, codes, stride, scales, scratch, gate});
   if (!order_.empty()) kernels_.reorder_rows(order_.data(), length_, rows, codes, stride);
 }
 

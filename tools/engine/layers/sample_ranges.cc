@@ -132,6 +132,7 @@ class SampleRanges : public Layer {
     if (is_codes(&output) || std::any_of(inputs.begin(), inputs.end(), is_codes)) {
       execution.run = GuardedExecution(settings_, inputs, output, execution, keeps_apart);
       execution.run_within = nullptr;
+      execution.take_gate = nullptr;  // Outliers are judged on the input itself.
     }
     return execution;
   }

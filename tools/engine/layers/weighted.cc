@@ -5,7 +5,6 @@
 #include <utility>
 
 namespace graphpress {
-namespace {
 
 std::vector<float> PerChannel(const Tensor& tensor, int channels, const char* name) {
   CheckType(tensor, DataType::kFloat, name);
@@ -16,11 +15,9 @@ std::vector<float> PerChannel(const Tensor& tensor, int channels, const char* na
   return values;
 }
 
-}  // namespace
-
-const Tensor& CheckFilter(const LayerSource& source, size_t rank) {
+const Tensor& CheckFilter(const LayerSource& source, size_t rank, DataType type) {
   const Tensor& filter = *source.constants[0];
-  CheckType(filter, DataType::kInt8, "the filter");
+  CheckType(filter, type, "the filter");
   Require(filter.shape.size() == rank && filter.Size() > 0, "the filter must have ", rank,
           " positive sizes, not ", filter.shape);
   return filter;

@@ -20,8 +20,11 @@ enum WeightedInput {
 // For the estimates of cycles.
 constexpr float kEpilogueCyclesPerVector = 2.5;
 
-// Throws unless the first constant is a filter of this rank.
-const Tensor& CheckFilter(const LayerSource& source, size_t rank);
+// Throws unless the first constant is a filter of this rank and type.
+const Tensor& CheckFilter(const LayerSource& source, size_t rank, DataType type = DataType::kInt8);
+
+// Throws unless it has one finite float for each channel.
+std::vector<float> PerChannel(const Tensor& tensor, int channels, const char* name);
 
 struct ChannelConstants {
   // The filter's last `channels` elements are one weight for each output channel, and so on back.

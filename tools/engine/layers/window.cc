@@ -38,6 +38,12 @@ std::array<int64_t, 2> SpatialPair(const Node& node, const char* attribute) {
 
 }  // namespace
 
+TapRange Axis::TapsInside(int output_index) const {
+  const int64_t start = FirstInput(output_index);
+  const int first = std::min<int64_t>(DivideUp(std::max<int64_t>(-start, 0), dilation), taps);
+  return {first, int(std::clamp<int64_t>(DivideUp(input - start, dilation), first, taps))};
+}
+
 Window::Window(const Node& node, int64_t filter_height, int64_t filter_width) {
   const std::string_view padding = node.String("padding");
   Require(padding == "SAME" || padding == "VALID" || padding == "EXPLICIT", "padding '", padding,

@@ -11,6 +11,10 @@
 
 namespace graphpress {
 
+struct TapRange {
+  int first, end;
+};
+
 struct Axis {
   int taps = 1;
   int stride = 1;
@@ -25,6 +29,7 @@ struct Axis {
     return (outputs - 1) * stride + int64_t{taps - 1} * dilation + 1;
   }
   int FirstInput(int output_index) const { return output_index * stride - pad_before; }
+  TapRange TapsInside(int output_index) const;  // Those that do not fall on padding.
 };
 
 struct Window {

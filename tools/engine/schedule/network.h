@@ -3,6 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_ENGINE_SCHEDULE_NETWORK_H_
 #define GRAPHPRESS_TOOLS_ENGINE_SCHEDULE_NETWORK_H_
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -39,6 +40,15 @@ struct Network {
     }
     for (const Fetch& fetch : fetches) ++readers[fetch.id];
     return readers;
+  }
+
+  // Removes the operations that have no layer, and returns whether there were any.
+  bool DropEmptyOperations() {
+    const size_t count = operations.size();
+    const auto is_empty = [](const Operation& operation) { return !operation.layer; };
+    operations.erase(std::remove_if(operations.begin(), operations.end(), is_empty),
+                     operations.end());
+    return operations.size() < count;
   }
 
   int feed_count = 0;

@@ -1,6 +1,5 @@
 #include "tools/engine/schedule/residuals.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace graphpress {
@@ -44,7 +43,7 @@ bool FuseResiduals(Network& network, const std::vector<Tensor>& tensors,
     Network::Operation& operation = operations[i];
     if (executions[i].take_addends && readers[operation.output] == 1)
       products[operation.output] = i;
-    if (!operation.layer->OnlyAdds()) continue;
+    if (operation.layer->OnlyCalculates() != Arithmetic::kAdd) continue;
     int result = operation.inputs[0], residual = operation.inputs[1];
     if (products[result] < products[residual]) std::swap(result, residual);
     if (products[result] < 0 || tensors[result].shape != tensors[residual].shape) continue;
@@ -54,11 +53,7 @@ bool FuseResiduals(Network& network, const std::vector<Tensor>& tensors,
     operation = {product.node, std::make_shared<LayerWithResidual>(std::move(product.layer)),
                  product.inputs, operation.output};
   }
-  const size_t count = operations.size();
-  const auto has_moved = [](const Network::Operation& operation) { return !operation.layer; };
-  operations.erase(std::remove_if(operations.begin(), operations.end(), has_moved),
-                   operations.end());
-  return operations.size() < count;
+  return network.DropEmptyOperations();
 }
 
 }  // namespace graphpress

@@ -6,6 +6,7 @@
 #include "tools/engine/layers/outlier_execution.h"
 #include "tools/engine/schedule/arena.h"
 #include "tools/engine/schedule/chaining.h"
+#include "tools/engine/schedule/gates.h"
 #include "tools/engine/schedule/narrowing.h"
 #include "tools/engine/schedule/padding.h"
 #include "tools/engine/schedule/residuals.h"
@@ -40,6 +41,7 @@ Schedule::Schedule(Network network, const Inputs& feeds, int threads)
     PrepareLayers(tensors_, executions_.size());
   };
   if (Narrow(network_, tensors_)) prepare_again();
+  if (FuseGates(network_, tensors_, executions_)) prepare_again();
   if (FuseResiduals(network_, tensors_, executions_)) prepare_again();
   if (SkipPadding(network_, tensors_, executions_)) prepare_again();
   for (const Tensor& tensor : tensors_) is_overread_.push_back(tensor.type == DataType::kUint8);

@@ -192,7 +192,10 @@ void QuantizeRows(const RowQuantizeTask& task) {
   const int zero_point = task.zero_point;
   for (ptrdiff_t row = 0; row < task.rows; ++row) {
     uint8_t* codes = task.codes + row * task.stride;
-    Quantize(task.input + row * task.length, task.multipliers, task.offsets, task.length,
+    const float* input = task.input + row * task.length;
+    for (int i = 0; i < task.length; ++i)
+      task.scratch[i] = input[i] * (task.gate ? task.gate[i] : 1);
+    Quantize(task.scratch, task.multipliers, task.offsets, task.length,
              {task.scratch, ActivationFormat::kFloats, -INFINITY, INFINITY});
     const Range range = FindRange(task.scratch, task.length);
     if (std::isnan(range.high)) {

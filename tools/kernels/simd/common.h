@@ -43,9 +43,10 @@ GRAPHPRESS_INLINE void CopyUpTo(void* to, const void* from, int bytes) {
   }
 }
 
-// Makes the compiler read through the pointer again, rather than hold values and spill them.
+// Makes the compiler read through a pointer or an index again, rather than hold values and spill
+// them.
 template <typename T>
-GRAPHPRESS_INLINE T* Reread(T* pointer) {
+GRAPHPRESS_INLINE T Reread(T pointer) {
   asm volatile("" : "+r"(pointer));
   return pointer;
 }

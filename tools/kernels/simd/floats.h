@@ -6,6 +6,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOATS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOATS_H_
 
+#include "tools/kernels/simd/float_depthwise.h"
 #include "tools/kernels/simd/float_gemm.h"
 #include "tools/kernels/simd/float_windows.h"
 
@@ -26,6 +27,7 @@ class SimdFloats {
             Softmax,
             LayerNorm,
             ApplyFunction,
+            FloatDepthwise<Wide>::Run,
             {Product::kTileRows, kLanes, Product::kTileVectors * kLanes, Product::template Run<>,
              Windows::Depthwise, Windows::MaxPool, Windows::SumPool}};
   }

@@ -12,18 +12,20 @@ template <typename Isa>
 class SimdRowQuantizer {
  public:
   static void Run(const RowQuantizeTask& __restrict task) {
-    // Finding a scale is a long chain of instructions, so short rows do it side by side.
+    // Finding a scale is a long chain of instructions, so each lane does it for one row.
     const int pitch = (task.length + kWidth - 1) / kWidth * kWidth;
-    const int at_once = pitch < kRowScratchFloats ? kRowScratchFloats / pitch : 1;
+    const int at_once = pitch < kRowScratchFloats ? Least(kRowScratchFloats / pitch, kLanes) : 1;
+    Signed highs[kLanes] = {};
+    Unsigned lows[kLanes] = {};
     for (int first = 0; first < task.rows; first += at_once) {
       const int count = Least(task.rows - first, at_once);
+      const float* input = task.input + ptrdiff_t{first} * task.length;
+      (task.gate ? Prepare<true> : Prepare<false>)(task, input, count, pitch, highs, lows);
+      const Float scales = Scales(task, LargestOfEach(highs), LargestOfEach(lows));
+      const Float factors = 1 / scales;
       for (int i = 0; i < count; ++i) {
-        task.scales[first + i] = Prepare(task, task.input + ptrdiff_t{first + i} * task.length,
-                                         task.scratch + i * pitch);
-      }
-      for (int i = 0; i < count; ++i) {
-        Round(task, task.scratch + i * pitch, task.scales[first + i],
-              task.codes + (first + i) * task.stride);
+        task.scales[first + i] = scales[i];
+        Round(task, task.scratch + i * pitch, factors[i], task.codes + (first + i) * task.stride);
       }
     }
   }
@@ -35,58 +37,81 @@ class SimdRowQuantizer {
   typedef uint32_t Unsigned __attribute__((vector_size(sizeof(Int))));
   static constexpr int kWidth = sizeof(Int), kLanes = kWidth / 4;
 
-  template <int kDistance = kLanes / 2, typename Vector, int... kLane>
-  static GRAPHPRESS_INLINE auto Largest(Vector v, std::integer_sequence<int, kLane...> lanes) {
-    const Vector other = __builtin_shufflevector(v, v, (kLane ^ kDistance)...);
-    v = v > other ? v : other;
-    if constexpr (kDistance > 1) {
-      return Largest<kDistance / 2>(v, lanes);
+  template <typename Vector>
+  static GRAPHPRESS_INLINE Vector Larger(Vector a, Vector b) {
+    return a > b ? a : b;
+  }
+
+  // Each run of 2 * kHalf lanes takes its lower half from `a`, and its upper half from `b`. Each
+  // lane is the larger of two that were kHalf apart.
+  template <int kHalf, typename Vector, int... kLane>
+  static GRAPHPRESS_INLINE Vector Merged(Vector a, Vector b, std::integer_sequence<int, kLane...>) {
+    return Larger(
+        __builtin_shufflevector(a, b, (kLane + (kLane & kHalf ? kLanes : 0))...),
+        __builtin_shufflevector(a, b, ((kLane ^ kHalf) + (kLane & kHalf ? kLanes : 0))...));
+  }
+
+  // Lane i gets the largest of rows[i].
+  template <int kCount = kLanes, typename Vector>
+  static GRAPHPRESS_INLINE Vector LargestOfEach(const Vector* rows) {
+    if constexpr (kCount == 1) {
+      return *rows;
     } else {
-      return v[0];
+      return Merged<kCount / 2>(LargestOfEach<kCount / 2>(rows),
+                                LargestOfEach<kCount / 2>(rows + kCount / 2),
+                                std::make_integer_sequence<int, kLanes>());
     }
   }
 
-  // Writes a row's values, and returns their scale. As signed integers, positive floats keep their
-  // order, and as unsigned ones the negative floats are the largest. So NaN too is found.
-  static GRAPHPRESS_INLINE float Prepare(const RowQuantizeTask& task, const float* row, float* to) {
-    Signed highs[2] = {};
-    Unsigned lows[2] = {};
-    const auto include = [&](int half, int i, Float input) GRAPHPRESS_INLINE_LAMBDA {
-      const Float values =
-          input * Isa::LoadFloats(task.multipliers + i) + Isa::LoadFloats(task.offsets + i);
-      Isa::StoreUnaligned(to + i, Int(values));
-      highs[half] = highs[half] > Signed(values) ? highs[half] : Signed(values);
-      lows[half] = lows[half] > Unsigned(values) ? lows[half] : Unsigned(values);
-    };
-    int i = 0;
-    for (; i + 2 * kLanes <= task.length; i += 2 * kLanes) {
-      include(0, i, Isa::LoadFloats(row + i));
-      include(1, i + kLanes, Isa::LoadFloats(row + i + kLanes));
+  // Writes the rows' values to the scratch memory, and finds their extremes in each lane. As signed
+  // integers, positive floats keep their order, and as unsigned ones the negative floats are the
+  // largest. So NaN too is found.
+  template <bool kHasGate>
+  static GRAPHPRESS_NOINLINE void Prepare(const RowQuantizeTask& task, const float* row, int rows,
+                                          ptrdiff_t pitch, Signed* highs, Unsigned* lows) {
+    const float *const multipliers = task.multipliers, *const offsets = task.offsets;
+    const float* const gate = task.gate;
+    const ptrdiff_t length = task.length;
+    for (float* to = task.scratch; rows > 0; --rows, row += length, to += pitch) {
+      Signed high = {};
+      Unsigned low = {};
+      const auto include = [&](ptrdiff_t i, auto load) GRAPHPRESS_INLINE_LAMBDA {
+        const Float input = kHasGate ? load(row + i) * load(gate + i) : load(row + i);
+        const Float values =
+            input * Isa::LoadFloats(multipliers + i) + Isa::LoadFloats(offsets + i);
+        Isa::StoreUnaligned(to + i, Int(values));
+        high = Larger(high, Signed(values)), low = Larger(low, Unsigned(values));
+      };
+      const auto whole = [](const float* from)
+                             GRAPHPRESS_INLINE_LAMBDA { return Isa::LoadFloats(from); };
+      ptrdiff_t i = 0;
+      for (; i + 2 * kLanes <= length; i += 2 * kLanes)
+        include(i, whole), include(i + kLanes, whole);
+      if (i + kLanes <= length) include(i, whole), i += kLanes;
+      if (i < length) {
+        include(i, [=](const float* from) { return Square<Float>::LoadUpTo(from, length - i); });
+      }
+      *highs++ = high, *lows++ = low;
     }
-    for (; i < task.length; i += kLanes) {
-      include(0, i, Square<Float>::LoadUpTo(row + i, task.length - i));
-    }
-    constexpr std::make_integer_sequence<int, kLanes> kEach;
-    constexpr uint32_t kSign = 1u << 31, kInfinity = 0x7f800000;
-    const uint32_t lowest = Largest(lows[0] > lows[1] ? lows[0] : lows[1], kEach);
-    const uint32_t bits[2] = {uint32_t(Largest(highs[0] > highs[1] ? highs[0] : highs[1], kEach)),
-                              lowest > kSign ? lowest - kSign : 0};
-    if (bits[0] >= kInfinity || bits[1] >= kInfinity) return __builtin_nanf("");
+  }
+
+  static GRAPHPRESS_INLINE Float Scales(const RowQuantizeTask& task, Signed highs, Unsigned lows) {
+    constexpr uint32_t kSign = 1u << 31;
+    constexpr int32_t kInfinity = 0x7f800000;
+    const Signed extents[2] = {highs, Signed(Larger(lows, Unsigned{} + kSign) - kSign)};
     const int rooms[2] = {255 - task.zero_point, task.zero_point};
-    float scale = task.least_scale;
+    Float scales = Isa::Splat(task.least_scale);
     GRAPHPRESS_UNROLL
     for (int side = 0; side < 2; ++side) {
-      float extent;
-      memcpy(&extent, bits + side, sizeof extent);
-      if (rooms[side]) scale = AtLeast(extent / rooms[side], scale);
+      if (rooms[side]) scales = Isa::Max(Float(extents[side]) / float(rooms[side]), scales);
     }
-    return scale;
+    return Larger(extents[0], extents[1]) < kInfinity ? scales : Isa::Splat(__builtin_nanf(""));
   }
 
-  static GRAPHPRESS_INLINE void Round(const RowQuantizeTask& task, const float* row, float scale,
+  static GRAPHPRESS_INLINE void Round(const RowQuantizeTask& task, const float* row, float factor,
                                       uint8_t* codes) {
-    if (scale != scale) return void(memset(codes, task.zero_point, task.length));
-    const float factor = 1 / scale, zero_point = task.zero_point;
+    if (factor != factor) return void(memset(codes, task.zero_point, task.length));
+    const float zero_point = task.zero_point;
     for (int first = 0; first < task.length; first += kWidth) {
       Float values[4];
       GRAPHPRESS_UNROLL

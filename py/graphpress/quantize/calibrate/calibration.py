@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from graphpress.quantize.calibrate import ranges
 from graphpress.quantize.calibrate.attention_error import AttentionError, share_of_work
 from graphpress.quantize.calibrate.moments import Moments, covariance_bytes
 from graphpress.quantize.calibrate.observing import Observer, observe
+from graphpress.quantize.calibrate.pixel_levels import Levels, images
 from graphpress.quantize.calibrate.saliency import Saliency, find_saliencies
 from graphpress.quantize.calibrate.sparsity import ZeroPatterns, sparsest_order
 from graphpress.quantize.calibrate.statistics import Histogram, RowReservoir
@@ -26,7 +27,7 @@ from graphpress.quantize.plan.plan import Plan
 _LARGEST_COVARIANCE_BYTES = 4 * 6144**2
 _ALL_COVARIANCE_BYTES = 1 << 30
 _SAMPLES_FOR_ATTENTION = 4
-_SAMPLES_FOR_SALIENCY = 8
+_SAMPLES_FOR_SALIENCY = _SAMPLES_FOR_LEVELS = 8
 # A backward pass keeps many of a call's tensors at once.
 _MOST_VALUES_FOR_SALIENCY = 1 << 29
 
@@ -42,6 +43,7 @@ class Calibration:
         self._histograms: dict[tuple[str, bytes], Histogram] = {}  # By tensor and gains.
         self._attention_errors: dict[str, AttentionError] = {}
         self._zero_patterns: dict[str, ZeroPatterns] = {}
+        self._levels: dict[str, Levels] = {}
         self._orders: dict[tuple[str, ...], np.ndarray | None] = {}  # By the tensors that share it.
 
     def collect_statistics(self, plan: Plan) -> None:
@@ -129,6 +131,19 @@ class Calibration:
             if tensor in plan.layers and plan.layers[tensor].activation == "RELU6":
                 bounds[tensor] = low, min(high, 6)
         return {tensor: Quantization.spanning(*each) for tensor, each in bounds.items()}
+
+    def pixel_levels(self, plan: Plan, chosen: Mapping[str, Quantization]) -> dict[str, Levels]:
+        """For the images that need moving. `chosen` are ranges that must stay as they are."""
+        new: list[tuple[str, Observer]] = []
+        for tensor in (tensors := images(plan)):
+            if tensor not in self._levels:
+                low, high = self.statistics[tensor].bounds(np.ones(1))
+                self._levels[tensor] = Levels(
+                    chosen.get(tensor) or Quantization.spanning(low, high), low
+                )
+                new.append((tensor, self._levels[tensor]))
+        self._observe("", new, self._samples.spread(_SAMPLES_FOR_LEVELS))
+        return {t: self._levels[t] for t in tensors if self._levels[t].need_moving}
 
     def attention_to_round(self, plan: Plan) -> set[str]:
         errors = self._attention_errors

@@ -100,10 +100,18 @@ class _Lowering:
             put_grouped(Builder(self.graph, layer.name), layer, inputs, grouped, store)
         elif dense := self.plan.tied_embeddings.get(layer.name):
             self._add_tied_embedding(layer, self.plan.layers[dense])
+        elif layer.addend:
+            product = self.graph.free_name(f"{layer.name}_eightbit_product")
+            self._add_rounding(layer, product)
+            inputs = [product, self._floats_of(layer.addend)]
+            self.graph.put(make_node(int8.ARITHMETIC, layer.name, inputs, operation="ADD"))
         elif layer.gives_only_floats:
+            attributes = dict(layer.attributes)
+            if layer.activation in _FAST_CURVES and self._is_rounded_next(layer.name):
+                attributes["activation"] = _FAST_CURVES[layer.activation]
             inputs = [*map(self._floats_of, layer.inputs), *self._constants(layer)]
             types = {} if layer.op in int8.ONLY_FLOATS else {"T": tf.float32}
-            self.graph.put(make_node(layer.op, layer.name, inputs, **layer.attributes, **types))
+            self.graph.put(make_node(layer.op, layer.name, inputs, **attributes, **types))
         elif layer.keeps_codes:
             source = self._codes_of(layer.inputs[0])
             takes_both = int8.OPS[layer.op].takes("input_quantization")
@@ -126,11 +134,14 @@ class _Lowering:
         source = _Codes(rows, self._constant(name, "unit", _REAL_VALUES))
         self._scale(name, source, tf.float32, self.plan.scaling_of(dense).gains)
 
-    def _add_rounding(self, layer: Layer) -> None:
+    def _add_rounding(self, layer: Layer, before_addend: str | None = None) -> None:
+        """`before_addend` names the result of a layer that has an addend."""
         name, attributes = layer.name, dict(layer.attributes)
         # A result that is read in float is written in float, rather than rounded and widened.
         fixed = self.plan.quantization_of(name)
-        if name in self.plan.float_results and name not in self.plan.always_rounded:
+        if before_addend or (
+            name in self.plan.float_results and name not in self.plan.always_rounded
+        ):
             fixed = None
         fast = None if name in self.plan.always_rounded else _FAST_CURVES.get(layer.activation)
         if fast and (fixed or self._is_rounded_next(name)):
@@ -198,17 +209,22 @@ class _Lowering:
             )
             self._scale(name, _Codes(values, quantization), tf.float32, 1 / gains)
         else:
-            self.graph.put(make_node(layer.op, name, inputs, out_type=tf.float32, **attributes))
+            result = before_addend or name
+            self.graph.put(make_node(layer.op, result, inputs, out_type=tf.float32, **attributes))
 
     def _is_rounded_next(self, tensor: str) -> bool:
-        """Whether only 8-bit layers with weights read it, perhaps reshaped."""
+        """Whether only 8-bit layers with weights read it, perhaps reshaped or in a gated block."""
 
         def rounds(node: NodeDef) -> bool:
-            if node.op in ("Reshape", "Squeeze", "ExpandDims"):
+            if node.op in ("Reshape", "Squeeze", "ExpandDims") or (is_gated and node.op == "Mean"):
                 return self._is_rounded_next(node.name)
-            layer = self._layer_of.get(node.name)
-            return layer is not None and layer.filter is not None and tensor in layer.inputs
+            if (layer := self._layer_of.get(node.name)) is None:
+                return is_gated and node.op == "Pad" and self._is_rounded_next(node.name)
+            if is_gated and layer.op in (int8.FLOAT_DEPTHWISE, int8.ARITHMETIC):
+                return self._is_rounded_next(layer.name)
+            return layer.filter is not None and tensor == layer.inputs[0]
 
+        is_gated = any(x.op == int8.FLOAT_DEPTHWISE for x in self.plan.layers.values())
         readers = (node for node in self._readers[tensor] if node.op != "Shape")
         return tensor not in self._keep and all(map(rounds, readers))
 
@@ -266,7 +282,9 @@ class _Lowering:
         elif layer.op != int8.DEPTHWISE_CONV2D and layer.inputs[0] in self.plan.sparsities:
             attributes["input_sparsity"] = round(self.plan.sparsities[layer.inputs[0]], 2)
         name, weights = layer.name, self.plan.weights[layer.name]
-        filter = self._in_order(layer.inputs[0], weights.filter, axis=-2)
+        assert layer.filter is not None
+        # The same rounding may serve a pointwise layer as a convolution and as a dense one.
+        filter = self._in_order(layer.inputs[0], weights.filter.reshape(layer.filter.shape), -2)
         if layer.op != int8.DEPTHWISE_CONV2D:
             filter = self._in_order(name, filter)
         return [
@@ -345,7 +363,7 @@ class _Lowering:
         # Finding a range at run time needs the float tensor itself, so nothing is folded then.
         if self.plan.quantization_of(tensor):
             entry = self.plan.entries.get(tensor, entry)
-        affine = entry.affine.then(Affine(tensor, gains, np.zeros(1)))
+        affine = entry.affine.then(Affine(tensor, gains, -self.plan.centers_of(tensor) * gains))
         inputs = [affine.source, quantization, *self._factors(tensor, affine.scale, affine.shift)]
         attributes = self.checks(tensor, affine, entry.activation) | {
             "activation": entry.activation

@@ -74,6 +74,27 @@ class Layer:
         return self.op in (int8.MATMUL, int8.ROW_MATMUL)
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether it is a convolution that treats each pixel as a dense layer treats a row."""
+        if self.op != int8.CONV2D or self.filter is None:
+            return False
+        steps = (*self.filter.shape[:2], *self.attributes["strides"], self.attributes["groups"])
+        return set(steps) == {1} and not any(self.attributes["explicit_paddings"])
+
+    @property
+    def is_plain_depthwise(self) -> bool:
+        """Whether Int8FloatDepthwise can take its place."""
+        if self.op != int8.DEPTHWISE_CONV2D or self.filter is None:
+            return False
+        is_uniform = len(self.attributes.get("slopes", ())) <= 1 and self.curve_gains.size == 1
+        return self.filter.shape[-1] == 1 and is_uniform and not self.residual
+
+    @property
+    def addend(self) -> str | None:
+        """A residual that a dense layer adds as floats."""
+        return self.inputs[1] if self.op == int8.ROW_MATMUL and len(self.inputs) > 1 else None
+
+    @property
     def bias_or_zero(self) -> np.ndarray:
         return np.zeros(1, np.float32) if self.bias is None else self.bias
 
@@ -92,7 +113,8 @@ class Layer:
 
     @property
     def gives_only_floats(self) -> bool:
-        return self.op in int8.ONLY_FLOATS or (self.op in int8.MOVES and self.reads_floats)
+        is_float_move = self.op in int8.MOVES and self.reads_floats
+        return self.op in int8.ONLY_FLOATS or is_float_move or self.addend is not None
 
     def grouped_filter(self) -> np.ndarray:
         """The filter as [groups, taps, inputs of a group, outputs of a group]."""

@@ -76,6 +76,7 @@ class Plan:
     always_rounded: set[str] = field(default_factory=set)
     # Codes stand for each channel times its gain, so that small channels keep their precision.
     gains: dict[str, np.ndarray] = field(default_factory=dict)
+    centers: dict[str, float] = field(default_factory=dict)  # Taken off an image before rounding.
     # The channel at each place of a tensor's codes, where that lets the kernels skip more zeros.
     # Everything else here keeps the graph's own order.
     orders: dict[str, np.ndarray] = field(default_factory=dict)
@@ -109,9 +110,14 @@ class Plan:
     def gains_of(self, tensor: str) -> np.ndarray:
         return self.gains.get(tensor, np.ones(1))
 
+    def centers_of(self, tensor: str) -> np.ndarray:
+        return np.array([self.centers.get(tensor, 0.0)])
+
     def scaling_of(self, layer: Layer) -> RowScaling:
         """Returns the gains and centers that a weighted layer's input gets before it is rounded."""
-        return self.row_scalings.get(layer.name, RowScaling(gains=self.gains_of(layer.inputs[0])))
+        tensor = layer.inputs[0]
+        fixed = RowScaling(gains=self.gains_of(tensor), centers=self.centers_of(tensor))
+        return self.row_scalings.get(layer.name, fixed)
 
     def code_tensors(self) -> list[str]:
         return list(dict.fromkeys(t for layer in self.layers.values() for t in layer.code_operands))

@@ -30,6 +30,7 @@ class SavedPlan:
 
     floats: dict[str, str] = field(default_factory=dict)
     per_row: dict[str, bool] = field(default_factory=dict)
+    per_sample: set[str] = field(default_factory=set)
     is_grouped: dict[str, bool] = field(default_factory=dict)
     widths: dict[str, int] = field(default_factory=dict)  # Of grouped weights, in bits.
     row_scalings: dict[str, RowScaling] = field(default_factory=dict)

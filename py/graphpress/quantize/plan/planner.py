@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from graphpress.graph.nodes import control_inputs, node_name
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
+from graphpress.opset.arithmetic import quantize_to_int16
 from graphpress.quantize.match.fusion import Candidates, copy_of, use_floats
-from graphpress.quantize.match.layers import Layer
+from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.cost_model import negligible_layers, slower_layers
 from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine, match_affine
@@ -19,7 +22,8 @@ _CLAMPS = {"Relu": "RELU", "Relu6": "RELU6"}
 class Choices:
     has_ranges: bool  # Without them, they will be found at run time.
     floats: Mapping[str, str] = field(default_factory=dict)  # Layers that stay float, and why.
-    per_row: Collection[str] = ()  # The layers that give each row or sample a range.
+    dynamic: Collection[str] = ()  # The layers that read floats, and use no fixed range.
+    per_sample: Collection[str] = ()  # Those of them that must give each sample one range.
     uses_cost_model: bool = True
 
 
@@ -32,6 +36,7 @@ def make_plan(
     planner = _Planner(candidates, call_specs, keep, choices)
     if not choices.has_ranges:
         planner.keep_samples_apart()
+    planner.drop_means_between_floats()
     planner.drop_layers_at_the_edges()
     planner.choose_types()
     if choices.uses_cost_model:
@@ -61,10 +66,18 @@ class _Planner:
         for layer in list(plan.layers.values()):
             if layer.name in choices.floats:
                 self._drop(layer, choices.floats[layer.name])
-            elif layer.name in choices.per_row:
-                layer.op = int8.ROW_MATMUL if layer.op == int8.MATMUL else layer.op
-                layer.reads_floats = True
-                plan.row_scalings[layer.name] = RowScaling()
+            elif layer.name in choices.dynamic:
+                self._make_dynamic(layer, layer.name in choices.per_sample)
+
+    def _make_dynamic(self, layer: Layer, is_per_sample: bool) -> None:
+        layer.reads_floats = True
+        may_give_floats = layer.name not in self.plan.always_rounded
+        if layer.is_plain_depthwise and may_give_floats and not is_per_sample:
+            return _to_float_depthwise(layer)
+        if layer.is_pointwise and not is_per_sample:
+            _to_dense(layer, may_give_floats)
+        layer.op = int8.ROW_MATMUL if layer.op == int8.MATMUL else layer.op
+        self.plan.row_scalings[layer.name] = RowScaling()
 
     def _drop(self, layer: Layer, reason: str) -> None:
         del self.plan.layers[layer.name]
@@ -130,6 +143,18 @@ class _Planner:
                     wanted.update(() if layer.op in int8.ONLY_FLOATS else layer.operands)
                 elif not self._works_on_floats(layer):
                     self._drop(layer, "no 8-bit layer reads it")
+
+    def drop_means_between_floats(self) -> None:
+        """Their input is written as floats, and rounding it would take longer than the mean."""
+        layers = self.plan.layers
+        as_codes = {t for x in layers.values() if x.filter is not None for t in x.code_operands}
+        for layer in [x for x in layers.values() if x.op in (int8.MEAN, int8.AVG_POOL)]:
+            source = layers.get(layer.inputs[0])
+            is_float = source is not None and source.op in (int8.FLOAT_DEPTHWISE, int8.ROW_MATMUL)
+            if is_float and {layer.name, layer.inputs[0]}.isdisjoint(
+                {*as_codes, *self.plan.always_rounded}
+            ):
+                self._drop(layer, "its input is float")
 
     def choose_types(self) -> None:
         """A move or an activation takes floats where codes would round something needlessly."""
@@ -226,3 +251,23 @@ class _Planner:
             if affine is None or specs[affine.source].shape != shape:
                 return entry
             entry.affine = affine.then(entry.affine)
+
+
+def _to_dense(layer: Layer, may_give_floats: bool) -> None:
+    assert layer.filter is not None
+    layer.op, layer.filter = int8.MATMUL, layer.filter[0, 0]
+    for name in ("strides", "dilations", "padding", "explicit_paddings", "groups"):
+        del layer.attributes[name]
+    # A fixed range for the residual would undo what the rows' own ranges gain.
+    if layer.residual and layer.activation == "NONE" and may_give_floats:
+        layer.inputs, layer.residual = layer.operands, None
+
+
+def _to_float_depthwise(layer: Layer) -> None:
+    assert layer.filter is not None
+    filter, scales = quantize_to_int16(layer.filter)
+    bias = np.broadcast_to(layer.bias_or_zero, scales.shape)
+    layer.constants = {"filter": filter, "scales": scales, "bias": bias}
+    if layer.activation not in CLAMPS:
+        layer.attributes["gains"] = layer.curve_gains.tolist()
+    layer.op, layer.filter, layer.stands_alone = int8.FLOAT_DEPTHWISE, None, True

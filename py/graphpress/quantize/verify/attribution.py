@@ -67,7 +67,7 @@ def _input_errors(plan: Plan, layer: Layer, values: Feeds) -> Iterator[tuple[str
         yield layer.inputs[0], np.broadcast_to(step / np.sqrt(12) / scaling.gains, x.shape)
     for tensor in layer.code_operands:
         gains, owner = plan.gains_of(tensor), plan.range_owner(tensor)
-        x = values[tensor] * gains
+        x = (values[tensor] - plan.centers_of(tensor)) * gains
         own = Quantization.spanning(x.min(initial=0), x.max(initial=0))
         scale, zero_point = plan.quantization_of(owner) or own
         codes = np.clip(np.rint(x / scale), -zero_point, 255 - zero_point)

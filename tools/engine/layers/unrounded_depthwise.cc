@@ -1,0 +1,98 @@
+// A depthwise layer that rounds nothing: it reads floats, and writes floats.
+
+#include "tools/engine/layers/layers.h"
+#include "tools/engine/layers/weighted.h"
+
+namespace graphpress {
+namespace {
+
+class UnroundedDepthwise : public Layer {
+ public:
+  UnroundedDepthwise(const LayerSource& source, const Shape& filter)
+      : kernels_(source.kernels.floats),
+        window_(source.node, filter[0], filter[1]),
+        channels_(filter[2]),
+        taps_(filter[0] * filter[1]),
+        format_(source.node, Activations::kAll) {
+    Require(format_.slopes().size() == 1 && format_.gains().size() == 1,
+            "it takes one slope and one gain for all channels");
+    Pack(CopyValues<int16_t>(*source.constants[0]),
+         PerChannel(*source.constants[1], channels_, "filter_scales"),
+         PerChannel(*source.constants[2], channels_, "bias"));
+  }
+
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    CheckInputs(inputs, {Role::kFloats});
+    const Tensor& input = *inputs[0];
+    const Window window = window_.Over(input.shape);
+    Require(window.channels == channels_, "the filter takes ", channels_,
+            " channels, but the input has shape ", input.shape);
+    output = {DataType::kFloat, window.OutputShape(channels_)};
+    if (!output.Size()) return {};
+    const auto run = [this, window, &input, &output](const Workers& workers) {
+      ForEachRange(workers, int64_t{window.batch} * window.y.output,
+                   window.x.output * channels_ * DivideUp(window.MostTapsInside() + 1, 8),
+                   [&](int64_t row, int64_t end, uint8_t*) {
+                     for (; row < end; ++row) RunRow(window, input.As<float>(), row, output);
+                   });
+    };
+    return {run, 0, output.Size() * taps_};
+  }
+
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
+  int64_t WeightBytes() const override { return (taps_ + 1) * channels_ * sizeof(float); }
+
+ private:
+  // As FloatDepthwiseTask::weights.
+  void Pack(const std::vector<int16_t>& codes, const std::vector<float>& scales,
+            const std::vector<float>& bias) {
+    const int64_t lanes = kernels_.layers.lanes, count = std::min(channels_, lanes);
+    const uint64_t floats = RoundUp(channels_, lanes) * (taps_ + 1);
+    weights_ = Buffer(floats * sizeof(float));
+    float* to = weights_.data<float>();
+    std::fill_n(to, floats, 0);
+    for (int64_t next = 0; next < channels_; next += lanes) {
+      const int64_t first = std::min(next, channels_ - count);
+      std::copy_n(&bias[first], count, to), to += lanes;
+      for (int64_t tap = 0; tap < taps_; ++tap, to += lanes) {
+        for (int64_t i = 0; i < count; ++i) {
+          to[i] = codes[tap * channels_ + first + i] * scales[first + i];
+        }
+      }
+    }
+  }
+
+  // `row` counts through all images.
+  void RunRow(const Window& window, const float* input, int64_t row, const Tensor& output) const {
+    const Axis &down = window.y, &across = window.x;
+    const int y = row % down.output;
+    const TapRange taps = down.TapsInside(y);
+    const ptrdiff_t pitch = across.input * channels_;
+    const int64_t line =
+        row / down.output * down.input + down.FirstInput(y) + int64_t{taps.first} * down.dilation;
+    const Output results = format_.For(output, {1, 0});
+    const int rows = taps.end - taps.first;
+    kernels_.depthwise({rows ? input + line * pitch : input, rows > 1 ? down.dilation * pitch : 0,
+                        taps.first, rows, across.input, int(channels_), across.taps, across.stride,
+                        across.dilation, across.pad_before, weights_.data<float>(), taps_ + 1,
+                        format_.curve(), format_.slopes()[0], format_.gains()[0], results.low,
+                        results.high, across.output,
+                        output.As<float>() + row * across.output * channels_});
+  }
+
+  const FloatKernels& kernels_;
+  Window window_;
+  int64_t channels_, taps_;
+  OutputFormat format_;
+  Buffer weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeUnroundedDepthwise(const LayerSource& source) {
+  const Shape& shape = CheckFilter(source, 4, DataType::kInt16).shape;
+  Require(shape[3] == 1, "the filter must have one output for each channel, not ", shape[3]);
+  return std::make_unique<UnroundedDepthwise>(source, shape);
+}
+
+}  // namespace graphpress

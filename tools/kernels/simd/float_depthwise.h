@@ -1,0 +1,148 @@
+// A depthwise convolution of floats. Every path gives the same bits: each sum starts from its bias,
+// and takes the taps inside the image in order, with fused multiply-adds.
+
+#ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_DEPTHWISE_H_
+#define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_DEPTHWISE_H_
+
+#include "tools/kernels/simd/turning.h"
+
+namespace graphpress {
+namespace {
+
+template <typename Wide>
+class FloatDepthwise {
+ public:
+  static void Run(const FloatDepthwiseTask& task) {
+    const Tile tile = ChooseTile(task);
+    if (tile.run) {
+      // The last tile may overlap the one before it.
+      for (int x = 0; x < task.pixels; x += tile.pixels) {
+        tile.run(task, Least(x, task.pixels - tile.pixels));
+      }
+    } else {
+      for (int x = 0; x < task.pixels; ++x) RunPixel(task, x);
+    }
+    WithCurve(task.curve, [&](auto curve) { Activate<decltype(curve)::kValue>(task); });
+  }
+
+ private:
+  static constexpr int kLanes = sizeof(Wide) / sizeof(float);
+
+  // Adjacent pixels, whose sums stay in registers and which share their loads.
+  struct Tile {
+    void (*run)(const FloatDepthwiseTask& task, int x);
+    int pixels;
+  };
+
+  static Tile ChooseTile(const FloatDepthwiseTask& task) {
+    if (task.dilation != 1 || task.stride > 2 || task.channels < kLanes) return {};
+    if (task.taps == 3) return (task.stride == 1 ? TileFor<3, 1> : TileFor<3, 2>)(task.pixels);
+    if (task.taps == 5) return (task.stride == 1 ? TileFor<5, 1> : TileFor<5, 2>)(task.pixels);
+    return {};
+  }
+
+  // The width that wastes least. A narrower one would wait for its multiplies.
+  template <int kTaps, int kStride>
+  static Tile TileFor(int pixels) {
+    constexpr Tile kTiles[] = {{RunTile<kTaps, kStride, 8>, 8},
+                               {RunTile<kTaps, kStride, 7>, 7},
+                               {RunTile<kTaps, kStride, 5>, 5},
+                               {RunTile<kTaps, kStride, 4>, 4}};
+    const auto cost = [=](const Tile& tile) {
+      return ((pixels - 1) / tile.pixels + 1) * (tile.pixels + 1ll);
+    };
+    Tile best = {};
+    for (const Tile& tile : kTiles) {
+      if (tile.pixels <= pixels && (!best.run || cost(tile) < cost(best))) best = tile;
+    }
+    return best;
+  }
+
+  template <int kTaps, int kStride, int kPixels>
+  static void RunTile(const FloatDepthwiseTask& __restrict task, int x) {
+    constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
+    const ptrdiff_t channels = task.channels, left = x * kStride - task.pad_before;
+    uint32_t is_inside = 0;
+    for (int i = 0; i < kColumns; ++i) is_inside |= (size_t(left + i) < size_t(task.width)) << i;
+    const Wide* block = reinterpret_cast<const Wide*>(task.weights);
+    for (ptrdiff_t next = 0; next < channels; next += kLanes, block += task.block_vectors) {
+      const ptrdiff_t channel = Least(next, channels - kLanes);
+      Wide sums[kPixels];
+      GRAPHPRESS_UNROLL
+      for (Wide& sum : sums) sum = block[0];
+      const Wide* weights = block + 1 + task.first_row * kTaps;
+      ptrdiff_t start = left * channels + channel;
+      for (int rows = task.rows; rows > 0; --rows, start += task.row_step, weights += kTaps) {
+        Wide taps[kTaps];
+        GRAPHPRESS_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap) taps[tap] = weights[tap];
+        ptrdiff_t at = start;
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kColumns; ++i, at = Reread(at + channels)) {
+          if (__builtin_expect(!(Reread(is_inside) & 1u << i), 0)) continue;
+          const Wide values = LoadFloats<Wide>(task.input + at);
+          GRAPHPRESS_UNROLL
+          for (int pixel = 0; pixel < kPixels; ++pixel) {
+            const int tap = i - pixel * kStride;
+            if (tap >= 0 && tap < kTaps) sums[pixel] = Fused(values, taps[tap], sums[pixel]);
+          }
+        }
+      }
+      float* to = task.output + x * channels + channel;
+      GRAPHPRESS_UNROLL
+      for (int pixel = 0; pixel < kPixels; ++pixel, to = Reread(to + channels)) {
+        const Wide result = AtLeast(AtMost(sums[pixel], task.high), task.low);
+        memcpy(to, &result, sizeof result);
+      }
+    }
+  }
+
+  static void RunPixel(const FloatDepthwiseTask& task, int x) {
+    const ptrdiff_t channels = task.channels, left = ptrdiff_t{x} * task.stride - task.pad_before;
+    const int count = Least(channels, kLanes);
+    const Wide* block = reinterpret_cast<const Wide*>(task.weights);
+    for (ptrdiff_t next = 0; next < channels; next += kLanes, block += task.block_vectors) {
+      const ptrdiff_t channel = Least(next, channels - count);
+      Wide sum = block[0];
+      for (ptrdiff_t row = 0; row < task.rows; ++row) {
+        const Wide* weights = block + 1 + (task.first_row + row) * task.taps;
+        for (ptrdiff_t tap = 0, column = left; tap < task.taps; ++tap, column += task.dilation) {
+          if (column < 0 || column >= task.width) continue;
+          const float* from = task.input + row * task.row_step + column * channels + channel;
+          sum = Fused(Square<Wide>::LoadUpTo(from, count), weights[tap], sum);
+        }
+      }
+      Square<Wide>::StoreUpTo(task.output + x * channels + channel,
+                              AtLeast(AtMost(sum, task.high), task.low), count);
+    }
+  }
+
+  template <Curve kCurve>
+  static void Activate(const FloatDepthwiseTask& task) {
+    if constexpr (kCurve != Curve::kNone) {
+      const auto activated =
+          [slope = Filled<Wide>(task.slope), gain = task.gain](Wide x)
+              GRAPHPRESS_INLINE_LAMBDA { return CurveAt<kCurve>(x, slope) * gain; };
+      float* values = task.output;
+      ptrdiff_t count = ptrdiff_t{task.pixels} * task.channels;
+      for (; count >= 4 * kLanes; count -= 4 * kLanes, values += 4 * kLanes) {
+        Wide results[4];
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          results[i] = activated(LoadFloats<Wide>(values + i * kLanes));
+        }
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < 4; ++i) memcpy(values + i * kLanes, &results[i], sizeof(Wide));
+      }
+      for (; count > 0; count -= kLanes, values += kLanes) {
+        const Wide result = activated(Square<Wide>::LoadUpTo(values, count));
+        Square<Wide>::StoreUpTo(values, result, count);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace graphpress
+
+#endif  // GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_DEPTHWISE_H_
