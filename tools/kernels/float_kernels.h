@@ -128,6 +128,8 @@ struct FloatKernels {
                      bool centers, int rows, int count, float* output);
   void (*apply)(Function function, const float* input, int count, float* output);
   void (*depthwise)(const FloatDepthwiseTask& task);
+  // Adds up rows of `count` values, in their order.
+  void (*sum_rows)(const float* input, int rows, int count, float* output);
   FloatLayerKernels layers;
 };
 

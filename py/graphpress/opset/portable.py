@@ -117,15 +117,17 @@ class _Layer(FloatBuilder):
         return self.fake_quant(x, Quantization(*self.value("output_quantization").tolist()))
 
     def weights(self, codes: np.ndarray, scales: np.ndarray) -> str:
-        """They stay bytes in the file. The fake-quant op tells converters of their scales."""
-        name = f"{self.name}/filter"
+        """They stay integers in the file. A fake-quant op tells converters the scales of bytes."""
+        name, dtype = f"{self.name}/filter", tf.as_dtype(codes.dtype)
 
         def decode(piece: np.ndarray) -> str:
-            stored = self.graph.put_constant(name, piece, tf.int8)
-            return self.cast(stored, tf.int8, tf.float32)
+            stored = self.graph.put_constant(name, piece, dtype)
+            return self.cast(stored, dtype, tf.float32)
 
         values = decode_in_pieces(self.graph, name, codes, decode)
         values = self.op("Mul", values, factors := self.floats(scales))
+        if dtype != tf.int8:
+            return values
         bounds = (self.op("Mul", factors, self.scalar(end)) for end in (-127, 127))
         return self.op(
             "FakeQuantWithMinMaxVarsPerChannel", values, *bounds, T=None, narrow_range=True
@@ -145,7 +147,7 @@ def _weighted(add: _Layer, x: str) -> str:
     codes, scales = add.value("filter"), add.value("filter_scales")
     if add.node.op == int8.ROW_MATMUL:
         x = _rounded_rows(add, x)
-    if add.node.op == int8.DEPTHWISE_CONV2D:
+    if add.node.op in (int8.DEPTHWISE_CONV2D, int8.FLOAT_DEPTHWISE):
         x = _depthwise(add, x, codes, scales)
         is_grouped = add.graph[x].op == "Conv2D"
     else:
@@ -153,16 +155,20 @@ def _weighted(add: _Layer, x: str) -> str:
         is_grouped = (add["groups"] or 1) > 1
     # TensorFlow would fuse a BiasAdd into a kernel that lacks groups.
     x = add.op("AddV2" if is_grouped else "BiasAdd", x, add.input("bias"))
-    for residual in add.inputs()["residual"]:
+    for residual in add.inputs().get("residual", ()):
         x = add.op("AddV2", x, residual)
     return x
+
+
+def _float_depthwise(add: _Layer) -> str:
+    return add.activated(_weighted(add, add.input("input")))
 
 
 def _depthwise(add: _Layer, x: str, codes: np.ndarray, scales: np.ndarray) -> str:
     # Without oneDNN, TensorFlow's kernel ignores dilations and takes only equal strides.
     _, rows, columns, _ = add["dilations"]
     height, width, *channels = codes.shape
-    spread = np.zeros(((height - 1) * rows + 1, (width - 1) * columns + 1, *channels), np.int8)
+    spread = np.zeros(((height - 1) * rows + 1, (width - 1) * columns + 1, *channels), codes.dtype)
     spread[::rows, ::columns] = codes
     filter = add.weights(spread.reshape(*spread.shape[:2], 1, -1), scales)
     x, padding = add.padded(x)
@@ -197,6 +203,7 @@ def _group_matmul(add: _Layer) -> str:
 
 _SPELLINGS: dict[str, Callable[[_Layer], str]] = {
     int8.EMBEDDING: _embedding,
+    int8.FLOAT_DEPTHWISE: _float_depthwise,
     int8.GROUP_MATMUL: _group_matmul,
     int8.GROUP_EMBEDDING: portable_groups.group_embedding,
 }

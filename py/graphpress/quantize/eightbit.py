@@ -170,7 +170,7 @@ class Quantizer:
                 pays |= is_transformer and is_float
             elif layer.is_dense:  # One range for all rows would span several samples.
                 pays = not self._choices.has_ranges
-            if self._saved.per_row.get(name, pays):
+            if self._saved.is_dynamic.get(name, pays):
                 chosen.append(name)
         self._row_scalings |= self._saved.row_scalings
         return chosen
@@ -183,7 +183,7 @@ class Quantizer:
             name
             for name in (self.fixed_ranges(plan) if plan else ())
             if name in found
-            and saved.per_row.get(
+            and saved.is_dynamic.get(
                 name, plan.range_owner(plan.layers[name].inputs[0]) not in saved.quantizations
             )
         ]

@@ -25,6 +25,13 @@ struct Findings {
   bool is_paired, is_listed;
 };
 
+bool RepaysMeasuring(const ConvolutionJob& job) {
+  // Rows with scales of their own fill the range of codes, so their runs are short.
+  constexpr int kLeastChannelsOfFullRows = 64, kLeastStepsOfFullRows = 24;
+  if (!job.row_quantizer) return job.outputs / job.groups >= kLeastChannelsToMeasure;
+  return job.outputs >= kLeastChannelsOfFullRows && job.filter.steps() >= kLeastStepsOfFullRows;
+}
+
 size_t LiveBytes(const ConvolutionJob& job, int rows) {
   const int64_t masks = rows * MasksPerWindow(job, 1, job.filter.steps());
   return masks ? RoundUp(sizeof(LiveSteps) + masks * sizeof(StepMask), kCacheLineBytes) : 0;
@@ -38,8 +45,7 @@ class GemmExecution {
         group_inputs_(job_.window.channels / job_.groups),
         gathers_(!job_.window.IsPointwise() || job_.row_quantizer),
         pairs_(PairingGains(job_)),
-        measures_(job_.kernels.measure_norms && !is_gemv &&
-                  job_.outputs / job_.groups >= kLeastChannelsToMeasure),
+        measures_(job_.kernels.measure_norms && !is_gemv && RepaysMeasuring(job_)),
         has_cold_outputs_(job_.Pixels() * job_.outputs * int64_t{sizeof(float)} >
                           job_.threads * int64_t{SecondLevelCacheBytes()}),
         stride_(gathers_ ? RoundUp(int64_t{job_.filter.steps()} * kStepBytes + kCopyOverrunBytes,
@@ -119,10 +125,11 @@ class GemmExecution {
   }
 
   Tiling TilingFor(int64_t rows, int tasks_per_thread = kTasksPerThread) const {
-    // Kernels that round in registers need the first-level cache only for a panel.
-    const int64_t block_bytes = pairs_ || (job_.kernels.direct && !gathers_)
-                                    ? kSecondLevelBlockBytes
-                                    : kFirstLevelBlockBytes;
+    // Kernels that round in registers need the first-level cache only for a panel. Floats would
+    // not fit there anyway.
+    const bool is_large =
+        pairs_ || (job_.kernels.direct ? !gathers_ : job_.row_quantizer != nullptr);
+    const int64_t block_bytes = is_large ? kSecondLevelBlockBytes : kFirstLevelBlockBytes;
     return Tiling(
         {rows, stride_ + job_.outputs, static_cast<int>(job_.filter.panels().size()),
          job_.filter.bytes(), GemmCycles(job_) * (float(rows) / job_.Pixels()), kLeastBlockRows,

@@ -8,6 +8,8 @@
 namespace graphpress {
 namespace {
 
+constexpr int kLeastColumnsForVectors = 4;
+
 // Running products from the end give each line's whole product to a place before its first.
 Value* ComplexProducts(const Translation& t, Value* value, const AxisGroup& group,
                        const Shape& shape) {
@@ -40,6 +42,7 @@ Values Reduce(const Translation& t) {
   for (int64_t axis : t.Ints(1)) is_reduced[CheckAxis(axis, shape)] = true;
   const auto is_done = [&] { return !std::count(is_reduced.begin(), is_reduced.end(), true); };
   Value* value = t.TypeOf(0) == DataType::kFloat ? t[0] : t.Widened(t[0]);
+  const bool keeps_first_axis = !shape.empty() && !is_reduced[0];
   int64_t count = 1;
   Shape result;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -56,6 +59,11 @@ Values Reduce(const Translation& t) {
     const int64_t divisor = kAverages && is_done() ? count : 1;
     if (IsComplex(value)) {
       value = ComplexProducts(t, value, group, shape);
+      continue;
+    }
+    if (kKind == Reduction::kSum && value->tensor.type == DataType::kFloat && keeps_first_axis &&
+        group.length > 1 && group.inner >= kLeastColumnsForVectors) {
+      value = t.Add(MakePixelSums(t.kernels, group, divisor, shape), {value});
       continue;
     }
     value = t.Compute({value->tensor.type, shape}, {value},

@@ -25,12 +25,14 @@ class CurveTiles {
   static WriteTile* Choose(const PanelOutput& output) {
     const Epilogue& epilogue = output.epilogue;
     const bool is_float = epilogue.output.format == ActivationFormat::kFloats;
-    const bool suits = is_float ? IsUnbounded(epilogue.output) && output.row_scales
-                                : SaturatesPlainly(epilogue) && !output.row_scales;
+    const bool suits =
+        is_float ? output.row_scales != nullptr : SaturatesPlainly(epilogue) && !output.row_scales;
     if (!suits || !epilogue.nonlinearity.gains || epilogue.residual) return nullptr;
     switch (epilogue.nonlinearity.curve) {
       case Curve::kNone:
-        return is_float ? WriteFloats<Curve::kNone> : nullptr;
+        if (!is_float) return nullptr;
+        return IsUnbounded(epilogue.output) ? WriteFloats<Curve::kNone>
+                                            : WriteFloats<Curve::kNone, true>;
       case Curve::kSwish:
         return is_float ? WriteFloats<Curve::kSwish> : nullptr;
       case Curve::kFastGelu:
@@ -38,17 +40,18 @@ class CurveTiles {
       case Curve::kFastSwish:
         return is_float ? WriteFloats<Curve::kFastSwish> : WriteCodes<Curve::kFastSwish>;
       case Curve::kHardSwish:
-        return is_float ? nullptr : WriteCodes<Curve::kHardSwish>;
+        return is_float ? WriteFloats<Curve::kHardSwish> : WriteCodes<Curve::kHardSwish>;
       default:
         return nullptr;
     }
   }
 
-  template <Curve kCurve>
+  // No curve comes with a clamp.
+  template <Curve kCurve, bool kClamps = false>
   static void WriteFloats(PanelOutput& output, const Int* sums, int count) {
     const FloatRows rows(output);
     const bool adds = kCurve == Curve::kNone && output.epilogue.addends;
-    for (int row = 0; row < count; ++row) rows.template Write<kCurve>(sums, row, adds);
+    for (int row = 0; row < count; ++row) rows.template Write<kCurve, kClamps>(sums, row, adds);
     output.offsets.Advance(count), output.row_scales += count;
   }
 
@@ -76,9 +79,11 @@ class CurveTiles {
           results_(static_cast<float*>(output.epilogue.output.data)),
           addends_(output.epilogue.addends),
           scales_(output.row_scales),
+          low_(output.epilogue.output.low),
+          high_(output.epilogue.output.high),
           last_bytes_(~uint64_t{0} >> (kVectors * kLanes - output.channels) * sizeof(float)) {}
 
-    template <Curve kCurve>
+    template <Curve kCurve, bool kClamps = false>
     GRAPHPRESS_INLINE void Write(const Int* sums, int row, bool adds) const {
       const ptrdiff_t first = offsets_.origin + offsets_.list[row];
       Float values[kVectors];
@@ -90,6 +95,7 @@ class CurveTiles {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
         values[i] = channels_.template Result<kCurve>(values[i], i * kLanes);
+        if (kClamps) values[i] = AtLeast(AtMost(values[i], high_), low_);
         if (adds) values[i] += Load(addends_ + first, i);
       }
       GRAPHPRESS_UNROLL
@@ -112,6 +118,7 @@ class CurveTiles {
     Offsets offsets_;
     float* results_;
     const float *addends_, *scales_;
+    float low_, high_;
     uint64_t last_bytes_;  // Of the last vector.
   };
 

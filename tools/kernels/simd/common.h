@@ -43,6 +43,14 @@ GRAPHPRESS_INLINE void CopyUpTo(void* to, const void* from, int bytes) {
   }
 }
 
+template <typename Vector>
+GRAPHPRESS_INLINE bool AnyBit(Vector vector) {
+  uint64_t words[sizeof vector / 8], any = 0;
+  memcpy(words, &vector, sizeof vector);
+  for (const uint64_t word : words) any |= word;
+  return any;
+}
+
 // Makes the compiler read through a pointer or an index again, rather than hold values and spill
 // them.
 template <typename T>

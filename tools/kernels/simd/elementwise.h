@@ -229,13 +229,6 @@ class SimdElementwise {
   }
 
  private:
-  static GRAPHPRESS_INLINE bool AnyBit(Int vector) {
-    uint64_t words[kWidth / 8], any = 0;
-    memcpy(words, &vector, kWidth);
-    for (const uint64_t word : words) any |= word;
-    return any;
-  }
-
   // Writes results [first, end), of which values_at(i) gives the vector that starts at i.
   template <typename ValuesAt>
   static GRAPHPRESS_INLINE void Map(int first, int end, const Output& output, ValuesAt values_at) {

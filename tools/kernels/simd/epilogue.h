@@ -151,15 +151,16 @@ class CurveWriter {
  private:
   using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4, kRows = 4;
+  static constexpr bool kHasMasks = sizeof(Int) == 64;
 
   // What is rare is left to calls, since scalar instructions would bound the loop.
   template <Curve kCurve>
   static GRAPHPRESS_NOINLINE void RunRows(const Int* sums, ptrdiff_t vectors, int rows,
                                           const Epilogue& epilogue, const Place& place) {
     const Output& output = epilogue.output;
-    const bool is_common =
-        !epilogue.residual && (output.format == ActivationFormat::kCodes || IsUnbounded(output));
-    const int whole = is_common ? place.channels / kLanes : 0;
+    // With masks, the last vector of floats need not be whole.
+    const int spare = kHasMasks && output.format == ActivationFormat::kFloats ? kLanes - 1 : 0;
+    const int whole = epilogue.residual ? 0 : (place.channels + spare) / kLanes;
     if (whole == 4 && SaturatesPlainly(epilogue) && !place.row_scales) {
       return RunByRows<kCurve>(sums, vectors, rows, epilogue, place);
     }
@@ -167,10 +168,10 @@ class CurveWriter {
       output.format == ActivationFormat::kFloats
           ? RunWhole<kCurve, float>(sums, vectors, whole, rows, epilogue, place)
           : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows, epilogue, place);
-      if (whole * kLanes == place.channels) return;
+      if (whole * kLanes >= place.channels) return;
     }
-    const bool has_parts = whole * kLanes < place.channels;
-    if (kCurve == Curve::kNone && output.format == ActivationFormat::kFloats && !has_parts) {
+    if (kCurve == Curve::kNone && output.format == ActivationFormat::kFloats &&
+        IsUnbounded(output) && whole * kLanes == place.channels) {
       for (int row = 0; row < rows; ++row) RunRow(sums + row * vectors, row, epilogue, place);
       return;
     }
@@ -218,6 +219,9 @@ class CurveWriter {
     const CurveChannels<Isa> channels(epilogue, place.first_channel);
     const ptrdiff_t stride = place.stride;
     const bool is_plain = SaturatesPlainly(epilogue) && !place.row_scales;
+    const bool clamps = !IsUnbounded(epilogue.output);  // No curve comes with a clamp.
+    const float low = epilogue.output.low, high = epilogue.output.high;
+    const int count = place.channels;
     for (int next = 0; next < rows; next += kRows) {
       const int row = Least(next, rows - kRows);
       const Int* from = sums + row * vectors;
@@ -239,9 +243,15 @@ class CurveWriter {
           const Int codes = is_plain ? RoundAndPack<Isa>(values) : writer.Codes(values);
           StoreQuarters<Isa>(Reread(to + at), stride, codes);
         } else {
+          if (kCurve == Curve::kNone && clamps) {
+            GRAPHPRESS_UNROLL
+            for (Float& value : values) value = AtLeast(AtMost(value, high), low);
+          }
           Result* column = Reread(to + at);
+          const int bytes = (kHasMasks ? Least(count - at, kLanes) : kLanes) * sizeof(float);
           GRAPHPRESS_UNROLL
-          for (int i = 0; i < kRows; ++i) Isa::StoreUnaligned(column + i * stride, Int(values[i]));
+          for (int i = 0; i < kRows; ++i)
+            WriteBytes<Isa>(column + i * stride, Int(values[i]), bytes);
         }
       }
     }

@@ -36,6 +36,9 @@ class FloatDepthwise {
 
   static Tile ChooseTile(const FloatDepthwiseTask& task) {
     if (task.dilation != 1 || task.stride > 2 || task.channels < kLanes) return {};
+    const ptrdiff_t past_end =
+        ptrdiff_t{task.pixels - 1} * task.stride + task.taps - task.pad_before - task.width;
+    if (task.pad_before > task.taps / 2 || past_end > task.taps / 2) return {};
     if (task.taps == 3) return (task.stride == 1 ? TileFor<3, 1> : TileFor<3, 2>)(task.pixels);
     if (task.taps == 5) return (task.stride == 1 ? TileFor<5, 1> : TileFor<5, 2>)(task.pixels);
     return {};
@@ -58,29 +61,38 @@ class FloatDepthwise {
     return best;
   }
 
+  // At most half of the filter lies on padding at either end.
   template <int kTaps, int kStride, int kPixels>
-  static void RunTile(const FloatDepthwiseTask& __restrict task, int x) {
-    constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
-    const ptrdiff_t channels = task.channels, left = x * kStride - task.pad_before;
-    uint32_t is_inside = 0;
-    for (int i = 0; i < kColumns; ++i) is_inside |= (size_t(left + i) < size_t(task.width)) << i;
+  static void RunTile(const FloatDepthwiseTask& task, int x) {
+    constexpr int kColumns = (kPixels - 1) * kStride + kTaps, kHalf = kTaps / 2;
+    const int left = x * kStride - task.pad_before, channels = task.channels, rows = task.rows;
+    const int first = -left, end = task.width - left;  // The columns inside the image.
+    // As integers, addresses may lie outside the image.
+    const intptr_t step = channels * intptr_t{sizeof(float)},
+                   row_step = task.row_step * sizeof(float);
+    const intptr_t input = reinterpret_cast<intptr_t>(task.input) + left * step;
+    const ptrdiff_t block_vectors = task.block_vectors, skipped = 1 + task.first_row * kTaps;
+    const float low = task.low, high = task.high;
+    const bool clamps = low >= -__FLT_MAX__ || high <= __FLT_MAX__;
+    float* const output = task.output + ptrdiff_t{x} * channels;
     const Wide* block = reinterpret_cast<const Wide*>(task.weights);
-    for (ptrdiff_t next = 0; next < channels; next += kLanes, block += task.block_vectors) {
+    for (int next = 0; next < channels; next += kLanes, block += block_vectors) {
       const ptrdiff_t channel = Least(next, channels - kLanes);
       Wide sums[kPixels];
       GRAPHPRESS_UNROLL
       for (Wide& sum : sums) sum = block[0];
-      const Wide* weights = block + 1 + task.first_row * kTaps;
-      ptrdiff_t start = left * channels + channel;
-      for (int rows = task.rows; rows > 0; --rows, start += task.row_step, weights += kTaps) {
+      const Wide *weights = block + skipped, *const last = weights + rows * kTaps;
+      for (intptr_t start = input + channel * sizeof(float); weights != last;
+           weights += kTaps, start += row_step) {
         Wide taps[kTaps];
         GRAPHPRESS_UNROLL
         for (int tap = 0; tap < kTaps; ++tap) taps[tap] = weights[tap];
-        ptrdiff_t at = start;
+        intptr_t at = start;
         GRAPHPRESS_UNROLL
-        for (int i = 0; i < kColumns; ++i, at = Reread(at + channels)) {
-          if (__builtin_expect(!(Reread(is_inside) & 1u << i), 0)) continue;
-          const Wide values = LoadFloats<Wide>(task.input + at);
+        for (int i = 0; i < kColumns; ++i) {
+          if (i % 3 == 0 && i) at = Reread(at + 3 * step);
+          if ((i < kHalf && i < first) || (i >= kColumns - kHalf && i >= end)) continue;
+          const Wide values = LoadFloats<Wide>(reinterpret_cast<const float*>(at + i % 3 * step));
           GRAPHPRESS_UNROLL
           for (int pixel = 0; pixel < kPixels; ++pixel) {
             const int tap = i - pixel * kStride;
@@ -88,10 +100,14 @@ class FloatDepthwise {
           }
         }
       }
-      float* to = task.output + x * channels + channel;
+      if (clamps) {
+        GRAPHPRESS_UNROLL
+        for (Wide& sum : sums) sum = AtLeast(AtMost(sum, high), low);
+      }
+      float* to = output + channel;
       GRAPHPRESS_UNROLL
       for (int pixel = 0; pixel < kPixels; ++pixel, to = Reread(to + channels)) {
-        const Wide result = AtLeast(AtMost(sums[pixel], task.high), task.low);
+        const Wide result = sums[pixel];
         memcpy(to, &result, sizeof result);
       }
     }

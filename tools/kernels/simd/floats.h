@@ -28,6 +28,7 @@ class SimdFloats {
             LayerNorm,
             ApplyFunction,
             FloatDepthwise<Wide>::Run,
+            SumRows<>,
             {Product::kTileRows, kLanes, Product::kTileVectors * kLanes, Product::template Run<>,
              Windows::Depthwise, Windows::MaxPool, Windows::SumPool}};
   }
@@ -151,6 +152,29 @@ class SimdFloats {
         return Apply(a, b, count, output, [](auto x, auto y) { return x * y; });
       case Arithmetic::kDivide:
         return Apply(a, b, count, output, [](auto x, auto y) { return x / y; });
+    }
+  }
+
+  // It takes as many columns at once as there are, up to kVectors. The last may overlap others.
+  template <int kVectors = 8>
+  static void SumRows(const float* input, int rows, int count, float* output) {
+    if (count < kVectors * kLanes) {
+      if constexpr (kVectors > 1) return SumRows<kVectors / 2>(input, rows, count, output);
+      return Map(count, output, [=](int i, auto type) {
+        for (ptrdiff_t row = 0; row < rows; ++row) type += Reader(input + row * count)(i, type);
+        return type;
+      });
+    }
+    for (int next = 0; next < count; next += kVectors * kLanes) {
+      const int first = Least(next, count - kVectors * kLanes);
+      Wide sums[kVectors] = {};
+      for (ptrdiff_t row = 0; row < rows; ++row) {
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kVectors; ++i)
+          sums[i] += LoadFloats<Wide>(input + row * count + first + i * kLanes);
+      }
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) Store(output + first + i * kLanes, sums[i]);
     }
   }
 

@@ -22,10 +22,14 @@ class SimdRowQuantizer {
       const float* input = task.input + ptrdiff_t{first} * task.length;
       (task.gate ? Prepare<true> : Prepare<false>)(task, input, count, pitch, highs, lows);
       const Float scales = Scales(task, LargestOfEach(highs), LargestOfEach(lows));
+      Square<Float>::StoreUpTo(task.scales + first, scales, count);
+      uint8_t* codes = task.codes + first * task.stride;
       const Float factors = 1 / scales;
+      // Only past this zero point can a value be too large for an integer.
+      (task.zero_point == 255 ? Round<true> : Round<false>)(task, count, pitch, factors, codes);
+      if (!AnyBit(Int(scales != scales))) continue;
       for (int i = 0; i < count; ++i) {
-        task.scales[first + i] = scales[i];
-        Round(task, task.scratch + i * pitch, factors[i], task.codes + (first + i) * task.stride);
+        if (scales[i] != scales[i]) memset(codes + i * task.stride, task.zero_point, task.length);
       }
     }
   }
@@ -108,18 +112,39 @@ class SimdRowQuantizer {
     return Larger(extents[0], extents[1]) < kInfinity ? scales : Isa::Splat(__builtin_nanf(""));
   }
 
-  static GRAPHPRESS_INLINE void Round(const RowQuantizeTask& task, const float* row, float factor,
-                                      uint8_t* codes) {
-    if (factor != factor) return void(memset(codes, task.zero_point, task.length));
-    const float zero_point = task.zero_point;
-    for (int first = 0; first < task.length; first += kWidth) {
+  template <bool kCaps>
+  static GRAPHPRESS_NOINLINE void Round(const RowQuantizeTask& task, int rows, ptrdiff_t pitch,
+                                        const Float& factors, uint8_t* codes) {
+    const float *const scratch = task.scratch, zero_point = task.zero_point;
+    const ptrdiff_t length = task.length, stride = task.stride;
+    // Four vectors make one of codes. They lie `step` apart.
+    const auto codes_of = [=](const float* from, ptrdiff_t step,
+                              auto factor_at) GRAPHPRESS_INLINE_LAMBDA {
       Float values[4];
       GRAPHPRESS_UNROLL
       for (int i = 0; i < 4; ++i) {
-        values[i] = Isa::LoadFloats(row + first + i * kLanes) * factor + zero_point;
-        values[i] = Isa::Min(values[i], Isa::Splat(255));
+        values[i] = Isa::LoadFloats(from + i * step) * factor_at(i) + zero_point;
+        if (kCaps) values[i] = Isa::Min(values[i], Isa::Splat(255));
       }
-      Isa::StoreUnaligned(codes + first, RoundAndPack<Isa>(values));
+      return RoundAndPack<Isa>(values);
+    };
+    // A row's last few vectors are joined with those of three other rows.
+    const ptrdiff_t along = rows < 4 ? length : (length + kLanes - 1) / kWidth * kWidth;
+    for (int row = 0; row < rows && along; ++row) {
+      const auto factor_at = [factor = factors[row]](int) { return factor; };
+      for (ptrdiff_t at = 0; at < along; at += kWidth) {
+        Isa::StoreUnaligned(codes + row * stride + at,
+                            codes_of(scratch + row * pitch + at, kLanes, factor_at));
+      }
+    }
+    for (int next = 0; next < rows && along < length; next += 4) {
+      const int row = Least(next, rows - 4);
+      const float four[] = {factors[row], factors[row + 1], factors[row + 2], factors[row + 3]};
+      for (ptrdiff_t at = along; at < length; at += kLanes) {
+        StoreQuarters<Isa>(
+            codes + row * stride + at, stride,
+            codes_of(scratch + row * pitch + at, pitch, [&](int i) { return four[i]; }));
+      }
     }
   }
 };

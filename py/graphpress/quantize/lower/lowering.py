@@ -139,9 +139,7 @@ class _Lowering:
         name, attributes = layer.name, dict(layer.attributes)
         # A result that is read in float is written in float, rather than rounded and widened.
         fixed = self.plan.quantization_of(name)
-        if before_addend or (
-            name in self.plan.float_results and name not in self.plan.always_rounded
-        ):
+        if name in self.plan.float_results and name not in self.plan.always_rounded:
             fixed = None
         fast = None if name in self.plan.always_rounded else _FAST_CURVES.get(layer.activation)
         if fast and (fixed or self._is_rounded_next(name)):

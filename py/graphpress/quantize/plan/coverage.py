@@ -24,6 +24,7 @@ _FREE = (
 )
 _FLOAT_PRODUCTS = (*cost.OPS, int8.BATCH_MATMUL, int8.ATTENTION)  # In a loop or a branch.
 _IN_REGION = "inside a region, on float kernels"
+_UNROUNDED = "no fixed range suits its input, so only its weights are rounded, to 16 bits"
 _IN_ATTENTION = "in attention, where no samples showed 8 bits to be worth their error"
 _IN_CALL = "in a call that cannot be inlined"
 _OPS_SHOWN = 4
@@ -70,6 +71,9 @@ class Coverage:
             if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
                 name = plan.layers[name].nodes[0]
                 floats[_IN_REGION][name] = int8.short_name(node.op)
+            elif node.op == int8.FLOAT_DEPTHWISE:
+                name = plan.layers[name].nodes[0]
+                floats[_UNROUNDED][name] = "DepthwiseConv2D"
             elif not (is_int8(node) or node.op in _NOT_COMPUTATION or name in int8_loops):
                 floats[_reason(lowered, plan, node, multiply_adds)][name] = node.op
             else:

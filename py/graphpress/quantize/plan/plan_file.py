@@ -18,7 +18,7 @@ from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan, RowScaling
 
 # A plan gets the oldest format that can hold it.
-_FIRST_FORMAT, _FORMAT_WITH_GROUPS = 1, 2
+_FIRST_FORMAT, _SECOND_FORMAT = 1, 2
 _LAYER_KEYS = ("op", "precision", "reason", "ranges", "zero_point", "gains", "centers")
 _GAIN_BOUNDS = (1e-12, 1e12)
 _FLOAT_BOUNDS = (-1e38, 1e38)
@@ -29,7 +29,7 @@ class SavedPlan:
     """What a file says. Whatever it leaves out is decided as usual."""
 
     floats: dict[str, str] = field(default_factory=dict)
-    per_row: dict[str, bool] = field(default_factory=dict)
+    is_dynamic: dict[str, bool] = field(default_factory=dict)
     per_sample: set[str] = field(default_factory=set)
     is_grouped: dict[str, bool] = field(default_factory=dict)
     widths: dict[str, int] = field(default_factory=dict)  # Of grouped weights, in bits.
@@ -52,7 +52,8 @@ class SavedPlan:
             if tensor in plan.quantizations and tensor not in candidates.given:
                 entry["min"], entry["max"] = plan.quantizations[tensor].bounds
             entry["gains"] = _numbers(plan.gains_of(tensor))
-        version = _FORMAT_WITH_GROUPS if plan.grouped_weights else _FIRST_FORMAT
+        is_new = any(_needs_second_format(entry) for entry in layers.values())
+        version = _SECOND_FORMAT if is_new else _FIRST_FORMAT
         header: dict[str, Any] = {"format_version": version, "calibrated": plan.is_calibrated}
         if candidates.attention or candidates.recurrent or candidates.control_flow:
             header["inner_products"] = "int8" if plan.has_inner_products else "float"
@@ -69,9 +70,9 @@ class SavedPlan:
                 f"{path} is not JSON ({error}): fix it, or save the plan again"
             ) from None
         saved, top = SavedPlan(), _Object(str(path), document)
-        if top.values.get("format_version") not in (_FIRST_FORMAT, _FORMAT_WITH_GROUPS):
+        if top.values.get("format_version") not in (_FIRST_FORMAT, _SECOND_FORMAT):
             raise top.error(
-                f"must have format_version {_FIRST_FORMAT} or {_FORMAT_WITH_GROUPS}: "
+                f"must have format_version {_FIRST_FORMAT} or {_SECOND_FORMAT}: "
                 "save the plan again, or upgrade graphpress"
             )
         top.allow(("format_version", "calibrated", "inner_products", "layers", "tensors"))
@@ -101,19 +102,21 @@ class SavedPlan:
         precision = entry.word("precision", ("int8", "float", *narrow))
         if precision == "float":
             self.floats[layer.name] = "the plan keeps it in float"
-        words = ("fixed",) if layer.filter is None else ("fixed", _run_time_word(layer))
-        ranges = entry.word("ranges", (*words, *("per_group",) * can_group))
+        ranges = entry.word("ranges", (*_words_for_ranges(layer), *("per_group",) * can_group))
+        if ranges == "per_sample":
+            self.per_sample.add(layer.name)
         if entry.values.keys() & {"precision", "ranges"}:
             self.is_grouped[layer.name] = precision in narrow or ranges == "per_group"
         if self.is_grouped.get(layer.name):
             if "precision" in entry.values:
                 self.widths[layer.name] = narrow.get(precision, 8)
         elif "ranges" in entry.values:
-            self.per_row[layer.name] = ranges != "fixed"
-        if self.per_row.get(layer.name) and entry.values.keys() & {"zero_point", "gains"}:
+            self.is_dynamic[layer.name] = ranges != "fixed"
+        if self.is_dynamic.get(layer.name) and entry.values.keys() & {"zero_point", "gains"}:
             groups, _, inputs, _ = layer.grouped_filter().shape
-            if layer.op != int8.MATMUL:
-                entry.allow(set(_LAYER_KEYS) - {"zero_point", "centers"})
+            if ranges != "per_row":
+                unused = {"zero_point", "centers", *("gains",) * (ranges == "none")}
+                entry.allow(set(_LAYER_KEYS) - unused)
             self.row_scalings[layer.name] = RowScaling(
                 int(entry.numbers("zero_point", 128, (0, 255)).item()),
                 entry.numbers("gains", 1, _GAIN_BOUNDS, groups * inputs).astype(np.float32),
@@ -121,8 +124,19 @@ class SavedPlan:
             )
 
 
-def _run_time_word(layer: Layer) -> str:
-    return "per_row" if layer.op == int8.MATMUL else "per_sample"
+def _words_for_ranges(layer: Layer) -> tuple[str, ...]:
+    suits = {
+        "fixed": True,
+        "per_row": layer.is_dense or layer.is_pointwise,
+        "per_sample": layer.filter is not None and not layer.is_dense,
+        "none": layer.is_plain_depthwise,
+    }
+    return tuple(word for word in suits if suits[word])
+
+
+def _needs_second_format(entry: dict[str, Any]) -> bool:
+    ranges = entry.get("ranges")
+    return ranges in ("per_group", "none") or (ranges, entry["op"]) == ("per_row", "Conv2D")
 
 
 def _numbers(values: np.ndarray) -> list[float] | float:
@@ -137,9 +151,11 @@ def _describe(plan: Plan, layer: Layer) -> dict[str, Any]:
         return entry | {"precision": "float", "reason": plan.reasons[layer.name]}
     if grouped := plan.grouped_weights.get(layer.name):
         return entry | {"precision": f"int{grouped.bits}", "ranges": "per_group"}
+    if plan.layers[layer.name].op == int8.FLOAT_DEPTHWISE:
+        return entry | {"ranges": "none"}
     if scaling := plan.row_scalings.get(layer.name):
-        if layer.op != int8.MATMUL:
-            return entry | {"ranges": _run_time_word(layer), "gains": _numbers(scaling.gains)}
+        if not plan.layers[layer.name].is_dense:
+            return entry | {"ranges": "per_sample", "gains": _numbers(scaling.gains)}
         entry |= {"ranges": "per_row", "zero_point": scaling.zero_point}
         return entry | {"gains": _numbers(scaling.gains), "centers": _numbers(scaling.centers)}
     return entry | {"ranges": "fixed"} if layer.op == int8.MATMUL else entry

@@ -185,6 +185,7 @@ class _Planner:
         if not self.has_ranges:  # Finding a range needs the float tensor itself.
             stack += (tensor for tensor in plan.entries if tensor not in plan.quantizations)
         stack += (t for layer in plan.layers.values() if layer.reads_floats for t in layer.inputs)
+        stack += (layer.name for layer in plan.layers.values() if layer.addend)
         plan.float_results = set()
         while stack:
             name = node_name(stack.pop())
