@@ -22,6 +22,8 @@ _LARGEST_GAIN = 64
 LARGEST_INPUT_GAIN = 1e9
 # Larger codes are slower on AVX2, so gains must take away this much noise, relative to the signal.
 _LEAST_SAVING = 10 ** (-40 / 10)
+_WITH_A_FLOOR = ("SWISH", "HARD_SWISH", "GELU", "GELU_TANH", "MISH")
+_SHARES_BELOW_ZERO = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)  # Of the range above it.
 _Statistics = Mapping[str, ChannelStatistics]
 
 
@@ -44,6 +46,8 @@ def equalize(
             is_capped = _activation_of(plan, tensor) == "RELU6"  # The cap applies after the gain.
             largest = LARGEST_INPUT_GAIN if tensor in plan.entries else _LARGEST_GAIN
             top = min(high, 6) if is_capped else high
+            if readers[tensor] and _activation_of(plan, tensor) in _WITH_A_FLOOR:
+                low = _best_low(readers[tensor], statistics[tensor], low, high, weight_share)
             limits[tensor] = max_gains(statistics[tensor], low, top, largest)
             if readers[tensor]:
                 preferences[tensor] = preferred_gains(
@@ -52,6 +56,28 @@ def equalize(
         elif _activation_of(plan, tensor) == "RELU6":
             limits[tensor] = np.ones(1)
     return channels.resolve(preferences, limits)
+
+
+def _best_low(
+    readers: list[Layer],
+    statistics: ChannelStatistics,
+    low: float,
+    high: float,
+    weight_share: float,
+) -> float:
+    """Nearly every channel reaches such an activation's floor, so gains need room below it."""
+    models = [
+        NoiseModel(x, statistics.variance, weight_share) for x in readers if x.filter is not None
+    ]
+
+    def noise(end: float) -> float:
+        limit = max_gains(statistics, end, high)
+        gains = preferred_gains(readers, statistics, limit, high - end, weight_share)
+        return _relative_noise(models, gains, high - end)
+
+    ends = [low, *(-share * high for share in _SHARES_BELOW_ZERO if -share * high < low)]
+    noises = np.array([noise(end) for end in ends])
+    return ends[np.argmax(noises <= noises.min() + _LEAST_SAVING)]
 
 
 def _activation_of(plan: Plan, tensor: str) -> str:
@@ -93,10 +119,6 @@ def best_gains(
     models: list[NoiseModel], limit: np.ndarray, span: float
 ) -> tuple[np.ndarray, float]:
     """Also returns the noise that is left, relative to the signal."""
-
-    def noise(gains: np.ndarray) -> float:
-        return sum(model.noise(gains, (span / 255) ** 2) / (model.signal or 1) for model in models)
-
     choices, balance = [np.ones(1)], models[0].balance()
     if len(limit) == len(balance):
         choices += (
@@ -104,6 +126,10 @@ def best_gains(
         )
         if limit.max() > _LARGEST_GAIN:
             choices.append(limit)
-    noises = np.array([noise(gains) for gains in choices])
+    noises = np.array([_relative_noise(models, gains, span) for gains in choices])
     first = np.argmax(noises <= noises.min() + _LEAST_SAVING)
     return choices[first], noises[first]
+
+
+def _relative_noise(models: list[NoiseModel], gains: np.ndarray, span: float) -> float:
+    return sum(model.noise(gains, (span / 255) ** 2) / (model.signal or 1) for model in models)

@@ -16,6 +16,7 @@ _ON_THE_GRID = 0.01  # Of a step.
 _TRAINED_ERROR = 1e-5  # Of the largest weight. It allows for a batch norm that was folded in.
 # A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
 # coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
+# A convolution with a range for each pixel takes the finest, since weights cause most of its error.
 _SCALE_FACTORS = np.linspace(1, 1.25, 24, dtype=np.float32)
 _DEEPEST_TO_SEARCH = 64
 _MOST_WEIGHTS_TO_SEARCH = 1 << 20  # All scale factors are tried at once, in memory.
@@ -62,7 +63,8 @@ def round_weights(
         covariance *= gains[:, None]
         if np.isfinite(covariance).all() and np.abs(steps - codes).max() > _ON_THE_GRID:
             regularize(covariance, seen.count)
-            codes, factor = _round_at_best_scale(steps, covariance, _partners(layer, kernel_order))
+            partners = _partners(layer, kernel_order)
+            codes, factor = _round_at_best_scale(steps, covariance, partners, layer.was_pointwise)
             steps, scales = steps / factor, scales * factor
     elif seen is not None:
         mean = by_window(seen)
@@ -117,12 +119,13 @@ def regularize(covariance: np.ndarray, count: int) -> None:
 
 
 def _round_at_best_scale(
-    steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray
+    steps: np.ndarray, covariance: np.ndarray, partners: np.ndarray, prefers_finest: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the codes, and a factor for each channel's scale."""
     groups, depth, outputs = steps.shape
     if depth > _DEEPEST_TO_SEARCH or steps.size > _MOST_WEIGHTS_TO_SEARCH:
-        return _gptq(steps / _SCALE_FACTORS[-1], covariance, partners), _SCALE_FACTORS[-1:]
+        factor = _SCALE_FACTORS[:1] if prefers_finest else _SCALE_FACTORS[-1:]
+        return _gptq(steps / factor, covariance, partners), factor
     tried = (steps[..., None] / _SCALE_FACTORS).reshape(groups, depth, -1)
     codes = _gptq(tried, covariance, partners)
     errors = tried - codes
