@@ -51,6 +51,19 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
   addends.data = blocks.emplace_back(addends.Bytes(), sizeof(float)).data();
   std::iota(addends.As<float>(), addends.As<float>() + addends.Size(), -99.5f);
   if (has_addends_ && execution.take_addends) execution.take_addends(addends);
+  const Tensor& input = *others[0];
+  const int64_t channels = has_gate_ ? input.shape.back() : 0;
+  Tensor gate = {DataType::kFloat, {input.Samples(), 1, channels}};
+  gate.data = blocks.emplace_back(gate.Bytes(), sizeof(float)).data();
+  for (int64_t i = 0; i < gate.Size(); ++i) gate.As<float>()[i] = (i * i % 23 - 3) / 19.f;
+  if (has_gate_ && output.Size() && (threads > 1 || &kernels != &kReferenceKernels)) {
+    execution.take_gate(gate);
+  } else {
+    for (int64_t i = 0; has_gate_ && i < input.Size(); ++i) {
+      const int64_t sample = i / (input.Size() / input.Samples());
+      input.As<float>()[i] *= gate.As<float>()[sample * channels + i % channels];
+    }
+  }
   const size_t scratch_bytes = RoundUp(execution.scratch_bytes + kOverreadBytes, kCacheLineBytes);
   const Block scratch(scratch_bytes * threads, kCacheLineBytes);
   if (output.Size()) execution.run({threads, scratch.data(), scratch_bytes});

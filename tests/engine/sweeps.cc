@@ -846,6 +846,42 @@ Case Rotary() {
   return layer;
 }
 
+// As in a network with gates: short rows, a gate, and floats that may be clamped.
+Case PixelMatMul() {
+  Case layer("Int8RowMatMul");
+  const int depth = OneOf({8 * Between(1, 12), NearAnEdge(70)}), outputs = NearAnEdge(100);
+  layer.AddFloats({Between(1, 3), Between(1, 7), Between(1, 9), depth}, 6);
+  layer.SetFloats("input_multipliers", OneOf({0, depth}), 4);
+  layer.AddQuantization(1);
+  layer.AddValues({1, 0});
+  layer.AddFilter({depth, outputs}, outputs, depth);
+  layer.SetOutputType(DataType::kFloat);
+  layer.Set("activation", OneOf({"NONE", "RELU", "RELU6", "HARD_SWISH", "FAST_SWISH"}));
+  if (Between(0, 1)) layer.AddGate();
+  return layer;
+}
+
+// Mostly the filters that have tiles, on rows of every width up to a few tiles.
+Case FloatDepthwise() {
+  Case layer("Int8FloatDepthwise");
+  const int height = OneOf({1, 3, 3, 5}), width = OneOf({2, 3, 3, 5, 5, 7});
+  const int channels = NearAnEdge(50), dilation = OneOf({1, 1, 1, 1, 2});
+  layer.Set("strides", {1, Between(1, 2), OneOf({1, 1, 2, 2, 3}), 1});
+  layer.Set("dilations", {1, Between(1, 2), dilation, 1});
+  layer.Set("padding", OneOf({"SAME", "SAME", "VALID", "EXPLICIT"}));
+  layer.Set("explicit_paddings",
+            {0, 0, Between(0, 6), Between(0, 3), Between(0, 3), Between(0, 3), 0, 0});
+  const Shape shape = {Between(1, 2), 2 * height + Between(-1, 2),
+                       (width - 1) * dilation + Between(1, 30), channels};
+  layer.AddFloats(shape, 4);
+  layer.AddInput<int16_t>(DataType::kInt16, {height, width, channels, 1},
+                          [] { return Between(-32768, 32767); });
+  layer.AddFloats({channels}, 1e-5);
+  layer.AddFloats({channels}, 2);
+  layer.SetAnyActivation(1);
+  return layer;
+}
+
 Case RmsNorm() {
   Case layer = LayerNorm();
   layer.SetBool("centers", false);
@@ -902,7 +938,9 @@ const std::vector<Sweep>& Sweeps() {
                                             {Rotary, 20},
                                             {RmsNorm, 20},
                                             {MixedRuns, 60},
-                                            {StepListLimits, 100}};
+                                            {StepListLimits, 100},
+                                            {PixelMatMul, 120},
+                                            {FloatDepthwise, 150}};
   return sweeps;
 }
 

@@ -107,6 +107,31 @@ def test_each_row_gets_a_range_of_its_own(random, name, zero_point):
     np.testing.assert_allclose(result, expected, 1e-5, FAST_ERRORS.get(name, 5e-5))
 
 
+@given(randoms, st.sampled_from(["NONE", "RELU6", *CURVES]))
+def test_float_depthwise(random, name):
+    height, width = random.choice([1, 2, 3, 3, 5, 5], 2)
+    channels, stride = random.integers(1, 40), int(random.integers(1, 3))
+    x = any_floats(random, [2, height + random.integers(4), width + random.integers(20), channels])
+    filter = np.int16(random.integers(-32768, 32768, (height, width, channels, 1)))
+    scales, bias = f32(random.uniform(1e-6, 1e-5, channels)), any_floats(random, [channels])
+    window = {"strides": [1, stride, stride, 1], "padding": str(random.choice(["SAME", "VALID"]))}
+    gains = [1.5] if name in CURVES else []
+    result = raw.Int8FloatDepthwise(
+        input=x,
+        filter=filter,
+        filter_scales=scales,
+        bias=bias,
+        activation=name,
+        slopes=[0.25],
+        gains=gains,
+        **window,
+    )
+    activation = {"NONE": tf.identity, "RELU6": tf.nn.relu6, **CURVES}[name]
+    sums = tf.nn.depthwise_conv2d(x, filter * scales[:, None], **window) + bias
+    expected = activation(sums) * np.prod(gains)
+    np.testing.assert_allclose(result, expected, 1e-5, 1.5 * FAST_ERRORS.get(name, 5e-5))
+
+
 @given(randoms)
 def test_batched_products(random):
     rows, depth, columns = random.integers(1, 50, 3)

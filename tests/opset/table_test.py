@@ -67,12 +67,17 @@ def grouped(x, w):
     return ops.raw.Int8Attention(query=w(2, 3, 7, 20), key=x, value=x, bias=[], mask=[], **parts)
 
 
+def unrounded(x, w):
+    weights = {"filter": np.ones((3, 2, 3, 1), "h"), "filter_scales": w(3), "bias": w(3)}
+    return ops.raw.Int8FloatDepthwise(input=x, strides=[1, 2, 2, 1], padding="VALID", **weights)
+
+
 def samples():
     """Graphs that have every op between them, each with an input."""
     for name in ("curves_and_moves", "transformer"):
         yield load(FIXTURES / f"format_1_{name}.pb"), np.load(FIXTURES / f"format_1_{name}.npz")
     yield load(FIXTURES / "format_1_layers.pb"), np.load(FIXTURES / "format_1.npz")
-    for network in (tiled, attending, grouped):
+    for network in (tiled, attending, grouped, unrounded):
         yield build(network), {"input": inputs(2, 12, 12, 3)}
 
 

@@ -167,6 +167,18 @@ def test_small_channels_that_matter_keep_their_digits(activation, effort):
     assert equalized > plain + 11
 
 
+@pytest.mark.parametrize("curve", [tf.nn.silu, lambda x: x * tf.nn.relu6(x + 3) / 6])
+def test_channels_get_gains_although_all_reach_an_activations_floor(curve):
+    def function(x, w):
+        sizes = np.float32(np.where(np.arange(32) % 8, 1, 100))
+        x = curve(w.conv(x, 32) * sizes)
+        return tf.nn.depthwise_conv2d(x, w(3, 3, 32, 1) / sizes[:, None], [1] * 4, "SAME")
+
+    network, unseen = build(function), inputs(8, 12, 12, 3, seed=2)
+    result = quantize(network, inputs(32, 12, 12, 3), max_error=np.inf)[0]
+    assert decibels(run(network, unseen), run(result, unseen)) > 25
+
+
 @pytest.mark.parametrize("has_outlying_rows", [False, True])
 def test_rows_get_ranges_of_their_own_only_where_one_range_loses(has_outlying_rows):
     data = inputs(16, 64, 128)

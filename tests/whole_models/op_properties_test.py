@@ -547,6 +547,18 @@ def test_a_cast_reads_the_real_part_and_where_reads_both(dtype):
     assert places.ravel().tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("shape", [(3, 7, 11, 4), (1, 40, 41, 27), (2, 3, 1, 200), (0, 5, 9, 16)])
+def test_sums_over_pixels_in_blocks(shape):
+    def sums(x):
+        return (
+            tf.reduce_mean(x, [1, 2], keepdims=True),
+            tf.reduce_sum(x, 2),
+            tf.reduce_sum(x, [1, 3]),
+        )
+
+    check(sums, values(tf.float32, *shape, low=0), slack=5)
+
+
 HARD_MATRICES = {
     "zeros": np.zeros((4, 4)),
     "identity": np.eye(4),

@@ -109,6 +109,8 @@ def _saving(layer: Layer, size: Callable[[str], int]) -> float:
     """The cycles that a layer saves in 8 bits, given codes and giving codes."""
     outputs = size(layer.name)
     traffic = outputs + sum(map(size, layer.operands))
+    if layer.op == int8.FLOAT_DEPTHWISE:
+        return _depthwise_saving(outputs, math.prod(layer.constants["filter"].shape[:2]))
     if layer.op == int8.RESHAPE or (layer.reads_floats and layer.filter is None):
         return 0
     # The divisors below are multiply-adds, or gathered elements, in a cycle.
@@ -119,9 +121,7 @@ def _saving(layer: Layer, size: Callable[[str], int]) -> float:
     if layer.reads_floats:
         saving -= size(layer.inputs[0]) * (_QUANTIZING + _FINDING_RANGE)
     if layer.op == int8.DEPTHWISE_CONV2D:
-        # In float, oneDNN does 8 and TensorFlow's own kernel 2. Judging by the first alone would
-        # give up a threefold gain on the second, to spare a tie.
-        return saving + outputs * (taps / 4 - taps / 13)
+        return saving + _depthwise_saving(outputs, taps)
     channels = layer.filter.shape[-1]
     rows, depth = math.ceil(outputs / channels), layer.filter.size // channels
     padded = _LANES * math.ceil(channels / _LANES)
@@ -131,3 +131,9 @@ def _saving(layer: Layer, size: Callable[[str], int]) -> float:
     if taps > 1:  # Both gather each window first.
         in_float, in_8_bits = in_float + depth / 2, in_8_bits + depth / 16
     return saving + rows * (in_float - in_8_bits)
+
+
+def _depthwise_saving(outputs: int, taps: int) -> float:
+    # In float, oneDNN does 8 multiply-adds in a cycle, and TensorFlow's own kernel 2. Judging by the
+    # first alone would give up a threefold gain on the second, to spare a tie.
+    return outputs * (taps / 4 - taps / 13)
