@@ -180,7 +180,7 @@ def test_an_edited_plan_is_obeyed(encoding):
         ({"layer": {}}, "'layer', which is unknown .* 'layers'"),
         ({"layers": {"waek": {}}}, "nearest are .*weak"),
         ({"layers": {"weak": {"precision": "int4"}}}, "use int8 or float"),
-        ({"layers": {"weak": {"ranges": "per_row"}}}, "use fixed or per_sample"),
+        ({"layers": {"weak": {"ranges": "none"}}}, "use fixed or per_row or per_sample"),
         ({"tensors": {"input": {"min": 1, "max": 0}}}, "min below its max"),
         ({"tensors": {"input": {"min": 0}}}, "needs as max a number"),
         ({"tensors": {"input": {"gains": [1, 2]}}}, "or a list of 3"),

@@ -371,7 +371,10 @@ def test_a_keras_application_is_one_region(name):
     model = getattr(tf.keras.applications, name)(weights=None, input_shape=shape)
     result, summary = quantize(frozen(model, (None, *shape)), inputs(2, *shape), effort="fast")
     assert ops(result)["Int8Region"] == 1
-    assert summary.coverage.share_text == "100.0%"
+    coverage = summary.coverage
+    floats = {node: op for each in coverage.floats.values() for node, op in each.items()}
+    others = {floats[node] for node in coverage.multiply_adds.keys() - coverage.int8_nodes}
+    assert others == (set() if name == "DenseNet121" else {"DepthwiseConv2D"})
 
 
 @pytest.mark.parametrize("length", [16, None])

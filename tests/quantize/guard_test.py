@@ -150,14 +150,22 @@ def test_a_channel_that_seldom_fires_gets_room_to_fire():
     assert 10 * np.log10(expected.var() / worst) > 12
 
 
-def with_a_weak_layer(x, w, finish=lambda x: x):
+def with_a_weak_layer(x, w, finish=lambda x: x, size=2):
     """The layer `weak` takes small differences of large values, which 8 bits lose."""
     for _ in range(3):
         x = tf.nn.relu(w.conv(x, 32))
-    filter = w(1, 1, 32, 32)
+    filter = w(1, size, 32, 32)
     x = tf.sin(x) + 100 * tf.sin(x[..., :1] * 0.1 + 1)
     x = tf.nn.conv2d(x, filter - filter.mean(2, keepdims=True), 1, "SAME", name="weak")
     return finish(w.conv(tf.nn.relu(w.conv(tf.sin(x), 32)), 10))
+
+
+def test_a_pointwise_layer_first_tries_a_range_for_each_pixel():
+    graph_def = build(lambda x, w: with_a_weak_layer(x, w, size=1))
+    result, summary = quantize(graph_def, inputs(20, 12, 12, 3))
+    assert (summary.dynamic, summary.floats) == (["weak"], [])
+    assert summary.coverage.layers_with_row_ranges == 1
+    assert spread_decibels(*(run(x, DATA * 0.99) for x in (graph_def, result))) > 20
 
 
 @pytest.mark.parametrize(
