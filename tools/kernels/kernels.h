@@ -42,6 +42,7 @@ struct Nonlinearity {
   const float* slopes;  // For kPrelu and kElu: the factors for negative values.
   const float* gains;
   float zero_point;
+  bool is_unscaled = false;  // If true, all gains are 1, and the zero point is 0.
 };
 
 // Turns the integer sum of channel c into a result:

@@ -101,6 +101,7 @@ Epilogue EpilogueCache::Current() {
     const float offset = to.zero_point - residual.zero_point * residual_multiplier;
     const size_t channels = constants_.scales.size();
     fits_int32_ = fits_int16_ = true;
+    is_unscaled_ = !output.zero_point;
     for (size_t i = 0, channel = 0; i < offsets_.size(); ++i) {
       initial_sums_[i] =
           (constants_.code_offset - input.zero_point) * constants_.weight_sums[channel];
@@ -114,6 +115,7 @@ Epilogue EpilogueCache::Current() {
       if (is_nonlinear) {
         slopes_[i] = constants_.format.slopes()[channel];
         gains_[i] = constants_.format.gains()[channel] / output.scale;
+        is_unscaled_ &= gains_[i] == 1;
         // No curve passes this bound.
         fits_int32_ &= (largest + 1) * (1 + std::abs(slopes_[i])) * std::abs(gains_[i]) < 0x1p30f;
       }
@@ -136,7 +138,7 @@ Epilogue EpilogueCache::Current() {
           code(results.low),
           code(results.high),
           {constants_.format.curve(), slopes_.data(), is_nonlinear ? gains_.data() : nullptr,
-           static_cast<float>(output.zero_point)},
+           static_cast<float>(output.zero_point), is_unscaled_},
           addends_ ? addends_->As<float>() : nullptr};
 }
 

@@ -62,7 +62,7 @@ class EpilogueCache {
   Quantization input_, output_, residual_;
   Table<int32_t> initial_sums_;
   Table<float> multipliers_, offsets_, slopes_, gains_;
-  bool fits_int32_ = false, fits_int16_ = false;
+  bool fits_int32_ = false, fits_int16_ = false, is_unscaled_ = false;
 };
 
 // Moves an epilogue on to a later channel, and a later place in the output.

@@ -114,7 +114,7 @@ class Depthwise3x3 {
     const ptrdiff_t pitch = task.input_pitch, stride = task.output_stride;
     const ptrdiff_t second = task.column_offsets[1], third = task.column_offsets[2],
                     above = third - pitch;
-    const bool clamps = task.epilogue.low_code > 0 || task.epilogue.high_code < 255;
+    const bool clamps = ClampsCodes(task.epilogue);
     const auto start = [&](int i, Int taps) GRAPHPRESS_INLINE_LAMBDA {
       return kHasInitialSums ? Plus(constants->initial_sums[i], taps, constants->rows[0][i])
                              : Isa::MultiplyWords(taps, constants->rows[0][i]);

@@ -55,7 +55,7 @@ class ShallowProduct {
     const int32_t* initial_sums = epilogue.initial_sums;
     const float *multipliers = epilogue.multipliers, *offsets = epilogue.offsets;
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
-    const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
+    const bool clamps = ClampsCodes(epilogue);
     const Int bounds[2] = {Isa::SplatCode(epilogue.low_code), Isa::SplatCode(epilogue.high_code)};
     const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
     const ptrdiff_t output_stride = task.output_stride;

@@ -137,7 +137,7 @@ GRAPHPRESS_NOINLINE void RunSteps(const Depthwise3x3Task& task, const Phase* pha
       started[i] = AddTaps(phase->initial_sums[i], taps[i], weights[0][i]);
     }
   }
-  const bool clamps = task.epilogue.low_code > 0 || task.epilogue.high_code < 255;
+  const bool clamps = ClampsCodes(task.epilogue);
   const uint64_t mask = MaskOf(0, walk.bytes);
   const ptrdiff_t output_stride = walk.output_step;
   uint8_t* output = static_cast<uint8_t*>(task.epilogue.output.data) + walk.index;

@@ -128,7 +128,7 @@ class Shallow {
     static constexpr CodeOrders<4 * kVectors> kOrders;
     const Int order = Isa::Load(kOrders.keeping[(kIsDense ? channels / 4 : 4 * kVectors) - 1]);
     const uint64_t mask = ~uint64_t{0} >> (64 - channels * (kIsDense ? kRowsPerVector : 1));
-    const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
+    const bool clamps = ClampsCodes(epilogue);
     const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
     const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
     const ptrdiff_t output_stride = task.output_stride;

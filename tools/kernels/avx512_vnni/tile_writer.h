@@ -46,7 +46,7 @@ class TileWriter {
   explicit TileWriter(const PanelOutput& output)
       : output_(output),
         mask_(~uint64_t{0} >> (64 - output.channels)),
-        clamps_(output.epilogue.low_code > 0 || output.epilogue.high_code < 255) {}
+        clamps_(ClampsCodes(output.epilogue)) {}
 
   const Epilogue& epilogue() const { return output_.epilogue; }
   const Offsets& offsets() const { return output_.offsets; }

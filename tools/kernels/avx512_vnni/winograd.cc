@@ -138,7 +138,7 @@ class Winograd {
     // The sums come out 64 times too large, which changes no rounding.
     const Float multiplier = Isa::LoadFloats(epilogue.multipliers + channel) * (1.f / 64);
     const Float offset = Isa::LoadFloats(epilogue.offsets + channel);
-    const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
+    const bool clamps = ClampsCodes(epilogue);
     const uint64_t mask = (uint64_t{1} << Least(task.channels - channel, kLanes)) - 1;
     uint8_t* output = static_cast<uint8_t*>(epilogue.output.data) + tile.output_index + channel;
     const ptrdiff_t row_stride = task.output_row_stride, pixel_stride = task.output_pixel_stride;

@@ -137,7 +137,7 @@ GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
   } else if constexpr (kCurve == Curve::kHardSigmoid) {
     return AtLeast(AtMost(Fused(x, 1.0f / 6, 0.5f), 1), 0);
   } else if constexpr (kCurve == Curve::kHardSwish) {
-    return x * CurveAt<Curve::kHardSigmoid>(x, slope);
+    return Fused(x, CurveAt<Curve::kHardSigmoid>(x, slope), 0.0f);  // A product could be -0.
   } else if constexpr (kCurve == Curve::kGelu) {
     const T square = AtMost(x * x, 36);
     const T rest = Fused(square, 0.000703037874f * kLog2OfE, -0.0740113199f * kLog2OfE);

@@ -102,9 +102,13 @@ static GRAPHPRESS_INLINE bool RoundsPlainly(const Epilogue& epilogue) {
          epilogue.fits_int32;
 }
 
+static GRAPHPRESS_INLINE bool ClampsCodes(const Epilogue& epilogue) {
+  return epilogue.low_code > 0 || epilogue.high_code < 255;
+}
+
 // Whether packing the codes clamps them as they should be, if there are no row scales.
 static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue) {
-  return epilogue.fits_int32 && !epilogue.low_code && epilogue.high_code == 255;
+  return epilogue.fits_int32 && !ClampsCodes(epilogue);
 }
 
 // The epilogue's constants, from one channel on.
@@ -125,9 +129,16 @@ struct CurveChannels {
                                             Isa::LoadFloats(offsets + at));
   }
   template <Curve kCurve>
+  GRAPHPRESS_INLINE Float Curved(Float real, ptrdiff_t at) const {
+    return CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at));
+  }
+  template <Curve kCurve>
+  GRAPHPRESS_INLINE Float Scaled(Float curved, ptrdiff_t at) const {
+    return ScaledAndShifted<IsFast(kCurve)>(curved, Isa::LoadFloats(gains + at), zero_point);
+  }
+  template <Curve kCurve>
   GRAPHPRESS_INLINE Float Result(Float real, ptrdiff_t at) const {
-    return ScaledAndShifted<IsFast(kCurve)>(CurveAt<kCurve>(real, Isa::LoadFloats(slopes + at)),
-                                            Isa::LoadFloats(gains + at), zero_point);
+    return Scaled<kCurve>(Curved<kCurve>(real, at), at);
   }
 
   const float *multipliers, *offsets, *slopes, *gains;
@@ -222,6 +233,10 @@ class CurveWriter {
     const bool clamps = !IsUnbounded(epilogue.output);  // No curve comes with a clamp.
     const float low = epilogue.output.low, high = epilogue.output.high;
     const int count = place.channels;
+    // Scaling by 1 only turns -0 into 0, and these curves never give -0.
+    const bool is_unscaled =
+        epilogue.nonlinearity.is_unscaled &&
+        (kCurve == Curve::kNone || kCurve == Curve::kHardSwish || IsFast(kCurve));
     for (int next = 0; next < rows; next += kRows) {
       const int row = Least(next, rows - kRows);
       const Int* from = sums + row * vectors;
@@ -238,7 +253,11 @@ class CurveWriter {
         GRAPHPRESS_UNROLL
         for (Float& value : values) value = channels.template Real<kCurve>(value, at);
         GRAPHPRESS_UNROLL
-        for (Float& value : values) value = channels.template Result<kCurve>(value, at);
+        for (Float& value : values) value = channels.template Curved<kCurve>(value, at);
+        if (sizeof(Result) == 1 || !is_unscaled) {
+          GRAPHPRESS_UNROLL
+          for (Float& value : values) value = channels.template Scaled<kCurve>(value, at);
+        }
         if constexpr (sizeof(Result) == 1) {
           const Int codes = is_plain ? RoundAndPack<Isa>(values) : writer.Codes(values);
           StoreQuarters<Isa>(Reread(to + at), stride, codes);
@@ -325,7 +344,7 @@ class EpilogueWriter {
     if constexpr (Isa::kPacksSmallCodes) {
       if (epilogue.fits_int16 && epilogue.output.format == ActivationFormat::kCodes &&
           !epilogue.residual && place.channels == kVectors * kLanes) {
-        const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
+        const bool clamps = ClampsCodes(epilogue);
         return (clamps ? RunSmall<true> : RunSmall<false>)(sums, rows, epilogue, place);
       }
     }
@@ -388,7 +407,7 @@ class EpilogueWriter {
     const uint8_t* residual = epilogue.residual;
     const Float residual_multiplier = Isa::Splat(epilogue.residual_multiplier);
     const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
-    const bool clamps = epilogue.low_code > 0 || epilogue.high_code < 255;
+    const bool clamps = ClampsCodes(epilogue);
     const int channels = kIsPlain ? kVectors * kLanes : place.channels;
     const ptrdiff_t stride = place.stride;
     Float multipliers[kVectors], offsets[kVectors];
