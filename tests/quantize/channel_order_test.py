@@ -103,6 +103,14 @@ def test_so_do_random_networks(seed):
     check_forms(build(network_of(*blocks), seed=seed), least_decibels=12)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_and_those_whose_gated_blocks_hand_on_floats(seed):
+    before, *after = np.random.default_rng(seed).choice([*FREE, *FREE, *FIXED], 5)
+    network = network_of(before, "depthwise", "gate", *after)
+    graph_def = build(not_whole(network) if seed % 2 else network, seed=seed)
+    assert ops(check_forms(graph_def, DATA if seed % 3 else None, 12)[1])["Int8FloatDepthwise"]
+
+
 def test_an_inner_tensor_that_is_an_output_too_keeps_its_order():
     def network(x, w):
         return (first := rectified(x, w, size=3)), w.conv(depthwise(first, w), 8)

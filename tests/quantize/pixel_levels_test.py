@@ -10,6 +10,7 @@ import tensorflow as tf
 from graphpress.data.samples import Samples
 from graphpress.quantize.pipeline import Job
 from graphpress.quantize.plan.options import Options
+from graphpress.report.probe import Probe
 from support import build, check_forms, decibels, quantize, run
 
 PIXELS = np.float32(np.random.default_rng(0).integers(0, 256, (10, 12, 12, 3)))
@@ -60,6 +61,14 @@ def test_another_reader_of_the_image_sees_no_move(other):
     graph_def = build(network)
     errors = run(quantize(graph_def, PIXELS)[0], PIXELS) - run(graph_def, PIXELS)
     assert np.abs(errors.mean((0, 1, 2))).max() < 1e-3
+
+
+def test_tools_read_the_images_own_values():
+    graph_def = build(lambda x, w: differences(tf.subtract(x / 127.5, 1, "image")))
+    probe = Probe(quantize(graph_def, PIXELS)[0], ["input"], ["output"])
+    reading = probe.best_readings(["image"])["image"]
+    values = reading.value(probe.runner(reading.fetches)({"input": PIXELS}))
+    assert reading.quantization and decibels(PIXELS / 127.5 - 1, values) > 80
 
 
 def test_a_saved_plan_gives_the_same_graph():

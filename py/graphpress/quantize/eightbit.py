@@ -22,13 +22,7 @@ from graphpress.quantize.calibrate.calibration import Calibration
 from graphpress.quantize.calibrate.equalization import equalize
 from graphpress.quantize.calibrate.moments import Moments
 from graphpress.quantize.calibrate.rounding import round_weights
-from graphpress.quantize.calibrate.row_scaling import (
-    RowChoice,
-    choose_row_scaling,
-    choose_sample_scaling,
-    guess_scaling,
-    with_own_zero_point,
-)
+from graphpress.quantize.dynamic_ranges import DynamicRanges
 from graphpress.quantize.grouped.grouping import Grouping
 from graphpress.quantize.lower import bounds, builtin_modes
 from graphpress.quantize.lower.bodies import bodies_with_shapes
@@ -39,9 +33,8 @@ from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.coverage import Coverage
-from graphpress.quantize.plan.gated_blocks import layers_to_read_floats
 from graphpress.quantize.plan.options import Options
-from graphpress.quantize.plan.plan import Plan, RowScaling, Weights
+from graphpress.quantize.plan.plan import Plan, Weights
 from graphpress.quantize.plan.plan_file import SavedPlan
 from graphpress.quantize.plan.planner import Choices, make_plan
 from graphpress.quantize.plan.sharing import Roundings, Sharing
@@ -103,11 +96,10 @@ class Quantizer:
         floats = self._saved.floats | self._kept_by_hand()
         self._choices = Choices(has_ranges, floats, per_sample=self._saved.per_sample)
         self._bodies: dict[str, list[Body | None]] = {}
-        self._row_scalings: dict[str, RowScaling] = {}
-        # GPTQ would fit a few massive rows and ruin the rest. Such layers get only bias correction,
-        # with the mean of the other rows.
-        self._typical_means: dict[str, np.ndarray] = {}
-        self._dynamic = self._choose_row_scalings(outputs)
+        self._ranges = DynamicRanges(
+            self._candidates, self._calibration, self._saved, self._sharing, self._weight_share
+        )
+        self._dynamic = self._choose_dynamic_layers(outputs)
         self.grouping.calibrate(samples, self.input_range)
 
     @property
@@ -136,11 +128,10 @@ class Quantizer:
         choices = replace(self._choices, **changes)  # type: ignore[arg-type]
         return make_plan(self._candidates, self._call_specs, self._keep, choices)
 
-    def _choose_row_scalings(self, outputs: Sequence[str]) -> list[str]:
-        """Finds one for each dense layer, and returns the layers that should be dynamic."""
-        in_gated_blocks = self._in_gated_blocks()
-        plan = self._outline(uses_cost_model=False, dynamic=in_gated_blocks)
-        calibration = self._calibration
+    def _choose_dynamic_layers(self, outputs: Sequence[str]) -> set[str]:
+        plan, calibration = self._outline(uses_cost_model=False), self._calibration
+        if in_gated_blocks := self._ranges.in_gated_blocks(plan):
+            plan = self._outline(uses_cost_model=False, dynamic=in_gated_blocks)
         if calibration:
             calibration.collect_statistics(plan)
         is_transformer = self._candidates.sensitive.has_norms or any(
@@ -148,78 +139,8 @@ class Quantizer:
         )
         if calibration and is_transformer and self.options.effort != "fast":
             calibration.measure_saliency(plan, outputs)
-        chosen, names = in_gated_blocks.copy(), [*self.fixed_ranges(plan), *plan.row_scalings]
-        shared = self._shared_choices([plan.layers[name] for name in names])
-        for name in names:
-            layer, pays = plan.layers[name], False
-            if layer.is_dense and (earlier := self._sharing.earlier(layer)):
-                rows = calibration.rows[layer.inputs[0]].rows if calibration else None
-                scaling = with_own_zero_point(earlier.scaling, self.graph, layer, rows)
-                self._row_scalings[name], pays = scaling, True
-            elif layer.is_dense and calibration:
-                tensor = layer.inputs[0]
-                seen = calibration.statistics[tensor], calibration.rows[tensor].rows
-                choice = shared.get(name) or choose_row_scaling(
-                    layer, *seen, self._weight_share, calibration.saliencies.get(name)
-                )
-                self._row_scalings[name], pays = choice.scaling, choice.pays
-                if choice.typical_mean is not None:
-                    self._typical_means[name] = choice.typical_mean
-                # Floats must be rounded anyway, and then a range for each row costs little more.
-                is_float = _comes_from_floats(plan, tensor)
-                pays |= is_transformer and is_float
-            elif layer.is_dense:  # One range for all rows would span several samples.
-                pays = not self._choices.has_ranges
-            if self._saved.is_dynamic.get(name, pays):
-                chosen.append(name)
-        self._row_scalings |= self._saved.row_scalings
-        return chosen
-
-    def _in_gated_blocks(self) -> list[str]:
-        """A range that comes with the graph or the plan is used."""
-        found = layers_to_read_floats(self._candidates.layers, self._candidates.specs)
-        plan, saved = self._outline(uses_cost_model=False) if found else None, self._saved
-        return [
-            name
-            for name in (self.fixed_ranges(plan) if plan else ())
-            if name in found
-            and saved.is_dynamic.get(
-                name, plan.range_owner(plan.layers[name].inputs[0]) not in saved.quantizations
-            )
-        ]
-
-    def _shared_choices(self, layers: Sequence[Layer]) -> dict[str, RowChoice]:
-        """Dense layers with the same weights all take one scaling, so that they round alike."""
-        if not (calibration := self._calibration):
-            return {}
-        choices: dict[str, RowChoice] = {}
-        for group in self._sharing.groups(layer for layer in layers if layer.is_dense):
-            choice = choose_row_scaling(group[0], *calibration.pool(group), self._weight_share)
-            choices |= {layer.name: choice._replace(pays=True) for layer in group}
-        return choices
-
-    def fixed_ranges(self, plan: Plan) -> list[str]:
-        """The layers that could find their input's range at run time, and do not."""
-        return [
-            layer.name
-            for layer in plan.weighted_layers()
-            if not layer.reads_floats
-            and plan.range_owner(layer.inputs[0]) not in self._candidates.given
-        ]
-
-    def _row_scaling(self, layer: Layer) -> RowScaling:
-        if layer.name not in self._row_scalings:
-            if not (calibration := self._calibration):
-                scaling = guess_scaling(self.graph, layer)
-            elif layer.is_dense:
-                seen = calibration.statistics[layer.inputs[0]]
-                rows = calibration.rows[layer.inputs[0]].rows
-                scaling = choose_row_scaling(layer, seen, rows, self._weight_share).scaling
-            else:
-                seen = calibration.statistics[layer.inputs[0]]
-                scaling = choose_sample_scaling(layer, seen, self._weight_share)
-            self._row_scalings[layer.name] = scaling
-        return self._row_scalings[layer.name]
+        others = self._ranges.choose(plan, is_transformer, self._choices.has_ranges)
+        return {*in_gated_blocks, *others}
 
     def plan(
         self,
@@ -241,7 +162,7 @@ class Quantizer:
         plan = self._outline(floats=floats, dynamic={*self._dynamic, *dynamic})
         if calibration:
             calibration.collect_statistics(plan)
-        plan.row_scalings = {x: self._row_scaling(plan.layers[x]) for x in plan.row_scalings}
+        plan.row_scalings = {x: self._ranges.scaling_of(plan.layers[x]) for x in plan.row_scalings}
         unknown = plan.tensors_to_calibrate()
         if calibration:
             plan.seen = calibration.statistics
@@ -250,10 +171,8 @@ class Quantizer:
             self._equalize(plan, calibration.statistics)
             plan.quantizations |= calibration.refine(plan, options.method, options.effort != "fast")
             for tensor, levels in calibration.pixel_levels(plan, saved.quantizations).items():
-                plan.quantizations[tensor], plan.centers[tensor] = (
-                    levels.quantization,
-                    levels.offset,
-                )
+                plan.quantizations[tensor] = levels.quantization
+                plan.centers[tensor] = levels.offset
             plan.sparsities = calibration.sparsities()
             # Layers that share their weights would each want another order.
             if not (self._has_other_signatures or self._sharing.common_gains(plan)):
@@ -307,7 +226,7 @@ class Quantizer:
         arrays = gains, centers, np.zeros(0) if order is None else order
         key = (self._sharing.keys[layer.name], *(np.float32(x).tobytes() for x in arrays))
         if key not in self._rounded:
-            seen: Moments | np.ndarray | None = self._typical_means.get(layer.name)
+            seen: Moments | np.ndarray | None = self._ranges.typical_means.get(layer.name)
             if seen is None and (calibration := self._calibration):
                 groups, _, inputs, _ = layer.grouped_filter().shape
                 means = calibration.statistics[tensor].mean
@@ -388,11 +307,3 @@ def _lower_body(body: Body, portable: bool) -> Body | None:
     plan = quantizer.plan()
     gains = plan.weights or plan.grouped_weights or plan.has_inner_products
     return replace(body, graph=quantizer.apply(plan)) if gains else None
-
-
-def _comes_from_floats(plan: Plan, tensor: str) -> bool:
-    """True if a tensor is computed in float, or is a gate's product, whose range is very wide."""
-    layer = plan.layers.get(tensor)
-    while layer and layer.keeps_codes:
-        layer = plan.layers.get(layer.inputs[0])
-    return layer is None or layer.op == int8.MUL or (layer.reads_floats and layer.filter is None)

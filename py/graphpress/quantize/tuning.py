@@ -113,7 +113,7 @@ class _Search:
     def run(self) -> Tuning | None:
         whole = self._plan()
         errors = self._layer_errors(whole)
-        suspects = _most_of({x: errors[x].inputs for x in self._quantizer.fixed_ranges(whole)})
+        suspects = _most_of({x: errors[x].inputs for x in whole.with_fixed_ranges()})
         for aim in self._aims:
             if self._verdict(suspects, ()).holds(aim):
                 return self._tuning(self._fewest_dynamic(suspects, (), aim))

@@ -38,6 +38,7 @@ class Reading:
     quantization: str | None = None  # The edge of [scale, zero_point], for codes.
     gains: tuple[float, ...] = ()  # Codes stand for the value times its channel's gain.
     order: tuple[int, ...] = ()  # The channel at each place of the codes.
+    center: float = 0.0  # It was taken off each value.
 
     @property
     def fetches(self) -> list[str]:
@@ -56,7 +57,7 @@ class Reading:
             held = held[..., np.argsort(self.order)]
         # There may be one for each sample.
         scale, zero_point = fetched[self.quantization].T.reshape(2, -1, *[1] * (held.ndim - 1))
-        return scale * (held - zero_point) / self.gains_for(held)
+        return scale * (held - zero_point) / self.gains_for(held) + self.center
 
     def gains_for(self, values: np.ndarray) -> np.ndarray:
         gains = np.array(self.gains or 1, np.float32)
@@ -137,7 +138,9 @@ class Probe:
                 if quantization and len(names) == 1:
                     noted = node.attr.get("_channel_order")
                     order = tuple(noted.list.i) if noted else ()
-                    found.append(Reading(min(names), edge, node.op, quantization, gains, order))
+                    center = node.attr["_center"].f if "_center" in node.attr else 0.0
+                    meaning = quantization, gains, order, center
+                    found.append(Reading(min(names), edge, node.op, *meaning))
         return found
 
     def own_quantization(self, edge: str) -> str | None:

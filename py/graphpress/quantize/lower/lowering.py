@@ -81,6 +81,12 @@ def lower(
     }
 
 
+def _is_in_gated_block(node: NodeDef, layer: Layer | None) -> bool:
+    if layer:
+        return layer.op == int8.FLOAT_DEPTHWISE or layer.attributes.get("operation") == "MUL"
+    return node.op in ("Mean", "Pad")
+
+
 class _Lowering:
     def __init__(
         self, graph: Graph, plan: Plan, keep: Sequence[str], strip_redundant: bool, margin: float
@@ -88,6 +94,7 @@ class _Lowering:
         self.graph, self.plan, self.strip_redundant = graph, plan, strip_redundant
         self.margin, self._keep, self._readers = margin, keep, graph.readers()
         self._layer_of = {name: layer for layer in plan.layers.values() for name in layer.nodes}
+        self._has_gated_blocks = any(x.op == int8.FLOAT_DEPTHWISE for x in plan.layers.values())
         self.codes: dict[str, _Codes] = {}
         self._stored: dict[object, str] = {}  # Constants, by their values.
 
@@ -212,19 +219,23 @@ class _Lowering:
 
     def _is_rounded_next(self, tensor: str) -> bool:
         """Whether only 8-bit layers with weights read it, perhaps reshaped or in a gated block."""
-
-        def rounds(node: NodeDef) -> bool:
-            if node.op in ("Reshape", "Squeeze", "ExpandDims") or (is_gated and node.op == "Mean"):
-                return self._is_rounded_next(node.name)
-            if (layer := self._layer_of.get(node.name)) is None:
-                return is_gated and node.op == "Pad" and self._is_rounded_next(node.name)
-            if is_gated and layer.op in (int8.FLOAT_DEPTHWISE, int8.ARITHMETIC):
-                return self._is_rounded_next(layer.name)
-            return layer.filter is not None and tensor == layer.inputs[0]
-
-        is_gated = any(x.op == int8.FLOAT_DEPTHWISE for x in self.plan.layers.values())
-        readers = (node for node in self._readers[tensor] if node.op != "Shape")
-        return tensor not in self._keep and all(map(rounds, readers))
+        stack, seen = [tensor], {tensor}
+        while stack:
+            if (tensor := stack.pop()) in self._keep:
+                return False
+            for node in (node for node in self._readers[tensor] if node.op != "Shape"):
+                layer = self._layer_of.get(node.name)
+                if layer and layer.filter is not None and tensor == layer.inputs[0]:
+                    continue
+                if node.op in ("Reshape", "Squeeze", "ExpandDims"):
+                    result = node.name
+                elif self._has_gated_blocks and _is_in_gated_block(node, layer):
+                    result = layer.name if layer else node.name
+                else:
+                    return False
+                stack += {result} - seen
+                seen.add(result)
+        return True
 
     def _input_bounds(self, layer: Layer) -> dict[str, list]:
         """For a layer that reads floats, and whose result must fit a calibrated range."""
@@ -368,6 +379,8 @@ class _Lowering:
         }
         codes = self._node(int8.QUANTIZE, tensor, "_quantize", inputs, **attributes)
         self._note_gains(tensor, codes)
+        if tensor in self.plan.centers:  # Likewise for tools only.
+            set_attributes(self.graph[codes], _center=self.plan.centers[tensor])
         return _Codes(codes, quantization)
 
     def _node(

@@ -134,6 +134,6 @@ def _saving(layer: Layer, size: Callable[[str], int]) -> float:
 
 
 def _depthwise_saving(outputs: int, taps: int) -> float:
-    # In float, oneDNN does 8 multiply-adds in a cycle, and TensorFlow's own kernel 2. Judging by the
-    # first alone would give up a threefold gain on the second, to spare a tie.
+    # In float, oneDNN does 8 multiply-adds in a cycle, and TensorFlow's own kernel 2. Judging by
+    # the first alone would give up a threefold gain on the second, to spare a tie.
     return outputs * (taps / 4 - taps / 13)

@@ -145,6 +145,14 @@ class Plan:
     def weighted_layers(self) -> list[Layer]:
         return [layer for layer in self.layers.values() if layer.filter is not None]
 
+    def with_fixed_ranges(self) -> list[str]:
+        """The layers that could do without a fixed range for their input, and have one."""
+        return [
+            layer.name
+            for layer in self.weighted_layers()
+            if not layer.reads_floats and self.range_owner(layer.inputs[0]) not in self.given
+        ]
+
     def channels_of(self, tensor: str) -> int:
         """The size of the last axis, or 1 if that may vary."""
         return (self.specs[tensor].shape or (1,))[-1] or 1
