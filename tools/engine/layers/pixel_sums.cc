@@ -12,6 +12,8 @@ class PixelSums : public Layer {
   PixelSums(const Kernels& kernels, const AxisGroup& group, int64_t divisor, Shape result)
       : sum_rows_(kernels.floats.sum_rows),
         rows_(group.length),
+        // The blocks' sums pass between cores, so they should be few. A long one would lose digits.
+        block_rows_(std::clamp<int64_t>(DivideUp(rows_, 16), 32, 512)),
         columns_(group.inner),
         divisor_(divisor),
         result_(std::move(result)) {}
@@ -20,7 +22,7 @@ class PixelSums : public Layer {
     const Tensor& input = *inputs[0];
     output = {DataType::kFloat, result_};
     output.shape[0] = input.shape[0];
-    const Shape shape = {output.Size() / columns_, DivideUp(rows_, kBlockRows), columns_};
+    const Shape shape = {output.Size() / columns_, DivideUp(rows_, block_rows_), columns_};
     return {[=, &input, &output, table = Table<float>(ElementCount(shape)),
              sums = Tensor{DataType::kFloat, shape},
              group = AxisGroup(shape, 1, 2)](const Workers& workers) mutable {
@@ -37,22 +39,20 @@ class PixelSums : public Layer {
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
-  static constexpr int64_t kBlockRows = 32;
-
   void SumBlocks(const Workers& workers, const float* input, const AxisGroup& blocks,
                  float* sums) const {
-    ForEachRange(workers, blocks.outer * blocks.length, std::min(rows_, kBlockRows) * columns_,
+    ForEachRange(workers, blocks.outer * blocks.length, std::min(rows_, block_rows_) * columns_,
                  [&](int64_t i, int64_t end, uint8_t*) {
                    for (; i < end; ++i) {
-                     const int64_t first = i % blocks.length * kBlockRows;
+                     const int64_t first = i % blocks.length * block_rows_;
                      sum_rows_(input + (i / blocks.length * rows_ + first) * columns_,
-                               std::min(rows_ - first, kBlockRows), columns_, sums + i * columns_);
+                               std::min(rows_ - first, block_rows_), columns_, sums + i * columns_);
                    }
                  });
   }
 
   decltype(FloatKernels::sum_rows) sum_rows_;
-  int64_t rows_, columns_, divisor_;
+  int64_t rows_, block_rows_, columns_, divisor_;
   Shape result_;
 };
 

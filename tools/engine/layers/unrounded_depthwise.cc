@@ -21,7 +21,7 @@ class UnroundedDepthwise : public Layer {
          PerChannel(*source.constants[2], channels_, "bias"));
   }
 
-  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     CheckInputs(inputs, {Role::kFloats});
     const Tensor& input = *inputs[0];
     const Window window = window_.Over(input.shape);
@@ -29,12 +29,17 @@ class UnroundedDepthwise : public Layer {
             " channels, but the input has shape ", input.shape);
     output = {DataType::kFloat, window.OutputShape(channels_)};
     if (!output.Size()) return {};
-    const auto run = [this, window, &input, &output](const Workers& workers) {
-      ForEachRange(workers, int64_t{window.batch} * window.y.output,
-                   window.x.output * channels_ * DivideUp(window.MostTapsInside() + 1, 8),
-                   [&](int64_t row, int64_t end, uint8_t*) {
-                     for (; row < end; ++row) RunRow(window, input.As<float>(), row, output);
-                   });
+    // Equal shares leave each thread the rows that the last layer gave it.
+    const int64_t rows = int64_t{window.batch} * window.y.output;
+    const int64_t work = output.Size() * DivideUp(window.MostTapsInside() + 1, 8);
+    int64_t tasks = std::min(DivideUp(work, kElementsPerTask), rows);
+    if (tasks > threads) tasks = tasks / threads * threads;
+    const auto run = [=, &input, &output](const Workers& workers) {
+      workers.ForEach(tasks, [&](int task, uint8_t*) {
+        for (int64_t row = rows * task / tasks, end = rows * (task + 1) / tasks; row < end; ++row) {
+          RunRow(window, input.As<float>(), row, output);
+        }
+      });
     };
     return {run, 0, output.Size() * taps_};
   }

@@ -28,7 +28,7 @@ class SimdFloats {
             LayerNorm,
             ApplyFunction,
             FloatDepthwise<Wide>::Run,
-            SumRows<>,
+            SumRows,
             {Product::kTileRows, kLanes, Product::kTileVectors * kLanes, Product::template Run<>,
              Windows::Depthwise, Windows::MaxPool, Windows::SumPool}};
   }
@@ -155,27 +155,21 @@ class SimdFloats {
     }
   }
 
-  // It takes as many columns at once as there are, up to kVectors. The last may overlap others.
-  template <int kVectors = 8>
+  // A few rows at a time, so that memory is read nearly in order.
   static void SumRows(const float* input, int rows, int count, float* output) {
-    if (count < kVectors * kLanes) {
-      if constexpr (kVectors > 1) return SumRows<kVectors / 2>(input, rows, count, output);
-      return Map(count, output, [=](int i, auto type) {
-        for (ptrdiff_t row = 0; row < rows; ++row) type += Reader(input + row * count)(i, type);
-        return type;
-      });
-    }
-    for (int next = 0; next < count; next += kVectors * kLanes) {
-      const int first = Least(next, count - kVectors * kLanes);
-      Wide sums[kVectors] = {};
-      for (ptrdiff_t row = 0; row < rows; ++row) {
+    constexpr int kAtOnce = 4;
+    memset(output, 0, count * sizeof(float));
+    const auto add = [&](const int some) GRAPHPRESS_INLINE_LAMBDA {
+      Map(count, output, [=](int i, auto type) GRAPHPRESS_INLINE_LAMBDA {
+        auto sum = Reader(output)(i, type);
         GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i)
-          sums[i] += LoadFloats<Wide>(input + row * count + first + i * kLanes);
-      }
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kVectors; ++i) Store(output + first + i * kLanes, sums[i]);
-    }
+        for (ptrdiff_t row = 0; row < some; ++row) sum += Reader(input + row * count)(i, type);
+        return sum;
+      });
+      input += ptrdiff_t{some} * count, rows -= some;
+    };
+    while (rows >= kAtOnce) add(kAtOnce);
+    while (rows) add(1);
   }
 
   // Within 3e-6: formula 7.1.26 of Abramowitz and Stegun.
