@@ -13,7 +13,8 @@ namespace {
 
 class RandomBlock {
  public:
-  RandomBlock() : shape_{OneOf({1, 1, 1, 2}), Between(10, 30), Between(10, 24), OneOf({3, 8, 16})} {
+  explicit RandomBlock(bool holds_floats)
+      : shape_{OneOf({1, 1, 1, 2}), Between(10, 30), Between(10, 24), OneOf({3, 8, 16})} {
     const std::string zero = graph_.Filled(DataType::kFloat, {1}, 0.f);
     const std::string bounds = Floats("input_lows", {-4}) + Floats("input_highs", {4});
     last_.quantization = NewQuantization(1 / 32.f);
@@ -21,16 +22,7 @@ class RandomBlock {
         "Int8Quantize",
         {graph_.Input(DataType::kFloat, shape_), last_.quantization, graph_.Ones(1), zero}, bounds);
     last_.channels = shape_[3];
-    const Value input = last_;
-    const bool has_residual = Between(0, 2) == 0;
-    for (int blocks = OneOf({1, 1, 2}); blocks; --blocks) {
-      const int taps = OneOf({1, 1, 1, 3});
-      AddLayer(false, taps, OneOf({20, 48, 64, 128}), Window(taps, has_residual || taps == 1));
-      const int size = OneOf({3, 3, 5, 2});
-      AddLayer(true, size, last_.channels, Window(size, has_residual));
-      AddLayer(false, 1, input.channels, Window(1, true), has_residual ? &input : nullptr);
-    }
-    region_ = graph_.RegionNode({graph_.Add("Int8Dequantize", {last_.codes, last_.quantization})});
+    region_ = graph_.RegionNode({holds_floats ? AddFloatBlocks() : AddBlocks()});
   }
 
   // The outcomes of a usual sample, of one that leaves the input's bounds, and of a weak one.
@@ -58,6 +50,48 @@ class RandomBlock {
     std::string codes, quantization;
     int64_t channels;
   };
+
+  std::string AddBlocks() {
+    const Value input = last_;
+    const bool has_residual = Between(0, 2) == 0;
+    for (int blocks = OneOf({1, 1, 2}); blocks; --blocks) {
+      const int taps = OneOf({1, 1, 1, 3});
+      AddLayer(false, taps, OneOf({20, 48, 64, 128}), Window(taps, has_residual || taps == 1));
+      const int size = OneOf({3, 3, 5, 2});
+      AddLayer(true, size, last_.channels, Window(size, has_residual));
+      AddLayer(false, 1, input.channels, Window(1, true), has_residual ? &input : nullptr);
+    }
+    return graph_.Add("Int8Dequantize", {last_.codes, last_.quantization});
+  }
+
+  // As in a network with gates. A first convolution turns the codes into floats.
+  std::string AddFloatBlocks() {
+    const std::string unit = graph_.Constant(DataType::kFloat, {2}, BytesOf(std::vector{1.f, 0.f}));
+    const std::string rows = NewQuantization(1), floats = Type("out_type", DataType::kFloat);
+    const auto add = [&](const char* op, Names inputs, auto weight, const Shape& filter,
+                         int64_t outputs, const std::string& attributes) {
+      std::vector<decltype(weight)> weights(ElementCount(filter));
+      for (auto& each : weights) each = Between(-60, 60);
+      const DataType type = sizeof weight == 1 ? DataType::kInt8 : DataType::kInt16;
+      inputs.insert(inputs.end(), {graph_.Constant(type, filter, BytesOf(weights)),
+                                   graph_.Filled(DataType::kFloat, {outputs}, 0.005f),
+                                   graph_.Filled(DataType::kFloat, {outputs}, 0.1f)});
+      last_.channels = outputs;
+      return graph_.Add(op, inputs,
+                        attributes + Text("activation", OneOf({"NONE", "RELU", "HARD_SWISH"})));
+    };
+    std::string x =
+        add("Int8Conv2D", {last_.codes, last_.quantization, unit}, int8_t{},
+            {3, 3, last_.channels, 24}, 24, Window(3, true) + Int("groups", 1) + floats);
+    for (int blocks = Between(1, 2); blocks; --blocks) {
+      const int size = OneOf({3, 5}), outputs = OneOf({20, 64, 128});
+      const int64_t inputs = last_.channels;
+      x = add("Int8FloatDepthwise", {x}, int16_t{}, {size, size, inputs, 1}, inputs,
+              Window(size, false));
+      x = add("Int8RowMatMul", {x, rows, unit}, int8_t{}, {inputs, outputs}, outputs, floats);
+    }
+    return x;
+  }
 
   std::string NewQuantization(float scale) {
     const std::vector<float> values = {scale, OneOf({128.f, 100.f})};
@@ -125,10 +159,11 @@ bool UsesBands(const RandomBlock& block) {
 
 int main() {
   using namespace graphpress;
-  int wrong = 0, banded = 0;
-  constexpr int kBlocks = 150, kSpiedBlocks = 10;
+  int wrong = 0, banded[2] = {};  // Of the blocks with codes, and with floats.
+  constexpr int kBlocks = 210, kSpiedBlocks = 15;
   for (int i = 0; i < kBlocks; ++i) {
-    const RandomBlock block;
+    const bool holds_floats = i % 3 == 2;
+    const RandomBlock block(holds_floats);
     Kernels kernels = SelectedKernels();
     kernels.rates.bytes = 100;  // So that the same chains pay on every CPU.
     const std::string expected = block.Run(kernels, 1);
@@ -137,8 +172,9 @@ int main() {
       std::cout << "block " << i << " differs on " << threads << " threads\n";
       ++wrong;
     }
-    if (i < kSpiedBlocks) banded += UsesBands(block);
+    if (i < kSpiedBlocks) banded[holds_floats] += UsesBands(block);
   }
-  std::cout << wrong << " wrong results; " << banded << " of " << kSpiedBlocks << " in bands\n";
-  return wrong || banded < kSpiedBlocks / 3;
+  std::cout << wrong << " wrong results; " << banded[0] << " and " << banded[1] << " of "
+            << kSpiedBlocks << " in bands\n";
+  return wrong || banded[0] < 3 || banded[1] < 2;
 }

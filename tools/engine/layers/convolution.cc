@@ -10,6 +10,8 @@
 namespace graphpress {
 namespace {
 
+constexpr float kRowCyclesPerVector = 5;  // To find a row's scale, and round it.
+
 class Convolution : public Layer {
  public:
   // The filter is [height, width, inputs of a group, outputs].
@@ -37,9 +39,12 @@ class Convolution : public Layer {
   }
 
   std::optional<SlidingFilter> AsSlidingFilter(const Inputs& inputs) const override {
-    if (row_quantizer_) return {};
+    // Floats that become codes must be checked against their bounds first.
+    if (row_quantizer_ && !constants_.format.GivesFloats()) return {};
+    const float rounding =
+        row_quantizer_ ? channels_ * kRowCyclesPerVector / kernels_.gemm_tile.lanes : 0;
     return SlidingFilter{window_.Over(inputs[0]->shape), false, filter_.bytes(),
-                         PixelCycles(kernels_, filter_, outputs_),
+                         PixelCycles(kernels_, filter_, outputs_) + rounding,
                          [this](const Window& window, const Inputs& band, Tensor& output) {
                            return PrepareWith(window, band, output, 1);
                          }};

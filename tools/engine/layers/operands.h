@@ -68,6 +68,7 @@ class OutputFormat {
   DataType TypeOf(const Tensor& output) const {
     return output.type == DataType::kFloat ? output.type : type_;
   }
+  bool GivesFloats() const { return type_ == DataType::kFloat; }
   Output For(const Tensor& output, const Quantization& quantization) const;
   bool HasActivation() const { return curve_ != Curve::kNone || activation_.low == 0; }
   Curve curve() const { return curve_; }

@@ -22,9 +22,27 @@ class UnroundedDepthwise : public Layer {
   }
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
+    return PrepareWith(window_, inputs, output, threads);
+  }
+
+  std::optional<SlidingFilter> AsSlidingFilter(const Inputs& inputs) const override {
+    const float vectors = float(channels_) / kernels_.layers.lanes;
+    return SlidingFilter{window_.Over(inputs[0]->shape), true, WeightBytes(),
+                         vectors * (taps_ / 2 + kEpilogueCyclesPerVector),
+                         [this](const Window& window, const Inputs& band, Tensor& output) {
+                           return PrepareWith(window, band, output, 1);
+                         }};
+  }
+
+  bool KeepsSamplesApart(const Inputs&) const override { return true; }
+  int64_t WeightBytes() const override { return (taps_ + 1) * channels_ * sizeof(float); }
+
+ private:
+  Execution PrepareWith(const Window& filter_window, const Inputs& inputs, Tensor& output,
+                        int threads) const {
     CheckInputs(inputs, {Role::kFloats});
     const Tensor& input = *inputs[0];
-    const Window window = window_.Over(input.shape);
+    const Window window = filter_window.Over(input.shape);
     Require(window.channels == channels_, "the filter takes ", channels_,
             " channels, but the input has shape ", input.shape);
     output = {DataType::kFloat, window.OutputShape(channels_)};
@@ -44,10 +62,6 @@ class UnroundedDepthwise : public Layer {
     return {run, 0, output.Size() * taps_};
   }
 
-  bool KeepsSamplesApart(const Inputs&) const override { return true; }
-  int64_t WeightBytes() const override { return (taps_ + 1) * channels_ * sizeof(float); }
-
- private:
   // As FloatDepthwiseTask::weights.
   void Pack(const std::vector<int16_t>& codes, const std::vector<float>& scales,
             const std::vector<float>& bias) {

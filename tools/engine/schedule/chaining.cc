@@ -27,7 +27,9 @@ float RowCycles(const ChainLink& link) {
 
 // For reading a row of the input that another thread reads too.
 float SharedRowCycles(const ChainLink& link) {
-  return float(link.filter.window.x.input) * link.filter.window.channels * kSharedByteCycles;
+  const Window& window = link.filter.window;
+  const float bytes = ElementBytes(link.inputs[kWeightedInput]->type);
+  return bytes * window.x.input * window.channels * kSharedByteCycles;
 }
 
 ChainPlan PlanChain(const std::vector<ChainLink>& links, int threads) {

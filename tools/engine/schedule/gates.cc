@@ -29,7 +29,7 @@ class LayerWithGate : public Layer {
 };
 
 bool IsGateOf(const Shape& gate, Shape values) {
-  if (values.size() < 3) return false;
+  if (values.size() != 4) return false;  // Layers on tokens gain more from skipping their padding.
   std::fill(values.begin() + 1, values.end() - 1, 1);
   return gate == values;
 }

@@ -5,7 +5,7 @@
 
 namespace graphpress {
 
-// Where a dense layer alone reads a product of floats with a gate, as in squeeze-and-excite, it
+// Where a dense layer alone reads a product of an image with a gate, as in squeeze-and-excite, it
 // multiplies them itself while it rounds its rows. A gate has one number for each sample and
 // channel. The bytes do not change. Returns whether the network did.
 bool FuseGates(Network& network, const std::vector<Tensor>& tensors,

@@ -129,8 +129,8 @@ GRAPHPRESS_INLINE RunChoice ChooseRuns(const SquaredNorms& found, const SquaredN
   };
   const Int fours[2] = {unsafe(kFirstRunOfKind[1]), unsafe(kFirstRunOfKind[1] + 16)};
   const Int eights = unsafe(kFirstRunOfKind[2]), sixteens = unsafe(kFirstRunOfKind[3]);
-  const uint64_t longer = once(eights, sixteens), in_fours = twice(fours[0]) | twice(fours[1])
-                                                                                   << 32;
+  const uint64_t longer = once(eights, sixteens);
+  const uint64_t in_fours = twice(fours[0]) | twice(fours[1]) << 32;
   // With a zero point, two steps would not repay their starting sums.
   const uint64_t twos =
       has_zero_point ? in_fours : once(unsafe(0), unsafe(16)) | once(unsafe(32), unsafe(48)) << 32;
