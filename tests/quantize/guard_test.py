@@ -6,7 +6,10 @@ import tensorflow as tf
 
 import graphpress
 from graphpress.base.errors import InputError, VerificationError
+from graphpress.graph.index import Graph
 from graphpress.quantize.verify import budget
+from graphpress.quantize.verify.guard import Evaluator
+from graphpress.quantize.verify.saturation import gives_probabilities
 from support import (
     DATA,
     build,
@@ -289,3 +292,30 @@ def test_the_summary_leaves_out_float_ops_that_cost_nothing():
     _, summary = quantize(build(function), DATA)
     assert "Stayed float: nothing that costs time or bytes\n" in str(summary)
     assert "Sin" in summary.coverage.floats["no 8-bit kernel"].values()
+
+
+@pytest.mark.parametrize(("center", "spread"), [(-12, 3), (0, 1)])
+def test_saturated_probabilities_cannot_pass_by_one_lucky_sample(center, spread):
+    """The largest sample is right. The others are off by 0.3, as the next large one will be."""
+    random = np.random.default_rng(0)
+    logits = np.float32(random.normal(center, spread, (32, 1, 4)))
+    logits[-1] = -3
+    errors = np.float32(random.choice([-0.3, 0.3], logits.shape))
+    errors[-1] = 0
+
+    def model(changes):
+        return lambda feeds: {"p": 1 / (1 + np.exp(-(logits + changes)[feeds["index"]]))}
+
+    samples = [{"index": np.array(index)} for index in range(32)]
+    evaluators = (Evaluator(model(0), samples[::2], samples[1::2], (), x) for x in ((), ["p"]))
+    plain, careful = (each.errors(model(errors))[1]["p"].relative for each in evaluators)
+    assert 0.2 < careful < 0.4
+    assert plain < 0.05 if center else plain == careful
+
+
+def test_probabilities_are_found_behind_a_reshape():
+    graph = Graph(
+        build(lambda x, w: (tf.reshape(tf.sigmoid(x), [-1]), tf.nn.softmax(x), tf.sigmoid(x) * 2))
+    )
+    found = [gives_probabilities(graph, name) for name in ("output", "output_1", "output_2")]
+    assert found == [True, True, False]

@@ -20,13 +20,16 @@ class FloatDepthwise {
         tile.run(task, Least(x, task.pixels - tile.pixels));
       }
     } else {
-      for (int x = 0; x < task.pixels; ++x) RunPixel(task, x);
+      const auto run = task.channels < kLanes ? RunAnyTile<true> : RunAnyTile<false>;
+      for (int x = 0, count; x < task.pixels; x += count) {
+        run(task, x, count = Least(task.pixels - x, kMostPixels));
+      }
     }
     WithCurve(task.curve, [&](auto curve) { Activate<decltype(curve)::kValue>(task); });
   }
 
  private:
-  static constexpr int kLanes = sizeof(Wide) / sizeof(float);
+  static constexpr int kLanes = sizeof(Wide) / sizeof(float), kMostPixels = 8;
 
   // Adjacent pixels, whose sums stay in registers and which share their loads.
   struct Tile {
@@ -113,23 +116,46 @@ class FloatDepthwise {
     }
   }
 
-  static void RunPixel(const FloatDepthwiseTask& task, int x) {
-    const ptrdiff_t channels = task.channels, left = ptrdiff_t{x} * task.stride - task.pad_before;
-    const int count = Least(channels, kLanes);
+  // For any filter. Its pixels share only the weights.
+  template <bool kHasFewChannels>
+  static void RunAnyTile(const FloatDepthwiseTask& task, int x, int pixels) {
+    const ptrdiff_t channels = task.channels, width = task.width;
+    const int64_t stride = task.stride, left = x * stride - task.pad_before,
+                  step = stride * channels;
+    const int count = kHasFewChannels ? channels : kLanes;
     const Wide* block = reinterpret_cast<const Wide*>(task.weights);
     for (ptrdiff_t next = 0; next < channels; next += kLanes, block += task.block_vectors) {
       const ptrdiff_t channel = Least(next, channels - count);
-      Wide sum = block[0];
+      Wide sums[kMostPixels];
+      GRAPHPRESS_UNROLL
+      for (Wide& sum : sums) sum = block[0];
+      const Wide* weight = block + 1 + ptrdiff_t{task.first_row} * task.taps;
       for (ptrdiff_t row = 0; row < task.rows; ++row) {
-        const Wide* weights = block + 1 + (task.first_row + row) * task.taps;
-        for (ptrdiff_t tap = 0, column = left; tap < task.taps; ++tap, column += task.dilation) {
-          if (column < 0 || column >= task.width) continue;
-          const float* from = task.input + row * task.row_step + column * channels + channel;
-          sum = Fused(Square<Wide>::LoadUpTo(from, count), weights[tap], sum);
+        const float* line = task.input + row * task.row_step + channel;
+        int64_t column = left;
+        for (const Wide* end = weight + task.taps; weight != end;
+             ++weight, column += task.dilation) {
+          const auto add = [&, factor = *weight](int pixel) GRAPHPRESS_INLINE_LAMBDA {
+            const float* from = line + (column * channels + pixel * step);
+            sums[pixel] = Fused(Square<Wide>::LoadUpTo(from, count), factor, sums[pixel]);
+          };
+          if (column >= 0 && column + (kMostPixels - 1) * stride < width) {
+            GRAPHPRESS_UNROLL
+            for (int pixel = 0; pixel < kMostPixels; ++pixel) add(pixel);
+          } else {
+            GRAPHPRESS_UNROLL
+            for (int pixel = 0; pixel < kMostPixels; ++pixel) {
+              if (uint64_t(column + pixel * stride) < uint64_t(width)) add(pixel);
+            }
+          }
         }
       }
-      Square<Wide>::StoreUpTo(task.output + x * channels + channel,
-                              AtLeast(AtMost(sum, task.high), task.low), count);
+      GRAPHPRESS_UNROLL
+      for (int pixel = 0; pixel < kMostPixels; ++pixel) {
+        if (pixel >= pixels) break;
+        Square<Wide>::StoreUpTo(task.output + (x + pixel) * channels + channel,
+                                AtLeast(AtMost(sums[pixel], task.high), task.low), count);
+      }
     }
   }
 

@@ -20,6 +20,7 @@ from graphpress.quantize.plan.options import Options
 from graphpress.quantize.verify import judged
 from graphpress.quantize.verify.fidelity import Model, OutputError, decibels_of
 from graphpress.quantize.verify.guard import Evaluator
+from graphpress.quantize.verify.saturation import gives_probabilities
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_filters
@@ -109,7 +110,8 @@ class Budget:
             self._judged = [name for name in self._judged if name not in logits]
         self._logits = list(logits)
         run = self._runner(reference, False)
-        self._evaluator = Evaluator(run, split.held_out, split.others, logits)
+        probabilities = [name for name in self.names if gives_probabilities(source, name)]
+        self._evaluator = Evaluator(run, split.held_out, split.others, logits, probabilities)
         if split.labels is not None:  # Unsuitable labels are refused before the work.
             self._float_accuracy = self._accuracy(self._evaluator.expected())
 

@@ -9,6 +9,7 @@ import numpy as np
 from graphpress.data.dtypes import is_float
 from graphpress.graph.masks import masked_values
 from graphpress.graph.session import Feeds
+from graphpress.quantize.verify.saturation import Saturation
 from graphpress.quantize.verify.spread import Spread, pieces
 
 _ENOUGH_VALUES = 50
@@ -59,6 +60,7 @@ class OutputError:
     """Totals for one output, over all samples."""
 
     are_logits: bool = False  # Of a language model.
+    saturation: Saturation | None = None  # For probabilities.
     largest: float = 0.0
     samples: int = 0
     elements: int = 0  # Of numbers.
@@ -81,6 +83,9 @@ class OutputError:
             self.same_labels += int(np.sum(expected == actual))
         else:
             self._add_numbers(self._numbers(expected), self._numbers(actual))
+            if self.saturation:
+                errors = _errors(_real(expected), _real(actual))
+                self.saturation.add(_real(expected), float(np.square(errors).sum()))
 
     def _numbers(self, value: np.ndarray) -> np.ndarray:
         """Logits are centered: a shift of them all changes nothing, and would hide their error."""
@@ -119,6 +124,8 @@ class OutputError:
                 totals.own_variance = totals.spread.variance()
         if is_float(expected := np.asarray(expected)):
             self._add_to_spread(self._numbers(expected))
+            if self.saturation:
+                self.saturation.add(_real(expected))
 
     def add_blank(self, expected: np.ndarray) -> None:
         """The float result for inputs of zeros, after all others. It shows any constant offsets."""
@@ -153,7 +160,10 @@ class OutputError:
             return math.inf
         if self.labels:
             return 1 - self.same_labels / self.labels
-        return self._over_spread(lambda totals: totals.noise / max(totals.count, 1))
+        measured = self._over_spread(lambda totals: totals.noise / max(totals.count, 1))
+        if self.saturation and (variance := self._groups[0].spread.variance()):
+            return max(measured, math.sqrt(self.saturation.mean_noise / variance))
+        return measured
 
     @property
     def kl(self) -> float:

@@ -13,6 +13,7 @@ from graphpress.base.errors import InputError
 from graphpress.data.spool import Spool
 from graphpress.graph.session import Feeds
 from graphpress.quantize.verify.fidelity import Model, OutputError
+from graphpress.quantize.verify.saturation import Saturation
 
 T = TypeVar("T")
 
@@ -36,8 +37,9 @@ class Evaluator:
         held_out: Iterable[Feeds],
         others: Iterable[Feeds],
         logits: Collection[str] = (),
+        probabilities: Collection[str] = (),
     ) -> None:
-        self._logits = logits
+        self._logits, self._probabilities = logits, probabilities
         self._held_out, self._others, self._expected = held_out, others, Spool()
         for feeds in itertools.chain(held_out, others):
             self._expected.append(reference(feeds))
@@ -51,6 +53,7 @@ class Evaluator:
         """On the held-out samples, and on the others too."""
         expected, held_out = self.expected(), defaultdict[str, OutputError](OutputError)
         held_out |= {name: OutputError(are_logits=True) for name in self._logits}
+        held_out |= {name: OutputError(saturation=Saturation()) for name in self._probabilities}
         for actual, wanted in zip(map(model, self._held_out), expected, strict=False):
             for name, value in wanted.items():
                 held_out[name].add(value, actual[name])
