@@ -93,9 +93,9 @@ class UnroundedDepthwise : public Layer {
     const int rows = taps.end - taps.first;
     kernels_.depthwise({rows ? input + line * pitch : input, rows > 1 ? down.dilation * pitch : 0,
                         taps.first, rows, across.input, int(channels_), across.taps, across.stride,
-                        across.dilation, across.pad_before, weights_.data<float>(), taps_ + 1,
-                        format_.curve(), format_.slopes()[0], format_.gains()[0], results.low,
-                        results.high, across.output,
+                        across.dilation, across.pad_before, weights_.data<float>(),
+                        ptrdiff_t(taps_ + 1), format_.curve(), format_.slopes()[0],
+                        format_.gains()[0], results.low, results.high, across.output,
                         output.As<float>() + row * across.output * channels_});
   }
 
