@@ -42,8 +42,10 @@ class FloatDepthwise {
     const ptrdiff_t past_end =
         ptrdiff_t{task.pixels - 1} * task.stride + task.taps - task.pad_before - task.width;
     if (task.pad_before > task.taps / 2 || past_end > task.taps / 2) return {};
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)  // Elsewhere each multiply is a call.
     if (task.taps == 3) return (task.stride == 1 ? TileFor<3, 1> : TileFor<3, 2>)(task.pixels);
     if (task.taps == 5) return (task.stride == 1 ? TileFor<5, 1> : TileFor<5, 2>)(task.pixels);
+#endif
     return {};
   }
 
@@ -167,7 +169,9 @@ class FloatDepthwise {
               GRAPHPRESS_INLINE_LAMBDA { return CurveAt<kCurve>(x, slope) * gain; };
       float* values = task.output;
       ptrdiff_t count = ptrdiff_t{task.pixels} * task.channels;
-      for (; count >= 4 * kLanes; count -= 4 * kLanes, values += 4 * kLanes) {
+      // Only the usual curves are worth the size of a longer loop.
+      constexpr bool kIsUsual = kCurve == Curve::kHardSwish || kCurve == Curve::kFastSwish;
+      for (; kIsUsual && count >= 4 * kLanes; count -= 4 * kLanes, values += 4 * kLanes) {
         Wide results[4];
         GRAPHPRESS_UNROLL
         for (int i = 0; i < 4; ++i) {
