@@ -3,30 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "tools/engine/schedule/layer_with_operand.h"
+
 namespace graphpress {
 namespace {
-
-// Its last input is the gate, and the others are the layer's own.
-class LayerWithGate : public Layer {
- public:
-  explicit LayerWithGate(std::shared_ptr<const Layer> layer) : layer_(std::move(layer)) {}
-
-  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
-    Execution execution = layer_->Prepare(Own(inputs), output, threads);
-    std::exchange(execution.take_gate, nullptr)(*inputs.back());
-    return execution;
-  }
-
-  bool KeepsSamplesApart(const Inputs& inputs) const override {
-    return layer_->KeepsSamplesApart(Own(inputs));
-  }
-  int64_t WeightBytes() const override { return layer_->WeightBytes(); }
-
- private:
-  static Inputs Own(const Inputs& inputs) { return {inputs.begin(), inputs.end() - 1}; }
-
-  std::shared_ptr<const Layer> layer_;
-};
 
 bool IsGateOf(const Shape& gate, Shape values) {
   if (values.size() != 4) return false;  // Layers on tokens gain more from skipping their padding.
@@ -51,7 +31,8 @@ bool FuseGates(Network& network, const std::vector<Tensor>& tensors,
     int values = product.inputs[0], gate = product.inputs[1];
     if (!IsGateOf(tensors[gate].shape, tensors[values].shape)) std::swap(values, gate);
     if (!IsGateOf(tensors[gate].shape, tensors[values].shape)) continue;
-    operation.layer = std::make_shared<LayerWithGate>(std::move(operation.layer));
+    operation.layer =
+        std::make_shared<LayerWithOperand>(std::move(operation.layer), &Execution::take_gate);
     operation.inputs[0] = values;
     operation.inputs.push_back(gate);
     product.layer = nullptr;

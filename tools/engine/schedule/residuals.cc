@@ -2,34 +2,21 @@
 
 #include <utility>
 
+#include "tools/engine/schedule/layer_with_operand.h"
+
 namespace graphpress {
 namespace {
 
-// Its last input is the residual, and the others are the layer's own.
-class LayerWithResidual : public Layer {
+class LayerWithResidual : public LayerWithOperand {
  public:
-  explicit LayerWithResidual(std::shared_ptr<const Layer> layer) : layer_(std::move(layer)) {}
+  explicit LayerWithResidual(std::shared_ptr<const Layer> layer)
+      : LayerWithOperand(std::move(layer), &Execution::take_addends) {}
 
-  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
-    Execution execution = layer_->Prepare(Own(inputs), output, threads);
-    std::exchange(execution.take_addends, nullptr)(*inputs.back());
-    return execution;
-  }
-
-  bool KeepsSamplesApart(const Inputs& inputs) const override {
-    return layer_->KeepsSamplesApart(Own(inputs));
-  }
-  int64_t WeightBytes() const override { return layer_->WeightBytes(); }
   std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
-    std::vector<int> axes = layer_->AxesBehind(Own(inputs), rank, axis);
+    std::vector<int> axes = layer().AxesBehind(Own(inputs), rank, axis);
     if (!axes.empty()) axes.push_back(axis);
     return axes;
   }
-
- private:
-  static Inputs Own(const Inputs& inputs) { return {inputs.begin(), inputs.end() - 1}; }
-
-  std::shared_ptr<const Layer> layer_;
 };
 
 }  // namespace

@@ -379,7 +379,7 @@ class _Lowering:
         }
         codes = self._node(int8.QUANTIZE, tensor, "_quantize", inputs, **attributes)
         self._note_gains(tensor, codes)
-        if tensor in self.plan.centers:  # Likewise for tools only.
+        if tensor in self.plan.centers:  # For tools that compare tensors.
             set_attributes(self.graph[codes], _center=self.plan.centers[tensor])
         return _Codes(codes, quantization)
 

@@ -83,9 +83,6 @@ class OutputError:
             self.same_labels += int(np.sum(expected == actual))
         else:
             self._add_numbers(self._numbers(expected), self._numbers(actual))
-            if self.saturation:
-                errors = _errors(_real(expected), _real(actual))
-                self.saturation.add(_real(expected), float(np.square(errors).sum()))
 
     def _numbers(self, value: np.ndarray) -> np.ndarray:
         """Logits are centered: a shift of them all changes nothing, and would hide their error."""
@@ -96,6 +93,7 @@ class OutputError:
         return value - value.sum(-1, np.float64, keepdims=True, where=counted) / counts
 
     def _add_numbers(self, expected: np.ndarray, actual: np.ndarray) -> None:
+        all_noise = 0.0
         with np.errstate(all="ignore"):
             flat_expected, flat_actual = expected.ravel(), actual.ravel()
             for totals, wanted in self._add_to_spread(expected):
@@ -106,6 +104,9 @@ class OutputError:
                     self.largest = max(self.largest, float(error.max()))
                 totals.noise, totals.count = totals.noise + noise, totals.count + count
                 totals.worst_mean_noise = max(totals.worst_mean_noise, noise / max(count, 1))
+                all_noise += noise
+        if self.saturation:
+            self.saturation.add(expected, all_noise)
         self.elements += expected.size
         if self.are_logits:
             expected, actual = (x.reshape(-1, x.shape[-1]) for x in (expected, actual))
