@@ -11,7 +11,7 @@ namespace graphpress {
 constexpr int kListedRunSteps = 4;
 
 // The blocks of a product, as simd/gemm.h cuts them.
-constexpr int kListedBlockRows = 48, kListedBlockSteps = 128, kMostListedBlockRows = 64;
+constexpr int kListedBlockRows = 144, kListedBlockSteps = 128, kMostListedBlockRows = 160;
 
 // A run whose sum could pass int16, so that each of its steps is widened.
 struct LargeRun {

@@ -30,6 +30,7 @@ class ShallowProduct {
   using Int = typename Isa::Int;
   static constexpr int kLanes = sizeof(Int) / 4, kSteps = kLines * kLineSteps;
   static constexpr int kRows = 4 / kVectors;  // They make one vector of codes.
+  static constexpr int kBlockRows = 48;
 
   // Calls `between` after each step.
   template <typename Between>
@@ -117,9 +118,9 @@ class ShallowProduct {
   static GRAPHPRESS_NOINLINE void RunRest(const ShallowTask& task, int first) {
     const Windows windows = task.windows;
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
-    Int stored[Isa::kBlockRows * kVectors];
-    for (; first < windows.count; first += Isa::kBlockRows) {
-      const int rows = Least(windows.count - first, Isa::kBlockRows);
+    Int stored[kBlockRows * kVectors];
+    for (; first < windows.count; first += kBlockRows) {
+      const int rows = Least(windows.count - first, kBlockRows);
       for (int row = 0; row < rows; ++row) {
         Int sums[kVectors];
         SumRow(windows.input + (first + row) * windows.stride, windows.input_pitch,

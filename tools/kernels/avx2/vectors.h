@@ -19,7 +19,7 @@ struct Vectors256 {
   static constexpr int kCodeOffset = 0, kVectorsAtOnce = 1;
   static constexpr bool kPacksSmallCodes = false;
   static constexpr int kAccumulators = 12, kGemmVectors = 4;
-  static constexpr int kBlockRows = 48, kBlockSteps = 128;
+  static constexpr int kBlockRows = 144, kBlockSteps = 128;
 
   static Int Load(const void* from) { return _mm256_loadu_si256(static_cast<const Int*>(from)); }
   static void StoreUnaligned(void* to, Int value) {

@@ -7,7 +7,7 @@ namespace graphpress {
 namespace {
 
 struct Avx512 : Int16Gemm<Avx512, Vectors512, 4> {
-  static constexpr int kBlockRows = 48, kBlockSteps = 128;
+  static constexpr int kBlockRows = 144, kBlockSteps = 128;
   static constexpr Rates kRates = {50, 29};
 
   static Int MultiplyBytes(Int codes, Int weights) { return _mm512_maddubs_epi16(codes, weights); }
