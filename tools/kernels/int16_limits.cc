@@ -126,6 +126,13 @@ Table<SquaredNorms> SafeSquaredNorms(const int8_t* weights, int steps, size_t st
   return safe;
 }
 
+uint16_t SafeSquaredNormOfRow(const int8_t* weights, int steps, size_t step_bytes) {
+  Maxima maxima[kLongestRun] = {};
+  for (size_t i = 0; i < step_bytes; i += sizeof(Words))
+    MeasureRun<kRunKinds>(weights + i, steps, step_bytes, maxima, 1);
+  return SafeSquaredNorm(maxima[1].all);
+}
+
 std::vector<uint8_t> CutIntoRuns(const int8_t* weights, int steps, size_t step_bytes) {
   constexpr int kLargestRun = 32767 / 128, kMostSteps = 255;
   const size_t lanes = step_bytes / 2;

@@ -19,6 +19,9 @@ std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_byte
 // Gives Panel::safe: inputs with a smaller squared norm cannot overflow a run.
 Table<SquaredNorms> SafeSquaredNorms(const int8_t* weights, int steps, size_t step_bytes);
 
+// The same for all of up to kLongestRun steps as one run, for inputs with a zero point.
+uint16_t SafeSquaredNormOfRow(const int8_t* weights, int steps, size_t step_bytes);
+
 // Gives Panel::runs, for weights with a lane depth of 2.
 std::vector<uint8_t> CutIntoRuns(const int8_t* weights, int steps, size_t step_bytes);
 

@@ -185,12 +185,21 @@ struct DirectTask {
   LiveSteps live;
 };
 
+// The indices of a shallow product's rows. A small row can be summed in int16 as one run.
+struct SortedRows {
+  uint32_t *small, *large;  // Each has room for kSortedAtOnce more than all rows.
+  int small_count;
+  uint8_t zero_point;
+};
+constexpr int kSortedAtOnce = 8, kMostSortedSteps = 8;
+
 // A product with so few steps that finding its rows would cost as much as multiplying them.
 struct ShallowTask {
   Windows windows;  // They cover the whole filter, and have no offsets.
   const Panel& panel;
   Epilogue epilogue;  // Without a residual.
   ptrdiff_t output_stride;
+  const SortedRows* sorted;  // Null unless `sort_rows` has made them.
 };
 using ShallowKernel = void(const ShallowTask& task);
 
@@ -394,6 +403,8 @@ struct Kernels {
   LiveSteps (*find_live_steps)(const Windows& windows, StepMask* masks);
   // May be null. It returns null if there is no kernel for windows of this size.
   ShallowKernel* (*shallow_kernel)(int lines, int line_steps);
+  // Null unless the shallow kernels gain by it. It needs at least kSortedAtOnce rows.
+  void (*sort_rows)(const Rows& rows, int steps, uint16_t safe_squared_norm, SortedRows& sorted);
   void (*depthwise_3x3)(const Depthwise3x3Task& task);  // Null if `depthwise` serves them too.
   // `gemm` for one row, which needs no norms. Null if `gemm` serves as well.
   void (*gemv)(const GemmTask& task);

@@ -125,6 +125,10 @@ PackedFilter::PackedFilter(const int8_t* weights, int rows, int row_length, int 
           panel.extra_step_ids = placed.extra_step_ids.data();
         }
       }
+      if (kernels.sort_rows && steps_ <= kMostSortedSteps) {
+        const uint16_t own = SafeSquaredNormOfRow(packed, steps_, step_bytes);
+        safe_squared_norm_ = first ? std::min(safe_squared_norm_, own) : own;
+      }
       packed += padded * channel_bytes;
     }
   }

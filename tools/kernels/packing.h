@@ -38,6 +38,8 @@ class PackedFilter {
   int64_t bytes() const { return bytes_; }
   // For sums in int16: the most that two neighbouring weights make of inputs between 0 and 1.
   int largest_pair() const { return largest_pair_; }
+  // For Kernels::sort_rows, or 0 if it does not serve this filter.
+  uint16_t safe_squared_norm() const { return safe_squared_norm_; }
 
   // Gives back one panel's weights, as [steps * kStepBytes][channels rounded up to lanes].
   std::vector<int16_t> Unpack(const Panel& panel) const;
@@ -45,6 +47,7 @@ class PackedFilter {
  private:
   WeightFormat format_;
   int lanes_, lane_depth_, row_pitch_, steps_, largest_pair_ = 1;
+  uint16_t safe_squared_norm_ = 0;
   int64_t bytes_;
   Buffer weights_;
   std::vector<PlacedPanel> panels_;

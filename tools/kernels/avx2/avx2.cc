@@ -3,6 +3,7 @@
 #include "tools/kernels/avx2/depthwise_3x3.h"
 #include "tools/kernels/avx2/int16_gemm.h"
 #include "tools/kernels/avx2/shallow.h"
+#include "tools/kernels/avx2/small_rows.h"
 
 namespace graphpress {
 namespace {
@@ -30,6 +31,7 @@ constexpr Kernels Avx2Table(const char* name) {
   Kernels kernels = Avx2::Table(name);
   kernels.depthwise = Depthwise3x3<Avx2>::Run;
   kernels.shallow_kernel = FindShallowKernel<Avx2>;
+  kernels.sort_rows = RowSorter::Run;
   return kernels;
 }
 

@@ -53,12 +53,6 @@ class Depthwise3x3 {
     Int low, high;
   };
 
-  static GRAPHPRESS_INLINE void LoadUnpacked(const void* from, Int* to) {
-    const __m128i* fours = static_cast<const __m128i*>(from);
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < 4; ++i) to[i] = _mm256_loadu2_m128i(fours + 4 + i, fours + i);
-  }
-
   // Returns whether any sum starts from other than zero.
   static GRAPHPRESS_INLINE bool Unpack(const DepthwiseTask& task, ptrdiff_t channel,
                                        Constants& to) {

@@ -13,6 +13,13 @@ namespace {
 
 constexpr int kRoundingStages = 4;
 
+// Loads the lanes of 32 channels so that packing each half of their results puts them in order.
+GRAPHPRESS_INLINE void LoadUnpacked(const void* from, __m256i* to) {
+  const __m128i* fours = static_cast<const __m128i*>(from);
+  GRAPHPRESS_UNROLL
+  for (int i = 0; i < 4; ++i) to[i] = _mm256_loadu2_m128i(fours + 4 + i, fours + i);
+}
+
 // The first stage takes int32 sums, and the last gives int32 results.
 template <typename Isa, typename Int = typename Isa::Int>
 GRAPHPRESS_INLINE Int RoundingStage(int stage, Int value, const void* multipliers,

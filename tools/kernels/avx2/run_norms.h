@@ -26,10 +26,8 @@ class NormMeter {
     }
   }
 
- private:
+ protected:
   using Int = __m256i;
-
-  static GRAPHPRESS_INLINE Int Larger(Int a, Int b) { return _mm256_max_epu16(a, b); }
 
   static GRAPHPRESS_INLINE Int AddNeighbours(Int a, Int b) {
     const __m256 x = _mm256_castsi256_ps(a), y = _mm256_castsi256_ps(b);
@@ -43,6 +41,8 @@ class NormMeter {
     return _mm256_maddubs_epi16(x, _mm256_avg_epu8(_mm256_avg_epu8(x, Int{}), Int{}));
   }
 
+ private:
+  static GRAPHPRESS_INLINE Int Larger(Int a, Int b) { return _mm256_max_epu16(a, b); }
   static GRAPHPRESS_INLINE uint16_t Largest(__m128i words) {
     return ~_mm_cvtsi128_si32(_mm_minpos_epu16(~words));
   }

@@ -1,10 +1,12 @@
 // A product of a few steps, which rounds its sums in registers.
 //
-// Widening every step keeps only the multipliers busy. The tiles are tiny, so that one tile's
-// rounding fills the other pipes during the next tile's multiplies.
+// The tiles are tiny, so that one tile's rounding fills the other pipes during the next tile's
+// multiplies. Every step is widened, except in rows that small_rows.h has found to be small.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_SHALLOW_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_SHALLOW_H_
+
+#include <type_traits>
 
 #include "tools/kernels/avx2/rounding_stages.h"
 #include "tools/kernels/simd/epilogue.h"
@@ -20,28 +22,83 @@ class ShallowProduct {
       if (task.panel.channels <= (kVectors - 1) * kLanes)
         return ShallowProduct<Isa, kLines, kLineSteps, kVectors - 1>::Run(task);
     }
-    const bool rounds = RoundsPlainly(task.epilogue) && task.panel.channels == kVectors * kLanes;
-    const int rounded = rounds ? task.windows.count / kRows * kRows : 0;
-    if (rounded) RoundTiles(task, rounded);
+    if (!RoundsPlainly(task.epilogue) || task.panel.channels != kVectors * kLanes)
+      return RunRest(task, 0);
+    Constants constants;
+    Arrange(task, constants);
+    if constexpr (kTakesSortedRows) {
+      if (const SortedRows* sorted = task.sorted) {
+        const int large_count = task.windows.count - sorted->small_count;
+        if (large_count) RoundTiles<false>(task, &constants, large_count, sorted->large);
+        if (!sorted->small_count) return;
+        StartInWords(sorted->zero_point, constants);
+        return RoundTiles<true>(task, &constants, sorted->small_count, sorted->small);
+      }
+    }
+    const int rounded = task.windows.count / kRows * kRows;
+    if (rounded) RoundTiles<false>(task, &constants, rounded, nullptr);
     if (rounded < task.windows.count) RunRest(task, rounded);
   }
 
  private:
   using Int = typename Isa::Int;
-  static constexpr int kLanes = sizeof(Int) / 4, kSteps = kLines * kLineSteps;
+  using Words = typename Isa::Words;
+  static constexpr int kLanes = sizeof(Int) / 4, kSteps = kLines * kLineSteps, kBlockRows = 48;
   static constexpr int kRows = 4 / kVectors;  // They make one vector of codes.
-  static constexpr int kBlockRows = 48;
+  static constexpr bool kTakesSortedRows = kVectors == 4 && kLines == 1 && kSteps > 2;
 
-  // Calls `between` after each step.
-  template <typename Between>
+  // A full panel's channels are in the order of LoadUnpacked.
+  struct Constants {
+    Int weights[kSteps][kVectors];
+    Int initial_sums[kVectors], multipliers[kVectors], offsets[kVectors];
+    Int low, high;
+  };
+
+  static GRAPHPRESS_INLINE void Arrange(const ShallowTask& task, Constants& to) {
+    const auto copy = [](const void* from, Int* vectors) GRAPHPRESS_INLINE_LAMBDA {
+      kVectors == 4 ? LoadUnpacked(from, vectors) : void(memcpy(vectors, from, sizeof to.offsets));
+    };
+    const Epilogue& epilogue = task.epilogue;
+    for (int step = 0; step < kSteps; ++step)
+      copy(task.panel.weights + step * sizeof to.offsets, to.weights[step]);
+    copy(epilogue.initial_sums, to.initial_sums);
+    copy(epilogue.multipliers, to.multipliers), copy(epilogue.offsets, to.offsets);
+    to.low = Isa::SplatCode(epilogue.low_code), to.high = Isa::SplatCode(epilogue.high_code);
+  }
+
+  // The initial sums only undo the zero point. A small row needs that for each int16 lane.
+  static GRAPHPRESS_INLINE void StartInWords(uint8_t zero_point, Constants& constants) {
+    for (int i = 0; i < kVectors; ++i) {
+      Words sums = {};
+      for (const Int* step : constants.weights)
+        sums -= Words(Isa::MultiplyBytes(Isa::SplatCode(zero_point), step[i]));
+      constants.initial_sums[i] = Int(sums);
+    }
+  }
+
+  // Calls `between` after each step. A small row's sums stay int16.
+  template <bool kIsSmall, typename Between>
   static GRAPHPRESS_INLINE void SumRow(const uint8_t* window, ptrdiff_t pitch,
-                                       const int32_t* initial_sums, const Int* weights, Int* sums,
+                                       const void* initial_sums, const Int* weights, Int* sums,
                                        Between between) {
+    using Product =
+        std::conditional_t<kIsSmall, typename Isa::RunProduct, typename Isa::ByteProduct>;
+    const Int first = Isa::BroadcastStep(window);
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) sums[i] = Isa::Load(Reread(initial_sums) + i * kLanes);
+    for (int i = 0; i < kVectors; ++i) {
+      const Int products = Isa::MultiplyBytes(first, weights[i]);
+      Isa::Pin(sums[i] = kIsSmall ? products : Isa::MultiplyWords(products, Int(Words{} + 1)));
+    }
     GRAPHPRESS_UNROLL
-    for (int step = 0; step < kSteps; ++step) {
-      Isa::ByteProduct::template AddRow<kVectors>(
+    for (int i = 0; i < kVectors; ++i) {
+      const Int start = Isa::Load(static_cast<const Int*>(initial_sums) + i);
+      Isa::Pin(sums[i] =
+                   kIsSmall ? Int(Words(sums[i]) + Words(start)) : Isa::AddInts(sums[i], start));
+    }
+    between(0);
+    GRAPHPRESS_UNROLL
+    for (int step = 1; step < kSteps; ++step) {
+      Product::template AddRow<kVectors>(
           sums,
           Isa::BroadcastStep(window + step / kLineSteps * pitch + step % kLineSteps * kStepBytes),
           [&](int i) GRAPHPRESS_INLINE_LAMBDA { return weights[step * kVectors + i]; });
@@ -49,51 +106,61 @@ class ShallowProduct {
     }
   }
 
-  static GRAPHPRESS_NOINLINE void RoundTiles(const ShallowTask& task, int rows) {
-    constexpr int kSums = kRows * kVectors,
-                  kStages = kRoundingStages + 2;  // Then packing, and storing.
-    const Epilogue& epilogue = task.epilogue;
-    const int32_t* initial_sums = epilogue.initial_sums;
-    const float *multipliers = epilogue.multipliers, *offsets = epilogue.offsets;
-    const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
-    const bool clamps = ClampsCodes(epilogue);
-    const Int bounds[2] = {Isa::SplatCode(epilogue.low_code), Isa::SplatCode(epilogue.high_code)};
+  // With `indices`, it takes only those rows.
+  template <bool kAreSmall>
+  static GRAPHPRESS_NOINLINE void RoundTiles(const ShallowTask& task, const Constants* constants,
+                                             int rows, const uint32_t* indices) {
+    // Small rows are widened before they are rounded. Packing and storing come last.
+    constexpr int kSums = kRows * kVectors, kStages = kAreSmall + kRoundingStages + 2;
+    const bool clamps = ClampsCodes(task.epilogue), has_indices = kTakesSortedRows && indices;
     const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
     const ptrdiff_t output_stride = task.output_stride;
-    const uint8_t* input = task.windows.input;
-    uint8_t* output = static_cast<uint8_t*>(epilogue.output.data);
+    const uint8_t* const first_input = task.windows.input;
+    uint8_t* const first_output = static_cast<uint8_t*>(task.epilogue.output.data);
+    const uint8_t* input = first_input;
+    uint8_t* output = first_output;
     Int last[4];  // The last tile's sums, on their way to becoming codes.
     const auto advance = [&](int stage) GRAPHPRESS_INLINE_LAMBDA {
+      stage -= kAreSmall;
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kSums; ++i) {
-        const int channel = i % kVectors * kLanes;
-        if (stage < kRoundingStages)
-          last[i] = RoundingStage<Isa>(stage, last[i], multipliers + channel, offsets + channel);
+        if (stage < 0) {
+          Isa::Pin(last[i] = Isa::MultiplyWords(last[i], Int(Words{} + 1)));
+        } else if (stage < kRoundingStages) {
+          last[i] = RoundingStage<Isa>(stage, last[i], constants->multipliers + i % kVectors,
+                                       constants->offsets + i % kVectors);
+        }
       }
-      if (stage == kRoundingStages)
-        last[3] = last[kSums - 1], Isa::Pin(last[0] = Isa::PackCodes(last));
+      if (stage == kRoundingStages) {
+        last[3] = last[kSums - 1];
+        Isa::Pin(last[0] = kVectors == 4 ? Isa::PackEachHalf(last) : Isa::PackCodes(last));
+      }
       if (stage <= kRoundingStages) return;
-      if (clamps)
-        last[0] = Isa::MinCodes(Isa::MaxCodes(last[0], Reread(bounds)[0]), Reread(bounds)[1]);
+      if (clamps) last[0] = Isa::MinCodes(Isa::MaxCodes(last[0], constants->low), constants->high);
       StoreRows(last[0], output, output_stride);
       output += kRows * output_stride;
     };
     const auto sum_tile = [&](const bool follows_one) GRAPHPRESS_INLINE_LAMBDA {
       Int sums[kSums];
+      const ptrdiff_t index = has_indices ? *indices++ : 0;
+      if (has_indices) input = first_input + index * stride;
       GRAPHPRESS_UNROLL
       for (int row = 0; row < kRows; ++row, input += stride) {
-        SumRow(input, pitch, initial_sums, weights = Reread(weights), sums + row * kVectors,
-               [&](int step) GRAPHPRESS_INLINE_LAMBDA {
-                 GRAPHPRESS_UNROLL
-                 for (int stage = 0; stage < kStages; ++stage) {
-                   if (follows_one &&
-                       (2 * stage + 1) * kRows * kSteps / (2 * kStages) == row * kSteps + step)
-                     advance(stage);
-                 }
-               });
+        constants = Reread(constants);
+        SumRow<kAreSmall>(input, pitch, constants->initial_sums,
+                          reinterpret_cast<const Int*>(constants->weights), sums + row * kVectors,
+                          [&](int step) GRAPHPRESS_INLINE_LAMBDA {
+                            GRAPHPRESS_UNROLL
+                            for (int stage = 0; stage < kStages; ++stage) {
+                              if (follows_one && (2 * stage + 1) * kRows * kSteps / (2 * kStages) ==
+                                                     row * kSteps + step)
+                                advance(stage);
+                            }
+                          });
       }
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kSums; ++i) last[i] = sums[i];
+      if (has_indices) output = first_output + index * output_stride;
     };
     sum_tile(false);
     while (rows -= kRows) sum_tile(true);
@@ -123,8 +190,9 @@ class ShallowProduct {
       const int rows = Least(windows.count - first, kBlockRows);
       for (int row = 0; row < rows; ++row) {
         Int sums[kVectors];
-        SumRow(windows.input + (first + row) * windows.stride, windows.input_pitch,
-               task.epilogue.initial_sums, weights = Reread(weights), sums, [](int) {});
+        SumRow<false>(windows.input + (first + row) * windows.stride, windows.input_pitch,
+                      Reread(task.epilogue.initial_sums), weights = Reread(weights), sums,
+                      [](int) {});
         GRAPHPRESS_UNROLL
         for (int i = 0; i < kVectors; ++i) Isa::Store(stored + row * kVectors + i, sums[i]);
       }

@@ -41,11 +41,13 @@ struct Vectors256 {
   static Float ToFloat(Int values) { return _mm256_cvtepi32_ps(values); }
   static Int Round(Float values) { return _mm256_cvtps_epi32(values); }
 
-  // Saturates four vectors to [0, 255], in order.
+  // Saturates four vectors to [0, 255]. Each half of the result takes the same half of each.
+  static Int PackEachHalf(const Int* v) {
+    return _mm256_packus_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3]));
+  }
+  // The same, in order.
   static Int PackCodes(const Int* v) {
-    const Int packed =
-        _mm256_packus_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3]));
-    return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return _mm256_permutevar8x32_epi32(PackEachHalf(v), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
   }
 
   static Int ShiftRight(Int values, int bits) { return _mm256_srai_epi32(values, bits); }
