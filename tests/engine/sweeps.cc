@@ -49,15 +49,16 @@ Case Convolution() {
   return layer;
 }
 
-// Ends a layer so that its output is the integer sum itself, in float.
+// Ends a layer so that its output is the integer sum itself: in float, or as codes of a scale.
 template <typename Next>
-void FinishWithSums(Case& layer, int zero_point, const Shape& filter, Next next_weight) {
+void FinishWithSums(Case& layer, int zero_point, const Shape& filter, Next next_weight,
+                    float code_scale = 0) {
   layer.AddValues({1, static_cast<float>(zero_point)});
-  layer.AddValues({1, 0});
+  code_scale ? layer.AddValues({code_scale, 128}) : layer.AddValues({1, 0});
   layer.AddInput<int8_t>(DataType::kInt8, filter, next_weight);
   layer.AddValues(std::vector<float>(filter.back(), 1));
   layer.AddValues(std::vector<float>(filter.back(), 0));
-  layer.SetOutputType(DataType::kFloat);
+  layer.SetOutputType(code_scale ? DataType::kUint8 : DataType::kFloat);
 }
 
 void SetPlainWindow(Case& layer, int stride) {
@@ -254,8 +255,8 @@ Case RunLimits() {
             outputs = Between(24, 40);
   const int zero_point = OneOf({0, 0, 128, Between(1, 255)}),
             weight = Between(8, 64) * OneOf({-1, 1});
-  const int rows = Between(1, 70), flips = zero_point && Between(0, 1),
-            loud_channel = Between(0, outputs - 1);
+  const int rows = Between(0, 7) ? Between(1, 70) : Between(140, 310),
+            flips = zero_point && Between(0, 1), loud_channel = Between(0, outputs - 1);
   const auto sign = [=](int i) { return flips && i % 3 == 0 ? -1 : 1; };
   int level = 0, loud_row = 0, first = 0, end = 0;
   layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [&, next = 0]() mutable {
@@ -275,6 +276,31 @@ Case RunLimits() {
     const int i = next / outputs, channel = next++ % outputs;
     return channel == loud_channel ? weight * sign(i) : Between(-3, 3);
   });
+  return layer;
+}
+
+// A shallow kernel sums a small row as one run. Some rows are a multiple of one channel's weights
+// in one lane, at a level near where that run overflows.
+Case SmallRowLimits() {
+  Case layer("Int8MatMul");
+  const int depth = OneOf({16, 24, 32}), outputs = OneOf({64, 96, Between(65, 140)});
+  const int rows = OneOf({Between(16, 40), Between(200, 500)}), zero_point = Between(70, 185);
+  const int weight = Between(60, 64), lane = Between(0, 1), loud_channel = Between(0, outputs - 1);
+  const int rarity = OneOf({1, 3, 100});
+  const auto sign = [=](int i) { return i / 2 % 2 != lane ? 0 : i % 3 ? 1 : -1; };
+  layer.AddInput<uint8_t>(DataType::kUint8, {rows, depth}, [=, next = 0, level = 0]() mutable {
+    const int i = next++ % depth, limit = 32767 / (depth / 2 * weight);
+    if (i == 0) level = Between(1, rarity) > 1 ? 0 : (limit + Between(-4, 2)) * OneOf({-1, 1});
+    return zero_point + (level ? level * sign(i) : Between(-20, 20));
+  });
+  // The results are codes. Only the larger scale leaves room for an overflow to show.
+  FinishWithSums(
+      layer, zero_point, {depth, outputs},
+      [=, next = 0]() mutable {
+        const int i = next / outputs, channel = next++ % outputs;
+        return channel == loud_channel ? weight * sign(i) : Between(-9, 9);
+      },
+      OneOf({4, 300, 300}));
   return layer;
 }
 
@@ -308,7 +334,7 @@ Case StepListLimits() {
   Case layer("Int8MatMul");
   const int depth = OneOf({Between(96, 140), Between(500, 530), Between(1020, 1100)});
   const int outputs = OneOf({Between(17, 70), 128}),
-            rows = OneOf({Between(2, 9), Between(45, 115)});
+            rows = OneOf({Between(2, 9), Between(2, 9), Between(10, 60), Between(140, 180)});
   const auto [first, second] = OneOf<std::pair<int, int>>(
       {{64, 64}, {-64, -64}, {40, 1}, {127, -127}, {-128, 100}, {-3, 90}, {127, 127}});
   const int largest =
@@ -940,7 +966,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {MixedRuns, 60},
                                             {StepListLimits, 100},
                                             {PixelMatMul, 120},
-                                            {FloatDepthwise, 150}};
+                                            {FloatDepthwise, 150},
+                                            {SmallRowLimits, 60}};
   return sweeps;
 }
 
