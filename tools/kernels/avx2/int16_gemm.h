@@ -72,6 +72,14 @@ struct Int16Gemm : Vectors {
   using RunProduct = Product<true, false, AddToWords, kSpare>;
   using WordProduct = Product<false, false, AddToInts, kSpare>;
 
+  // It differs only in how it adds.
+  template <typename Self>
+  struct AttentionProduct : IntegerLanes<Self> {
+    static GRAPHPRESS_INLINE void Add(Int& sums, Int a, Int b) {
+      AddToInts(sums, Isa::MultiplyWords(a, b));
+    }
+  };
+
   // Narrow weights are unsigned, and so small that several steps fit in int16. Those of 8 bits hand
   // their signs to the codes, so that a pair of products does.
   struct GroupProduct {

@@ -57,29 +57,48 @@ class Square {
     memcpy(to, values, count * sizeof(float));
   }
 
+  // One instruction shuffles a block of lanes. With 256 bits, that is half a vector.
+  static constexpr int kBlock = kLanes == 8 ? 4 : kLanes;
+
   template <int kFirst, int... kLane>
   static GRAPHPRESS_INLINE Wide Interleave(Wide a, Wide b, std::integer_sequence<int, kLane...>) {
-    return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanes)...);
+    return __builtin_shufflevector(
+        a, b, (kLane / kBlock * kBlock + kFirst + kLane % kBlock / 2 + kLane % 2 * kLanes)...);
+  }
+
+  // Joins the blocks that start at `from` in rows that are kBlock apart.
+  static GRAPHPRESS_INLINE Wide LoadBlocks(const float* from, ptrdiff_t stride) {
+    if constexpr (kBlock == kLanes) {
+      return LoadFloats<Wide>(from);
+    } else {
+      using Four = float __attribute__((vector_size(16)));
+      return __builtin_shufflevector(
+          LoadFloats<Four>(from), LoadFloats<Four>(from + kBlock * stride), 0, 1, 2, 3, 4, 5, 6, 7);
+    }
   }
 
   // Interleaving the upper rows with the lower ones, once for each bit of an index, does it.
   static GRAPHPRESS_NOINLINE void TurnWhole(const float* from, ptrdiff_t stride, Wide* to,
                                             ptrdiff_t pitch) {
     constexpr std::make_integer_sequence<int, kLanes> kEach;
-    constexpr int kHalf = kLanes / 2, kTurns = __builtin_ctz(kLanes);
-    Wide rows[kTurns + 1][kLanes];
+    constexpr int kHalf = kBlock / 2, kTurns = __builtin_ctz(kBlock);
     GRAPHPRESS_UNROLL
-    for (int i = 0; i < kLanes; ++i) rows[0][i] = LoadFloats<Wide>(from + i * stride);
-    GRAPHPRESS_UNROLL
-    for (int turn = 0; turn < kTurns; ++turn) {
+    for (int first = 0; first < kLanes; first += kBlock) {
+      Wide rows[kTurns + 1][kBlock];
       GRAPHPRESS_UNROLL
-      for (int i = 0; i < kHalf; ++i) {
-        rows[turn + 1][2 * i] = Interleave<0>(rows[turn][i], rows[turn][i + kHalf], kEach);
-        rows[turn + 1][2 * i + 1] = Interleave<kHalf>(rows[turn][i], rows[turn][i + kHalf], kEach);
+      for (int i = 0; i < kBlock; ++i) rows[0][i] = LoadBlocks(from + i * stride + first, stride);
+      GRAPHPRESS_UNROLL
+      for (int turn = 0; turn < kTurns; ++turn) {
+        GRAPHPRESS_UNROLL
+        for (int i = 0; i < kHalf; ++i) {
+          rows[turn + 1][2 * i] = Interleave<0>(rows[turn][i], rows[turn][i + kHalf], kEach);
+          rows[turn + 1][2 * i + 1] =
+              Interleave<kHalf>(rows[turn][i], rows[turn][i + kHalf], kEach);
+        }
       }
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kBlock; ++i) to[(first + i) * pitch] = rows[kTurns][i];
     }
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kLanes; ++i) to[i * pitch] = rows[kTurns][i];
   }
 
   static GRAPHPRESS_NOINLINE void TurnPart(const float* from, ptrdiff_t stride, int rows,
