@@ -255,3 +255,14 @@ def test_fast_effort_takes_64_samples_from_all_over():
 def test_the_check_of_forms_fails_if_nothing_was_quantized():
     with pytest.raises(AssertionError, match="nothing is 8-bit"):
         check_forms(build(lambda x, w: tf.nn.elu(x)))
+
+
+@given(st.integers(0, 999), st.integers(2, 40))
+def test_an_input_that_never_changes_leaves_the_weights_rounded_to_nearest(seed, rows):
+    """Such as the learned query of attention pooling."""
+    random = np.random.default_rng(seed)
+    layer = layer_of(random.normal(size=(96, 8)))
+    x = np.tile(np.float32(random.normal(size=96)), (rows, 1))
+    (moments := moments_of(layer, x)).emphasize(x[:7])
+    weights, scales, _ = round_weights(layer, ONE, ZERO, moments)
+    assert (np.abs(weights * scales - layer.filter) <= 0.501 * scales).all()

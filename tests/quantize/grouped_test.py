@@ -97,6 +97,16 @@ def test_the_predicted_noise_is_the_measured_one(bits):
     assert error / np.square(x @ matrix).mean() == pytest.approx(NOISE[bits], rel=0.15)
 
 
+@pytest.mark.parametrize("rows", [20, 16000])
+def test_large_channels_that_move_together_are_rounded(rows):
+    random = np.random.default_rng(0)
+    x = np.float32(random.normal(size=(rows, 64)))
+    x[:, :8] = x[:, :1] * 1000
+    matrix = random.normal(size=(64, 32)).astype("f")
+    result = product(x[:20], Rounding(matrix, seen(x), False).rounded(4))
+    assert spread_decibels(x[:20] @ matrix, result) > 30
+
+
 def test_samples_lower_the_error_despite_huge_rows_and_channels():
     random = np.random.default_rng(0)
     x = np.float32(random.normal(size=(3000, 12)) @ random.normal(size=(12, 128)))

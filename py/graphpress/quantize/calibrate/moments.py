@@ -86,7 +86,8 @@ class Moments:
             return
         rows, self._waiting = np.ascontiguousarray(np.concatenate(self._waiting, 1)), []
         if not self.count:
-            self._center = rows.mean(1)
+            # Summed in float32, a constant input would leave rounding errors as its covariance.
+            self._center = rows.mean(1, np.float64).astype(rows.dtype)
         rows -= self._center[:, None]
         self._sums += rows.sum(1)
         self._products.add(rows)

@@ -110,11 +110,11 @@ def _partners(layer: Layer, order: np.ndarray) -> np.ndarray:
     return partners
 
 
-def regularize(covariance: np.ndarray, count: int) -> None:
+def regularize(covariance: np.ndarray, count: int, least_shrinkage: float = 0) -> None:
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     floor = _DAMPING * variances.mean(1, keepdims=True)
     # Shrink the correlations, which few rows overestimate.
-    covariance *= (count + 1) / (count + 1 + covariance.shape[1] / 2)
+    covariance *= min((count + 1) / (count + 1 + covariance.shape[1] / 2), 1 - least_shrinkage)
     np.einsum("gii->gi", covariance)[:] = variances + np.where(floor > 1e-30, floor, 1)
 
 

@@ -67,11 +67,15 @@ class Rounding:
         return GroupedWeights(bits, (inputs, outputs), *packed, self.multipliers, offsets, bias)
 
 
+def _prior_share(seen: Seen) -> float:
+    return max(_PRIOR_ROWS / (seen.rows + _PRIOR_ROWS), _LEAST_PRIOR_SHARE)
+
+
 def _drawn_to_prior(seen: Seen, strengths: np.ndarray) -> np.ndarray:
     effects = seen.variances * strengths
     if not effects.any():
         return 1 / strengths
-    share = max(_PRIOR_ROWS / (seen.rows + _PRIOR_ROWS), _LEAST_PRIOR_SHARE)
+    share = _prior_share(seen)
     return (1 - share) * seen.variances + share * np.median(effects[effects > 0]) / strengths
 
 
@@ -90,7 +94,8 @@ def _feedback(
     covariance *= factors[:, None]
     covariance *= factors
     np.fill_diagonal(covariance, variances / unit)
-    regularize(covariance[None], seen.rows)
+    # The prior lowers large variances. Their covariances must fall as much, or none could be real.
+    regularize(covariance[None], seen.rows, _prior_share(seen))
     covariance = groups.rotated(groups.rotated(covariance).T) / GROUP_INPUTS
     np.einsum("ii->i", covariance)[:] += 1e-3  # Padding leaves directions that no input has.
     lower = cholesky(np.ascontiguousarray(covariance[None, ::-1, ::-1]))[0]
