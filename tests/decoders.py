@@ -12,8 +12,9 @@ VOCABULARY, WIDTH, LAYERS, HEADS, KEY_HEADS, DEPTH = 200, 64, 2, 4, 2, 16
 class TinyLlama(tf.keras.Model):
     """Two channels of its stream are huge, and its norms undo that, as in trained models."""
 
-    def __init__(self, stacks_cache=True):
+    def __init__(self, stacks_cache=True, has_groups=False):
         super().__init__()
+        self.mix = _mix_by_groups if has_groups else _mix
         self.backbone, self.stacks_cache = (
             types.SimpleNamespace(max_sequence_length=24),
             stacks_cache,
@@ -47,7 +48,7 @@ class TinyLlama(tf.keras.Model):
         x, updated = tf.gather(self.table, token_ids), []
         for layer, (*attention, up, gate, out, down) in enumerate(self.blocks):
             pair = [cache[:, layer][:, i] for i in (0, 1)] if self.stacks_cache else cache[layer]
-            mixed, *pair = _attend(_normed(x) * self.gains, attention, *pair, index)
+            mixed, *pair = _attend(_normed(x) * self.gains, attention, *pair, index, self.mix)
             updated.append(pair)
             x += mixed @ out
             y = _normed(x) * self.gains
@@ -61,7 +62,7 @@ def _normed(x):
     return x * tf.math.rsqrt(tf.reduce_mean(x**2, -1, keepdims=True) + 1e-6)
 
 
-def _attend(x, weights, keys, values, index):
+def _attend(x, weights, keys, values, index, mix):
     batch, count = tf.shape(x)[0], tf.shape(x)[1]
     positions = tf.range(tf.cast(count, tf.float32)) + tf.cast(index, tf.float32)
     angles = positions[None, :, None, None] * np.tile(0.5 ** np.arange(DEPTH // 2), 2).astype("f")
@@ -75,11 +76,21 @@ def _attend(x, weights, keys, values, index):
     )
     keys = xla.dynamic_update_slice(keys, turned(key), [0, index, 0, 0])
     values = xla.dynamic_update_slice(values, value, [0, index, 0, 0])
-    all_keys, all_values = (tf.repeat(each, HEADS // KEY_HEADS, 2) for each in (keys, values))
-    scores = tf.einsum("bqhd,bkhd->bhqk", turned(query), all_keys) * 0.25
-    mask = positions[None, None, :, None] >= np.arange(keys.shape[1], dtype="f")
-    mixed = tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(tf.where(mask, scores, -1e9)), all_values)
-    return tf.reshape(mixed, [batch, count, WIDTH]), keys, values
+    mask = positions[:, None] >= np.arange(keys.shape[1], dtype="f")
+    return tf.reshape(mix(turned(query), keys, values, mask), [batch, count, WIDTH]), keys, values
+
+
+def _mix(query, keys, values, mask):
+    keys, values = (tf.repeat(each, HEADS // KEY_HEADS, 2) for each in (keys, values))
+    scores = tf.einsum("bqhd,bkhd->bhqk", query, keys) * 0.25
+    return tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(tf.where(mask, scores, -1e9)), values)
+
+
+def _mix_by_groups(query, keys, values, mask):
+    """The same, as Gemma writes it."""
+    sizes = [tf.shape(query)[0], tf.shape(query)[1], KEY_HEADS, HEADS // KEY_HEADS, DEPTH]
+    scores = tf.einsum("bqhgd,bkhd->bhgqk", tf.reshape(query * 0.25, sizes), keys)
+    return tf.einsum("bhgqk,bkhd->bqhgd", tf.nn.softmax(tf.where(mask, scores, -1e9)), values)
 
 
 def prompts(count, seed=0):

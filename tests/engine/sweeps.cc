@@ -846,16 +846,20 @@ Case AttentionOnCache() {
   Case layer("Int8Attention");
   const int queries = OneOf({1, 1, NearAnEdge(20)}), past = Between(0, 70), depth = NearAnEdge(20);
   const int keys = past + queries + Between(0, 80), samples = Between(1, 2);
-  layer.AddFloats({samples, queries, 4, depth}, 1);
+  const bool has_groups = Between(0, 1);
+  layer.AddFloats(
+      has_groups ? Shape{samples, queries, 2, 2, depth} : Shape{samples, queries, 4, depth}, 1);
   for (int i = 0; i < 2; ++i) layer.AddFloats({samples, 2, keys, 2, depth}, 2);
   layer.AddInput<uint8_t>(DataType::kBool, {queries, keys}, [=, next = 0]() mutable {
     const int query = next / keys, key = next++ % keys;
     return key <= past + query;
   });
-  for (const char* order : {"query_perm", "key_perm", "value_perm"}) layer.Set(order, {0, 2, 1, 3});
+  for (const char* order : {"query_perm", "key_perm", "value_perm"})
+    layer.Set(order, has_groups ? Shape{0, 2, 3, 1, 4} : Shape{0, 2, 1, 3});
   layer.Set("key_part", {-1, 0, -1, -1, -1});
   layer.Set("value_part", {-1, 1, -1, -1, -1});
-  layer.Set("key_heads", {0, 0, 1, 1});
+  has_groups ? layer.SetBool("has_groups", true) : layer.Set("key_heads", {0, 0, 1, 1});
+  layer.SetFloat("score_cap", OneOf({0, 0, 1, 20}));
   layer.SetFloat("scale", 0.3);
   layer.SetFloat("masked_score", -1e9);
   layer.SetBool("zeroes_masked", Between(0, 1));

@@ -20,10 +20,11 @@ def attend(query, key, value, bias=None, mask=None, **options):
     ).numpy()
 
 
-def formula(query, key, value, bias=None, mask=None, scale=1, zeroes_masked=False):
+def formula(query, key, value, bias=None, mask=None, scale=1, zeroes_masked=False, score_cap=0):
     keeps = True if mask is None else mask
-    scores = np.float64(query) @ key.swapaxes(-1, -2) * scale + (0 if bias is None else bias)
-    scores = np.where(keeps, scores, -1e9)
+    scores = np.float64(query) @ key.swapaxes(-1, -2) * scale
+    scores = score_cap * np.tanh(scores / score_cap) if score_cap else scores
+    scores = np.where(keeps, scores + (0 if bias is None else bias), -1e9)
     powers = np.exp(scores - scores.max(-1, keepdims=True))
     return (powers / powers.sum(-1, keepdims=True) * (keeps if zeroes_masked else 1)) @ value
 
@@ -46,6 +47,7 @@ def any_case(random):
         options["bias"] = normal(random, *shapes[random.integers(5)])
     if random.integers(2):
         options["mask"] = random.random(shapes[random.integers(5)]) < 0.7
+    options["score_cap"] = float(random.choice([0, 0, 0.5, 5, 1e4]))
     return operands, options
 
 
@@ -61,6 +63,17 @@ def test_any_sizes_biases_and_masks(random):
     np.testing.assert_array_equal(
         attend(*turned, **options, **orders), rounded.transpose(TOKENS_FIRST)
     )
+
+
+def test_groups_of_queries_share_their_keys():
+    random = np.random.default_rng(0)
+    query, key, value = normal(random, 9, 2, 3, 8), normal(random, 7, 2, 8), normal(random, 7, 2, 5)
+    orders = {f"{role}_perm": [1, 2, 0, 3] for role in ("query", "key", "value")}
+    expected = formula(
+        *(x.transpose(1, 2, 0, 3) for x in (query, key[:, :, None], value[:, :, None]))
+    )
+    result = attend(query, key, value, has_groups=True, rounds=False, **orders)
+    np.testing.assert_allclose(result, expected, atol=2e-5)
 
 
 def test_a_masked_token_does_not_change_the_others_however_loud_it_is():
@@ -97,6 +110,7 @@ def test_no_keys_give_zeros():
         ([(4, 8), (5, 8), (6, 8)], {}, "do not suit"),
         ([(4, 8)] * 3, {"key_perm": [1, 0]}, "keep the last axis last"),
         ([(4, 8)] * 3, {"key_perm": TOKENS_FIRST}, "does not suit 2 axes"),
+        ([(4, 8)] * 3, {"score_cap": -1}, "score_cap must be positive"),
     ],
 )
 def test_operands_that_do_not_fit_are_refused(shapes, options, mention):

@@ -1,5 +1,7 @@
 """Attention becomes one layer however it is spelt, and is left alone where that would be wrong."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -42,6 +44,26 @@ def by_einsum(q, k, v):
     return tf.einsum("bhqk,bhkd->bhqd", shares, v)
 
 
+def by_groups(q, k, v):
+    """As in Gemma, where the two queries of a group share a key."""
+    q = tf.reshape(tf.transpose(q, [0, 2, 1, 3]), [-1, TOKENS, 2, 2, 16])
+    k, v = (tf.transpose(x[:, :2], [0, 2, 1, 3]) for x in (k, v))
+    shares = tf.nn.softmax(tf.where(CAUSAL, tf.einsum("btkgh,bskh->bkgts", q / 4, k), -1e9))
+    mixed = tf.reshape(tf.einsum("bkgts,bskh->btkgh", shares, v), [-1, TOKENS, 4, 16])
+    return tf.transpose(mixed, [0, 2, 1, 3])
+
+
+def on_a_grid(scores, terms_of):
+    grid = tf.reshape(scores / 4, [-1, 4, TOKENS, 3, 4])
+    return tf.reshape(functools.reduce(tf.add, terms_of(grid), grid), [-1, 4, TOKENS, TOKENS])
+
+
+def by_rows_and_columns(q, k, v):
+    """As in ViTDet, where each query gives a term for each row of keys, and each column."""
+    terms = [q[..., :3, None], q[..., None, 3:7]]
+    return with_scores(lambda s: on_a_grid(s, lambda _: terms))(q, k, v)
+
+
 SPELLINGS = {
     "scaled": with_scores(lambda s: 0.25 * s),
     "divided": with_scores(lambda s: s / 4),
@@ -52,6 +74,10 @@ SPELLINGS = {
     "bias and mask": with_scores(lambda s: tf.where(CAUSAL, s / 4 + inputs(4, 1, TOKENS), -1e9)),
     "transposed keys": lambda q, k, v: tf.nn.softmax(q @ tf.transpose(k, [0, 1, 3, 2]) / 4) @ v,
     "einsum": by_einsum,
+    "grouped einsum": by_groups,
+    "capped": with_scores(lambda s: tf.where(CAUSAL, 2 * tf.tanh(s / 8) + inputs(TOKENS), -1e9)),
+    "capped by a negative factor": with_scores(lambda s: -2 * tf.tanh(s / 8)),
+    "terms for rows and columns": by_rows_and_columns,
     "scaled after the bias": with_scores(lambda s: (s - 3 * inputs(TOKENS)) / 4),
     "two biases": with_scores(lambda s: (s + 3 * inputs(TOKENS)) / 4 + np.float32(~CAUSAL * -1e9)),
     "scaled by its own depth": lambda q, k, v: (
@@ -77,7 +103,9 @@ LOOKALIKES = {
     ),
     "bias after the mask": with_scores(lambda s: tf.where(CAUSAL, s / 4, -1.0) + inputs(TOKENS)),
     "scores subtracted": with_scores(lambda s: inputs(TOKENS) - s / 4),
-    "capped scores": with_scores(lambda s: 2 * tf.tanh(s / 8)),
+    "capped after the bias": with_scores(lambda s: 2 * tf.tanh(s / 8 + inputs(TOKENS))),
+    "capped twice": with_scores(lambda s: 2 * tf.tanh(2 * tf.tanh(s / 8))),
+    "a term for each row alone": with_scores(lambda s: on_a_grid(s, lambda x: [x[..., :1] / 9])),
     "transposed shares": lambda q, k, v: tf.matmul(
         tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 4), v, transpose_a=True
     ),
@@ -139,7 +167,7 @@ def test_keep_float_reaches_attention_behind_ops_of_open_sizes():
     assert not attention_nodes(quantize(graph_def, DATA, keep_float=softmax)[0])
 
 
-@pytest.mark.parametrize("square", [tf.square, lambda x: x**2.0])
+@pytest.mark.parametrize("square", [tf.square, lambda x: x**2.0, lambda x: x * x])
 def test_each_heads_norm_and_rotary_positions_are_one_layer_each(square):
     cosines, sines = (f(inputs(TOKENS, 1, 16)) for f in (np.cos, np.sin))
 
@@ -154,6 +182,18 @@ def test_each_heads_norm_and_rotary_positions_are_one_layer_each(square):
     unwrap_regions(graph := Graph(int8))
     ops = {node.op for node in graph.nodes.values()}
     assert {"Int8LayerNorm", "Int8Rotary"} <= ops and not {"Mean", "Pack", "Square", "Pow"} & ops
+
+
+def test_each_heads_norm_is_one_layer_at_any_length():
+    def function(x, w):
+        x = tf.einsum("btc,chd->bthd", x, w(WIDTH, 4, 16))
+        x *= tf.math.rsqrt(tf.reduce_mean(x**2.0, -1, keepdims=True) + 1e-6)
+        return tf.einsum("bthd,hdc->btc", x * inputs(16), w(4, 16, WIDTH))
+
+    int8 = quantize(graph_def := build(function, (None, None, WIDTH)), DATA)[0]
+    assert decibels(run(graph_def, DATA[:, :5]), run(int8, DATA[:, :5])) > 30
+    unwrap_regions(graph := Graph(int8))
+    assert not {"Mean", "Pow"} & {node.op for node in graph.nodes.values()}
 
 
 def test_shares_that_are_an_output_are_still_computed():
@@ -189,8 +229,9 @@ def test_it_runs_beside_ops_that_the_engine_lacks():
     assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
 
 
-def test_the_portable_form_has_only_tensorflows_ops():
-    int8 = quantize(graph_def := network(SPELLINGS["bias and mask"]), DATA, portable=True)[0]
+@pytest.mark.parametrize("name", ["bias and mask", "capped"])
+def test_the_portable_form_has_only_tensorflows_ops(name):
+    int8 = quantize(graph_def := network(SPELLINGS[name]), DATA, portable=True)[0]
     assert not any(node.op.startswith("Int8") for node in int8.node)
     assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
 

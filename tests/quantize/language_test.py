@@ -118,6 +118,15 @@ def test_a_cache_for_each_layer_and_no_samples(expected):
     assert len(tokens) == 3 and tokens[0] == expected[9].argmax()
 
 
+@pytest.mark.parametrize("portable", [False, True])
+def test_groups_of_queries_read_the_cache_in_place(expected, portable, tmp_path):
+    small = graphpress.load(TinyLlama(has_groups=True)).quantize(prompts(6), portable=portable)
+    small.save(tmp_path / "model")
+    assert kl_divergences(expected[4:], stepped(tmp_path / "model")).mean() < 0.004
+    found = inner_ops(small)
+    assert portable or (found["Int8Attention"], found["XlaDynamicUpdateSlice"]) == (2, 0)
+
+
 def test_a_plan_gives_the_same_graph_and_a_report_shows_the_widths(models):
     (small, _), step = models[4], models[32][0]
     small.save_plan("plan.json")

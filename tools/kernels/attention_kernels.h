@@ -30,9 +30,11 @@ struct ScoreTable {
 };
 
 // One head: softmax(mask ? queries * keys * scale + bias : masked_score) * values
+// With a cap, the scaled product x first becomes score_cap * tanh(x / score_cap).
 struct AttentionTask {
   Tokens queries, keys, values;
   float scale;
+  float score_cap;  // Zero if there is none.
   ScoreTable<float> bias;
   ScoreTable<uint8_t> mask;
   float masked_score;

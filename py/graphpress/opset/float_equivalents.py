@@ -58,11 +58,15 @@ def attention(add: _Builder, query: str, key: str, value: str, *tables: str) -> 
             fixed = sum(1 << axis for axis, index in enumerate(part) if index >= 0)
             whole, ends = fixed ^ ((1 << len(part)) - 1), [index + 1 for index in part]
             x = add.slice(x, part, ends, shrink_axis_mask=fixed, begin_mask=whole, end_mask=whole)
+        if role != "query" and add["has_groups"]:
+            x = add.op("ExpandDims", x, add.ints(-2))
         x, heads = ordered(x, f"{role}_perm"), role != "query" and add["key_heads"]
         return add.gather(x, add.ints(heads), "float32", -3) if heads else x
 
     operands = read(query, "query"), read(key, "key")
     x = add.op("Mul", add.op("BatchMatMulV2", *operands, adj_y=True), add.scalar(add["scale"]))
+    if cap := add["score_cap"]:
+        x = add.op("Mul", add.op("Tanh", add.op("RealDiv", x, add.scalar(cap))), add.scalar(cap))
     if add["biases"]:
         x = add.op("AddV2", x, tables[0])
     if add["masks"]:

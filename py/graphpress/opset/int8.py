@@ -179,6 +179,8 @@ ATTENTION = _define(
         *(f"{name}_perm: list(int) = []" for name in ("query", "key", "value", "output")),
         *(f"{role}_part: list(int) = []" for role in ("query", "key", "value")),
         "key_heads: list(int) = []",
+        "has_groups: bool = false",
+        "score_cap: float = 0",
     ],
     floats.attention,
 )

@@ -11,8 +11,14 @@ from graphpress.graph.session import TensorSpec
 from graphpress.rewrite.builder import Builder
 
 
-def expand_einsum(graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef) -> None:
-    """Leaves alone all but dense layers and batched products of matrices."""
+def expand_einsum(
+    graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef, may_broadcast: bool = False
+) -> None:
+    """Leaves alone all but dense layers and batched products of matrices.
+
+    With `may_broadcast`, an axis of the batch may belong to one operand alone, as the groups of
+    grouped queries do. Elsewhere that could turn one large product into many small ones.
+    """
     tensors = [*node.input, node.name]
     shapes = [specs[tensor].shape for tensor in tensors]
     terms = attribute(node, "equation").replace("->", ",").split(",")
@@ -29,7 +35,11 @@ def expand_einsum(graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef) 
         operands.reverse()
     builder = Builder(graph, node.name)
     is_dense = graph.constant(operands[1][0]) is not None
-    if found := (_dense if is_dense else _batched)(builder, operands, result):
+    if is_dense:
+        found = _dense(builder, operands, result)
+    else:
+        found = _batched(builder, operands, result, may_broadcast)
+    if found:
         product, labels = found
         builder.finish(builder.transpose(product, _order(labels, result)))
 
@@ -67,22 +77,35 @@ def _dense(builder: Builder, operands: _Operands, result: str) -> tuple[str, str
     return builder.reshape(x, len(rows), sizes) if len(sizes) > 1 else x, rows + columns
 
 
-def _batched(builder: Builder, operands: _Operands, result: str) -> tuple[str, str] | None:
-    batch = _among(_among(result, operands[0][1]), operands[1][1])
+def _batch_labels(first: str, second: str, result: str, may_broadcast: bool) -> str:
+    shared = _among(_among(result, first), second)
+    # The scores of grouped queries have the shared axes, the groups, and then the matrix.
+    for term in (result, first, second) if may_broadcast and shared else ():
+        if len(term) == len(shared) + 3 and set(term[:-3]) == set(shared) and term[-3] in result:
+            return term[:-2]
+    return shared
+
+
+def _in_order(builder: Builder, tensor: str, labels: str, wanted: str) -> str:
+    """A label that the tensor lacks gets an axis of size 1, just before its last."""
+    for label in _among(wanted, labels, False):
+        tensor = builder.op("ExpandDims", tensor, builder.ints(-2))
+        labels = labels[:-1] + label + labels[-1]
+    return builder.transpose(tensor, _order(labels, wanted))
+
+
+def _batched(
+    builder: Builder, operands: _Operands, result: str, may_broadcast: bool
+) -> tuple[str, str] | None:
+    batch = _batch_labels(operands[0][1], operands[1][1], result, may_broadcast)
     matrices = [_among(labels, batch, False) for _, labels in operands]
     kept = _among(result, batch, False)
-    if [len(kept), *(len(_among(m, kept)) for m in matrices), *map(len, matrices)] != [
-        2,
-        1,
-        1,
-        2,
-        2,
-    ]:
+    if len(kept) != 2 or any(len(x) != 2 or len(_among(x, kept)) != 1 for x in matrices):
         return None
     if kept[0] not in matrices[0]:
         operands, matrices = operands[::-1], matrices[::-1]
     a, b = (
-        builder.transpose(tensor, _order(labels, batch + matrix))
+        _in_order(builder, tensor, labels, batch + matrix)
         for (tensor, labels), matrix in zip(operands, matrices, strict=True)
     )
     flips = {"adj_x": matrices[0][0] != kept[0], "adj_y": matrices[1][1] != kept[1]}

@@ -18,6 +18,7 @@ from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.einsum import expand_einsum
 from graphpress.rewrite.recurrent import fill_without_trial_step, open_recurrent_layer
+from graphpress.rewrite.scores import einsums_of_attention, join_reshaped_biases
 from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_sizes, sizes_of
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
 from graphpress.rewrite.views import TO_NCHW, TO_NHWC, Sinker, View
@@ -48,10 +49,11 @@ def standardize(edit: Edit) -> bool:
             specs = tensor_specs(graph)
 
     views: dict[str, View] = {}
+    attending = einsums_of_attention(graph)
 
     def expand(node: NodeDef) -> None:
         if node.op == "Einsum":
-            expand_einsum(graph, specs, node)
+            expand_einsum(graph, specs, node, may_broadcast=node.name in attending)
         elif node.op == "Conv2DBackpropInput":
             if view := expand_transposed_convolution(graph, specs, node):
                 views[node.name] = view
@@ -77,6 +79,7 @@ def standardize(edit: Edit) -> bool:
     change(lambda node: _settle_shape(graph, specs, node))
     change(expand)
     change(split)
+    change(lambda node: join_reshaped_biases(edit, specs, node))
     change(lambda node: _measure_operands(edit, specs, node))
     change(lambda node: _settle_shape(graph, specs, node))
     change(Sinker(graph, specs, views, edit.fed).visit)

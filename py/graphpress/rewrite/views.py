@@ -63,11 +63,15 @@ class Sinker:
             self.views[node.name] = view
 
     def _is_normalized(self, tensor: str) -> bool:
-        """True for a layer norm's input. That pattern must stay whole to be recognized."""
+        """True for a norm's input. That pattern must stay whole to be recognized."""
         last = ([-1], [len(self.specs[tensor].shape or ()) - 1])
-        return any(
-            n.op == "Mean" and self._numbers(n.input[1]) in last for n in self.readers[tensor]
-        )
+        squares = [
+            n.name
+            for n in self.readers[tensor]
+            if n.op in ("Square", "Pow") or (n.op == "Mul" and n.input[0] == n.input[1])
+        ]
+        readers = (reader for name in (tensor, *squares) for reader in self.readers[name])
+        return any(n.op == "Mean" and self._numbers(n.input[1]) in last for n in readers)
 
     def _numbers(self, edge: str) -> list[int] | None:
         value = self.graph.constant(edge)

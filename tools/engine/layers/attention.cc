@@ -1,5 +1,7 @@
 // Attention as one layer. It reads each head where it lies, and never holds all of its scores.
 
+#include <cmath>
+
 #include "tools/engine/layers/blocks.h"
 #include "tools/engine/layers/broadcast.h"
 #include "tools/engine/layers/layers.h"
@@ -75,10 +77,20 @@ struct Matrices {
   int64_t first = 0;
 };
 
+// The queries of a group share a key by broadcasting, along a new axis before the last.
+Part WithGroups(Part part, bool has_groups) {
+  if (!has_groups) return part;
+  const int axis = CheckAxis(-1, part.shape);
+  part.shape.insert(part.shape.begin() + axis, 1),
+      part.strides.insert(part.strides.begin() + axis, 0);
+  return part;
+}
+
 struct AttentionOperand : Matrices {
   AttentionOperand() = default;
-  AttentionOperand(const Tensor& tensor, const Shape& order, const Shape& part = {})
-      : Matrices(Part(tensor.shape, part), order), tensor(&tensor) {}
+  AttentionOperand(const Tensor& tensor, const Shape& order, const Shape& part = {},
+                   bool has_groups = false)
+      : Matrices(WithGroups(Part(tensor.shape, part), has_groups), order), tensor(&tensor) {}
 
   Tokens TokensOf(const Shape& batch, int64_t head, int first, int count) const {
     return {tensor->As<float>() + Place(batch, head, first), row_stride(), count, int(columns())};
@@ -132,9 +144,15 @@ class Attention : public Layer {
         value_part_(source.node.IntsIfAny("value_part")),
         key_heads_(source.node.IntsIfAny("key_heads")),
         scale_(FiniteFloat(source.node, "scale")),
+        score_cap_(source.node.FloatOr("score_cap", 0)),
         masked_score_(source.node.Float("masked_score")),
         zeroes_masked_(source.node.Bool("zeroes_masked")),
-        rounds_(source.node.Bool("rounds")) {}
+        rounds_(source.node.Bool("rounds")),
+        has_groups_(source.node.BoolOr("has_groups", false)) {
+    Require(score_cap_ == 0 ||
+                (std::isnormal(score_cap_) && std::isnormal(1 / score_cap_) && score_cap_ > 0),
+            "score_cap must be positive and finite, or 0 for none");
+  }
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     const Heads all = HeadsOf(inputs);
@@ -177,6 +195,7 @@ class Attention : public Layer {
               all.key.TokensOf(batch, head, 0, keys),
               all.value.TokensOf(batch, head, 0, keys),
               scale_,
+              score_cap_,
               all.bias.TableOf<float>(all.bias.tensor, batch, head, first),
               all.mask.TableOf<uint8_t>(all.mask.tensor, batch, head, first),
               masked_score_,
@@ -210,9 +229,10 @@ class Attention : public Layer {
     const auto suits = [&](const Tensor* input) {
       return input->shape.size() == rank || input->shape.size() < 2;
     };
-    return rank > (key_heads_.empty() ? 2 : 3) && query_part_.empty() && key_part_.empty() &&
-           value_part_.empty() && std::all_of(inputs.begin(), inputs.end(), suits) &&
-           keeps(query_order_) && keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
+    return rank > (key_heads_.empty() ? 2 : 3) && !has_groups_ && query_part_.empty() &&
+           key_part_.empty() && value_part_.empty() &&
+           std::all_of(inputs.begin(), inputs.end(), suits) && keeps(query_order_) &&
+           keeps(key_order_) && keeps(value_order_) && keeps(output_order_);
   }
 
   // Queries are independent.
@@ -267,8 +287,8 @@ class Attention : public Layer {
     CheckInputs(inputs, roles);
     for (int i = 0; i < 3; ++i) CheckAxis(-2, inputs[i]->shape);
     const AttentionOperand query(*inputs[0], query_order_, query_part_);
-    AttentionOperand key(*inputs[1], key_order_, key_part_),
-        value(*inputs[2], value_order_, value_part_);
+    AttentionOperand key(*inputs[1], key_order_, key_part_, has_groups_),
+        value(*inputs[2], value_order_, value_part_, has_groups_);
     key.PickHeads(key_heads_), value.PickHeads(key_heads_);
     const AttentionOperand bias = has_bias ? AttentionOperand(*inputs[3], {}) : AttentionOperand();
     const AttentionOperand mask =
@@ -295,8 +315,8 @@ class Attention : public Layer {
   const AttentionKernels& kernels_;
   Shape query_order_, key_order_, value_order_, output_order_;
   Shape query_part_, key_part_, value_part_, key_heads_;
-  float scale_, masked_score_;
-  bool zeroes_masked_, rounds_;
+  float scale_, score_cap_, masked_score_;
+  bool zeroes_masked_, rounds_, has_groups_;
 };
 
 }  // namespace

@@ -23,6 +23,15 @@ GRAPHPRESS_INLINE T Exponential(T x) {
   return TwoToTheFraction(Fused(x, kLog2OfE, kExponentRounder - rounded)) * TwoToTheWhole(rounded);
 }
 
+// cap * tanh(score / cap). Near zero the quotient of exponentials would lose a large cap's digits.
+template <typename T>
+GRAPHPRESS_INLINE T Capped(T score, float cap) {
+  const T x = score * (1 / cap), square = x * x;
+  const T power = Exponential((x < 0 ? x : -x) * 2), far = (1 - power) / (1 + power) * cap;
+  const T near = score * (1 + square * (square * (2.0f / 15) - 1.0f / 3));
+  return square < 0.04f ? near : x < 0 ? -far : far;
+}
+
 template <typename Wide, typename Product>
 class TiledAttention {
  public:
@@ -59,7 +68,7 @@ class TiledAttention {
       : task_(task),
         steps_(Padded(task.keys.depth, kPerLane) / kPerLane),
         width_(Padded(task.values.depth, kMostFloatLanes)),
-        varies_(task.bias.query_stride || task.mask.query_stride) {
+        varies_(task.bias.query_stride || task.mask.query_stride || task.score_cap) {
     const ptrdiff_t keys = Padded(task.keys.count, kKeysPerTile);
     const ptrdiff_t depth = Padded(task.keys.depth, kMostFloatLanes);
     float* next = task.scratch;
@@ -189,8 +198,14 @@ class TiledAttention {
     return Ints(column.keeps[key / 32] << (31 - key % 32)) < 0;
   }
 
-  // These apply a bias and a mask of which one differs among queries. They return the largest
-  // scores.
+  // These apply a cap, a bias and a mask that Score cannot. They return the largest scores.
+  GRAPHPRESS_NOINLINE Wide Cap(Wide* scores, int count) const {
+    Wide largest = Filled<Wide>(kLowest);
+    for (const float cap = task_.score_cap; count > 0; --count, scores += kMostVectors)
+      largest = Larger(*scores = Capped(*scores, cap), largest);
+    return largest;
+  }
+
   GRAPHPRESS_NOINLINE Wide AddBias(Wide* scores, int query, int key, int count) const {
     const auto& bias = task_.bias;
     const int queries = Least(task_.queries.count - query, kLanes);
@@ -352,6 +367,7 @@ class TiledAttention {
       Ints matters = {};
       for (int i = 0; i < kVectors; ++i) {
         const int first = query + i * kLanes;
+        if (task_.score_cap) largest[i] = Cap(scores + i, count);
         if (varies_ && task_.bias.data) largest[i] = AddBias(scores + i, first, key, count);
         if (varies_ && task_.mask.data) largest[i] = ApplyMask(columns[i], first, key, count);
         matters |= ~(largest[i] - columns[i].largest <= kLeastExponent);
@@ -366,7 +382,7 @@ class TiledAttention {
 
   const AttentionTask& task_;
   int steps_, width_;
-  bool varies_;               // Whether the bias or the mask differs among queries.
+  bool varies_;               // Whether a bias or mask differs among queries, or follows a cap.
   float flaw_ = 0;            // NaN if a value is not finite.
   Wide *queries_, *results_;  // [steps or channels][kMostVectors]
   Wide* turned_;
@@ -416,6 +432,7 @@ class QueryByQuery {
       float score = task.masked_score;
       if (is_kept(key)) {
         score = Dot(row, keys.data + key * keys.stride, keys.depth) * task.scale;
+        if (task.score_cap) score = Capped(Filled<Wide>(score), task.score_cap)[0];
         if (bias.data) score += bias.data[query * bias.query_stride + key * bias.key_stride];
       }
       weights[key] = score, largest = score > largest ? score : largest;

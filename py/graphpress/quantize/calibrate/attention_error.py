@@ -75,6 +75,8 @@ class AttentionError:
 
         layer, keeps = self._attention, np.array(True)
         scores = query @ key.swapaxes(-1, -2) * np.float32(layer.scale)
+        if layer.score_cap:
+            scores = np.tanh(scores / layer.score_cap) * layer.score_cap
         for bias in layer.biases:
             scores = scores + table(bias.tensor) * np.float32(bias.factor)
         if layer.mask:

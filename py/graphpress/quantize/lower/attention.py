@@ -31,7 +31,7 @@ def put_attention(
         places[f"{role}_part"] = list(part)
     if attention.windows:
         inputs = _split_windows(add, inputs, places, attention.windows)
-    elif in_place := read_from_caches(attention, caches):
+    elif in_place := read_from_caches(graph, attention, caches):
         inputs[1:], parts = in_place
         places |= parts
     if attention.biases:
@@ -46,6 +46,7 @@ def put_attention(
         biases=int(bool(attention.biases)),
         masks=int(bool(mask)),
         scale=attention.scale,
+        score_cap=attention.score_cap,
         masked_score=attention.masked_score,
         zeroes_masked=attention.zeroes_masked,
         rounds=rounds,

@@ -31,7 +31,7 @@ def put_cache(graph: Graph, cache: Cache) -> Versions:
 
 
 def read_from_caches(
-    attention: Attention, caches: Sequence[tuple[Cache, Versions]]
+    graph: Graph, attention: Attention, caches: Sequence[tuple[Cache, Versions]]
 ) -> tuple[list[str], dict[str, Any]] | None:
     """The key and the value of an Int8Attention that reads them in place, and its attributes."""
     (key, heads), (value, value_heads) = attention.unrepeated
@@ -41,7 +41,12 @@ def read_from_caches(
     )
     if not is_readable or heads != value_heads or (heads and any(x[-3] != 2 for x in orders)):
         return None
-    inputs, attributes = [], {"key_heads": heads}
+    # Grouped queries may share a key by broadcasting, along an axis that was added for them.
+    has_groups = not heads and all(_is_expanded(graph, x) for x in (key, value))
+    if has_groups:
+        key, value = (graph[x].input[0] for x in (key, value))
+    inputs = []
+    attributes: dict[str, Any] = {"key_heads": heads, "has_groups": has_groups}
     for role, tensor in (("key", key), ("value", value)):
         if not (found := [each for each in caches if tensor in each[1]]):
             return None
@@ -51,3 +56,9 @@ def read_from_caches(
         part = cache.writes[tensor]
         attributes[f"{role}_part"] = [] if set(part) == {KEPT} else list(part)
     return inputs, attributes
+
+
+def _is_expanded(graph: Graph, tensor: str) -> bool:
+    """Whether it is another tensor with a new axis just before the last."""
+    axis = graph.constant(graph[tensor].input[1]) if graph[tensor].op == "ExpandDims" else None
+    return axis is not None and axis.item() == -2

@@ -16,6 +16,7 @@ from graphpress.quantize.match.operands import Operand, Sources, swapped
 
 # Each is tried on both sides of its sum, so the search doubles with each.
 _MOST_BIASES = 3
+_LEAST_CAP = 1e-6
 
 
 class Bias(NamedTuple):
@@ -35,6 +36,9 @@ class Attention:
     unrepeated: list[tuple[str, list[int]]] = field(default_factory=list)
     output_order: tuple[int, ...] = ()
     scale: float = 1.0
+    score_cap: float = (
+        0.0  # If not 0, the scaled product x becomes score_cap * tanh(x / score_cap).
+    )
     biases: list[Bias] = field(default_factory=list)
     # If not 0, the first axis is split into samples and this many windows, as in a Swin block.
     windows: int = 0
@@ -109,7 +113,7 @@ class _Search:
         return all(is_shared) and found.mask is None and not any(found.output_order[:1])
 
     def _trace_scores(self, found: Attention, tensor: str, is_flipped: bool = False) -> bool:
-        """Walks back to the first product. The mask comes last, and the biases before it."""
+        """Walks back to the first product. The mask comes last, after the biases and any cap."""
         if not self._is_plain(tensor) or self._only_reader(tensor) is None:
             return False
         node, rank = self.graph[tensor], self.sources.rank
@@ -122,6 +126,10 @@ class _Search:
         source = None
         if scaling := self.sources.scaling(node):
             source, found.scale = scaling[0], found.scale * scaling[1]
+        elif found.score_cap:
+            return False
+        elif node.op == "Tanh" and _LEAST_CAP <= abs(found.scale) <= 1 / _LEAST_CAP:
+            source, found.score_cap = node.input[0], abs(found.scale)
         elif not is_flipped:
             source = self._take_windows(found, node)
             source = source or self._take_bias(found, node) or self._take_mask(found, node)

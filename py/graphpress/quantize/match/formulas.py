@@ -15,7 +15,6 @@ from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.affine import Affine
 from graphpress.rewrite.elementwise import elu, erf, sigmoid, softplus
-from graphpress.rewrite.sizes import read_sizes
 
 _MOST_NODES = 32  # Enough for two of Keras's layer norms on one tensor.
 # Allows for constants that were typed with five digits.
@@ -77,35 +76,12 @@ class _Search:
         self.rank, self.channels = len(shape or ()), shape[-1] if shape else None
         self.needs: dict[str, set[str]] = {source: set()}  # Each node, after those that it needs.
         queue = list(readers[source])
-        for square, view in self._squares_before_reshape(specs):
-            if is_free(square) and is_free(view):
-                self.needs |= {square: {square}, view: {square, view}}
-                queue += readers[view]
         while queue and len(self.needs) <= _MOST_NODES:
             node = queue.pop(0)
             if node.name not in self.needs and is_free(node.name) and self._can_follow(node):
                 inner = (self.needs.get(edge, ()) for edge in node.input)
                 self.needs[node.name] = {node.name}.union(*inner)
                 queue += readers[node.name]
-
-    def _squares_before_reshape(self, specs: Mapping[str, TensorSpec]) -> Iterator[tuple[str, str]]:
-        """In standard form, a norm of each head squares the tensor before it is split into heads.
-
-        Yields each such square, with the Reshape that gives it the source's shape.
-        """
-        source = self.graph[self.source]
-        sizes = read_sizes(self.graph, specs, source.input[1]) if source.op == "Reshape" else None
-        if sizes is None or None in sizes:
-            return
-        for square in self.readers[self.graph[source.input[0]].name]:
-            power = self.graph.constant(square.input[1]) if square.op == "Pow" else None
-            is_square = square.op == "Square" or (power is not None and power.tolist() == 2)
-            if not is_square or square.input[0] != source.input[0] or control_inputs(square):
-                continue
-            for view in self.readers[square.name]:
-                is_plain = view.op == "Reshape" and not control_inputs(view)
-                if is_plain and read_sizes(self.graph, specs, view.input[1]) == sizes:
-                    yield square.name, view.name
 
     def _can_follow(self, node: NodeDef) -> bool:
         if control_inputs(node):
@@ -139,12 +115,8 @@ class _Search:
 
     def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
         values = {self.source: x}
-        if self.graph[self.source].op == "Reshape":
-            values[self.graph[self.source].input[0]] = x
         for node in map(self.graph.__getitem__, nodes):
-            if node.op == "Reshape":
-                values[node.name] = values[node.input[0]]
-            elif node.op == "Mean":
+            if node.op == "Mean":
                 values[node.name] = values[node.input[0]].mean(-1, keepdims=True)
             else:
                 inputs: list = [values.get(edge, self._factor(edge)) for edge in node.input]
