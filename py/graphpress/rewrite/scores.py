@@ -61,8 +61,8 @@ def join_reshaped_biases(edit: Edit, specs: Mapping[str, TensorSpec], softmax: N
         for size, *sizes in list(zip(split, *shapes, strict=True))[1:]
     )
     before, after = (specs[name].shape or () for name in (scores, back.name))
-    is_restored = len(before) > 2 and all(before[1:]) and before == after
-    if not (is_spanned and is_restored and math.prod(split[1:]) == math.prod(before[1:])):
+    counts = {math.prod(size or 0 for size in shape[1:]) for shape in (before, split)}
+    if not (is_spanned and len(before) > 2 and before == after and len(counts) == 1):
         return
     add = Builder(graph, back.name)
     bias = terms.pop()
