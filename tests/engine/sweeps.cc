@@ -723,6 +723,17 @@ Case LayerNorm() {
   return layer;
 }
 
+Case GroupNorm() {
+  Case layer("Int8GroupNorm");
+  const int groups = OneOf({1, 2, 3, 8}), channels = groups * Between(1, 9);
+  const int pixels = Between(0, 19) ? Between(1, 300) : 140000 / channels;  // Or several blocks.
+  layer.AddFloats({Between(1, 2), pixels, channels}, OneOf({0.f, 0.1f, 200.f}));
+  for (int i = 0; i < 2; ++i) layer.AddFloats({OneOf({1, channels})}, 2);
+  layer.Set("groups", groups);
+  layer.SetFloat("epsilon", 1e-3);
+  return layer;
+}
+
 Case Embedding() {
   Case layer("Int8Embedding");
   const int rows = Between(2, 40);  // As a seed of the fuzzers, it is given ids 0 and 1.
@@ -971,7 +982,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {StepListLimits, 100},
                                             {PixelMatMul, 120},
                                             {FloatDepthwise, 150},
-                                            {SmallRowLimits, 60}};
+                                            {SmallRowLimits, 60},
+                                            {GroupNorm, 60}};
   return sweeps;
 }
 

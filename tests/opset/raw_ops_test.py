@@ -176,6 +176,27 @@ def test_layer_norm(random):
     np.testing.assert_allclose(result, expected * gamma + beta, 0, 1e-4)
 
 
+@given(randoms, st.sampled_from([(), (7,), (9, 40), (3, 70, 90)]))
+def test_group_norm(random, pixels):
+    groups, width = random.integers(1, 6, 2)
+    x = np.float32(random.normal(30, 1, (2, *pixels, groups * width)) + np.arange(groups * width))
+    x[1].flat[0] = 3000  # The sums are taken around the first value.
+    gamma, beta = np.float32(random.normal(size=(2, x.shape[-1])))
+    split = np.float64(x).reshape(2, -1, groups, width)
+    mean, variance = split.mean((1, 3), keepdims=True), split.var((1, 3), keepdims=True)
+    expected = ((split - mean) / np.sqrt(variance + 0.1)).reshape(x.shape) * gamma + beta
+    result = raw.Int8GroupNorm(input=x, gamma=gamma, beta=beta, epsilon=0.1, groups=groups)
+    np.testing.assert_allclose(result, expected, 1e-4, 1e-4 if pixels else 3e-3)
+
+
+def test_nan_stays_in_its_own_group_and_sample():
+    x = np.ones((2, 5, 4), np.float32)
+    x[1, 3, 0] = np.nan
+    result = raw.Int8GroupNorm(input=x, gamma=[1], beta=[2], epsilon=1, groups=2).numpy()
+    x[:], x[1, :, :2] = 2, np.nan
+    np.testing.assert_array_equal(result, x)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_embedding(dtype):
     random = np.random.default_rng(0)
@@ -239,6 +260,7 @@ X = np.ones((2, 3, 4), f32)
         (lambda: raw.Int8DepthToSpace(input=X[None], block_size=3), "blocks of 3"),
         (lambda: raw.Int8BatchMatMul(a=X, b=X, adj_x=False, adj_y=False, scale=1), "multiplied"),
         (lambda: raw.Int8LayerNorm(input=X, gamma=[1, 1], beta=[0], epsilon=1), "gamma"),
+        (lambda: raw.Int8GroupNorm(input=X, gamma=[1], beta=[0], epsilon=1, groups=7), "7 groups"),
         (lambda: raw.Int8Softmax(input=1.0), "no axis"),
         (lambda: activate(X, "PRELU", slopes=[1, 2]), "slopes"),
     ],

@@ -69,6 +69,7 @@ def grouped(x, w):
 
 def unrounded(x, w):
     weights = {"filter": np.ones((3, 2, 3, 1), "h"), "filter_scales": w(3), "bias": w(3)}
+    x = ops.raw.Int8GroupNorm(input=x, gamma=w(3), beta=w(3), epsilon=0.1, groups=3)
     return ops.raw.Int8FloatDepthwise(input=x, strides=[1, 2, 2, 1], padding="VALID", **weights)
 
 

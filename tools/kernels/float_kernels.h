@@ -130,6 +130,8 @@ struct FloatKernels {
   void (*depthwise)(const FloatDepthwiseTask& task);
   // Adds up rows of `count` values, in their order.
   void (*sum_rows)(const float* input, int rows, int count, float* output);
+  // The same for each value's distance from the first row's, and for the square of that.
+  void (*sum_deviations)(const float* input, int rows, int count, float* sums, float* squares);
   FloatLayerKernels layers;
 };
 

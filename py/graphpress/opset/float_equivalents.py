@@ -158,10 +158,27 @@ def resize(op: str) -> Callable[..., str]:
     return equivalent
 
 
+def _normalized(add: _Builder, x: str, axes: str, centers: bool = True) -> str:
+    centered = add.op("Sub", x, add.op("Mean", x, axes, keep_dims=True)) if centers else x
+    variance = add.op("Mean", add.op("Square", centered), axes, keep_dims=True)
+    factor = add.op("Rsqrt", add.op("AddV2", variance, add.scalar(add["epsilon"])))
+    return add.op("Mul", centered, factor)
+
+
 def layer_norm(add: _Builder, x: str, gamma: str, beta: str) -> str:
-    axis, epsilon = add.ints(-1), add.scalar(add["epsilon"])
-    is_rms = add["centers"] is False
-    centered = x if is_rms else add.op("Sub", x, add.op("Mean", x, axis, keep_dims=True))
-    variance = add.op("Mean", add.op("Square", centered), axis, keep_dims=True)
-    normal = add.op("Mul", centered, add.op("Rsqrt", add.op("AddV2", variance, epsilon)))
+    normal = _normalized(add, x, add.ints(-1), add["centers"] is not False)
+    return add.op("AddV2", add.op("Mul", normal, gamma), beta)
+
+
+def group_norm(add: _Builder, x: str, gamma: str, beta: str) -> str:
+    ints, zero, groups = {"T": add.INT32}, add.ints(0), add.ints([add["groups"]])
+    shape = add.op("Shape", x)
+    width = add.op("FloorDiv", add.slice(shape, [-1], [_LARGEST_INT32], **ints), groups, **ints)
+    sizes = add.op(
+        "ConcatV2", add.slice(shape, [0], [-1], **ints), groups, width, zero, N=3, **ints
+    )
+    last = add.op("Sub", add.op("Rank", x), add.ints(1), **ints)
+    pixel_axes = add.op("Range", add.ints(1), last, add.ints(1), T=None)
+    axes = add.op("ConcatV2", pixel_axes, add.ints([-1]), zero, N=2, **ints)
+    normal = add.op("Reshape", _normalized(add, add.op("Reshape", x, sizes), axes), shape)
     return add.op("AddV2", add.op("Mul", normal, gamma), beta)

@@ -369,6 +369,14 @@ LAYER_NORM = _define(
     floats.layer_norm,
     Trait.SAME_SHAPE,
 )
+GROUP_NORM = _define(
+    "Int8GroupNorm",
+    [_FLOATS_IN, Input("gamma", "float"), Input("beta", "float")],
+    _FLOATS_OUT,
+    ["epsilon: float", "groups: int >= 1"],
+    floats.group_norm,
+    Trait.SAME_SHAPE,
+)
 
 # Conversions between floats and codes.
 QUANTIZE = _define(

@@ -64,14 +64,20 @@ class Sinker:
 
     def _is_normalized(self, tensor: str) -> bool:
         """True for a norm's input. That pattern must stay whole to be recognized."""
-        last = ([-1], [len(self.specs[tensor].shape or ()) - 1])
+        rank = len(self.specs[tensor].shape or ()) or 1
+
+        def is_of_channels(mean: NodeDef) -> bool:
+            """Of all, or of a group's. A pool with channels first takes the last two axes."""
+            axes = {axis % rank for axis in self._numbers(mean.input[1]) or ()}
+            return rank - 1 in axes and rank - 2 not in axes
+
         squares = [
             n.name
             for n in self.readers[tensor]
             if n.op in ("Square", "Pow") or (n.op == "Mul" and n.input[0] == n.input[1])
         ]
         readers = (reader for name in (tensor, *squares) for reader in self.readers[name])
-        return any(n.op == "Mean" and self._numbers(n.input[1]) in last for n in readers)
+        return any(n.op == "Mean" and is_of_channels(n) for n in readers)
 
     def _numbers(self, edge: str) -> list[int] | None:
         value = self.graph.constant(edge)

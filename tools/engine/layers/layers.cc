@@ -23,6 +23,7 @@ const std::vector<LayerType>& LayerTypes() {
       {"Int8FloatDepthwise", MakeUnroundedDepthwise, 1, 3, CodeUse::kNone},
       {"Int8Softmax", MakeSoftmax, 0, 0, CodeUse::kNone},
       {"Int8LayerNorm", MakeLayerNorm, 1, 2, CodeUse::kNone},
+      {"Int8GroupNorm", MakeGroupNorm, 1, 2, CodeUse::kNone},
       {"Int8BatchMatMul", MakeBatchMatMul, 0, 0, CodeUse::kNone},
       {"Int8Attention", MakeAttention, 0, 0, CodeUse::kNone},
       {"Int8Recurrent", MakeRecurrent, 1, 3, CodeUse::kNone},

@@ -23,6 +23,7 @@ std::unique_ptr<Layer> MakeActivation(const LayerSource& source);
 std::unique_ptr<Layer> MakeArithmetic(const LayerSource& source);
 std::unique_ptr<Layer> MakeSoftmax(const LayerSource& source);
 std::unique_ptr<Layer> MakeLayerNorm(const LayerSource& source);
+std::unique_ptr<Layer> MakeGroupNorm(const LayerSource& source);
 std::unique_ptr<Layer> MakeRecurrent(const LayerSource& source);
 std::unique_ptr<Layer> MakeBatchMatMul(const LayerSource& source);
 std::unique_ptr<Layer> MakeAttention(const LayerSource& source);

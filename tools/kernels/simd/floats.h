@@ -29,6 +29,7 @@ class SimdFloats {
             ApplyFunction,
             FloatDepthwise<Wide>::Run,
             SumRows,
+            SumDeviations,
             {Product::kTileRows, kLanes, Product::kTileVectors * kLanes, Product::template Run<>,
              Windows::Depthwise, Windows::MaxPool, Windows::SumPool}};
   }
@@ -170,6 +171,24 @@ class SimdFloats {
     };
     while (rows >= kAtOnce) add(kAtOnce);
     while (rows) add(1);
+  }
+
+  static void SumDeviations(const float* input, int rows, int count, float* sums, float* squares) {
+    constexpr int kAtOnce = 8;
+    memset(sums, 0, count * sizeof(float)), memset(squares, 0, count * sizeof(float));
+    for (int first = 1; first < rows; first += kAtOnce) {
+      const int end = Least(first + kAtOnce, rows);
+      Map(count, sums, [=](int i, auto type) GRAPHPRESS_INLINE_LAMBDA {
+        auto sum = Reader(sums)(i, type), square = Reader(squares)(i, type);
+        const auto center = Reader(input)(i, type);
+        for (ptrdiff_t row = first; row < end; ++row) {
+          const auto deviation = Reader(input + row * count)(i, type) - center;
+          sum += deviation, square += deviation * deviation;
+        }
+        Store(squares + i, square);
+        return sum;
+      });
+    }
   }
 
   // Within 3e-6: formula 7.1.26 of Abramowitz and Stegun.

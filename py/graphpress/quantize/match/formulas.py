@@ -1,22 +1,24 @@
 """Recognizes activations, layer norms and RMS norms by what they compute, however spelt."""
 
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, control_inputs
+from graphpress.graph.nodes import attribute
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
+from graphpress.quantize.match.dependents import Dependents
 from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.affine import Affine
 from graphpress.rewrite.elementwise import elu, erf, sigmoid, softplus
 
-_MOST_NODES = 32  # Enough for two of Keras's layer norms on one tensor.
+NORM_SCALES = np.geomspace(1e-8, 1e4, 13)  # Of the samples that a norm is tried on.
 # Allows for constants that were typed with five digits.
 _TOLERANCE = 5e-5
 # A curve that is stretched further loses its digits, and resembles any straight line.
@@ -50,48 +52,38 @@ def find_formulas(
         is_inside = node.name in taken and node.name not in found
         if is_inside or node.op == "Const" or spec is None or spec.dtype != tf.float32:
             continue
-        search = _Search(
-            graph, specs, node.name, readers, lambda n: n in eligible and n not in taken
-        )
-        while layer := next(filter(None, map(search.recognize, search.closed_parts(keep))), None):
+        search = _Search(graph, specs, node.name, lambda n: n in eligible and n not in taken)
+        parts = Dependents(node.name, readers, search.can_follow)
+        while layer := next(filter(None, map(search.recognize, parts.closed_parts(keep))), None):
             found[layer.name] = layer
             taken.update(layer.nodes)
-            search.forget(layer.nodes)
+            parts.forget(layer.nodes)
     return found
 
 
 class _Search:
-    """Searches the nodes that depend on one tensor alone."""
+    """Tells what some nodes compute from one tensor."""
 
     def __init__(
         self,
         graph: Graph,
         specs: Mapping[str, TensorSpec],
         source: str,
-        readers: Mapping[str, list[NodeDef]],
         is_free: Callable[[str], bool],
     ) -> None:
-        self.graph, self.source, self.readers = graph, source, readers
+        self.graph, self.source, self.is_free = graph, source, is_free
         shape = specs[source].shape
         self.rank, self.channels = len(shape or ()), shape[-1] if shape else None
-        self.needs: dict[str, set[str]] = {source: set()}  # Each node, after those that it needs.
-        queue = list(readers[source])
-        while queue and len(self.needs) <= _MOST_NODES:
-            node = queue.pop(0)
-            if node.name not in self.needs and is_free(node.name) and self._can_follow(node):
-                inner = (self.needs.get(edge, ()) for edge in node.input)
-                self.needs[node.name] = {node.name}.union(*inner)
-                queue += readers[node.name]
 
-    def _can_follow(self, node: NodeDef) -> bool:
-        if control_inputs(node):
+    def can_follow(self, node: NodeDef, found: Collection[str]) -> bool:
+        if not self.is_free(node.name):
             return False
         if node.op == "Mean":
             axes = self.graph.constant(node.input[1])
             is_last = axes is not None and axes.ravel().tolist() in ([-1], [self.rank - 1])
-            return is_last and attribute(node, "keep_dims") and node.input[0] in self.needs
+            return is_last and attribute(node, "keep_dims") and node.input[0] in found
         return node.op in elementwise.FUNCTIONS and all(
-            edge in self.needs or self._factor(edge) is not None for edge in node.input
+            edge in found or self._factor(edge) is not None for edge in node.input
         )
 
     def _factor(self, edge: str) -> np.ndarray | None:
@@ -100,18 +92,6 @@ class _Search:
             return None
         is_per_channel = value.size == 1 or value.size == value.shape[-1] == self.channels
         return value.ravel().astype(np.float64) if is_per_channel else None
-
-    def forget(self, nodes: Collection[str]) -> None:
-        self.needs = {name: needs for name, needs in self.needs.items() if needs.isdisjoint(nodes)}
-
-    def closed_parts(self, keep: Collection[str]) -> Iterator[list[str]]:
-        """Yields subgraphs of which only the last node is read from outside, largest first."""
-        for end, needs in sorted(self.needs.items(), key=lambda item: -len(item[1])):
-            inner = needs - {end}
-            read = {reader.name for name in inner for reader in self.readers[name]}
-            is_closed = needs and read <= needs and inner.isdisjoint(keep)
-            if is_closed and self.graph[end].op not in ("Identity", "Greater"):
-                yield [name for name in self.needs if name in needs]
 
     def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
         values = {self.source: x}
@@ -124,6 +104,8 @@ class _Search:
         return values[nodes[-1]]
 
     def recognize(self, nodes: list[str]) -> Layer | None:
+        if self.graph[nodes[-1]].op in ("Identity", "Greater"):
+            return None
         with np.errstate(all="ignore"):
             has_mean = any(self.graph[name].op == "Mean" for name in nodes)
             return self._layer_norm(nodes) if has_mean else self._activation(nodes)
@@ -157,24 +139,44 @@ class _Search:
     def _layer_norm(self, nodes: list[str]) -> Layer | None:
         if (self.channels or 0) < 3:
             return None
-        scales = np.geomspace(1e-8, 1e4, 13)[:, None]
-        x = np.random.default_rng(0).normal(0.5, 1, (len(scales), self.channels or 0)) * scales
-        y = self._evaluate(nodes, x)
-        if y.shape != x.shape:
-            return None
-        beta = np.broadcast_to(self._evaluate(nodes, np.zeros_like(x[:1]))[0], x.shape[1:])
-        factors = (self._factor(edge) for name in nodes for edge in self.graph[name].input)
-        epsilons = [value.item() for value in factors if value is not None and value.size == 1]
-        for centers, epsilon in itertools.product((True, False), epsilons):
-            centered = x - centers * x.mean(1, keepdims=True)
-            normal = centered / np.sqrt(np.square(centered).mean(1, keepdims=True) + epsilon)
-            gamma = ((y - beta) * normal).sum(0) / np.square(normal).sum(0)
-            if gamma.any() and _matches(y, normal * gamma + beta, np.abs(gamma)):
-                layer = Layer(int8.LAYER_NORM, nodes, [self.source], {"epsilon": epsilon})
+        shape = len(NORM_SCALES), self.channels or 0
+        x = np.random.default_rng(0).normal(0.5, 1, shape) * NORM_SCALES[:, None]
+        factors = [self._factor(edge) for name in nodes for edge in self.graph[name].input]
+        for centers in (True, False):
+            if fit := fit_norm(partial(self._evaluate, nodes), x, factors, (1,), 1, centers):
+                layer = Layer(int8.LAYER_NORM, nodes, [self.source], {"epsilon": fit.epsilon})
                 layer.attributes |= {} if centers else {"centers": False}
-                layer.constants = {"gamma": gamma, "beta": beta}
+                layer.constants = {"gamma": fit.gamma, "beta": fit.beta}
                 return layer
         return None
+
+
+class NormFit(NamedTuple):
+    epsilon: float
+    gamma: np.ndarray
+    beta: np.ndarray
+
+
+def fit_norm(
+    evaluate: Callable[[np.ndarray], np.ndarray],
+    x: np.ndarray,
+    factors: Iterable[np.ndarray | None],
+    axes: tuple[int, ...],
+    channel_axes: int,
+    centers: bool,
+) -> NormFit | None:
+    """None unless the function normalizes x over `axes`, with one of the factors as its epsilon."""
+    y, others = evaluate(x), tuple(range(x.ndim - channel_axes))
+    if y.shape != x.shape:
+        return None
+    beta = evaluate(np.zeros_like(x))[(0,) * len(others)]
+    centered = x - centers * x.mean(axes, keepdims=True)
+    for epsilon in (value.item() for value in factors if value is not None and value.size == 1):
+        normal = centered / np.sqrt(np.square(centered).mean(axes, keepdims=True) + epsilon)
+        gamma = ((y - beta) * normal).sum(others) / np.square(normal).sum(others)
+        if gamma.any() and _matches(y, normal * gamma + beta, np.abs(gamma)):
+            return NormFit(epsilon, gamma.ravel(), beta.ravel())
+    return None
 
 
 def _guesses(y: np.ndarray) -> Iterator[tuple[str, float, float]]:

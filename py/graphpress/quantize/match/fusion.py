@@ -21,6 +21,7 @@ from graphpress.quantize.match.caches import find_caches
 from graphpress.quantize.match.cells import read_cell
 from graphpress.quantize.match.formulas import find_formulas
 from graphpress.quantize.match.given_ranges import given_quantization
+from graphpress.quantize.match.group_norms import find_group_norms
 from graphpress.quantize.match.language import find_logits
 from graphpress.quantize.match.layers import CLAMPS, RECTIFIERS, GroupedMatrix, Layer, Unsupported
 from graphpress.quantize.match.readers import read_layer
@@ -77,7 +78,9 @@ class Candidates:
             and has_products(graph, node)
             and not is_recurrent(graph, node)
         ]
-        parts = find_formulas(graph, specs, self.eligible, self.outputs)
+        parts = find_group_norms(graph, specs, self.eligible, self.outputs)
+        others = self.eligible - {name for part in parts.values() for name in part.nodes}
+        parts |= find_formulas(graph, specs, others, self.outputs)
         inside = {name for part in parts.values() for name in part.nodes}
         self.sensitive = sensitive = Sensitive(graph, specs, inside)
         order = graph.in_order()
@@ -122,7 +125,7 @@ class Candidates:
         exact = set(self.sensitive.streams)
         for part in reversed(parts):
             passes = part.name in exact and (part.op in int8.ELEMENTWISE or part.op in int8.MOVES)
-            if passes or part.op in (int8.LAYER_NORM, int8.SOFTMAX):
+            if passes or part.op in (int8.LAYER_NORM, int8.GROUP_NORM, int8.SOFTMAX):
                 exact.update(part.inputs)
                 use_floats(part)
 

@@ -111,6 +111,8 @@ def _saving(layer: Layer, size: Callable[[str], int]) -> float:
     traffic = outputs + sum(map(size, layer.operands))
     if layer.op == int8.FLOAT_DEPTHWISE:
         return _depthwise_saving(outputs, math.prod(layer.constants["filter"].shape[:2]))
+    if layer.op == int8.GROUP_NORM:  # Its ops would pass over the values several more times.
+        return traffic * _FLOAT_ACCESS
     if layer.op == int8.RESHAPE or (layer.reads_floats and layer.filter is None):
         return 0
     # The divisors below are multiply-adds, or gathered elements, in a cycle.

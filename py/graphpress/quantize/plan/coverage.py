@@ -68,7 +68,7 @@ class Coverage:
             name = node.name
             coverage.ranges_at_run_time += node.op == int8.FIND_QUANTIZATION
             coverage.layers_with_row_ranges += node.op == int8.ROW_MATMUL
-            if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM):
+            if node.op in (int8.BATCH_MATMUL, int8.SOFTMAX, int8.LAYER_NORM, int8.GROUP_NORM):
                 name = plan.layers[name].nodes[0]
                 floats[_IN_REGION][name] = int8.short_name(node.op)
             elif node.op == int8.FLOAT_DEPTHWISE:
