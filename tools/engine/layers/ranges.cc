@@ -63,7 +63,11 @@ bool InputBounds::Hold(const Workers& workers, const float* values, int64_t coun
 }
 
 std::string InputBounds::Violation(const float* values, int64_t count) const {
+  const int64_t chunk = repeated_lows_.size();
   int64_t i = 0;
+  while (i + chunk < count &&
+         kernels_.all_within(values + i, repeated_lows_.data(), repeated_highs_.data(), chunk))
+    i += chunk;
   while (i + 1 < count && values[i] >= lows_[i] && values[i] <= highs_[i]) ++i;
   if (!std::isfinite(values[i])) return OneLine("'", input_name_, "' holds NaN or infinity");
   return OneLine("'", input_name_, "' holds ", values[i], ", outside the range ", lows_[i], " to ",
