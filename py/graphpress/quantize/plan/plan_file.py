@@ -16,6 +16,7 @@ from graphpress.opset.groups import WIDTHS
 from graphpress.quantize.match.fusion import Candidates
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.plan import Plan, RowScaling
+from graphpress.quantize.plan.plan_names import PlanNames
 
 # A plan gets the oldest format that can hold it.
 _FIRST_FORMAT, _SECOND_FORMAT = 1, 2
@@ -78,11 +79,12 @@ class SavedPlan:
         top.allow(("format_version", "calibrated", "inner_products", "layers", "tensors"))
         saved.rounds_inner_products = top.word("inner_products", ("int8", "float")) == "int8"
         saved.is_calibrated = top.word("calibrated", (False, True))
-        # A node inside a norm stands for the norm, so it can only keep that in float.
-        norms = (x for x in candidates.layers.values() if x.op == int8.LAYER_NORM)
-        layers = {name: norm for norm in norms for name in norm.nodes} | candidates.layers
-        for name, entry in top.children("layers", layers):
-            saved._read_layer(layers[name], entry, candidates.can_group(layers[name]))
+        entries = dict(top.children("layers", candidates.graph.nodes, candidates.layers))
+        names = PlanNames(candidates, entries)
+        for name, entry in entries.items():
+            entry.allow(_LAYER_KEYS)
+            if layer := names.layer_of(name, entry.values.get("op")):
+                saved._read_layer(layer, entry, candidates.can_group(layer))
         for name, entry in top.children("tensors", candidates.specs):
             entry.allow(("min", "max", "gains"))
             channels = (candidates.specs[name].shape or (1,))[-1] or 1
@@ -97,7 +99,6 @@ class SavedPlan:
         return saved
 
     def _read_layer(self, layer: Layer, entry: "_Object", can_group: bool) -> None:
-        entry.allow(_LAYER_KEYS)
         narrow = {f"int{bits}": bits for bits in WIDTHS if bits < 8 and can_group}
         precision = entry.word("precision", ("int8", "float", *narrow))
         if precision == "float":
@@ -170,16 +171,18 @@ class _Object:
     def error(self, text: str) -> InputError:
         return InputError(f"{self.place} {text}")
 
-    def allow(self, keys: Collection[str]) -> None:
+    def allow(self, keys: Collection[str], usual: Collection[str] = ()) -> None:
+        """An error suggests one of the `usual` keys, if they are given."""
         for key in self.values:
             if key not in keys:
-                raise self.error(
-                    f"has {key!r}, which is unknown here; the nearest are {nearest(key, keys)}"
-                )
+                others = nearest(key, usual or keys)
+                raise self.error(f"has {key!r}, which is unknown here; the nearest are {others}")
 
-    def children(self, key: str, names: Collection[str]) -> list[tuple[str, "_Object"]]:
+    def children(
+        self, key: str, names: Collection[str], usual: Collection[str] = ()
+    ) -> list[tuple[str, "_Object"]]:
         group = _Object(f"{self.place}: {key!r}", self.values.get(key, {}))
-        group.allow(names)
+        group.allow(names, usual)
         return [(name, _Object(f"{self.place}: {name!r}", x)) for name, x in group.values.items()]
 
     def word(self, key: str, words: tuple[Any, ...]) -> Any:
