@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from graphpress.graph.index import Graph
 from graphpress.quantize.calibrate.calibration import Calibration
 from graphpress.quantize.calibrate.moments import Moments
+from graphpress.quantize.calibrate.rounding import round_weights
 from graphpress.quantize.calibrate.row_scaling import choose_row_scaling
 from graphpress.quantize.calibrate.saliency import Saliency
 from graphpress.quantize.match.layers import Layer
@@ -81,6 +82,22 @@ def test_emphasized_rows_make_three_tenths_of_the_moments(seed, count):
     rows, weights = np.vstack([usual, salient]), [0.7 / 100] * 100 + [0.3 / count] * count
     np.testing.assert_allclose(mean, np.average(rows, 0, weights), atol=1e-4)
     np.testing.assert_allclose(covariance, np.cov(rows.T, aweights=weights, bias=True), atol=1e-3)
+
+
+def test_rounding_suits_unseen_rows_like_the_few_that_dominate():
+    """The usual rows lie in a few directions, so GPTQ would move errors into all the others."""
+    random = np.random.default_rng(0)
+    usual = np.float32(random.normal(size=(2000, 8)) @ random.normal(size=(8, 128)))
+    tokens = np.float32(random.normal(size=(208, 128)) + random.normal(size=128))
+    layer = dense_layer(random.normal(size=(128, 64)))
+    (moments := Moments(layer, 1)).add(usual)
+    moments.emphasize(np.repeat(tokens[:8], 32, 0))
+
+    def error(seen):
+        codes, scales, bias = round_weights(layer, np.ones(1), np.zeros(1), seen)
+        return np.square(tokens[8:] @ (codes * scales - layer.filter) + bias).mean()
+
+    assert error(moments) < 0.8 * error(None)
 
 
 def test_a_rectified_channel_that_never_fired_gets_no_large_gain():

@@ -5,13 +5,15 @@ import math
 
 import numpy as np
 
+from graphpress.quantize.calibrate.saliency import dominant_rows
 from graphpress.quantize.match.layers import Layer
 
 # A deeper window needs more rows for its covariance.
 _ROWS_PER_INPUT, _LEAST_ROWS, _MOST_ROWS = 64, 2048, 16384
 _ROWS_AT_ONCE = 512
 _STRIP = 256
-_EMPHASIZED_SHARE = 0.3
+_EMPHASIZED_SHARE, _LARGEST_DOMINANT_SHARE = 0.3, 0.9
+_UNCORRELATED_SHARE = 0.5  # Of the dominant rows' variance. The rest may follow the other rows'.
 
 
 def covariance_bytes(layer: Layer) -> int:
@@ -62,6 +64,8 @@ class Moments:
         self._products = Covariance(self._groups, taps * self._inputs)
         self.count = 0
         self._emphasis = 0.0  # As many rows as the emphasized ones count for.
+        self._uncorrelated = np.zeros(1, np.float32)  # Sums of squares, for the diagonal alone.
+        self.dominant_share = 0.0
 
     def add(self, values: np.ndarray) -> None:
         windows = self._windows(values)  # [rows, taps, channels]
@@ -74,12 +78,25 @@ class Moments:
             self._flush()
 
     def emphasize(self, rows: np.ndarray) -> None:
-        """Gives some rows of a dense layer a fixed share of the moments. Call it last."""
+        """Gives a dense layer's salient rows a share of the moments. Call it last."""
         self._flush()
-        self._emphasis = self.count * _EMPHASIZED_SHARE / (1 - _EMPHASIZED_SHARE)
-        weight, rows = self._emphasis / len(rows), (rows - self._center).astype("f")[None]
-        self._sums += weight * rows.sum(1)
-        self._products.add(math.sqrt(weight) * rows)
+        is_dominant, rows = dominant_rows(rows), (rows - self._center).astype("f")
+        self.dominant_share = min(float(is_dominant.mean()), _LARGEST_DOMINANT_SHARE)
+        if not is_dominant.all():
+            self._add_rows(rows[~is_dominant], _EMPHASIZED_SHARE)
+        if is_dominant.any():
+            # They show their mean, but not the directions in which others like them vary.
+            weight = self._add_rows(rows[is_dominant].mean(0, keepdims=True), self.dominant_share)
+            variances = rows[is_dominant].var(0)
+            self._uncorrelated = weight * _UNCORRELATED_SHARE * (variances + variances.mean()) / 2
+
+    def _add_rows(self, rows: np.ndarray, share: float) -> float:
+        """Returns as many rows as they count for."""
+        weight = (self.count + self._emphasis) * share / (1 - share)
+        self._emphasis += weight
+        self._sums += weight * rows.mean(0)
+        self._products.add(math.sqrt(weight / len(rows)) * rows[None])
+        return weight
 
     def _flush(self) -> None:
         if not self._waiting:
@@ -97,7 +114,9 @@ class Moments:
         self._flush()
         total = max(self.count + self._emphasis, 1)
         shift = (self._sums / total).astype(np.float32)
-        return self._center + shift, self._products.around(shift, total)
+        covariance = self._products.around(shift, total)
+        np.einsum("gii->gi", covariance)[:] += self._uncorrelated / total
+        return self._center + shift, covariance
 
     def _choose(self, count: int) -> np.ndarray:
         return np.sort(self._random.choice(count, min(count, self._per_sample), replace=False))

@@ -13,7 +13,7 @@ from graphpress.quantize.calibrate.equalization import (
     preferred_gains,
 )
 from graphpress.quantize.calibrate.noise import NoiseModel
-from graphpress.quantize.calibrate.saliency import Saliency
+from graphpress.quantize.calibrate.saliency import Saliency, dominant_rows, row_identities
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.plan import RowScaling
@@ -23,6 +23,7 @@ _LEAST_SAVING = 10 ** (-42 / 10)
 _ZERO_POINTS = np.array([0, 2, 4, 6, 8, 12, *range(16, 241, 8), 248, 252, 255])
 _LARGEST_GAIN, _POWERS = 8, (0, 0.5, 1, 1.5)
 _LEAST_ROWS_TO_FIT, _ENOUGH_ROWS = 6, 256
+_LEAST_EVEN_ROWS, _NOTABLE_DOMINANT_SHARE = 0.1, 0.1  # Both relative to the salient rows.
 _STANDARDIZING_GAIN = 4  # Its gains have no bound, so they must take away most of the noise.
 # Rows are massive if each has this many times the median squared norm, and together this many times
 # that of the rest.
@@ -82,13 +83,17 @@ def choose_row_scaling(
     is_rectified = statistics.negative_peaks.values.any()
     ranges = statistics.most - statistics.least
     rows = _Rows(values, model, statistics.mean, ranges, not (is_rectified or saliency))
+    halves = None
     if len(typical) < len(values) or not has_channels:
         rows = rows.with_values(typical)
     elif saliency and len(values) >= _ENOUGH_ROWS:
-        # Half are drawn evenly, so that no kind of row is served badly.
-        mixed = np.concatenate([values[: len(saliency.rows)], saliency.rows])
+        # Up to half are drawn evenly, so that no kind of row is served badly.
+        dominant_share = dominant_rows(saliency.rows).mean()
+        evenly = int(len(saliency.rows) * max(1 - dominant_share, _LEAST_EVEN_ROWS))
+        mixed = np.concatenate([values[:evenly], saliency.rows])
         rows = rows.with_values(mixed)._replace(ranges=ranges)
-    noise, scaling = rows.tried(*rows.fit(*_best_fit(rows)))
+        halves = row_identities(mixed) % 2 if dominant_share > _NOTABLE_DOMINANT_SHARE else None
+    noise, scaling = rows.tried(*rows.fit(*_best_fit(rows, halves)))
     if len(typical) < len(values):
         return RowChoice(scaling, True, rows.mean)
     low, high = statistics.bounds(np.ones(1))
@@ -107,13 +112,18 @@ def _without_massive_rows(values: np.ndarray, model: NoiseModel) -> np.ndarray:
     return values[is_typical] if are_dominated else values
 
 
-def _best_fit(rows: _Rows) -> tuple[float | None, bool]:
-    """Chooses the arguments of `fit`. With few rows, it uses two-fold cross-validation."""
+def _best_fit(rows: _Rows, halves: np.ndarray | None) -> tuple[float | None, bool]:
+    """Chooses the arguments of `fit`. With few rows, it uses two-fold cross-validation.
+
+    So it does if `halves` gives each row's fold, 0 or 1.
+    """
     if len(rows.values) < _LEAST_ROWS_TO_FIT:
         return 0, False
     folds = [(rows, rows)]
     if len(rows.values) < _ENOUGH_ROWS:
-        first, second = (rows.with_values(rows.values[start::2]) for start in (0, 1))
+        halves = np.arange(len(rows.values)) % 2
+    if halves is not None and halves.any():
+        first, second = (rows.with_values(rows.values[halves == half]) for half in (0, 1))
         folds = [(first, second), (second, first)]
     fits: list[tuple[float | None, bool]] = [*itertools.product(_POWERS, (False, True))]
     noises = [sum(test.tried(*seen.fit(*each))[0] for seen, test in folds) for each in fits]

@@ -13,7 +13,7 @@ from graphpress.graph.session import Feeds
 from graphpress.quantize.match.layers import Layer
 from graphpress.quantize.verify.gradients import Passes, with_gradients
 
-_ROWS = 256
+_ROWS, _LEAST_DOMINANT_DRAWS = 256, 5
 # Of each channel's weight. A few samples may miss what others need.
 _EVEN_SHARE = 0.1
 
@@ -44,6 +44,21 @@ class Saliency:
     def output_weights(self) -> np.ndarray:
         """How much an error in each channel of the product counts. Their mean is 1."""
         return _EVEN_SHARE + (1 - _EVEN_SHARE) * self._shares / self._shares.mean()
+
+
+def row_identities(rows: np.ndarray) -> np.ndarray:
+    """Numbers the distinct rows from 0."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+
+
+def dominant_rows(rows: np.ndarray) -> np.ndarray:
+    """Flags those of `Saliency.rows` that were drawn often, as each sample's class token is.
+
+    They matter most, yet are so few that whatever is fitted to them may not suit other samples.
+    """
+    identities = row_identities(rows)
+    return np.bincount(identities)[identities] >= _LEAST_DOMINANT_DRAWS
 
 
 def find_saliencies(
