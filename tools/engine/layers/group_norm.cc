@@ -10,7 +10,7 @@ namespace graphpress {
 namespace {
 
 // A block's sums are floats, and a longer one would lose digits.
-constexpr int64_t kBlockRows = 128;
+constexpr int64_t kMeasuredRows = 128;
 
 // Joins the statistics of several sets of values, by Chan's formula.
 struct GroupStatistics {
@@ -40,7 +40,7 @@ class GroupNormExecution {
         group_channels_(channels_ / groups),
         groups_(groups),
         width_(std::min(size_, ChunkOfRows(channels_))),
-        blocks_(DivideUp(size_ / width_, kBlockRows) + (size_ % width_ > 0)),
+        blocks_(DivideUp(size_ / width_, kMeasuredRows) + (size_ % width_ > 0)),
         statistics_(ElementCount({samples_, blocks_, groups})),
         multipliers_(ElementCount({samples_, width_})),
         offsets_(multipliers_.size()) {}
@@ -62,8 +62,8 @@ class GroupNormExecution {
  private:
   void Measure(int64_t index, float* sums) {
     const int64_t whole_rows = size_ / width_,
-                  row = std::min(index % blocks_ * kBlockRows, whole_rows);
-    const int64_t rows = std::clamp<int64_t>(whole_rows - row, 1, kBlockRows);
+                  row = std::min(index % blocks_ * kMeasuredRows, whole_rows);
+    const int64_t rows = std::clamp<int64_t>(whole_rows - row, 1, kMeasuredRows);
     const int64_t width = std::min(width_, size_ - row * width_);
     const float* first = input_.As<float>() + index / blocks_ * size_ + row * width_;
     float* squares = sums + width;
