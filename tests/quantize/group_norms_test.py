@@ -52,6 +52,9 @@ LOOKALIKES = {
     ),
     "not centered": lambda x: x * tf.math.rsqrt(tf.reduce_mean(x * x, [1, 2], keepdims=True) + 1),
     "joined in another shape": lambda x: by_groups(x, back=[-1, 12, 6, 2 * CHANNELS]),
+    "split into more samples": lambda x: tf.reshape(
+        normalized(tf.reshape(x, [-1, 12, 12, 4, 2]), [1, 2, 4]), tf.shape(x)
+    ),
     "split across pixels": lambda x: tf.reshape(
         normalized(tf.reshape(x, [-1, 12, 6, 4, 8]), [1, 2, 4]), tf.shape(x)
     ),
@@ -71,6 +74,11 @@ def test_each_spelling_is_one_layer(name):
 def test_a_lookalike_keeps_its_meaning(name):
     int8 = quantize(graph_def := network(LOOKALIKES[name]), DATA, max_error=np.inf)[0]
     assert decibels(run(graph_def, DATA), run(int8, DATA)) > 30
+
+
+def test_a_layer_norm_of_one_token_stays_a_layer_norm():
+    graph_def = build(lambda x, w: normalized(x @ w(64, 64), [2]) @ w(64, 64), (None, 1, 64))
+    assert "Int8LayerNorm" in inner_ops(quantize(graph_def, inputs(32, 1, 64))[0])
 
 
 @pytest.mark.parametrize(("rank", "groups"), [(1, 4), (2, 4), (2, 1), (2, -1)])

@@ -32,7 +32,8 @@ def find_group_norms(
         axes = _axes(graph, mean, len(shape))
         if specs[source].dtype != tf.float32 or len(shape) < 3 or not shape[-1]:
             continue
-        is_split = axes == {*range(1, len(shape) - 2), len(shape) - 1}
+        # Without an axis of pixels, it would be a layer norm.
+        is_split = len(shape) > 3 and axes == {*range(1, len(shape) - 2), len(shape) - 1}
         if not (is_split or axes == set(range(1, len(shape) - 1))):
             continue
         needs_reshapes = (
@@ -75,10 +76,12 @@ def _splits_channels(
     free: Collection[str],
     keep: Collection[str],
 ) -> bool:
-    node, tail = graph[tensor], (specs[tensor].shape or ())[-2:]
-    if node.op != "Reshape" or tensor not in free or tensor in keep or not all(tail):
+    node, (*_, groups, width) = graph[tensor], specs[tensor].shape or ()
+    if node.op != "Reshape" or tensor not in free or tensor in keep or not (groups and width):
         return False
-    return _is_reshape_to(graph, specs, node, [*sizes_of(specs, node.input[0])[:-1], *tail])
+    whole = sizes_of(specs, node.input[0])
+    is_of_channels = whole[-1:] == [groups * width]
+    return is_of_channels and _is_reshape_to(graph, specs, node, [*whole[:-1], groups, width])
 
 
 def _take_reshapes(
