@@ -36,9 +36,8 @@ class Attention:
     unrepeated: list[tuple[str, list[int]]] = field(default_factory=list)
     output_order: tuple[int, ...] = ()
     scale: float = 1.0
-    score_cap: float = (
-        0.0  # If not 0, the scaled product x becomes score_cap * tanh(x / score_cap).
-    )
+    # If not 0, the scaled product x becomes score_cap * tanh(x / score_cap).
+    score_cap: float = 0.0
     biases: list[Bias] = field(default_factory=list)
     # If not 0, the first axis is split into samples and this many windows, as in a Swin block.
     windows: int = 0

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 
+import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from graphpress.graph.index import Graph
 from graphpress.graph.nodes import control_inputs
+from graphpress.rewrite import elementwise
 
 _MOST_NODES = 32  # Enough for two of Keras's layer norms on one tensor.
 
@@ -39,3 +42,22 @@ class Dependents:
             read = {reader.name for name in inner for reader in self._readers[name]}
             if needs and read <= needs and inner.isdisjoint(keep):
                 yield [name for name in self._needs if name in needs]
+
+
+def evaluate(
+    graph: Graph,
+    nodes: list[str],
+    source: str,
+    x: np.ndarray,
+    factor: Callable[[str], np.ndarray | None],
+    mean_axes: tuple[int, ...],
+) -> np.ndarray:
+    """The last node's result if the source is x. `factor` gives a constant, shaped to suit x."""
+    values = {source: x}
+    for node in map(graph.__getitem__, nodes):
+        if node.op == "Mean":
+            values[node.name] = values[node.input[0]].mean(mean_axes, keepdims=True)
+        else:
+            inputs: list = [values.get(edge, factor(edge)) for edge in node.input]
+            values[node.name] = elementwise.apply(node, inputs)
+    return values[nodes[-1]]

@@ -1,5 +1,6 @@
 """Recognizes activations, layer norms and RMS norms by what they compute, however spelt."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
-from graphpress.quantize.match.dependents import Dependents
+from graphpress.quantize.match.dependents import Dependents, evaluate
 from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.affine import Affine
@@ -94,14 +95,7 @@ class _Search:
         return value.ravel().astype(np.float64) if is_per_channel else None
 
     def _evaluate(self, nodes: list[str], x: np.ndarray) -> np.ndarray:
-        values = {self.source: x}
-        for node in map(self.graph.__getitem__, nodes):
-            if node.op == "Mean":
-                values[node.name] = values[node.input[0]].mean(-1, keepdims=True)
-            else:
-                inputs: list = [values.get(edge, self._factor(edge)) for edge in node.input]
-                values[node.name] = elementwise.apply(node, inputs)
-        return values[nodes[-1]]
+        return evaluate(self.graph, nodes, self.source, x, self._factor, (-1,))
 
     def recognize(self, nodes: list[str]) -> Layer | None:
         if self.graph[nodes[-1]].op in ("Identity", "Greater"):
@@ -142,40 +136,42 @@ class _Search:
         shape = len(NORM_SCALES), self.channels or 0
         x = np.random.default_rng(0).normal(0.5, 1, shape) * NORM_SCALES[:, None]
         factors = [self._factor(edge) for name in nodes for edge in self.graph[name].input]
-        for centers in (True, False):
-            if fit := fit_norm(partial(self._evaluate, nodes), x, factors, (1,), 1, centers):
-                layer = Layer(int8.LAYER_NORM, nodes, [self.source], {"epsilon": fit.epsilon})
-                layer.attributes |= {} if centers else {"centers": False}
-                layer.constants = {"gamma": fit.gamma, "beta": fit.beta}
-                return layer
-        return None
+        fit = fit_norm(partial(self._evaluate, nodes), x, factors, (1,), 1, (True, False))
+        if fit is None:
+            return None
+        layer = Layer(int8.LAYER_NORM, nodes, [self.source], {"epsilon": fit.epsilon})
+        layer.attributes |= {} if fit.centers else {"centers": False}
+        layer.constants = {"gamma": fit.gamma, "beta": fit.beta}
+        return layer
 
 
 class NormFit(NamedTuple):
+    centers: bool
     epsilon: float
     gamma: np.ndarray
     beta: np.ndarray
 
 
 def fit_norm(
-    evaluate: Callable[[np.ndarray], np.ndarray],
+    function: Callable[[np.ndarray], np.ndarray],
     x: np.ndarray,
     factors: Iterable[np.ndarray | None],
     axes: tuple[int, ...],
     channel_axes: int,
-    centers: bool,
+    centerings: tuple[bool, ...],
 ) -> NormFit | None:
     """None unless the function normalizes x over `axes`, with one of the factors as its epsilon."""
-    y, others = evaluate(x), tuple(range(x.ndim - channel_axes))
+    y, others = function(x), tuple(range(x.ndim - channel_axes))
     if y.shape != x.shape:
         return None
-    beta = evaluate(np.zeros_like(x))[(0,) * len(others)]
-    centered = x - centers * x.mean(axes, keepdims=True)
-    for epsilon in (value.item() for value in factors if value is not None and value.size == 1):
+    beta = function(np.zeros_like(x))[(0,) * len(others)]
+    epsilons = [value.item() for value in factors if value is not None and value.size == 1]
+    for centers, epsilon in itertools.product(centerings, epsilons):
+        centered = x - centers * x.mean(axes, keepdims=True)
         normal = centered / np.sqrt(np.square(centered).mean(axes, keepdims=True) + epsilon)
         gamma = ((y - beta) * normal).sum(others) / np.square(normal).sum(others)
         if gamma.any() and _matches(y, normal * gamma + beta, np.abs(gamma)):
-            return NormFit(epsilon, gamma.ravel(), beta.ravel())
+            return NormFit(centers, epsilon, gamma.ravel(), beta.ravel())
     return None
 
 

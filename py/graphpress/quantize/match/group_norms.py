@@ -10,13 +10,13 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute, control_inputs
 from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
-from graphpress.quantize.match.dependents import Dependents
+from graphpress.quantize.match.dependents import Dependents, evaluate
 from graphpress.quantize.match.formulas import NORM_SCALES, fit_norm
 from graphpress.quantize.match.layers import Layer
 from graphpress.rewrite import elementwise
 from graphpress.rewrite.sizes import Size, read_sizes, sizes_of
 
-_PIXELS = 5
+_PIXELS, _MEAN_AXES = 5, (1, 3)
 
 
 def find_group_norms(
@@ -36,9 +36,8 @@ def find_group_norms(
         is_split = len(shape) > 3 and axes == {*range(1, len(shape) - 2), len(shape) - 1}
         if not (is_split or axes == set(range(1, len(shape) - 1))):
             continue
-        needs_reshapes = (
-            is_split and shape[-2] != 1
-        )  # A single group has all the channels as it is.
+        # A single group has all the channels as it is.
+        needs_reshapes = is_split and shape[-2] != 1
         if needs_reshapes and not _splits_channels(graph, specs, source, free, keep):
             continue
         search = _Search(graph, specs, source, axes, is_split, free)
@@ -142,22 +141,15 @@ class _Search:
         return value.astype(np.float64).reshape(own[0], -1)
 
     def recognize(self, nodes: list[str]) -> Layer | None:
-        def evaluate(x: np.ndarray) -> np.ndarray:
-            values = {self._source: x}
-            for node in map(self._graph.__getitem__, nodes):
-                if node.op == "Mean":
-                    values[node.name] = values[node.input[0]].mean((1, 3), keepdims=True)
-                else:
-                    inputs: list = [values.get(edge, self._factor(edge)) for edge in node.input]
-                    values[node.name] = elementwise.apply(node, inputs)
-            return values[nodes[-1]]
+        def function(x: np.ndarray) -> np.ndarray:
+            return evaluate(self._graph, nodes, self._source, x, self._factor, _MEAN_AXES)
 
         groups, *rest = self._tail
         shape = (len(NORM_SCALES), _PIXELS, groups, *(rest or [1]))
         x = np.random.default_rng(0).normal(0.5, 1, shape) * NORM_SCALES[:, None, None, None]
         factors = (self._factor(edge) for name in nodes for edge in self._graph[name].input)
         with np.errstate(all="ignore"):
-            fit = fit_norm(evaluate, x, factors, axes=(1, 3), channel_axes=2, centers=True)
+            fit = fit_norm(function, x, factors, _MEAN_AXES, channel_axes=2, centerings=(True,))
         if fit is None:
             return None
         attributes = {"epsilon": fit.epsilon, "groups": groups}
