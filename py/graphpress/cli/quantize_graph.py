@@ -129,11 +129,12 @@ def _keep_freed_memory() -> None:
     """
     # With oneDNN, TensorFlow has a pool of its own, which would keep two copies of the weights.
     os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
-    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
     for option, size in (
         (trim_threshold, 256 << 20),
         (top_pad, 64 << 20),
         (mmap_threshold, 32 << 20),
+        (arena_max, 1),  # Or each thread would keep memory of its own.
     ):
         ctypes.CDLL(None).mallopt(option, size)
 

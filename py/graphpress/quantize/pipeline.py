@@ -142,6 +142,7 @@ class Job:
         release_held_weights()
         plan, tuning = quantizer.plan(), Tuning()
         measured = budget.names if budget else {}
+        release_freed_memory()
         graph = quantizer.apply(plan, measured)
         first = last = budget and budget.verdict(graph)
         if (

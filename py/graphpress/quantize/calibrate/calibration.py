@@ -22,6 +22,7 @@ from graphpress.quantize.match.layers import CLAMPS, Layer
 from graphpress.quantize.plan.channel_order import choose_orders, tensors_to_sort
 from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.plan import Plan
+from graphpress.rewrite.quick_forms import in_quick_forms
 
 # Past these, a layer's weights are rounded to nearest.
 _LARGEST_COVARIANCE_BYTES = 4 * 6144**2
@@ -34,7 +35,7 @@ _MOST_VALUES_FOR_SALIENCY = 1 << 29
 
 class Calibration:
     def __init__(self, graph: Graph, samples: Samples) -> None:
-        self._graph, self._samples = graph, samples
+        self._graph, self._samples = in_quick_forms(graph), samples
         self.statistics: dict[str, ChannelStatistics] = {}  # By tensor.
         self.rows: dict[str, RowReservoir] = {}  # Of the inputs of matrix products.
         self.moments: dict[str, Moments] = {}  # By layer.

@@ -20,6 +20,8 @@ class RowReservoir:
         rows = values.reshape(-1, self.rows.shape[1])
         keys = self._random.random(len(rows))
         is_kept = keys < (self._keys[-1] if len(self._keys) == _KEPT_ROWS else 1)
+        if not is_kept.any():
+            return
         keys = np.concatenate([self._keys, keys[is_kept]])
         kept = np.argsort(keys)[:_KEPT_ROWS]
         self.rows, self._keys = np.concatenate([self.rows, rows[is_kept]])[kept], keys[kept]

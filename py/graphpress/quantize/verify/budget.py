@@ -24,6 +24,7 @@ from graphpress.quantize.verify.saturation import gives_probabilities
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.folding import fold_filters
+from graphpress.rewrite.quick_forms import in_quick_forms
 
 _NOTHING_TO_OPTIMIZE = (int8.REGION, "Placeholder", "Identity", "IdentityN")
 
@@ -121,6 +122,7 @@ class Budget:
             fold_filters(
                 Edit(graph := graph.light_copy(), list(self.split.inputs), list(self.names))
             )
+            graph = in_quick_forms(graph)
         # It cannot look into a region, but it would copy the weights from pass to pass.
         has_float_ops = any(node.op not in _NOTHING_TO_OPTIMIZE for node in graph.nodes.values())
         return Runner(graph, list(self.names), optimized=as_shipped and has_float_ops)

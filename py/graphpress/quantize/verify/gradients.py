@@ -23,6 +23,7 @@ from graphpress.graph.nodes import node_name, port_name, set_attributes
 from graphpress.graph.randomness import with_fixed_seeds
 from graphpress.graph.session import Feeds, in_one_line, open_session, release_held_weights
 from graphpress.quantize.verify.fidelity import OutputError
+from graphpress.rewrite.quick_forms import in_quick_forms
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -78,7 +79,7 @@ def with_gradients(
 ) -> T:
     """Gives `use` the values of `fetched`, and the gradients at those `tensors` that have one."""
     feeds = [{port_name(name): value for name, value in each.items()} for each in samples]
-    weights = HeldWeights(graph)
+    weights = HeldWeights(in_quick_forms(graph))
     graph_def = with_fixed_seeds(weights.graph_def)
     for node in (node for node in graph_def.node if node.op == "XlaDynamicUpdateSlice"):
         set_attributes(node, _gradient_op_type=_UPDATE_GRADIENT)
