@@ -750,8 +750,11 @@ Case Embedding() {
 
 Case Recurrent() {
   Case layer("Int8Recurrent");
-  const int gates = OneOf({4, 3, 1}), units = NearAnEdge(70);
-  const int steps = Between(1, 6), samples = OneOf({1, 1, 2, Between(3, 40)});
+  const int gates = OneOf({4, 3, 1}), is_wide = !Between(0, 9);
+  // Threads share out the units of a wide layer, and else the samples.
+  const int units = is_wide ? OneOf({256, Between(257, 400)}) : NearAnEdge(70);
+  const int steps = Between(1, is_wide ? 3 : 6);
+  const int samples = OneOf({1, 1, 2, Between(3, is_wide ? 6 : 40)});
   layer.AddFloats({steps, samples, gates * units}, 2);
   layer.AddFilter({units, gates * units}, gates * units, units);
   for (int i = 0; i <= gates / 4; ++i) layer.AddFloats({samples, units}, 1);

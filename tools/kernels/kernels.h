@@ -146,7 +146,8 @@ struct GemmTask {
   uint8_t zero_point;
   const SquaredNorms* norms;  // [dozens of rows][blocks of steps], or null if not measured.
   const Panel& panel;
-  bool prefetches;  // Whether the weights that follow the panel should be fetched meanwhile.
+  // Whether the weights that follow the panel should be fetched meanwhile, from beyond the core.
+  bool prefetches;
   Epilogue epilogue;
   ptrdiff_t output_stride;
   const float* row_scales;  // Null, or one for each row. They need a nonlinearity with gains.
@@ -154,6 +155,9 @@ struct GemmTask {
   PairedSteps paired;
   bool has_cold_outputs;  // As floats, they would be too many for a core's own caches.
   const StepList* lists;  // Null unless `list_steps` has made them.
+  // `gemv` may take several full panels without extra steps, given row scales and no addends.
+  int panel_count = 1;
+  ptrdiff_t panel_bytes = 0;
 };
 
 // Memory that the next task will read, and that this one may fetch meanwhile.

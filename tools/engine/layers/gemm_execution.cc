@@ -16,6 +16,8 @@ namespace {
 constexpr int kLeastBlockRows = 48;
 // With fewer channels to share it, measuring the input costs more than long runs save.
 constexpr int kLeastChannelsToMeasure = 24;
+// So it does with fewer rows. A zero point also costs a pass over the weights.
+constexpr int kLeastRowsToMeasure = 6, kLeastRowsWithZeroPoint = 12;
 
 // Fewer steps than this hardly repay the ends of a list.
 constexpr int kLeastStepsToList = 24;
@@ -37,12 +39,24 @@ size_t LiveBytes(const ConvolutionJob& job, int rows) {
   return masks ? RoundUp(sizeof(LiveSteps) + masks * sizeof(StepMask), kCacheLineBytes) : 0;
 }
 
+// The first panels, which `gemv` can take in one call.
+int JoinablePanels(const ConvolutionJob& job) {
+  const int width = job.kernels.gemm_tile.lanes * job.kernels.gemm_tile.vectors;
+  int count = 0;
+  for (const PackedFilter::PlacedPanel& placed : job.filter.panels()) {
+    if (!job.row_quantizer || placed.panel.channels < width || placed.panel.extra_steps) break;
+    ++count;
+  }
+  return count;
+}
+
 class GemmExecution {
  public:
   GemmExecution(ConvolutionJob job, bool is_gemv)
       : job_(std::move(job)),
         multiply_(is_gemv ? job_.kernels.gemv : job_.kernels.gemm),
         group_inputs_(job_.window.channels / job_.groups),
+        joinable_panels_(is_gemv ? JoinablePanels(job_) : 0),
         gathers_(!job_.window.IsPointwise() || job_.row_quantizer),
         pairs_(PairingGains(job_)),
         measures_(job_.kernels.measure_norms && !is_gemv && RepaysMeasuring(job_)),
@@ -80,7 +94,10 @@ class GemmExecution {
   bool TakesAddends() const {
     return job_.kernels.takes_addends && job_.epilogue.MayTakeAddends() && !has_cold_outputs_;
   }
-  void TakeAddends(const Tensor& addends) { job_.epilogue.TakeAddends(addends); }
+  void TakeAddends(const Tensor& addends) {
+    job_.epilogue.TakeAddends(addends);
+    joinable_panels_ = 0;
+  }
   void TakeGate(const Tensor& gate) { gate_ = &gate; }
 
   size_t scratch_bytes() const {
@@ -95,7 +112,7 @@ class GemmExecution {
   void operator()(const Workers& workers) {
     const Epilogue epilogue = job_.epilogue.Current();
     tiling_.ForEach(workers, [&](const Tiling::Task& task, int& group, uint8_t* scratch) {
-      RunTask(task, epilogue, group, scratch);
+      RunTask(task, epilogue, job_.Prefetches(task.first_row), group, scratch);
     });
   }
 
@@ -111,9 +128,26 @@ class GemmExecution {
       ranges.ForEachRun(job_.Pixels(), from, from + block, [&](int64_t first, int64_t count) {
         task.first_row = first, task.rows = count;
         if (count != block) group = -1;  // The scratch memory holds only one run.
-        RunTask(task, epilogue, group, scratch);
+        RunTask(task, epilogue, job_.Prefetches(task.first_row), group, scratch);
       });
     });
+  }
+
+  // For rows of floats, and a span along the channels.
+  void operator()(const Span& span, uint8_t* scratch) {
+    const Epilogue epilogue = job_.epilogue.Current();
+    const int width = job_.filter.panels()[0].panel.channels;
+    const int64_t rows = job_.Pixels(), blocks = DivideUp(rows, tiling_.max_rows());
+    const bool is_whole = span.count == span.length;
+    const int pitch = is_whole ? job_.outputs : span.length, count = is_whole ? pitch : span.count;
+    const bool are_cold = job_.filter.bytes() / pitch * count > int64_t{SecondLevelCacheBytes()};
+    for (int64_t block = 0; block < blocks; ++block) {
+      const int64_t from = rows * block / blocks, to = rows * (block + 1) / blocks;
+      for (int first = span.first, group = -1; first < job_.outputs; first += pitch) {
+        RunTask({from, int(to - from), first / width, int(DivideUp(first + count, width))},
+                epilogue, are_cold, group, scratch);
+      }
+    }
   }
 
  private:
@@ -157,20 +191,22 @@ class GemmExecution {
     }
   }
 
-  void RunTask(const Tiling::Task& task, const Epilogue& epilogue, int& prepared_group,
-               uint8_t* scratch) const {
+  void RunTask(const Tiling::Task& task, const Epilogue& epilogue, bool prefetches,
+               int& prepared_group, uint8_t* scratch) const {
     const uint8_t zero_point = job_.epilogue.input_zero_point();
     Findings& found = *reinterpret_cast<Findings*>(scratch);
     scratch += kCacheLineBytes;
     LiveSteps* live = live_bytes_ && !zero_point ? reinterpret_cast<LiveSteps*>(scratch) : nullptr;
+    const bool measures =
+        measures_ && task.rows >= (zero_point ? kLeastRowsWithZeroPoint : kLeastRowsToMeasure);
     SquaredNorms* norms =
-        measures_ ? reinterpret_cast<SquaredNorms*>(scratch + live_bytes_) : nullptr;
+        measures ? reinterpret_cast<SquaredNorms*>(scratch + live_bytes_) : nullptr;
     uint8_t* packed = scratch + live_bytes_ + norm_bytes_;
     uint8_t* gathered = packed + packed_bytes_;
     float* row_scales =
         job_.row_quantizer ? reinterpret_cast<float*>(gathered + gathered_bytes_) : nullptr;
-    const bool prefetches = job_.Prefetches(task.first_row), lists = list_room_ && !zero_point;
-    for (int i = task.first_panel; i < task.end_panel; ++i) {
+    const bool lists = list_room_ && !zero_point;
+    for (int i = task.first_panel; i < task.end_panel;) {
       const PackedFilter::PlacedPanel& placed = job_.filter.panels()[i];
       const uint8_t* input = job_.input.As<uint8_t>() + placed.group * group_inputs_;
       const Rows rows = {gathers_ ? gathered : input + task.first_row * stride_, stride_,
@@ -184,7 +220,7 @@ class GemmExecution {
                         {gathered, stride_, job_.filter.row_pitch()});
         }
         if (lists) found.is_listed = List(rows, packed);
-        if (measures_ && !(lists && found.is_listed))
+        if (measures && !(lists && found.is_listed))
           job_.kernels.measure_norms(rows, placed.panel.steps, zero_point, norms);
         if (packed_stride_) job_.kernels.pack_rows(rows, placed.panel.steps, packed);
         if (pairs_) found.is_paired = paired_rows_->Prepare(rows, packed);
@@ -209,13 +245,18 @@ class GemmExecution {
           has_cold_outputs_,
           lists && found.is_listed ? reinterpret_cast<const StepList*>(packed) : nullptr};
       if (pairs_ && found.is_paired) paired_rows_->Substitute(product, channel, packed);
+      if (const int joined = std::min(task.end_panel, joinable_panels_) - i; joined > 1) {
+        product.panel_count = joined;
+        product.panel_bytes = job_.filter.panels()[i + 1].panel.weights - placed.panel.weights;
+      }
       multiply_(product);
+      i += product.panel_count;
     }
   }
 
   ConvolutionJob job_;
   void (*multiply_)(const GemmTask& task);
-  int group_inputs_;
+  int group_inputs_, joinable_panels_;
   bool gathers_, pairs_, measures_, has_cold_outputs_;
   ptrdiff_t stride_, packed_stride_;
   Tiling tiling_;
@@ -233,6 +274,7 @@ Execution MakeProduct(ConvolutionJob job, bool is_gemv) {
   Execution execution = {run, product->scratch_bytes()};
   if (reads_floats) {
     execution.run_within = run;
+    execution.run_span = run;
     execution.take_gate = [product](const Tensor& gate) { product->TakeGate(gate); };
   }
   if (product->TakesAddends()) {

@@ -37,6 +37,11 @@ struct Workers {
   size_t scratch_bytes;
 };
 
+// With a tensor's elements seen as [any][length][stride], some places along the middle axis.
+struct Span {
+  int64_t length, stride, first, count;
+};
+
 // A layer prepared for certain input shapes. One call uses it at a time, so it may keep state.
 // It is not run if its output is empty.
 struct Execution {
@@ -59,15 +64,13 @@ struct Execution {
   // Optional, and likewise: makes every run first multiply its input by these floats, of which
   // each sample has one for each channel.
   std::function<void(const Tensor&)> take_gate = nullptr;
+  // Optional: `run` on the calling thread, which may leave the output unwritten outside the span.
+  // It is for a span that runs again and again, so that its weights stay in the thread's cache.
+  std::function<void(const Span&, uint8_t* scratch)> run_span = nullptr;
 
   static Execution InPlace(std::function<void(const Workers&)> run) {
     return {std::move(run), 0, 0, true};
   }
-};
-
-// With a tensor's elements seen as [any][length][stride], some places along the middle axis.
-struct Span {
-  int64_t length, stride, first, count;
 };
 
 // Some inputs of a layer are masks, which can keep whole tokens of others from its result.

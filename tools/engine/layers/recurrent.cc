@@ -2,48 +2,56 @@
 //
 // The products of the input come from an earlier layer. Each step rounds the state, with a scale
 // for each sample, only to multiply it. The state itself and the gates are floats.
+//
+// Threads share out the samples, and then need no barrier. With few samples, each thread instead
+// takes a part of the units through the product and the gates, and keeps its weights in its cache.
 
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/operands.h"
+#include "tools/kernels/cpu.h"
 
 namespace graphpress {
 namespace {
 
-// One sample's arrays in one step. The products have a part of `units` floats for each gate.
+// A step's work on fewer weights takes about as long as handing it to another thread.
+constexpr int64_t kLeastWeightsOfPart = 128 << 10;
+// So many samples repay a pass over weights that come from beyond a core's own caches.
+constexpr int64_t kLeastSamplesOfPass = 12;
+
+// Some units of one sample in one step. In the products, the gates lie `stride` apart.
 struct Step {
   const float* input;
   float* product;  // Of the state. It is overwritten.
+  const float* previous;
   float* state;
   float* memory;  // An LSTM's second state.
 };
 
 class Gates {
  public:
-  Gates(const FloatKernels& kernels, int units) : kernels_(kernels), units_(units) {}
+  Gates(const FloatKernels& kernels, int units, int stride)
+      : kernels_(kernels), units_(units), stride_(stride) {}
 
   void Lstm(const Step& step) const {
-    float *input = step.product, *forget = input + units_, *candidate = forget + units_;
-    float* output = candidate + units_;
-    Add(step.input, step.product, step.product, 4);
-    Apply(Function::kSigmoid, input, 2);
-    Apply(Function::kTanh, candidate);
-    Apply(Function::kSigmoid, output);
-    Multiply(forget, step.memory, forget);
-    Multiply(input, candidate, input);
-    Add(forget, input, step.memory);
+    const float* input = Activate(step, 0, Function::kSigmoid);
+    const float* forget = Activate(step, 1, Function::kSigmoid);
+    float* candidate = Activate(step, 2, Function::kTanh);
+    const float* output = Activate(step, 3, Function::kSigmoid);
+    Multiply(forget, step.memory, step.memory);
+    Multiply(input, candidate, candidate);
+    Add(step.memory, candidate, step.memory);
     kernels_.apply(Function::kTanh, step.memory, units_, candidate);
     Multiply(output, candidate, step.state);
   }
 
   // The reset gate applies after the product.
   void Gru(const Step& step) const {
-    float *update = step.product, *reset = update + units_, *candidate = reset + units_;
-    Add(step.input, step.product, step.product, 2);
-    Apply(Function::kSigmoid, update, 2);
+    float* update = Activate(step, 0, Function::kSigmoid);
+    const float* reset = Activate(step, 1, Function::kSigmoid);
+    float* candidate = step.product + 2 * stride_;
     Multiply(reset, candidate, candidate);
-    Add(step.input + 2 * units_, candidate, candidate);
-    Apply(Function::kTanh, candidate);
-    Multiply(update, step.state, step.state);
+    Activate(step, 2, Function::kTanh);
+    Multiply(update, step.previous, step.state);
     constexpr float kOne = 1;
     kernels_.arithmetic(Arithmetic::kSubtract, {&kOne, true}, {update, false}, units_, update);
     Multiply(update, candidate, candidate);
@@ -51,23 +59,25 @@ class Gates {
   }
 
   void Simple(const Step& step) const {
-    Add(step.input, step.product, step.state);
-    Apply(Function::kTanh, step.state);
+    std::copy_n(Activate(step, 0, Function::kTanh), units_, step.state);
   }
 
  private:
-  void Add(const float* a, const float* b, float* to, int gates = 1) const {
-    kernels_.arithmetic(Arithmetic::kAdd, {a, false}, {b, false}, gates * units_, to);
+  float* Activate(const Step& step, int gate, Function function) const {
+    float* values = step.product + gate * stride_;
+    Add(step.input + gate * stride_, values, values);
+    kernels_.apply(function, values, units_, values);
+    return values;
+  }
+  void Add(const float* a, const float* b, float* to) const {
+    kernels_.arithmetic(Arithmetic::kAdd, {a, false}, {b, false}, units_, to);
   }
   void Multiply(const float* a, const float* b, float* to) const {
     kernels_.arithmetic(Arithmetic::kMultiply, {a, false}, {b, false}, units_, to);
   }
-  void Apply(Function function, float* values, int gates = 1) const {
-    kernels_.apply(function, values, gates * units_, values);
-  }
 
   const FloatKernels& kernels_;
-  int units_;
+  int units_, stride_;
 };
 
 struct Cell {
@@ -91,13 +101,31 @@ std::unique_ptr<Layer> MakeStateProduct(const LayerSource& source) {
   return MakeMatMul({node, source.constants, source.kernels});
 }
 
-// The tensors of the state's product, which must stay where they are.
-struct StateProduct {
+// The state's product for some units. Its tensors must stay where they are.
+struct alignas(kCacheLineBytes) Part {
+  Part(const Layer& product, const Shape& shape, const Span& span)
+      : state{DataType::kFloat, shape},
+        execution(product.Prepare({&state, &input_quantization, &output_quantization}, result, 1)),
+        results(result.Bytes()),
+        units(span) {
+    result.data = results.data();
+  }
+
   float centered[2] = {1, 128}, real[2] = {1, 0};
   Tensor state, input_quantization = {DataType::kFloat, {2}, centered};
   Tensor output_quantization = {DataType::kFloat, {2}, real}, result = {DataType::kFloat};
-  Buffer results;
   Execution execution;
+  Buffer results;
+  Span units;
+};
+
+// Some samples, which take each step together.
+struct Batch {
+  const Tensor &products, *mask, &output;
+  int64_t first, samples;
+  std::vector<std::unique_ptr<Part>> parts;
+  // A step reads one of the states and writes the other, since the parts do not keep pace.
+  Buffer states[2], memory;
 };
 
 class Recurrent : public Layer {
@@ -106,7 +134,7 @@ class Recurrent : public Layer {
       : cell_(CellOf(source.node)),
         product_(MakeStateProduct(source)),
         units_(source.constants[0]->shape[0]),
-        gates_(source.kernels.floats, units_),
+        kernels_(source.kernels),
         gives_all_steps_(source.node.Bool("gives_all_steps")),
         zeroes_masked_(source.node.Bool("zeroes_masked")) {
     Require(source.constants[0]->shape[1] == cell_.gates * units_, "a filter of shape ",
@@ -130,56 +158,110 @@ class Recurrent : public Layer {
             " must be [steps, samples, 1]");
     output = {DataType::kFloat, {(gives_all_steps_ ? steps : 1) + cell_.states, samples, units_}};
 
-    const auto product = std::make_shared<StateProduct>();
-    product->state = {DataType::kFloat, {samples, units_}};
-    product->execution = product_->Prepare(
-        {&product->state, &product->input_quantization, &product->output_quantization},
-        product->result, threads);
-    product->results = Buffer(product->result.Bytes());
-    product->result.data = product->results.data();
-    return {[=, &output](const Workers& workers) { Run(workers, inputs, mask, *product, output); },
-            product->execution.scratch_bytes, steps * product->execution.multiply_adds};
+    if (!samples) return {};
+
+    const int64_t parts = PartCount(samples, threads), batches = BatchCount(samples, threads);
+    const auto all = std::make_shared<std::vector<Batch>>();
+    uint64_t scratch_bytes = 0;
+    for (int64_t i = 0, count = batches >= parts ? batches : 1; i < count; ++i) {
+      const int64_t first = samples * i / count, end = samples * (i + 1) / count;
+      Batch& batch = all->emplace_back(Batch{*inputs[0], mask, output, first, end - first});
+      Allot(batch, count > 1 ? 1 : parts);
+      scratch_bytes = std::max(scratch_bytes, batch.parts[0]->execution.scratch_bytes);
+    }
+    const auto run = [this, all, inputs](const Workers& workers) {
+      if (all->size() == 1) return Run(workers, inputs, all->front());
+      workers.ForEach(all->size(), [&](int index, uint8_t* scratch) {
+        Run({1, scratch, workers.scratch_bytes}, inputs, (*all)[index]);
+      });
+    };
+    return {run, scratch_bytes, steps * samples * units_ * cell_.gates * units_};
   }
 
   int64_t WeightBytes() const override { return product_->WeightBytes(); }
 
  private:
-  // The states live at the end of the output.
-  void Run(const Workers& workers, const Inputs& inputs, const Tensor* mask, StateProduct& product,
-           const Tensor& output) const {
-    const int64_t steps = inputs[0]->shape[0], samples = inputs[0]->shape[1];
-    const int64_t size = samples * units_, width = cell_.gates * units_;
-    float* states = output.As<float>() + output.Size() - cell_.states * size;
-    std::fill_n(output.As<float>(), size, 0);
-    for (int i = 0; i < cell_.states; ++i) {
-      std::copy_n(inputs[1 + i]->As<float>(), size, states + i * size);
+  int64_t PanelChannels() const { return kernels_.gemm_tile.lanes * kernels_.gemm_tile.vectors; }
+
+  int64_t BatchCount(int64_t samples, int threads) const {
+    const bool are_cached = WeightBytes() <= int64_t{SecondLevelCacheBytes()};
+    return std::clamp<int64_t>(samples / (are_cached ? 1 : kLeastSamplesOfPass), 1, threads);
+  }
+
+  int64_t PartCount(int64_t samples, int threads) const {
+    // Further samples cost about half as much as the first.
+    const float work = WeightBytes() * (samples + 1.0f) / 2;
+    return std::clamp<float>(work / kLeastWeightsOfPart, 1,
+                             std::min<int64_t>(threads, DivideUp(units_, PanelChannels())));
+  }
+
+  void Allot(Batch& batch, int64_t parts) const {
+    const int64_t panels = DivideUp(units_, PanelChannels());
+    for (int64_t i = 0, first = 0, end; i < parts; ++i, first = end) {
+      end = std::min(panels * (i + 1) / parts * PanelChannels(), units_);
+      batch.parts.push_back(std::make_unique<Part>(*product_, Shape{batch.samples, units_},
+                                                   Span{units_, 1, first, end - first}));
     }
-    product.state.data = states;
+    for (Buffer* state : {&batch.states[0], &batch.states[1], &batch.memory}) {
+      *state = Buffer(batch.samples * units_ * sizeof(float));
+    }
+  }
+
+  // The output ends with the last states.
+  void Run(const Workers& workers, const Inputs& inputs, const Batch& batch) const {
+    const int64_t steps = batch.products.shape[0], all = batch.products.shape[1] * units_;
+    const int64_t at = batch.first * units_, size = batch.samples * units_;
+    std::fill_n(batch.output.As<float>() + at, size, 0);
+    const Buffer* ends[] = {&batch.states[0], &batch.memory};
+    for (int i = 0; i < cell_.states; ++i) {
+      std::copy_n(inputs[1 + i]->As<float>() + at, size, ends[i]->data<float>());
+    }
     for (int64_t step = 0; step < steps; ++step) {
-      const uint8_t* keeps = mask ? mask->As<uint8_t>() + step * samples : nullptr;
-      if (!keeps || std::count(keeps, keeps + samples, 0) < samples) product.execution.run(workers);
-      float* results = output.As<float>() + (gives_all_steps_ ? step * size : 0);
-      ForEachRange(workers, samples, 2 * width, [&](int64_t i, int64_t end, uint8_t*) {
-        for (; i < end; ++i) {
-          float *state = states + i * units_, *result = results + i * units_;
-          if (!keeps || keeps[i]) {
-            (gates_.*cell_.advance)({inputs[0]->As<float>() + (step * samples + i) * width,
-                                     product.result.As<float>() + i * width, state, state + size});
-            std::copy_n(state, units_, result);
-          } else if (zeroes_masked_) {
-            std::fill_n(result, units_, 0);
-          } else if (gives_all_steps_ && step) {
-            std::copy_n(result - size, units_, result);
-          }
-        }
+      workers.ForEach(batch.parts.size(), [this, &batch, step](int index, uint8_t* scratch) {
+        Advance(batch, *batch.parts[index], step, scratch);
       });
+    }
+    ends[0] = &batch.states[steps % 2];
+    float* last = batch.output.As<float>() + batch.output.Size() - cell_.states * all + at;
+    for (int i = 0; i < cell_.states; ++i) {
+      std::copy_n(ends[i]->data<float>(), size, last + i * all);
+    }
+  }
+
+  void Advance(const Batch& batch, Part& part, int64_t step, uint8_t* scratch) const {
+    const int64_t samples = batch.products.shape[1], row = step * samples + batch.first;
+    const int64_t width = cell_.gates * units_, first = part.units.first, count = part.units.count;
+    const float* products = batch.products.As<float>() + row * width + first;
+    float* results =
+        batch.output.As<float>() + (gives_all_steps_ ? row : batch.first) * units_ + first;
+    const uint8_t* keeps = batch.mask ? batch.mask->As<uint8_t>() + row : nullptr;
+    part.state.data = batch.states[step % 2].data();
+    if (!keeps || std::count(keeps, keeps + batch.samples, 0) < batch.samples) {
+      part.execution.run_span(part.units, scratch);
+    }
+    const Gates gates(kernels_.floats, count, units_);
+    for (int64_t i = 0, at = first; i < batch.samples; ++i, at += units_, results += units_) {
+      const float* previous = part.state.As<float>() + at;
+      float* state = batch.states[1 - step % 2].data<float>() + at;
+      if (!keeps || keeps[i]) {
+        (gates.*cell_.advance)({products + i * width, part.result.As<float>() + i * width + first,
+                                previous, state, batch.memory.data<float>() + at});
+        std::copy_n(state, count, results);
+        continue;
+      }
+      std::copy_n(previous, count, state);
+      if (zeroes_masked_) {
+        std::fill_n(results, count, 0);
+      } else if (gives_all_steps_ && step) {
+        std::copy_n(results - samples * units_, count, results);
+      }
     }
   }
 
   const Cell& cell_;
   std::unique_ptr<Layer> product_;
   int64_t units_;
-  Gates gates_;
+  const Kernels& kernels_;
   bool gives_all_steps_, zeroes_masked_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "tools/kernels/avx512_vnni/curve_tiles.h"
 #include "tools/kernels/avx512_vnni/steps.h"
+#include "tools/kernels/simd/gemv.h"
 #include "tools/kernels/simd/live_steps.h"
 
 namespace graphpress {
@@ -253,25 +254,6 @@ class Multiplier {
   }
 };
 
-// A step of a recurrent layer or of a decoder. Setting up tiles would cost as much as the sums.
-void MultiplyOneRow(const GemmTask& task) {
-  constexpr int kVectors = Isa::kGemmVectors;
-  Int sums[kVectors], stored[kVectors];
-  GRAPHPRESS_UNROLL
-  for (int i = 0; i < kVectors; ++i) sums[i] = Isa::Load(task.epilogue.initial_sums + i * kLanes);
-  const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
-  const uint8_t* input = task.input.data;
-  for (int steps = task.panel.steps; steps; --steps, input += kStepBytes, weights += kVectors) {
-    const Int codes = Isa::BroadcastStep(input);
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) Isa::DotBytes(sums[i], codes, weights[i]);
-  }
-  GRAPHPRESS_UNROLL
-  for (int i = 0; i < kVectors; ++i) Isa::Store(stored + i, sums[i]);
-  EpilogueWriter<Isa, kVectors>::Run(stored, 1, task.epilogue,
-                                     {0, task.panel.channels, 0, 0, task.row_scales});
-}
-
 }  // namespace
 
 inline namespace GRAPHPRESS_BUILD {
@@ -299,7 +281,7 @@ void VnniGemm(const GemmTask& task) {
 
 void VnniGemv(const GemmTask& task) {
   const bool is_full = task.panel.channels == Isa::kGemmVectors * kLanes;
-  if (is_full && task.row_scales && !task.epilogue.addends) return MultiplyOneRow(task);
+  if (is_full && task.row_scales && !task.epilogue.addends) return MultiplyRow<Isa, 1, false>(task);
   VnniGemm(task);
 }
 

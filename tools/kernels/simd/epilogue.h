@@ -151,6 +151,7 @@ template <typename Isa>
 class CurveWriter {
  public:
   using Int = typename Isa::Int;
+  using Float = typename Isa::Float;
 
   static GRAPHPRESS_NOINLINE void Run(const Int* sums, int vectors, int rows,
                                       const Epilogue& epilogue, const Place& place) {
@@ -159,8 +160,26 @@ class CurveWriter {
     });
   }
 
+  static GRAPHPRESS_INLINE bool OnlyScales(const Epilogue& epilogue) {
+    return epilogue.nonlinearity.gains && epilogue.nonlinearity.curve == Curve::kNone &&
+           epilogue.output.format == ActivationFormat::kFloats && IsUnbounded(epilogue.output) &&
+           !epilogue.residual;
+  }
+
+  // For whole vectors, and an epilogue that only scales.
+  static GRAPHPRESS_INLINE void RunRow(const Int* sums, int row, const Epilogue& epilogue,
+                                       const Place& place) {
+    const float scale = place.row_scales ? place.row_scales[row] : 1;
+    const CurveChannels<Isa> channels(epilogue, place.first_channel);
+    float* to = static_cast<float*>(epilogue.output.data) + place.index + row * place.stride;
+    for (int at = 0; at < place.channels; at += kLanes) {
+      Float value = channels.template Real<Curve::kNone>(Isa::ToFloat(*sums++) * scale, at);
+      value = channels.template Result<Curve::kNone>(value, at);
+      Isa::StoreUnaligned(to + at, Int(value));
+    }
+  }
+
  private:
-  using Float = typename Isa::Float;
   static constexpr int kLanes = sizeof(Int) / 4, kRows = 4;
   static constexpr bool kHasMasks = sizeof(Int) == 64;
 
@@ -181,8 +200,7 @@ class CurveWriter {
           : RunWhole<kCurve, uint8_t>(sums, vectors, whole, rows, epilogue, place);
       if (whole * kLanes >= place.channels) return;
     }
-    if (kCurve == Curve::kNone && output.format == ActivationFormat::kFloats &&
-        IsUnbounded(output) && whole * kLanes == place.channels) {
+    if (kCurve == Curve::kNone && OnlyScales(epilogue) && whole * kLanes == place.channels) {
       for (int row = 0; row < rows; ++row) RunRow(sums + row * vectors, row, epilogue, place);
       return;
     }
@@ -273,19 +291,6 @@ class CurveWriter {
             WriteBytes<Isa>(column + i * stride, Int(values[i]), bytes);
         }
       }
-    }
-  }
-
-  // A recurrent layer's step, or a decoder's, has only one row.
-  static GRAPHPRESS_INLINE void RunRow(const Int* sums, int row, const Epilogue& epilogue,
-                                       const Place& place) {
-    const float scale = place.row_scales ? place.row_scales[row] : 1;
-    const CurveChannels<Isa> channels(epilogue, place.first_channel);
-    float* to = static_cast<float*>(epilogue.output.data) + place.index + row * place.stride;
-    for (int at = 0; at < place.channels; at += kLanes) {
-      Float value = channels.template Real<Curve::kNone>(Isa::ToFloat(*sums++) * scale, at);
-      value = channels.template Result<Curve::kNone>(value, at);
-      Isa::StoreUnaligned(to + at, Int(value));
     }
   }
 

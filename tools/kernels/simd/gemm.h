@@ -3,7 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_GEMM_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_GEMM_H_
 
-#include "tools/kernels/simd/epilogue.h"
+#include "tools/kernels/simd/gemv.h"
 #include "tools/kernels/simd/tiles.h"
 
 namespace graphpress {
@@ -58,30 +58,11 @@ class SimdGemm {
     }
   }
 
-  // One row is bound by memory, which delivers several streams of weights sooner than one.
   static void RunRow(const GemmTask& task) {
-    constexpr int kVectors = Isa::kGemmVectors, kStreams = 4;
     const Panel& panel = task.panel;
-    if (panel.channels <= (kVectors - 1) * kLanes || panel.extra_steps) return Run(task);
-    Int sums[kVectors], stored[kVectors];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) sums[i] = Isa::Load(task.epilogue.initial_sums + i * kLanes);
-    const Int* weights = reinterpret_cast<const Int*>(panel.weights);
-    const auto add_step = [&, input = task.input.data](ptrdiff_t step) GRAPHPRESS_INLINE_LAMBDA {
-      Isa::ByteProduct::template AddRow<kVectors>(
-          sums, Isa::BroadcastStep(input + step * kStepBytes),
-          [&](int i) { return weights[step * kVectors + i]; });
-    };
-    const ptrdiff_t length = panel.steps / kStreams;
-    for (ptrdiff_t step = 0; step < length; ++step) {
-      GRAPHPRESS_UNROLL
-      for (int stream = 0; stream < kStreams; ++stream) add_step(stream * length + step);
-    }
-    for (ptrdiff_t step = kStreams * length; step < panel.steps; ++step) add_step(step);
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kVectors; ++i) stored[i] = sums[i];
-    EpilogueWriter<Isa, kVectors>::Run(stored, 1, task.epilogue,
-                                       {0, panel.channels, 0, task.output_stride, task.row_scales});
+    if (panel.channels <= (Isa::kGemmVectors - 1) * kLanes || panel.extra_steps) return Run(task);
+    // Memory delivers several streams of weights sooner than one, but a core's own cache does not.
+    task.prefetches ? MultiplyRow<Isa, 4, false>(task) : MultiplyRow<Isa, 1, true>(task);
   }
 
  private:
