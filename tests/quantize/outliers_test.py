@@ -190,6 +190,36 @@ def test_an_outlier_is_an_error_where_a_layer_would_mix_it_with_other_samples():
         run(int8, DATA * 9)
 
 
+def around(move):
+    return lambda x, w: w.conv(move(tf.nn.relu(w.conv(x, 16))), 8, 1)
+
+
+def tokens_as_rows(x, w):
+    """Each pixel is a sample of its own for a while."""
+    rows = tf.nn.relu(tf.matmul(tf.reshape(w.conv(x, 32), [-1, 32]), w(32, 32)))
+    return w.conv(tf.transpose(tf.reshape(rows, [-1, 12, 12, 32]), [0, 2, 1, 3]), 16)
+
+
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize(
+    "function",
+    [
+        mixing_samples,
+        tokens_as_rows,
+        around(lambda x: tf.concat([x, x], 0)),
+        around(lambda x: tf.pad(x, [[1, 0], [0, 0], [0, 0], [0, 0]])),
+        around(lambda x: tf.tile(x, [2, 1, 1, 1])),
+        around(lambda x: x[::2]),
+        around(lambda x: tf.reduce_mean(x, 0, keepdims=True)),
+    ],
+)
+def test_a_mild_outlier_shares_a_range_with_the_samples_that_it_is_mixed_with(function, count):
+    graph_def, x = build(function), DATA[:count].copy()
+    int8 = quantize(graph_def, DATA)[0]
+    x[0] *= 1.6
+    assert decibels(run(graph_def, x), run(int8, x)) > 30
+
+
 def test_without_samples_a_batch_on_the_second_axis_stays_apart_too():
     def function(x, w):
         x = tf.concat([tf.nn.relu(dense(x, w, 64)), dense(x, w, 64)], -1)

@@ -1,7 +1,7 @@
 # Each library is a folder, and depends only on those before it.
 
 load("//tools:joined_library.bzl", "joined_library")
-load("//tools:size.bzl", "FOR_SIZE")
+load("//tools:size.bzl", "FOR_SIZE", "SMALL_ON_PHONES")
 
 package(default_visibility = [
     "//tests:__subpackages__",
@@ -41,6 +41,7 @@ joined_library(
     name = "schedule",
     srcs = glob(["schedule/*.cc"]),
     hdrs = glob(["schedule/*.h"]),
+    copts = SMALL_ON_PHONES,
     deps = [":layers"],
 )
 
@@ -65,5 +66,6 @@ joined_library(
     name = "engine",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    copts = SMALL_ON_PHONES,
     deps = [":graph"],
 )

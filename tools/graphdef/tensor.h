@@ -74,7 +74,8 @@ struct Quantization {
 struct Outliers {
   int64_t parts = 0;  // The tensor is this many equal runs of codes, usually one for each sample.
   std::map<int64_t, Quantization> by_part;
-  std::string cause;  // Names the input and its range, for a layer that cannot take outliers.
+  Quantization usual;  // Of the other parts.
+  std::string cause;   // Names the input and its range, for a layer that cannot take outliers.
 };
 
 // Dense and row-major. It does not own its data.

@@ -9,6 +9,8 @@ namespace {
 constexpr Quantization kNotFinite = {NAN, 0};
 // Times the squared error of rounding. Less would be lost among the errors of the other layers.
 constexpr double kMostClippingError = 32;
+// Samples that a layer mixes share one range, which may cost the usual ones a bit, but no more.
+constexpr float kMostWidening = 2;
 
 bool IsFinite(const Quantization& quantization) { return !std::isnan(quantization.scale); }
 
@@ -108,10 +110,14 @@ Quantization OutlierExecution::SetOperands(const Workers& workers, int64_t sampl
   for (size_t i = 0; i < inputs_.size() && IsFinite(own); ++i) {
     if (!HasOutliers(inputs_[i])) continue;
     const size_t slot = i + (settings_.use == CodeUse::kJoins ? inputs_.size() / 2 : 1);
-    const Quantization usual = Quantization::Read(execution_.input(slot));
+    const bool has_slot = slot < inputs_.size();
+    const Quantization usual =
+        has_slot ? Quantization::Read(execution_.input(slot)) : inputs_[i]->outliers.usual;
     const auto [first, end] = PartsOf(i, sample);
     own = end - first == 1 ? OfPart(i, first, usual) : Merge(workers, i, first, end, usual);
-    execution_.SetQuantization(slot, own);
+    const bool mixes = end - first > 1 && execution_.input(i).Samples() > 1;
+    if (mixes && !(own.scale <= kMostWidening * usual.scale)) RefuseOutliers(*inputs_[i]);
+    if (has_slot) execution_.SetQuantization(slot, own);
   }
   return own;
 }
@@ -165,6 +171,9 @@ char* OutlierExecution::PlaceOf(int64_t sample) const {
 void OutlierExecution::Record(int64_t sample, const Quantization& own) {
   if (!IsFinite(own)) std::fill_n(PlaceOf(sample), output_.Bytes() / samples_, 0);
   output_.outliers.parts = samples_;
+  output_.outliers.usual = inputs_.size() == 1
+                               ? inputs_[0]->outliers.usual
+                               : Quantization::Read(*inputs_[OutputQuantizationSlot()]);
   output_.outliers.by_part[sample] = own;
 }
 

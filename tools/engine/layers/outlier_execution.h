@@ -45,7 +45,7 @@ class OutlierExecution {
   // finite.
   Quantization SetOperands(const Workers& workers, int64_t sample);
   Quantization OfPart(size_t input, int64_t part, const Quantization& usual) const;
-  // A reshape has joined several parts into one sample, which needs one quantization.
+  // Gives several parts one quantization, since a reshape has joined them or the layer mixes them.
   Quantization Merge(const Workers& workers, size_t input, int64_t first, int64_t end,
                      const Quantization& usual);
   void ComputeFloats();
@@ -63,7 +63,7 @@ class OutlierExecution {
   std::vector<Buffer> merged_;
 };
 
-// For codes that leave the engine, or whose samples a layer would mix.
+// For codes that leave the engine, or whose samples are too unlike for a layer to mix.
 void RefuseOutliers(const Tensor& codes);
 
 }  // namespace graphpress

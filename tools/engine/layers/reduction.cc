@@ -83,11 +83,11 @@ void ReduceAs(Reduction kind, const AxisGroup& group, int64_t divisor, const Ten
     case Reduction::kMax:
       return Reduce(
           group, input, output, T(kIsFloat ? -Limits::infinity() : Limits::lowest()),
-          [](auto a, auto b) { return (a > b) | (a != a) ? a : b; }, same);
+          [](auto a, auto b) { return ((a > b) | (a != a)) ? a : b; }, same);
     case Reduction::kMin:
       return Reduce(
           group, input, output, T(kIsFloat ? Limits::infinity() : Limits::max()),
-          [](auto a, auto b) { return (a < b) | (a != a) ? a : b; }, same);
+          [](auto a, auto b) { return ((a < b) | (a != a)) ? a : b; }, same);
   }
 }
 

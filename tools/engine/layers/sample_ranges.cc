@@ -18,7 +18,6 @@ class GuardedExecution {
         usual_(usual.run),
         usual_and_check_(usual.run_and_check),
         samples_(keeps_apart ? output.Samples() : 1),
-        keeps_apart_(keeps_apart),
         floats_(inputs[0]->type == DataType::kFloat && output.type == DataType::kUint8
                     ? inputs[0]->Size()
                     : 0),
@@ -27,7 +26,7 @@ class GuardedExecution {
 
   void operator()(const Workers& workers) {
     output_.outliers.by_part.clear();
-    if (!RunIfUsual(workers)) inputs_.size() == 1 ? HandOn(workers) : RunOutliers(workers);
+    if (!RunIfUsual(workers)) MayHandOn() ? HandOn(workers) : RunOutliers(workers);
     if (watches_ && output_.may_hold_outliers) RedoClippedSamples(workers);
   }
 
@@ -55,21 +54,20 @@ class GuardedExecution {
     }
   }
 
-  // For a layer that knows no quantization.
+  // Whether the layer knows no quantization, and leaves each part whole and in its place.
+  bool MayHandOn() const {
+    return inputs_.size() == 1 &&
+           (settings_.use == CodeUse::kReshapes || samples_ % inputs_[0]->outliers.parts == 0);
+  }
+
   void HandOn(const Workers& workers) {
-    const Tensor& input = *inputs_[0];
-    if (settings_.use != CodeUse::kReshapes && samples_ % input.outliers.parts) {
-      RefuseOutliers(input);
-    }
     usual_(workers);
-    output_.outliers = input.outliers;
+    output_.outliers = inputs_[0]->outliers;
   }
 
   void RunOutliers(const Workers& workers) {
     for (const Tensor* input : inputs_) {
-      if (!HasOutliers(input)) continue;
-      if (!keeps_apart_ && input->Samples() > 1) RefuseOutliers(*input);
-      output_.outliers.cause = input->outliers.cause;
+      if (HasOutliers(input)) output_.outliers.cause = input->outliers.cause;
     }
     const MemoryLimit limit;
     OutlierExecution& slow = Slow(workers);
@@ -90,7 +88,6 @@ class GuardedExecution {
   std::function<void(const Workers&)> usual_;
   std::function<bool(const Workers&)> usual_and_check_;
   int64_t samples_;
-  bool keeps_apart_;
   int64_t floats_;                          // Of the input, if they become codes.
   bool watches_;                            // For results that were clipped.
   std::shared_ptr<OutlierExecution> slow_;  // Made for the first outlier.

@@ -5,7 +5,7 @@
 // And a sample becomes an outlier if its floats leave the calibrated bounds, or a layer's range
 // clips it badly. Each layer then computes it in float and rounds it to its own range, until a
 // layer gives floats. A sample that holds NaN or infinity gives NaN there. The other samples keep
-// their bytes.
+// their bytes, unless a layer mixes the samples.
 
 #ifndef GRAPHPRESS_TOOLS_ENGINE_LAYERS_SAMPLE_RANGES_H_
 #define GRAPHPRESS_TOOLS_ENGINE_LAYERS_SAMPLE_RANGES_H_

@@ -18,7 +18,7 @@ void AddOutliers(const Tensor& slice, int index, int slices, Tensor& whole) {
   for (const auto& [part, quantization] : slice.outliers.by_part) {
     whole.outliers.by_part[index * slice.outliers.parts + part] = quantization;
     whole.outliers.parts = slices * slice.outliers.parts;
-    whole.outliers.cause = slice.outliers.cause;
+    whole.outliers.usual = slice.outliers.usual, whole.outliers.cause = slice.outliers.cause;
   }
 }
 
