@@ -302,6 +302,33 @@ def test_any_einsum_keeps_its_result(first, second, data, is_dense):
     assert_same(graph_def, standardized(graph_def), inputs(*shapes[0]))
 
 
+STACKED = {
+    "einsum": lambda x, w: tf.einsum("eti,eih->eth", x, w(3, 64, 64)),
+    "stack in the middle": lambda x, w: tf.einsum(
+        "tei,hie->the", tf.transpose(x, [1, 0, 2]), w(64, 64, 3)
+    ),
+    "several axes": lambda x, w: tf.einsum(
+        "etab,eabcd->etcd", tf.reshape(x, [3, 20, 8, 8]), w(3, 8, 8, 4, 16)
+    ),
+    "matmul": lambda x, w: tf.matmul(x, w(3, 64, 80)),
+    "flipped": lambda x, w: tf.matmul(x, w(3, 80, 64), adjoint_b=True),
+}
+
+
+@pytest.mark.parametrize("spelling", STACKED)
+def test_a_stack_of_matrices_becomes_a_dense_layer_for_each(spelling):
+    graph_def, x = build(STACKED[spelling], (3, 20, 64)), inputs(3, 20, 64)
+    assert_same(graph_def, standardized(graph_def), x)
+    int8 = quantize(graph_def, regions=False)[0]
+    assert ops(int8)["Int8RowMatMul"] == 3
+    assert decibels(run(graph_def, x), run(int8, x)) > 35
+
+
+def test_a_stack_that_may_repeat_its_input_stays_whole():
+    graph_def = build(STACKED["matmul"], (None, 20, 64))
+    assert_same(graph_def, standardized(graph_def), inputs(1, 20, 64))
+
+
 @pytest.mark.parametrize("onednn", ["0", "1"])
 def test_an_nchw_graph_needs_no_onednn(onednn):
     def function(x, w):

@@ -9,6 +9,7 @@ from graphpress.graph.index import Graph
 from graphpress.graph.nodes import attribute
 from graphpress.graph.session import TensorSpec
 from graphpress.rewrite.builder import Builder
+from graphpress.rewrite.stacked_weights import is_worth_splitting, multiply_each
 
 
 def expand_einsum(
@@ -36,7 +37,7 @@ def expand_einsum(
     builder = Builder(graph, node.name)
     is_dense = graph.constant(operands[1][0]) is not None
     if is_dense:
-        found = _dense(builder, operands, result)
+        found = _dense(builder, specs, operands, result)
     else:
         found = _batched(builder, operands, result, may_broadcast)
     if found:
@@ -61,20 +62,33 @@ def _among(labels: str, others: str, inside: bool = True) -> str:
     return "".join(label for label in labels if (label in others) == inside)
 
 
-def _dense(builder: Builder, operands: _Operands, result: str) -> tuple[str, str] | None:
+def _dense(
+    builder: Builder, specs: Mapping[str, TensorSpec], operands: _Operands, result: str
+) -> tuple[str, str] | None:
     (x, labels), (table, table_labels) = operands
     weights = builder.graph.constant(table)
-    summed, rows = _among(labels, table_labels), _among(labels, table_labels, False)
+    shared, rows = _among(labels, table_labels), _among(labels, table_labels, False)
+    stacked, summed = _among(shared, result), _among(shared, result, False)
     columns = _among(result, labels, False)
-    if weights is None or not (summed and rows and columns) or _among(summed, result):
+    if weights is None or not (summed and rows and columns) or len(stacked) > 1:
         return None
-    weights = weights.transpose(_order(table_labels, summed + columns))
-    depth, sizes = math.prod(weights.shape[: len(summed)]), weights.shape[len(summed) :]
-    x = builder.transpose(x, _order(labels, rows + summed))
+    weights = weights.transpose(_order(table_labels, stacked + summed + columns))
+    count, sizes = len(weights) if stacked else 1, weights.shape[-len(columns) :]
+    depth = math.prod(weights.shape[len(stacked) : -len(columns)])
+    matrices = weights.reshape(count, depth, math.prod(sizes))
+    if stacked:  # An axis of size 1 would be repeated.
+        is_matched = (specs[x].shape or ())[labels.index(stacked)] == count
+        if not is_matched or not is_worth_splitting(matrices):
+            return None
+    kept = stacked + rows
+    x = builder.transpose(x, _order(labels, kept + summed))
     if len(summed) > 1:
-        x = builder.reshape(x, len(rows), [depth])
-    x = builder.op("BatchMatMulV2", x, builder.floats(weights.reshape(depth, math.prod(sizes))))
-    return builder.reshape(x, len(rows), sizes) if len(sizes) > 1 else x, rows + columns
+        x = builder.reshape(x, len(kept), [depth])
+    if stacked:
+        x = multiply_each(builder, x, matrices)
+    else:
+        x = builder.op("BatchMatMulV2", x, builder.floats(matrices[0]))
+    return builder.reshape(x, len(kept), sizes) if len(sizes) > 1 else x, kept + columns
 
 
 def _batch_labels(first: str, second: str, result: str, may_broadcast: bool) -> str:

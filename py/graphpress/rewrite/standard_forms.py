@@ -11,7 +11,7 @@ from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
 from graphpress.graph.loops import WHILE
 from graphpress.graph.nodes import attribute, control_inputs, edge_to, set_attributes
-from graphpress.graph.products import flips_of
+from graphpress.graph.products import PRODUCTS, flips_of
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.rewrite.bodies import move_weights_into_branches
 from graphpress.rewrite.builder import Builder
@@ -20,6 +20,7 @@ from graphpress.rewrite.einsum import expand_einsum
 from graphpress.rewrite.recurrent import fill_without_trial_step, open_recurrent_layer
 from graphpress.rewrite.scores import einsums_of_attention, join_reshaped_biases
 from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_sizes, sizes_of
+from graphpress.rewrite.stacked_weights import split_stacked_product
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
 from graphpress.rewrite.views import TO_NCHW, TO_NHWC, Sinker, View
 from graphpress.rewrite.volume_convolution import expand_volume_convolution
@@ -54,6 +55,8 @@ def standardize(edit: Edit) -> bool:
     def expand(node: NodeDef) -> None:
         if node.op == "Einsum":
             expand_einsum(graph, specs, node, may_broadcast=node.name in attending)
+        elif node.op in PRODUCTS and node.input[0] in specs:
+            split_stacked_product(graph, specs[node.input[0]].shape, node)
         elif node.op == "Conv2DBackpropInput":
             if view := expand_transposed_convolution(graph, specs, node):
                 views[node.name] = view
