@@ -150,6 +150,20 @@ def test_usual_values_in_an_unusual_combination_are_not_clipped_inside(function,
     np.testing.assert_array_equal(engine.Model(int8, threads=2)(x)[0], together)
 
 
+def test_clipping_is_noticed_in_the_slices_of_a_volume():
+    def function(x, w):
+        weights = w(1, 3, 3, 16, 16)
+        weights[..., 8:, :] = -weights[..., :8, :] * 0.98
+        x = tf.nn.conv3d(x, weights, [1] * 5, "SAME")
+        return tf.nn.conv3d(x, w(3, 3, 3, 16, 16), [1] * 5, "SAME")
+
+    graph_def, data = build(function, (None, 3, 16, 16, 16)), with_equal_halves(20, 3, 16, 16, 16)
+    x = data[:2].copy()
+    x[1, ..., 8:] *= -1
+    actual = run(quantize(graph_def, data, max_error=np.inf)[0], x)
+    assert decibels(run(graph_def, x)[1], actual[1]) > 25
+
+
 def test_clipping_inside_is_no_error_where_a_later_layer_mixes_samples():
     def function(x, w):
         return w.conv(tf.transpose(w.conv(differences(x, w), 16), [1, 0, 2, 3]), 8, 1)
@@ -200,12 +214,19 @@ def tokens_as_rows(x, w):
     return w.conv(tf.transpose(tf.reshape(rows, [-1, 12, 12, 32]), [0, 2, 1, 3]), 16)
 
 
+def regrouped(x, w):
+    """The 3 parts of a sample become 4."""
+    x = w.conv(tf.reshape(w.conv(x, 16), [-1, 4, 12, 16]), 16)
+    return w.conv(tf.reshape(x, [-1, 3, 12, 16]), 8)
+
+
 @pytest.mark.parametrize("count", [1, 4])
 @pytest.mark.parametrize(
     "function",
     [
         mixing_samples,
         tokens_as_rows,
+        regrouped,
         around(lambda x: tf.concat([x, x], 0)),
         around(lambda x: tf.pad(x, [[1, 0], [0, 0], [0, 0], [0, 0]])),
         around(lambda x: tf.tile(x, [2, 1, 1, 1])),

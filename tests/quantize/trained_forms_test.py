@@ -81,11 +81,23 @@ def test_a_3d_convolution_is_spelled_with_a_2d_one(taps, strides, sizes, padding
     np.testing.assert_allclose(run(changed, x), run(graph_def, x), 0, 1e-5, strict=True)
 
 
+@settings(max_examples=30)
+@given(triples(3), triples(3), triples(4), st.sampled_from(["SAME", "VALID"]), st.booleans())
+def test_a_3d_pool_is_spelled_with_2d_ones(taps, strides, sizes, padding, averages):
+    x, pool = inputs(2, *np.add(sizes, 2), 3), tf.nn.avg_pool3d if averages else tf.nn.max_pool3d
+    graph_def = build(lambda x, _: pool(x, taps, strides, padding), (None, *x.shape[1:]))
+    standardize(edit := Edit(Graph(graph_def), [], ["output"]))
+    changed = edit.graph.to_graph_def()
+    assert not any(op.endswith("3D") for op in ops(changed))
+    np.testing.assert_allclose(run(changed, x), run(graph_def, x), 0, 1e-5, strict=True)
+
+
 def test_a_network_of_volumes_becomes_8_bit_and_takes_an_outlier():
     keras.utils.set_random_seed(0)
     x = y = keras.Input((6, 10, 10, 2))
     for options in ({}, {"strides": 2}, {"use_bias": False}):
         y = layers.Conv3D(32, 3, padding="same", activation="relu", **options)(y)
+        y = y if options else layers.MaxPooling3D((2, 1, 1))(y)
     big = graphpress.load(keras.Model(x, y))
     small, unseen = big.quantize(inputs(20, 6, 10, 10, 2)), inputs(3, 6, 10, 10, 2, seed=2)
     assert "in 8 bits: 100.0%" in small.result and small.size < 0.33 * big.size

@@ -23,7 +23,7 @@ from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_
 from graphpress.rewrite.stacked_weights import split_stacked_product
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
 from graphpress.rewrite.views import TO_NCHW, TO_NHWC, Sinker, View
-from graphpress.rewrite.volume_convolution import expand_volume_convolution
+from graphpress.rewrite.volumes import POOLS_3D, expand_volume_convolution, expand_volume_pool
 
 _WINDOWED = ("Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "DepthToSpace")
 _Specs = Mapping[str, TensorSpec]
@@ -62,6 +62,8 @@ def standardize(edit: Edit) -> bool:
                 views[node.name] = view
         elif node.op == "Conv3D":
             expand_volume_convolution(graph, specs, node)
+        elif node.op in POOLS_3D:
+            expand_volume_pool(graph, specs, node)
         elif node.op in _WINDOWED and attribute(node, "data_format") == "NCHW":
             _use_nhwc(graph, node)
         elif node.op == "StridedSlice":

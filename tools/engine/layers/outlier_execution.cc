@@ -92,7 +92,6 @@ void OutlierExecution::RunIfClipped(const Workers& workers, int64_t sample) {
 std::pair<int64_t, int64_t> OutlierExecution::PartsOf(size_t input, int64_t sample) const {
   const int64_t parts = inputs_[input]->outliers.parts;
   if (!execution_.Splits(input)) return {0, parts};
-  if (parts % samples_ && samples_ % parts) RefuseOutliers(*inputs_[input]);
   return {sample * parts / samples_, DivideUp((sample + 1) * parts, samples_)};
 }
 
@@ -114,7 +113,7 @@ Quantization OutlierExecution::SetOperands(const Workers& workers, int64_t sampl
     const Quantization usual =
         has_slot ? Quantization::Read(execution_.input(slot)) : inputs_[i]->outliers.usual;
     const auto [first, end] = PartsOf(i, sample);
-    own = end - first == 1 ? OfPart(i, first, usual) : Merge(workers, i, first, end, usual);
+    own = end - first == 1 ? OfPart(i, first, usual) : Merge(workers, i, usual);
     const bool mixes = end - first > 1 && execution_.input(i).Samples() > 1;
     if (mixes && !(own.scale <= kMostWidening * usual.scale)) RefuseOutliers(*inputs_[i]);
     if (has_slot) execution_.SetQuantization(slot, own);
@@ -127,13 +126,15 @@ Quantization OutlierExecution::OfPart(size_t input, int64_t part, const Quantiza
   return by_part.count(part) ? by_part.at(part) : usual;
 }
 
-Quantization OutlierExecution::Merge(const Workers& workers, size_t input, int64_t first,
-                                     int64_t end, const Quantization& usual) {
-  const Tensor& codes = execution_.input(input);
-  const int64_t length = codes.Size() / (end - first);
+Quantization OutlierExecution::Merge(const Workers& workers, size_t input,
+                                     const Quantization& usual) {
+  const Tensor &all = *inputs_[input], &codes = execution_.input(input);
+  const int64_t start = codes.As<uint8_t>() - all.As<uint8_t>();
+  const int64_t part_length = all.Size() / all.outliers.parts;
   Table<float> values(codes.Size());
-  for (int64_t part = first, i = 0; part < end; ++part, i += length) {
-    const Quantization from = OfPart(input, part, usual);
+  for (int64_t i = 0, length; i < codes.Size(); i += length) {
+    length = std::min(part_length - (start + i) % part_length, codes.Size() - i);
+    const Quantization from = OfPart(input, (start + i) / part_length, usual);
     settings_.kernels.rescale({codes.As<uint8_t>() + i, from.zero_point, from.scale}, 0, length,
                               {values.data() + i, ActivationFormat::kFloats, -INFINITY, INFINITY});
   }

@@ -46,8 +46,7 @@ class OutlierExecution {
   Quantization SetOperands(const Workers& workers, int64_t sample);
   Quantization OfPart(size_t input, int64_t part, const Quantization& usual) const;
   // Gives several parts one quantization, since a reshape has joined them or the layer mixes them.
-  Quantization Merge(const Workers& workers, size_t input, int64_t first, int64_t end,
-                     const Quantization& usual);
+  Quantization Merge(const Workers& workers, size_t input, const Quantization& usual);
   void ComputeFloats();
   Quantization Round(const Workers& workers, const Table<float>& values, char* codes) const;
   char* PlaceOf(int64_t sample) const;

@@ -98,8 +98,12 @@ void Schedule::FindWhereOutliersMayArise() {
     for (int id : each->inputs) inputs.push_back(&tensors_[id]);
     const auto suits = [&](const Tensor* input) {
       const int64_t samples = input->Samples();
-      return samples == 1 || samples == output.Samples() ||
-             (inputs.size() == 1 && samples && output.Samples() % samples == 0);
+      if (samples == 1 || samples == output.Samples()) return true;
+      if (inputs.size() > 1 || !samples || !output.Samples()) return false;
+      // Among many small parts, some would raise a false alarm for the sample that they join.
+      constexpr int64_t kLeastCodesToJoin = 4096;
+      return output.Samples() % samples == 0 ||
+             (samples % output.Samples() == 0 && input->Size() / samples >= kLeastCodesToJoin);
     };
     const bool hands_on = each->layer->KeepsSamplesApart(inputs) && output.shape.size() >= 2 &&
                           std::all_of(inputs.begin(), inputs.end(), suits) &&
