@@ -291,8 +291,11 @@ float PixelCycles(const Kernels& kernels, const PackedFilter& filter, int output
 }
 
 float GemmCycles(const ConvolutionJob& job) {
-  return std::max(job.Pixels() * PixelCycles(job.kernels, job.filter, job.outputs),
-                  job.filter.bytes() / kStreamedBytesPerCycle);
+  const float multiplying = job.Pixels() * PixelCycles(job.kernels, job.filter, job.outputs);
+  // One row by so few weights is over before another thread could help, wherever they lie.
+  constexpr int64_t kMostWeightsOfBriefRow = 96 << 10;
+  if (job.Pixels() == 1 && job.filter.bytes() <= kMostWeightsOfBriefRow) return multiplying;
+  return std::max(multiplying, job.filter.bytes() / kStreamedBytesPerCycle);
 }
 
 bool PairingGains(const ConvolutionJob& job) {
