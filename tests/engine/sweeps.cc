@@ -672,7 +672,8 @@ Case BatchMatMul() {
 
 Case Softmax() {
   Case layer("Int8Softmax");
-  layer.AddFloats(AnyShape(), OneOf({0.1f, 7.f, 200.f}));
+  const Shape short_rows = {Between(1, 70), Between(1, 34)};
+  layer.AddFloats(Between(0, 1) ? AnyShape() : short_rows, OneOf({0.1f, 7.f, 200.f}));
   return layer;
 }
 

@@ -167,6 +167,14 @@ def test_softmax_gives_masked_places_nothing(random, mask):
     assert not result[..., 1::3].any()
 
 
+@given(randoms, st.integers(1, 34))
+def test_softmax_gives_a_row_the_same_bits_among_others_as_alone(random, length):
+    x = any_floats(random, (50, length)) * 5
+    x[[3, 4, 20], random.integers(0, length, 3)] = np.nan, np.inf, -np.inf
+    alone = [raw.Int8Softmax(input=row).numpy() for row in x]
+    np.testing.assert_array_equal(raw.Int8Softmax(input=x), alone)
+
+
 @given(randoms)
 def test_layer_norm(random):
     x = any_floats(random, any_shape(random, 3)) + 30

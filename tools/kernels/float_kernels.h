@@ -122,7 +122,7 @@ struct FloatKernels {
   void (*gemm)(const FloatGemmTask& task);
   void (*arithmetic)(Arithmetic operation, FloatOperand a, FloatOperand b, int count,
                      float* output);
-  void (*softmax)(const float* input, int count, float* output);
+  void (*softmax)(const float* input, int rows, int count, float* output);
   // Unless it `centers`, it is an RMS norm.
   void (*layer_norm)(const float* input, const float* gamma, const float* beta, float epsilon,
                      bool centers, int rows, int count, float* output);

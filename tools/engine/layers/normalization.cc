@@ -36,9 +36,7 @@ class Softmax : public RowLayer {
   explicit Softmax(const LayerSource& source) : kernels_(source.kernels.floats) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
-    return ByRows(inputs, output, [this](const float* from, int rows, int length, float* to) {
-      for (; rows--; from += length, to += length) kernels_.softmax(from, length, to);
-    });
+    return ByRows(inputs, output, kernels_.softmax);
   }
 
  private:

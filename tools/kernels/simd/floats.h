@@ -36,6 +36,8 @@ class SimdFloats {
 
  private:
   static constexpr int kLanes = sizeof(Wide) / sizeof(float), kPanelColumns = 2 * kLanes;
+  static constexpr int kLongestShortRow = 31;  // Reduce takes 16 at most once.
+  static constexpr auto kLarger = [](auto a, auto b) { return a > b ? a : b; };
 
   template <typename T>
   static GRAPHPRESS_INLINE void Store(float* to, T values) {
@@ -225,18 +227,62 @@ class SimdFloats {
     }
   }
 
-  static void Softmax(const float* input, int count, float* output) {
-    const float largest =
-        Reduce(count, input[0], Reader(input), [](auto a, auto b) { return a > b ? a : b; });
-    Map(count, output, [=](int i, auto type) {
-      using T = decltype(type);
-      const T exponent = (LoadFloats<T>(input + i) - largest) * kLog2OfE;
-      return exponent < Filled<T>(-kLargestExponent)
-                 ? T{}
-                 : TwoToThe(AtLeast(exponent, -kLargestExponent));
-    });
-    const float factor = 1 / Sum(count, Reader(output));
-    Map(count, output, [=](int i, auto type) { return Reader(output)(i, type) * factor; });
+  template <typename T>
+  static GRAPHPRESS_INLINE T ExponentialBelow(T value, T largest) {
+    const T exponent = (value - largest) * kLog2OfE;
+    return exponent < Filled<T>(-kLargestExponent) ? T{}
+                                                   : TwoToThe(AtLeast(exponent, -kLargestExponent));
+  }
+
+  static void Softmax(const float* input, int rows, int count, float* output) {
+    for (; count <= kLongestShortRow && (rows - kLanes) * count >= kLanes; rows -= kLanes) {
+      SoftmaxOfShortRows(input, count, output);
+      input += kLanes * count, output += kLanes * count;
+    }
+    for (; rows > 0; --rows, input += count, output += count) {
+      const float largest = Reduce(count, input[0], Reader(input), kLarger);
+      Map(count, output, [=](int i, auto type) {
+        return ExponentialBelow(Reader(input)(i, type), Filled<decltype(type)>(largest));
+      });
+      const float factor = 1 / Sum(count, Reader(output));
+      Map(count, output, [=](int i, auto type) { return Reader(output)(i, type) * factor; });
+    }
+  }
+
+  // Like Reduce, and in its order, for a row in each lane.
+  template <typename Join>
+  static GRAPHPRESS_INLINE Wide ReduceColumns(const Wide* columns, int count, Wide result,
+                                              Join join) {
+    if (count >= 16) {
+      const auto v = [&](int i)
+                         GRAPHPRESS_INLINE_LAMBDA { return join(columns[i], columns[i + 8]); };
+      result =
+          join(join(join(v(0), v(4)), join(v(1), v(5))), join(join(v(2), v(6)), join(v(3), v(7))));
+    }
+    for (int i = count / 16 * 16; i < count; ++i) result = join(result, columns[i]);
+    return result;
+  }
+
+  // The classes of a pixel would fill few lanes, so each lane takes a row. It overreads a vector.
+  static GRAPHPRESS_NOINLINE void SoftmaxOfShortRows(const float* input, int count, float* output) {
+    Wide columns[kLongestShortRow + 1], rows[kLanes];
+    Square<Wide>::Turn(input, count, kLanes, kLanes, columns, 1);
+    for (int i = kLanes; i < count; i += kLanes) {
+      Square<Wide>::Turn(input + i, count, kLanes, kLanes, columns + i, 1);
+    }
+    const Wide largest = ReduceColumns(columns, count, columns[0], kLarger);
+    for (int i = 0; i < count; ++i) columns[i] = ExponentialBelow(columns[i], largest);
+    const Wide factor =
+        1 / ReduceColumns(columns, count, Wide{}, [](Wide a, Wide b) { return a + b; });
+    for (int i = 0; i < count; ++i) columns[i] *= factor;
+    // The last columns come first, since they spill into the next row.
+    float results[(kLongestShortRow + 1) * kLanes];
+    for (int i = (count - 1) / kLanes * kLanes; i >= 0; i -= kLanes) {
+      Square<Wide>::Turn(reinterpret_cast<const float*>(columns + i), kLanes, kLanes, kLanes, rows,
+                         1);
+      for (int row = 0; row < kLanes; ++row) Store(results + row * count + i, rows[row]);
+    }
+    memcpy(output, results, kLanes * count * sizeof(float));
   }
 
   // Each step is a long chain of instructions, so a few rows take it side by side.
