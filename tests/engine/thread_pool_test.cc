@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -77,12 +78,29 @@ bool EachTaskRunsOnce(int rounds) {
   return true;
 }
 
+// Each step reads what all parts wrote in the last one, also with more parts than threads.
+bool StepsRunInOrder(int rounds) {
+  constexpr int kSteps = 9;
+  using Counts = std::vector<std::vector<int>>;
+  const StepFunction run = [](const void* context, int part, int step, int) {
+    Counts& counts = **static_cast<Counts* const*>(context);
+    counts[step + 1][part] += *std::min_element(counts[step].begin(), counts[step].end()) + 1;
+  };
+  for (int round = 0; round < rounds; ++round) {
+    const int parts = 1 + round % 4, threads = 1 + round % 5;
+    Counts counts(kSteps + 1, std::vector<int>(parts)), *pointer = &counts;
+    RunSteps(threads, parts, kSteps, run, &pointer);
+    if (counts.back() != std::vector<int>(parts, kSteps)) return false;
+  }
+  return true;
+}
+
 bool CallersCompete() {
   std::atomic<bool> sound = true;
   std::vector<std::thread> callers;
   for (int i = 0; i < 8; ++i)
     callers.emplace_back([&] {
-      if (!EachTaskRunsOnce(2000)) sound = false;
+      if (!EachTaskRunsOnce(2000) || !StepsRunInOrder(200)) sound = false;
     });
   for (std::thread& caller : callers) caller.join();
   return sound;
@@ -134,6 +152,7 @@ int main() {
     for (int slow = 0; slow < threads; ++slow)
       expect(OthersRelieve(slow, threads), "a slow thread");
   }
+  expect(StepsRunInOrder(2000), "steps");
   expect(CallersCompete(), "eight callers");
 #ifndef GRAPHPRESS_WITHOUT_FORKS
   expect(ForkedChildWorks(), "a fork");

@@ -32,6 +32,18 @@ struct Workers {
     RunTasks(threads, count, function, &run);
   }
 
+  // Calls task(part, step, scratch) for all parts of each step in turn.
+  template <typename Task>
+  void ForEachStep(int parts, int steps, const Task& task) const {
+    const auto run = [&](int part, int step, int thread) {
+      task(part, step, scratch + thread * scratch_bytes);
+    };
+    const StepFunction function = [](const void* context, int part, int step, int thread) {
+      (*static_cast<decltype(&run)>(context))(part, step, thread);
+    };
+    RunSteps(threads, parts, steps, function, &run);
+  }
+
   int threads;
   uint8_t* scratch;
   size_t scratch_bytes;

@@ -14,7 +14,7 @@ namespace graphpress {
 namespace {
 
 // A step's work on fewer weights takes about as long as handing it to another thread.
-constexpr int64_t kLeastWeightsOfPart = 128 << 10;
+constexpr int64_t kLeastWeightsOfPart = 96 << 10;
 // So many samples repay a pass over weights that come from beyond a core's own caches.
 constexpr int64_t kLeastSamplesOfPass = 12;
 
@@ -216,11 +216,9 @@ class Recurrent : public Layer {
     for (int i = 0; i < cell_.states; ++i) {
       std::copy_n(inputs[1 + i]->As<float>() + at, size, ends[i]->data<float>());
     }
-    for (int64_t step = 0; step < steps; ++step) {
-      workers.ForEach(batch.parts.size(), [this, &batch, step](int index, uint8_t* scratch) {
-        Advance(batch, *batch.parts[index], step, scratch);
-      });
-    }
+    workers.ForEachStep(batch.parts.size(), steps, [&](int part, int step, uint8_t* scratch) {
+      Advance(batch, *batch.parts[part], step, scratch);
+    });
     ends[0] = &batch.states[steps % 2];
     float* last = batch.output.As<float>() + batch.output.Size() - cell_.states * all + at;
     for (int i = 0; i < cell_.states; ++i) {
@@ -236,6 +234,11 @@ class Recurrent : public Layer {
         batch.output.As<float>() + (gives_all_steps_ ? row : batch.first) * units_ + first;
     const uint8_t* keeps = batch.mask ? batch.mask->As<uint8_t>() + row : nullptr;
     part.state.data = batch.states[step % 2].data();
+    // Another core may have made the input's products. They arrive during the state's.
+    for (int64_t i = 0; batch.parts.size() > 1 && i < count; i += kCacheLineBytes / sizeof(float)) {
+      for (int gate = 0; gate < cell_.gates; ++gate)
+        __builtin_prefetch(products + gate * units_ + i, 0, 2);
+    }
     if (!keeps || std::count(keeps, keeps + batch.samples, 0) < batch.samples) {
       part.execution.run_span(part.units, scratch);
     }

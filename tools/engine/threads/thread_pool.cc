@@ -12,6 +12,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tools/engine/threads/cpu_quota.h"
@@ -26,6 +27,14 @@ using Clock = std::chrono::steady_clock;
 // Bridges the gap between layers, and between calls in a loop; waking a thread costs a tenth of it.
 constexpr std::chrono::microseconds kSpinTime(500);
 
+void Pause() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+  asm volatile("yield");
+#endif
+}
+
 // Returns whether `ready` came true within kSpinTime, and while `is_likely`.
 template <typename Ready, typename IsLikely>
 bool SpinUntil(Ready ready, IsLikely is_likely) {
@@ -34,11 +43,7 @@ bool SpinUntil(Ready ready, IsLikely is_likely) {
   do {
     for (int i = 0; i < 256; ++i) {
       if (ready()) return true;
-#ifdef __x86_64__
-      __builtin_ia32_pause();
-#elif defined(__aarch64__) || defined(__arm__)
-      asm volatile("yield");
-#endif
+      Pause();
     }
     std::this_thread::yield();  // With more threads than cores, we may be in another's way.
   } while (is_likely() && Clock::now() < deadline);
@@ -226,6 +231,47 @@ Pool* process_pool = [] {
   return new (storage) Pool;
 }();
 
+// Each part has a task, which takes it through all steps. A task also takes the steps that others
+// leave, so it never waits for a thread that has not started.
+struct Lockstep {
+  // On lines of their own, since only the second passes between cores in each step.
+  struct Progress {
+    alignas(2 * kCacheLineBytes) std::atomic<int> taken{0};
+    alignas(2 * kCacheLineBytes) std::atomic<int> done{0};
+  };
+
+  bool TryStep(int part, int step, int thread) const {
+    int expected = step;
+    if (!progress[part].taken.compare_exchange_strong(expected, step + 1)) return false;
+    function(context, part, step, thread);
+    progress[part].done.store(step + 1, std::memory_order_release);
+    return true;
+  }
+
+  void Run(int own, int thread) const {
+    constexpr int kPatience = 256;
+    bool has_helped = true;
+    for (int step = 0; step < steps; ++step) {
+      TryStep(own, step, thread);
+      const int patience = std::exchange(has_helped, false) ? 0 : kPatience;
+      for (int part = 0; part < parts; ++part) {
+        const auto is_done = [&] {
+          return progress[part].done.load(std::memory_order_acquire) > step;
+        };
+        for (int i = 0; i < patience && !is_done(); ++i) Pause();
+        if (!is_done()) has_helped |= TryStep(part, step, thread);
+        while (!SpinUntil(is_done, [] { return true; })) {
+        }
+      }
+    }
+  }
+
+  int parts, steps;
+  StepFunction function;
+  const void* context;
+  std::unique_ptr<Progress[]> progress{new Progress[parts]};
+};
+
 // Read once, at load, since ops ask on every call.
 const int cpu_quota = CpuQuota("/proc/self");
 
@@ -250,6 +296,18 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
   if (threads > 1 && process_pool && process_pool->TryRun(threads, count, function, context))
     return;
   for (int task = 0; task < count; ++task) function(context, task, 0);
+}
+
+void RunSteps(int threads, int parts, int steps, StepFunction function, const void* context) {
+  if (parts == 1) {
+    for (int step = 0; step < steps; ++step) function(context, 0, step, 0);
+    return;
+  }
+  const Lockstep lockstep = {parts, steps, function, context};
+  const TaskFunction run = [](const void* shared, int part, int thread) {
+    static_cast<const Lockstep*>(shared)->Run(part, thread);
+  };
+  RunTasks(threads, parts, run, &lockstep);
 }
 
 }  // namespace graphpress

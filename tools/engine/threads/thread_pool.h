@@ -32,6 +32,12 @@ constexpr int ReservedTasks(int share) { return share / 4; }
 // the same core's cache, and then helps those that are far behind.
 void RunTasks(int threads, int count, TaskFunction function, const void* context);
 
+using StepFunction = void (*)(const void* context, int part, int step, int thread);
+
+// Runs all parts of a step before any of the next. The threads tell each other directly when a part
+// is done, which is quicker than a call of RunTasks for each step.
+void RunSteps(int threads, int parts, int steps, StepFunction function, const void* context);
+
 }  // namespace graphpress
 
 #endif  // GRAPHPRESS_TOOLS_ENGINE_THREADS_THREAD_POOL_H_
