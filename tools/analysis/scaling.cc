@@ -168,6 +168,17 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
   last_barrier = Clock::now();
 }
 
+// Each step counts as a barrier.
+void RunSteps(int threads, int parts, int steps, StepFunction function, const void* context) {
+  for (int step = 0; step < steps; ++step) {
+    const auto run = [&](int part, int thread) { function(context, part, step, thread); };
+    const TaskFunction task = [](const void* own, int part, int thread) {
+      (*static_cast<decltype(&run)>(own))(part, thread);
+    };
+    RunTasks(threads, parts, task, &run);
+  }
+}
+
 }  // namespace graphpress
 
 int main(int count, char** arguments) {
