@@ -42,9 +42,9 @@ class Builder:
             return tensor
         return self.op("Transpose", tensor, self.ints(order))
 
-    def reshape(self, tensor: str, kept_axes: int, sizes: Sequence[int]) -> str:
-        """The first axes keep their sizes, which need not be known."""
-        first = self.slice(self.op("Shape", tensor), [0], [kept_axes], T=tf.int32)
+    def reshape(self, tensor: str, kept_axes: int, sizes: Sequence[int], like: str = "") -> str:
+        """The first axes keep their sizes, or take those of `like`. They need not be known."""
+        first = self.slice(self.op("Shape", like or tensor), [0], [kept_axes], T=tf.int32)
         shape = self.op("ConcatV2", first, self.ints(sizes), self.ints(0), N=2, T=tf.int32)
         return self.op("Reshape", tensor, shape)
 
