@@ -7,8 +7,6 @@
 namespace graphpress {
 namespace {
 
-constexpr int kLargestPair = 32767 / 255;
-
 int16_t PairSize(const int8_t* pair) {
   const int16_t sum = pair[0] + pair[1];
   return std::max<int16_t>(sum, -sum);

@@ -11,6 +11,8 @@
 
 namespace graphpress {
 
+constexpr int kLargestPair = 32767 / 255;  // Of weights, that cannot saturate.
+
 // Moves one weight out of each pair that could saturate by itself. Returns the steps that hold the
 // moved weights, and appends to `ids` the steps that they came from.
 std::vector<int8_t> SplitLargePairs(int8_t* weights, int steps, size_t step_bytes,

@@ -249,6 +249,7 @@ struct DepthwiseTask {
   const int32_t* weights;
   Epilogue epilogue;
   ptrdiff_t output_stride;
+  int group_steps;  // For Kernels::narrow_groups, whose weights come from PackNarrowGroups.
 };
 constexpr int kMaxDepthwiseRows = 32;
 
@@ -423,6 +424,9 @@ struct Kernels {
                        ptrdiff_t stride);
   // Null unless `gemm` can take lists. It gives false where too few steps are zero.
   bool (*list_steps)(const StepListTask& task);
+  // May be null. Like `depthwise`, but each output sums all the channels of its group. A gap needs
+  // channels that are whole vectors of codes.
+  void (*narrow_groups)(const DepthwiseTask& task);
   bool takes_addends;  // In `gemm` and `gemv`. That gains only where the sums are in registers.
 };
 

@@ -241,4 +241,26 @@ Table<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int c
   return packed;
 }
 
+Table<int32_t> PackNarrowGroups(const int8_t* weights, int taps, int group_size, int channels,
+                                const Kernels& kernels) {
+  if (!kernels.narrow_groups || (group_size != 4 && group_size != 8 && group_size != 16)) return {};
+  const int steps = group_size / kStepBytes;
+  const int64_t lanes = (int64_t{channels} + kOverreadBytes) / kStepBytes;
+  Table<int32_t> packed(int64_t{taps} * group_size * lanes);
+  int8_t* const first = reinterpret_cast<int8_t*>(packed.data());
+  int8_t* to = first;
+  for (int tap = 0; tap < taps; ++tap, weights += int64_t{group_size} * channels) {
+    for (int vector = 0; vector < group_size; ++vector) {
+      const int turn = vector / 4, sum = vector % 4;
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        const int64_t input = (lane ^ turn) % steps * kStepBytes;
+        const int8_t* from = weights + input * channels + (4 * lane + sum) % channels;
+        for (int64_t i = 0; i < kStepBytes; ++i) *to++ = from[i * channels];
+      }
+    }
+  }
+  const bool may_saturate = kernels.measure_norms && LargestPair(first, to - first) > kLargestPair;
+  return may_saturate ? Table<int32_t>() : std::move(packed);
+}
+
 }  // namespace graphpress

@@ -75,6 +75,11 @@ class WinogradFilter {
 Table<int32_t> PackDepthwise(const int8_t* weights, int rows, int columns, int channels,
                              int taps_per_lane);
 
+// Lays [taps][group_size][channels] out as [taps][turns][4 sums][steps of the channels], for
+// simd/narrow_groups.h. The result is empty if the kernels cannot take this filter.
+Table<int32_t> PackNarrowGroups(const int8_t* weights, int taps, int group_size, int channels,
+                                const Kernels& kernels);
+
 }  // namespace graphpress
 
 #endif  // GRAPHPRESS_TOOLS_KERNELS_PACKING_H_

@@ -152,6 +152,9 @@ std::unique_ptr<Layer> MakeConvolution(const LayerSource& source) {
   const int64_t groups = source.node.Int("groups");
   Require(groups > 0 && shape[3] % groups == 0, "the filter's ", shape[3],
           " outputs do not divide into ", groups, " groups");
+  if (groups > 1 && shape[3] / groups == shape[2]) {
+    if (std::unique_ptr<Layer> layer = MakeNarrowGroups(source)) return layer;
+  }
   return std::make_unique<Convolution>(source, shape, Window(source.node, shape[0], shape[1]),
                                        groups);
 }

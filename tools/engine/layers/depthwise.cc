@@ -3,7 +3,7 @@
 // Vectors run across pixels, so no channel count wastes lanes. For that, every tap must be at a
 // fixed distance from its output. Where the input is not like that, a strip of it is copied:
 // padded, with channels repeated by the multiplier, and with columns sorted by their phase in the
-// stride.
+// stride. A convolution with narrow groups runs the same way.
 
 #include "tools/engine/layers/depthwise_3x3_execution.h"
 #include "tools/engine/layers/gather.h"
@@ -18,9 +18,14 @@ namespace {
 // Rows a multiple of this apart crowd into a few of the cache's sets.
 constexpr int kCrowdingPitch = 1024;
 
+struct DepthwiseFilter {
+  Table<int32_t> weights;
+  int group_size;  // The inputs that an output reads of each pixel.
+};
+
 class DepthwiseExecution {
  public:
-  DepthwiseExecution(const Kernels& kernels, const Table<int32_t>& filter, const Window& window,
+  DepthwiseExecution(const Kernels& kernels, const DepthwiseFilter& filter, const Window& window,
                      int outputs, const Tensor& input, EpilogueCache epilogue, int threads)
       : kernels_(kernels),
         filter_(filter),
@@ -30,7 +35,7 @@ class DepthwiseExecution {
         epilogue_(std::move(epilogue)),
         strips_(window, outputs, threads, kCopiedStrips),
         // Between whole vectors, the kernel can skip what a stride leaves out.
-        x_step_(outputs % kernels.gemm_tile.lanes ? window.x.stride : 1),
+        x_step_(outputs % OutputsAtOnce() ? window.x.stride : 1),
         phases_(std::min<int64_t>(x_step_, window.x.Extent(1))),
         // An odd count of lines spreads a column over the cache's sets.
         pitch_(RoundUp(
@@ -54,6 +59,10 @@ class DepthwiseExecution {
   }
 
  private:
+  int OutputsAtOnce() const {
+    return kernels_.gemm_tile.lanes * (filter_.group_size > 1 ? kStepBytes : 1);
+  }
+
   int64_t PhaseColumns(int output_columns) const {
     return DivideUp(window_.x.Extent(output_columns), x_step_);
   }
@@ -87,14 +96,15 @@ class DepthwiseExecution {
     const Axis &y = window_.y, &x = window_.x;
     const Rows input = Locate(strip, patch);
     const ptrdiff_t pixel = (ptrdiff_t{strip.image} * y.output + strip.y) * x.output + strip.x;
-    kernels_.depthwise({input.data, input.stride, ptrdiff_t{x.stride / x_step_ - 1} * outputs_,
-                        strip.rows, strip.columns * outputs_, y.taps, y.stride, y.dilation, x.taps,
-                        column_offsets_.data(), outputs_, filter_.data(),
-                        Advance(epilogue, 0, pixel * outputs_), ptrdiff_t{x.output} * outputs_});
+    const auto kernel = filter_.group_size > 1 ? kernels_.narrow_groups : kernels_.depthwise;
+    kernel({input.data, input.stride, ptrdiff_t{x.stride / x_step_ - 1} * outputs_, strip.rows,
+            strip.columns * outputs_, y.taps, y.stride, y.dilation, x.taps, column_offsets_.data(),
+            outputs_, filter_.weights.data(), Advance(epilogue, 0, pixel * outputs_),
+            ptrdiff_t{x.output} * outputs_, filter_.group_size / kStepBytes});
   }
 
   const Kernels& kernels_;
-  const Table<int32_t>& filter_;
+  const DepthwiseFilter& filter_;
   Window window_;
   int outputs_;
   const Tensor& input_;
@@ -107,25 +117,24 @@ class DepthwiseExecution {
 
 class Depthwise : public Layer {
  public:
-  // The filter is [height, width, channels, multiplier].
-  Depthwise(const LayerSource& source, const Tensor& filter)
+  Depthwise(const LayerSource& source, int channels, int outputs, DepthwiseFilter filter)
       : kernels_(source.kernels),
-        window_(source.node, filter.shape[0], filter.shape[1]),
-        channels_(filter.shape[2]),
-        outputs_(filter.shape[2] * filter.shape[3]),
+        window_(source.node, source.constants[0]->shape[0], source.constants[0]->shape[1]),
+        channels_(channels),
+        outputs_(outputs),
         constants_(source, outputs_),
-        filter_(PackDepthwise(filter.As<int8_t>(), window_.y.taps, window_.x.taps, outputs_,
-                              kernels_.taps_per_lane)) {}
+        filter_(std::move(filter)) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     return PrepareWith(window_, inputs, output, threads);
   }
 
   std::optional<SlidingFilter> AsSlidingFilter(const Inputs& inputs) const override {
-    const float multiplies = window_.y.taps * DivideUp(window_.x.taps, kernels_.taps_per_lane);
+    const float multiplies = window_.y.taps * DivideUp(int64_t{window_.x.taps} * filter_.group_size,
+                                                       kernels_.taps_per_lane);
     const float vectors = outputs_ * kernels_.rates.vector_cost / kernels_.gemm_tile.lanes;
     return SlidingFilter{window_.Over(inputs[0]->shape), true,
-                         int64_t(filter_.size() * sizeof(int32_t)),
+                         int64_t(filter_.weights.size() * sizeof(int32_t)),
                          vectors * (multiplies / 2 + kEpilogueCyclesPerVector),
                          [this](const Window& window, const Inputs& band, Tensor& output) {
                            return PrepareWith(window, band, output, 1);
@@ -143,10 +152,11 @@ class Depthwise : public Layer {
     output = {constants_.format.TypeOf(output), window.OutputShape(outputs_)};
     EpilogueCache epilogue(constants_, inputs, output);
     if (output.Size() == 0) return {};
-    const int64_t multiply_adds = output.Size() * window.y.taps * window.x.taps;
-    if (kernels_.depthwise_3x3 && Suits3x3Kernel(window, outputs_)) {
-      return {Depthwise3x3Execution(kernels_, filter_, window, *inputs[0], std::move(epilogue),
-                                    threads),
+    const int64_t multiply_adds =
+        output.Size() * window.y.taps * window.x.taps * filter_.group_size;
+    if (kernels_.depthwise_3x3 && filter_.group_size == 1 && Suits3x3Kernel(window, outputs_)) {
+      return {Depthwise3x3Execution(kernels_, filter_.weights, window, *inputs[0],
+                                    std::move(epilogue), threads),
               0, multiply_adds};
     }
     const DepthwiseExecution execution(kernels_, filter_, window, outputs_, *inputs[0],
@@ -158,13 +168,29 @@ class Depthwise : public Layer {
   Window window_;
   int channels_, outputs_;
   ChannelConstants constants_;
-  Table<int32_t> filter_;
+  DepthwiseFilter filter_;
 };
 
 }  // namespace
 
 std::unique_ptr<Layer> MakeDepthwise(const LayerSource& source) {
-  return std::make_unique<Depthwise>(source, CheckFilter(source, 4));
+  const Tensor& filter = CheckFilter(source, 4);
+  const Shape& shape = filter.shape;  // [height, width, channels, multiplier]
+  const int outputs = shape[2] * shape[3];
+  DepthwiseFilter packed = {
+      PackDepthwise(filter.As<int8_t>(), shape[0], shape[1], outputs, source.kernels.taps_per_lane),
+      1};
+  return std::make_unique<Depthwise>(source, shape[2], outputs, std::move(packed));
+}
+
+std::unique_ptr<Layer> MakeNarrowGroups(const LayerSource& source) {
+  const Tensor& filter = CheckFilter(source, 4);
+  const int taps = filter.shape[0] * filter.shape[1], size = filter.shape[2],
+            channels = filter.shape[3];
+  DepthwiseFilter packed = {
+      PackNarrowGroups(filter.As<int8_t>(), taps, size, channels, source.kernels), size};
+  if (packed.weights.empty()) return nullptr;
+  return std::make_unique<Depthwise>(source, channels, channels, std::move(packed));
 }
 
 }  // namespace graphpress

@@ -10,6 +10,8 @@ namespace graphpress {
 std::unique_ptr<Layer> MakeConvolution(const LayerSource& source);
 std::unique_ptr<Layer> MakeMatMul(const LayerSource& source);
 std::unique_ptr<Layer> MakeDepthwise(const LayerSource& source);
+// For a convolution with as many outputs as inputs. Null unless it is faster as a depthwise layer.
+std::unique_ptr<Layer> MakeNarrowGroups(const LayerSource& source);
 std::unique_ptr<Layer> MakeUnroundedDepthwise(const LayerSource& source);
 std::unique_ptr<Layer> MakeAdd(const LayerSource& source);
 std::unique_ptr<Layer> MakeMul(const LayerSource& source);

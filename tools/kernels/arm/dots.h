@@ -69,6 +69,7 @@ struct Dots : NeonVectors {
   template <typename>
   using AttentionProduct = SdotLanes;
   using GroupProduct = SdotGroups;
+  using ByteProduct = DotProduct<Int, SdotLanes::Add, 0>;
   static constexpr int kGemmRows = kDotRows, kTapsPerLane = 4;
 
   static GRAPHPRESS_INLINE void Interleave(const Int* codes, uint8_t* packed) {

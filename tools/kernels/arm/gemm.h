@@ -66,6 +66,7 @@ constexpr Kernels ArmKernelTable(const char* name) {
                        Isa::kLaneDepth};
   kernels.gemm = PackedGemm<Isa>::template Run<>;
   kernels.pack_rows = PackedGemm<Isa>::PackRows;
+  if constexpr (Isa::kTapsPerLane == 4) kernels.narrow_groups = NarrowGroups<Isa>::Run;
   return kernels;
 }
 

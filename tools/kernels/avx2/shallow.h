@@ -203,13 +203,14 @@ class ShallowProduct {
   }
 };
 
-// Pointwise layers with 8, 16, 24 or 32 input channels, and 3x3 filters on RGB.
+// Pointwise layers with 8, 16, 24 or 32 input channels, and 3x3 filters on gray or RGB.
 template <typename Isa>
 ShallowKernel* FindShallowKernel(int lines, int line_steps) {
   static constexpr ShallowKernel* kPointwise[] = {
       ShallowProduct<Isa, 1, 2>::Run, ShallowProduct<Isa, 1, 4>::Run,
       ShallowProduct<Isa, 1, 6>::Run, ShallowProduct<Isa, 1, 8>::Run};
   if (lines == 1 && line_steps % 2 == 0 && line_steps <= 8) return kPointwise[line_steps / 2 - 1];
+  if (lines == 3 && line_steps == 1) return ShallowProduct<Isa, 3, 1>::Run;
   return lines == 3 && line_steps == 3 ? ShallowProduct<Isa, 3, 3>::Run : nullptr;
 }
 

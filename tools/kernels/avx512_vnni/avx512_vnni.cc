@@ -27,6 +27,7 @@ constexpr Kernels VnniTable(const char* name) {
   kernels.find_live_steps = LiveStepFinder<Dots512>::Run;
   kernels.shallow_kernel = VnniShallowKernel;
   kernels.depthwise_3x3 = VnniDepthwise3x3;
+  kernels.narrow_groups = NarrowGroups<Avx512Vnni>::Run;
   kernels.winograd = VnniWinograd;
   return kernels;
 }

@@ -202,12 +202,13 @@ constexpr ShallowKernel* kKernel = Shallow<kLines, kLineSteps, Isa::kGemmVectors
 
 inline namespace GRAPHPRESS_BUILD {
 
-// Pointwise layers with 8, 16, 24 or 32 input channels, and filters of three rows with 9 to 16
-// inputs in each.
+// Pointwise layers with 8, 16, 24 or 32 input channels, and filters of three rows with up to 4 or
+// with 9 to 16 inputs in each.
 ShallowKernel* VnniShallowKernel(int lines, int line_steps) {
   static constexpr ShallowKernel* kPointwise[] = {kKernel<1, 2>, kKernel<1, 4>, kKernel<1, 6>,
                                                   kKernel<1, 8>};
   if (lines == 1 && line_steps % 2 == 0 && line_steps <= 8) return kPointwise[line_steps / 2 - 1];
+  if (lines == 3 && line_steps == 1) return kKernel<3, 1>;
   if (lines == 3 && line_steps == 4) return kKernel<3, 4>;
   return lines == 3 && line_steps == 3 ? kKernel<3, 3> : nullptr;
 }

@@ -9,6 +9,7 @@
 #include "tools/kernels/simd/floats.h"
 #include "tools/kernels/simd/gemm.h"
 #include "tools/kernels/simd/groups.h"
+#include "tools/kernels/simd/narrow_groups.h"
 #include "tools/kernels/simd/row_quantizer.h"
 #include "tools/kernels/simd/winograd.h"
 
@@ -86,6 +87,7 @@ constexpr Kernels KernelTable(const char* name) {
                        Isa::kGemmSteps};
   kernels.gemm = SimdGemm<Isa>::template Run<>;
   kernels.measure_norms = Isa::kMeasureNorms;
+  kernels.narrow_groups = NarrowGroups<Isa>::Run;
   // AMX pads its steps, and has a way of its own for few rows.
   if constexpr (Isa::kGemmSteps == 1) kernels.gemv = SimdGemm<Isa>::RunRow;
   return kernels;
