@@ -49,6 +49,17 @@ Case Convolution() {
   return layer;
 }
 
+// As in a ResNeXt. Some rows are long, and some strides leave gaps between whole vectors.
+Case NarrowGroups() {
+  Case layer("Int8Conv2D");
+  const int height = OneOf({1, 3, 3}), width = OneOf({1, 3, 3, 4}), size = OneOf({4, 8, 16});
+  const int groups = OneOf({2, 3, 5, 64 / size, 96 / size}), channels = groups * size;
+  layer.Set("groups", groups);
+  AddWindowInput(layer, height, width, channels, false);
+  FinishWeighted(layer, {height, width, size, channels}, channels);
+  return layer;
+}
+
 // Ends a layer so that its output is the integer sum itself: in float, or as codes of a scale.
 template <typename Next>
 void FinishWithSums(Case& layer, int zero_point, const Shape& filter, Next next_weight,
@@ -215,7 +226,7 @@ Case PairedRowMatMul() {
 Case ShallowConvolution() {
   Case layer("Int8Conv2D");
   const int size = OneOf({1, 3}), outputs = OneOf({8, 12, 16, 24, 32, NearAnEdge(140)});
-  const int inputs = size == 3 ? Between(3, 4) : 8 * Between(1, 4) - OneOf({0, 0, 1, 3});
+  const int inputs = size == 3 ? OneOf({1, 3, 4}) : 8 * Between(1, 4) - OneOf({0, 0, 1, 3});
   const int width = Between(0, 9) ? Between(14, 70) : Between(600, 1500);
   layer.Set("groups", 1);
   SetPlainWindow(layer, OneOf({1, 1, 2}));
@@ -498,6 +509,7 @@ Case Pool() {
   if (!averages) return layer;
   layer.AddQuantization(0.03);
   layer.AddQuantization(0.03);
+  layer.SetActivation();
   layer.SetOutputType();
   return layer;
 }
@@ -987,7 +999,8 @@ const std::vector<Sweep>& Sweeps() {
                                             {PixelMatMul, 120},
                                             {FloatDepthwise, 150},
                                             {SmallRowLimits, 60},
-                                            {GroupNorm, 60}};
+                                            {GroupNorm, 60},
+                                            {NarrowGroups, 120}};
   return sweeps;
 }
 

@@ -241,7 +241,7 @@ AVG_POOL = _define(
     "Int8AvgPool",
     _RESCALED,
     _EITHER_OUT,
-    [*_POOL_WINDOW, *_ROUNDING],
+    [*_POOL_WINDOW, *_ROUNDING, _CLAMP],
     floats.average_pool,
     Trait.SPATIAL | Trait.BY_CHANNEL,
 )

@@ -46,6 +46,7 @@ from graphpress.rewrite.pipeline import put_in_standard_form, simplify
 
 # Roughly the share of the weights' rounding noise that GPTQ leaves.
 _WEIGHT_NOISE_SHARES = {"fast": 1.0, "normal": 0.4}
+_BEFORE_ACTIVATION = "rounding before the activation would add error"
 
 
 class Quantizer:
@@ -58,8 +59,12 @@ class Quantizer:
         options: Options,
         split: Split | None,
         others: Roundings | None = None,
+        unrounded: Collection[str] = (),
     ) -> None:
-        """`others` is given if other signatures use the same weights. It holds their roundings."""
+        """`others` is given if other signatures use the same weights. It holds their roundings.
+
+        The `unrounded` nodes stay float.
+        """
         self.graph, self.options = graph, options
         samples = split.calibration if split else None
         feeds = samples.first_specs() if samples else {}
@@ -93,7 +98,9 @@ class Quantizer:
             for loop, layers in self._candidates.recurrent.items()
         }
         has_ranges = bool(samples or options.fallback_range or self._saved.quantizations)
-        floats = self._saved.floats | self._kept_by_hand()
+        floats = (
+            self._saved.floats | self._kept_by_hand() | dict.fromkeys(unrounded, _BEFORE_ACTIVATION)
+        )
         self._choices = Choices(has_ranges, floats, per_sample=self._saved.per_sample)
         self._bodies: dict[str, list[Body | None]] = {}
         self._ranges = DynamicRanges(

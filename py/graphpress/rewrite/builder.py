@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import make_node
+from graphpress.graph.nodes import make_node, set_attributes
 
 
 class Builder:
@@ -22,6 +23,14 @@ class Builder:
         name = self.graph.free_name(f"{self.name}/{op}")
         given = {k: v for k, v in ({"T": tf.float32} | attributes).items() if v is not None}
         self._last = self.graph.put(make_node(op, name, inputs, **given))
+        return self._last
+
+    def copy(self, node: NodeDef, *inputs: str, **changes: Any) -> str:
+        """The same op on other inputs, with some attributes changed."""
+        name = self.graph.free_name(f"{self.name}/{node.op}")
+        copied = NodeDef(name=name, op=node.op, input=inputs, attr=node.attr)
+        set_attributes(copied, **changes)
+        self._last = self.graph.put(copied)
         return self._last
 
     def finish(self, tensor: str) -> None:
@@ -47,6 +56,11 @@ class Builder:
         first = self.slice(self.op("Shape", like or tensor), [0], [kept_axes], T=tf.int32)
         shape = self.op("ConcatV2", first, self.ints(sizes), self.ints(0), N=2, T=tf.int32)
         return self.op("Reshape", tensor, shape)
+
+    def enlarged_size(self, image: str, factors: Sequence[int]) -> str:
+        """Its height and width, times the factors."""
+        size = self.slice(self.op("Shape", image), [1], [3], T=tf.int32)
+        return self.op("Mul", size, self.ints(factors), T=tf.int32)
 
     def slice(
         self,

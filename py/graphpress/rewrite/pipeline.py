@@ -1,6 +1,6 @@
 """The rewrites that prepare a frozen graph for quantization, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from graphpress.graph.index import Graph
 from graphpress.graph.session import clear_annotations
@@ -12,9 +12,11 @@ from graphpress.rewrite.folding import fold_without_growth
 from graphpress.rewrite.functions import inline_partitionedcall
 from graphpress.rewrite.fusion import unfuse_convolutions
 from graphpress.rewrite.old_quantization import restore_float_ops
+from graphpress.rewrite.pointwise_order import reorder_pointwise
 from graphpress.rewrite.precision import drop_idle_casts, widen_half_precision
 from graphpress.rewrite.standard_forms import standardize
 from graphpress.rewrite.tied_weights import transpose_tied_weights_in_products
+from graphpress.rewrite.unread_pixels import skip_unread_pixels
 
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
@@ -38,3 +40,16 @@ def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) ->
 def put_in_standard_form(edit: Edit) -> None:
     if standardize(edit):
         fold_batch_norms(edit)
+
+
+def spare_pixels(edit: Edit, pinned: Collection[str]) -> list[str]:
+    """Lets convolutions work on fewer pixels. The `pinned` nodes keep their names and values.
+
+    The graph is in standard form. Returns the nodes that would add error if they were rounded.
+    """
+    if not any(node.op == "Conv2D" for node in edit.graph.nodes.values()):
+        return []
+    kept = {*edit.named, *pinned}
+    interpolations = reorder_pointwise(edit, kept)
+    skip_unread_pixels(edit, kept)
+    return interpolations

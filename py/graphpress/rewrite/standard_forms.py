@@ -43,7 +43,7 @@ def standardize(edit: Edit) -> bool:
     def change(action: Callable[[NodeDef], object]) -> None:
         nonlocal specs
         count = len(graph.nodes)
-        for node in _float_nodes(edit):
+        for node in float_nodes(edit):
             action(node)
         if len(graph.nodes) != count:
             edit.prune()
@@ -93,7 +93,8 @@ def standardize(edit: Edit) -> bool:
     return graph.nodes.keys() != names
 
 
-def _float_nodes(edit: Edit) -> Iterator[NodeDef]:
+def float_nodes(edit: Edit) -> Iterator[NodeDef]:
+    """Those that a rewrite may replace, in order."""
     graph = edit.graph
     free = graph.ancestors(edit.outputs, edit.inputs) - guarded_nodes(graph)
     for node in graph.in_order():
@@ -205,8 +206,7 @@ def _repeat_as_resize(graph: Graph, specs: _Specs, node: NodeDef) -> None:
     wanted = [1, 1, count, 1, 1] if place == [2] else [1, 1, 1, count, 1]
     if count and multiples == wanted and factors == wanted[1:]:
         builder = Builder(graph, node.name)
-        size = builder.slice(builder.op("Shape", names[2]), [1], [3], T=tf.int32)
-        size = builder.op("Mul", size, builder.ints(factors[1:3]), T=tf.int32)
+        size = builder.enlarged_size(names[2], factors[1:3])
         builder.finish(builder.op("ResizeNearestNeighbor", names[2], size, half_pixel_centers=True))
 
 

@@ -41,7 +41,7 @@ class Pool : public Layer {
   Pool(const LayerSource& source, bool averages)
       : kernels_(source.kernels),
         averages_(averages),
-        format_(source.node),
+        format_(source.node, averages ? Activations::kClamps : Activations::kNone),
         window_(Window::OfPool(source.node)) {}
 
   Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {

@@ -276,7 +276,7 @@ def _take_affine(layer: Layer, part: Layer) -> bool:
 
 def _take_activation(layer: Layer, part: Layer) -> bool:
     takes_any = layer.op == int8.ACTIVATION or (layer.filter is not None and not layer.residual)
-    takes_clamps = layer.filter is not None or layer.op in (int8.ADD, int8.MUL)
+    takes_clamps = layer.filter is not None or layer.op in (int8.ADD, int8.MUL, int8.AVG_POOL)
     if takes_any or (takes_clamps and part.activation in CLAMPS):
         if part.affine:
             _take_affine(layer, part)

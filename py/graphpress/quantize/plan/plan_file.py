@@ -64,13 +64,7 @@ class SavedPlan:
 
     @staticmethod
     def read(path: Path, candidates: Candidates) -> "SavedPlan":
-        try:
-            document = json.loads(path.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path} is not JSON ({error}): fix it, or save the plan again"
-            ) from None
-        saved, top = SavedPlan(), _Object(str(path), document)
+        saved, top = SavedPlan(), _read_object(path)
         if top.values.get("format_version") not in (_FIRST_FORMAT, _SECOND_FORMAT):
             raise top.error(
                 f"must have format_version {_FIRST_FORMAT} or {_SECOND_FORMAT}: "
@@ -123,6 +117,19 @@ class SavedPlan:
                 entry.numbers("gains", 1, _GAIN_BOUNDS, groups * inputs).astype(np.float32),
                 entry.numbers("centers", 0, _FLOAT_BOUNDS, groups * inputs).astype(np.float32),
             )
+
+
+def names_in(path: Path) -> set[str]:
+    """Of the layers and tensors that a plan has entries for."""
+    top = _read_object(path)
+    return {name for key in ("layers", "tensors") for name in top.group(key).values}
+
+
+def _read_object(path: Path) -> "_Object":
+    try:
+        return _Object(str(path), json.loads(path.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}): fix it, or save the plan again") from None
 
 
 def _words_for_ranges(layer: Layer) -> tuple[str, ...]:
@@ -178,10 +185,13 @@ class _Object:
                 others = nearest(key, usual or keys)
                 raise self.error(f"has {key!r}, which is unknown here; the nearest are {others}")
 
+    def group(self, key: str) -> "_Object":
+        return _Object(f"{self.place}: {key!r}", self.values.get(key, {}))
+
     def children(
         self, key: str, names: Collection[str], usual: Collection[str] = ()
     ) -> list[tuple[str, "_Object"]]:
-        group = _Object(f"{self.place}: {key!r}", self.values.get(key, {}))
+        group = self.group(key)
         group.allow(names, usual)
         return [(name, _Object(f"{self.place}: {name!r}", x)) for name, x in group.values.items()]
 

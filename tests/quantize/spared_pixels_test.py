@@ -1,0 +1,57 @@
+"""Convolutions that moved to fewer pixels are 8-bit, and the user's choices still hold."""
+
+import json
+from pathlib import Path
+
+import tensorflow as tf
+
+from graphpress.data.samples import Samples
+from graphpress.quantize import pipeline
+from graphpress.quantize.plan.options import Options
+from support import DATA, build, check_forms, quantize
+
+
+def network(x, w):
+    x = tf.nn.relu(w.conv(x, 32))
+    x = tf.nn.relu(x + w.conv(tf.nn.relu(w.conv(x, 16), "unread"), 32, 1))
+    x = tf.nn.relu(w.conv(x, 64, 1, 2))
+    x = tf.nn.relu(w.conv(tf.nn.avg_pool2d(x, 3, 1, "SAME"), 32, 1), "smoothed")
+    x = tf.nn.relu(tf.nn.avg_pool2d(w.conv(x, 32, 1), 2, 2, "VALID"))
+    x = tf.nn.relu(w.conv(tf.image.resize(x, (12, 12)), 16, 1))
+    return w.conv(x, 16)
+
+
+NETWORK = build(network)
+
+
+def outcome(**options):
+    job = pipeline.Job(NETWORK, ["output"])
+    return job.outcome(Options(**options), Samples(DATA, job.graph, job.outputs))
+
+
+def test_every_form_agrees():
+    check_forms(NETWORK)
+
+
+def test_a_pool_takes_in_the_activation_and_an_interpolation_is_not_rounded():
+    layers = json.loads(outcome().plan)["layers"]
+    assert layers["smoothed"] == {"op": "AvgPool", "precision": "int8"} and "unread" not in layers
+    assert [x["op"] for x in layers.values() if x["precision"] == "float"] == ["ResizeBilinear"]
+
+
+def test_a_plan_gives_its_graph_again_whether_or_not_its_layers_had_moved(monkeypatch):
+    moved = outcome()
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "spare_pixels", lambda *_: [])
+        unmoved = outcome()
+    assert moved.plan != unmoved.plan
+    for each in (moved, unmoved):
+        Path("plan.json").write_text(each.plan)
+        again = json.loads(outcome(plan=Path("plan.json")).plan)
+        assert again["layers"] == json.loads(each.plan)["layers"]
+        assert again["tensors"].keys() == json.loads(each.plan)["tensors"].keys()
+
+
+def test_a_layer_that_is_kept_in_float_keeps_its_name():
+    _, summary = quantize(NETWORK, DATA, keep_float="^unread$")
+    assert "--keep_float names it" in str(summary)

@@ -1,0 +1,144 @@
+"""Convolutions that move to fewer pixels give the same results, for images of any size."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from graphpress.graph.index import Graph
+from graphpress.rewrite.edit import Edit
+from graphpress.rewrite.pipeline import put_in_standard_form, simplify, spare_pixels
+from support import build, inputs, run
+
+ANY_SIZE = (None, None, None, 3)
+
+
+def layer(x, w, outputs, size=1, stride=1, padding="SAME", name=None):
+    x = tf.nn.conv2d(x, w(*np.broadcast_to(size, 2), x.shape[-1], outputs), stride, padding)
+    return tf.nn.bias_add(x, w(outputs), name=name)
+
+
+def enlarged(x, factor, method="bilinear"):
+    return tf.image.resize(x, tf.shape(x)[1:3] * factor, method)
+
+
+def multiplies(graph, x):
+    convolutions = [node for node in graph.nodes.values() if node.op == "Conv2D"]
+    return sum(
+        run(graph.to_graph_def(), x, node.name)[..., 0].size * graph.constant(node.input[1]).size
+        for node in convolutions
+    )
+
+
+def share_of_work(network, x, shape=ANY_SIZE, pinned=(), outputs=("output",)):
+    """It also checks the results."""
+    original = build(network, shape)
+    edit = Edit(simplify(Graph(original), outputs, ["input"]), ["input"], list(outputs))
+    put_in_standard_form(edit)
+    before = multiplies(edit.graph, x)
+    spare_pixels(edit, pinned)
+    for name in (*outputs, *pinned):
+        expected, actual = run(original, x, name), run(edit.graph.to_graph_def(), x, name)
+        assert actual.shape == expected.shape
+        np.testing.assert_allclose(actual, expected, atol=2e-5)
+    return multiplies(edit.graph, x) / before
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_block_before_strided_readers_computes_only_their_pixels(seed):
+    random = np.random.default_rng(seed)
+    size, stride = random.integers(1, 5, 2), [2, 3, (1, 2), (3, 2)][seed % 4]
+    activation = random.choice([tf.nn.relu, tf.nn.silu, tf.nn.gelu, tf.nn.leaky_relu])
+    padding = ["SAME", "VALID", [[0, 0], [2, 0], [1, 1], [0, 0]]][seed % 3]
+
+    def network(x, w):
+        inner = layer(activation(layer(x, w, 16, size, 1, padding)), w, 3)
+        inner *= tf.reduce_mean(x, [1, 2], keepdims=True)
+        x = activation(inner + x if padding == "SAME" else inner)
+        return layer(x, w, 3, 1, stride) + tf.nn.max_pool2d(x, 1, stride, "VALID")
+
+    assert share_of_work(network, inputs(2, *random.integers(9, 14, 2), 3)) < 0.65
+
+
+@pytest.mark.parametrize(
+    "other_reader",
+    [
+        lambda x, w: layer(x, w, 4, 3, 2),
+        lambda x, w: layer(x, w, 4, 1, 3),
+        lambda x, w: layer(x, w, 4, 1, 2, [[0, 0], [1, 0], [1, 0], [0, 0]]),
+        lambda x, w: tf.cast(tf.shape(x), tf.float32),
+        lambda x, w: x,
+    ],
+)
+def test_pixels_that_another_reader_needs_stay(other_reader):
+    def network(x, w):
+        x = tf.nn.relu(layer(x, w, 8, 3))
+        return layer(x, w, 4, 1, 2) + tf.reduce_mean(other_reader(x, w))
+
+    assert share_of_work(network, inputs(2, 9, 10, 3)) == 1
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_pool_that_shrinks_the_image_comes_first(size, padding):
+    def network(x, w):
+        return tf.nn.avg_pool2d(layer(x, w, 8), size, 2, padding)
+
+    assert share_of_work(network, inputs(2, 9, 10, 3)) < 0.3
+
+
+@pytest.mark.parametrize("method", ["bilinear", "nearest"])
+@pytest.mark.parametrize(
+    ("shape", "resize"),
+    [
+        (ANY_SIZE, lambda x, method: enlarged(x, 2, method)),
+        (ANY_SIZE, lambda x, method: enlarged(enlarged(x, [2, 1], method), [1, 2], method)),
+        ((None, 5, 6, 3), lambda x, method: tf.image.resize(x, (13, 11), method)),
+        ((None, 5, 6, 3), lambda x, method: tf.compat.v1.image.resize(x, (9, 16), method, True)),
+    ],
+)
+def test_a_resize_that_enlarges_comes_second(method, shape, resize):
+    def network(x, w):
+        return tf.nn.relu(layer(resize(x, method), w, 2))
+
+    assert share_of_work(network, inputs(2, 5, 6, 3), shape) <= 0.25
+
+
+@pytest.mark.parametrize("plain_parts", [0, 1, 2])
+def test_enlarged_parts_of_a_concat_get_their_own_convolutions(plain_parts):
+    def network(x, w):
+        small = [tf.tile(tf.nn.avg_pool2d(x, n, n, "VALID"), [1, 1, 1, 3]) for n in (2, 4)]
+        parts = [tf.image.resize(each, (8, 12)) for each in small]
+        parts[1:1] = [x, -x * x][:plain_parts]
+        return tf.nn.relu(layer(tf.concat(parts, 3), w, 5))
+
+    assert share_of_work(network, inputs(2, 8, 12, 3), (None, 8, 12, 3)) < 0.4
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        lambda x, w: tf.nn.avg_pool2d(tf.nn.relu(layer(x, w, 8)), 2, 2, "SAME"),
+        lambda x, w: tf.nn.avg_pool2d(layer(x, w, 8, 3), 2, 2, "SAME"),
+        lambda x, w: tf.nn.max_pool2d(layer(x, w, 8), 2, 2, "SAME"),
+        lambda x, w: layer(enlarged(x, 2), w, 2, 3),
+        lambda x, w: layer(enlarged(x, 2), w, 2, 1, 1, [[0, 0], [1, 0], [1, 0], [0, 0]]),
+        lambda x, w: layer(tf.image.resize(x, (4, 4)), w, 2),
+        lambda x, w: layer(tf.concat([enlarged(x, 2), enlarged(-x, 2)], 1), w, 2),
+    ],
+)
+def test_other_orders_stay(network):
+    assert share_of_work(network, inputs(2, 9, 10, 3)) == 1
+
+
+@pytest.mark.parametrize("choice", [{"pinned": ["inner"]}, {"outputs": ["output", "inner"]}])
+@pytest.mark.parametrize(
+    "network",
+    [
+        lambda x, w: layer(tf.nn.relu(layer(x, w, 8, 3), "inner"), w, 4, 1, 2),
+        lambda x, w: tf.nn.avg_pool2d(layer(x, w, 8, name="inner"), 2, 2, "SAME"),
+        lambda x, w: layer(tf.compat.v1.image.resize_bilinear(x, (20, 20), name="inner"), w, 2),
+    ],
+)
+def test_a_named_tensor_keeps_its_value(network, choice):
+    x, shape = inputs(2, 9, 10, 3), (None, 9, 10, 3)
+    assert share_of_work(network, x, shape, **choice) == 1 > share_of_work(network, x, shape)
