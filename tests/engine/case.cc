@@ -52,16 +52,19 @@ std::string Case::Run(const Kernels& kernels, int threads, Shape* shape) const {
   std::iota(addends.As<float>(), addends.As<float>() + addends.Size(), -99.5f);
   if (has_addends_ && execution.take_addends) execution.take_addends(addends);
   const Tensor& input = *others[0];
-  const int64_t channels = has_gate_ ? input.shape.back() : 0;
-  Tensor gate = {DataType::kFloat, {input.Samples(), 1, channels}};
+  const bool has_gate = gate_ != Gate::kNone;
+  const int64_t channels = has_gate ? input.shape.back() : 0;
+  Tensor gate = {DataType::kFloat,
+                 gate_ == Gate::kByValue ? input.shape : Shape{input.Samples(), 1, channels}};
   gate.data = blocks.emplace_back(gate.Bytes(), sizeof(float)).data();
   for (int64_t i = 0; i < gate.Size(); ++i) gate.As<float>()[i] = (i * i % 23 - 3) / 19.f;
-  if (has_gate_ && output.Size() && (threads > 1 || &kernels != &kReferenceKernels)) {
+  if (has_gate && output.Size() && (threads > 1 || &kernels != &kReferenceKernels)) {
     execution.take_gate(gate);
   } else {
-    for (int64_t i = 0; has_gate_ && i < input.Size(); ++i) {
+    for (int64_t i = 0; has_gate && i < input.Size(); ++i) {
       const int64_t sample = i / (input.Size() / input.Samples());
-      input.As<float>()[i] *= gate.As<float>()[sample * channels + i % channels];
+      input.As<float>()[i] *=
+          gate.As<float>()[gate_ == Gate::kByValue ? i : sample * channels + i % channels];
     }
   }
   const size_t scratch_bytes = RoundUp(execution.scratch_bytes + kOverreadBytes, kCacheLineBytes);

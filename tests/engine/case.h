@@ -124,9 +124,10 @@ class Case {
   // A residual of floats, which some kernels add themselves.
   void AddAddends() { has_addends_ = true, text_ += " with addends"; }
 
-  // Factors for each sample and channel of the input. The reference on one thread applies them
-  // beforehand, and the others hand them to the layer.
-  void AddGate() { has_gate_ = true, text_ += " with a gate"; }
+  // Factors for the input. The reference on one thread applies them beforehand, and the others hand
+  // them to the layer.
+  enum class Gate { kNone, kByChannel, kByValue };
+  void AddGate(Gate gate) { gate_ = gate, text_ += " with gate " + std::to_string(int(gate)); }
 
   // These change a finished case. The layer may then refuse it.
   void EmptyTheBatch();
@@ -154,7 +155,8 @@ class Case {
   std::string node_, attributes_, text_;
   std::vector<Input> inputs_;
   float expected_zero_point_ = 0;
-  bool has_addends_ = false, has_gate_ = false;
+  bool has_addends_ = false;
+  Gate gate_ = Gate::kNone;
 };
 
 struct Sweep {

@@ -914,7 +914,7 @@ Case PixelMatMul() {
   layer.AddFilter({depth, outputs}, outputs, depth);
   layer.SetOutputType(DataType::kFloat);
   layer.Set("activation", OneOf({"NONE", "RELU", "RELU6", "HARD_SWISH", "FAST_SWISH"}));
-  if (Between(0, 1)) layer.AddGate();
+  layer.AddGate(OneOf({Case::Gate::kNone, Case::Gate::kByChannel, Case::Gate::kByValue}));
   return layer;
 }
 

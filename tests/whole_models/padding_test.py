@@ -75,7 +75,10 @@ def block(x, keeps, random):
     query, key, value = (reshape(part, samples, tokens, HEADS, WIDTH // HEADS) for part in parts)
     options = masking(keeps, random.integers(7)) | BY_HEAD | {"rounds": bool(random.integers(2))}
     mixed = reshape(raw.Int8Attention(query=query, key=key, value=value, **options), *x.shape)
-    total = calculate(x, "ADD", dense(dense(mixed, random, 70), random))
+    hidden = dense(mixed, random, 70)
+    if random.integers(2):  # As in SwiGLU.
+        hidden = calculate(hidden, "MUL", dense(mixed, random, 70))
+    total = calculate(x, "ADD", dense(hidden, random))
     ones = np.ones(WIDTH, np.float32)
     return shaped(raw.Int8LayerNorm(input=total, gamma=ones, beta=ones, epsilon=1e-5), *x.shape)
 

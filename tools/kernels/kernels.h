@@ -316,9 +316,10 @@ struct RowQuantizeTask {
   float least_scale;
   uint8_t* codes;  // Each row has room up to a multiple of kOverreadBytes.
   ptrdiff_t stride;
-  float* scales;      // NaN for a row that is not finite, whose codes are the zero point.
-  float* scratch;     // For length + kRowScratchFloats floats.
-  const float* gate;  // Null, or `length` factors that multiply each row first.
+  float* scales;          // NaN for a row that is not finite, whose codes are the zero point.
+  float* scratch;         // For length + kRowScratchFloats floats.
+  const float* gate;      // Null, or `length` factors that multiply each row first.
+  ptrdiff_t gate_stride;  // From one row's factors to the next row's.
 };
 constexpr int kRowScratchFloats = 2048;
 

@@ -179,15 +179,18 @@ class GemmExecution {
   }
 
   void QuantizeRows(const Tiling::Task& task, uint8_t* codes, float* scales) const {
-    const int64_t rows_per_gate = job_.Pixels() / (gate_ ? gate_->Samples() : 1);
+    const int64_t rows_per_gate = job_.Pixels() / (gate_ ? gate_->Size() / group_inputs_ : 1);
+    const bool has_gate_by_row = rows_per_gate == 1;
     for (int64_t done = 0, count; done < task.rows; done += count) {
       const int64_t row = task.first_row + done;
-      count = std::min(task.rows - done, rows_per_gate - row % rows_per_gate);
+      count = has_gate_by_row ? task.rows
+                              : std::min(task.rows - done, rows_per_gate - row % rows_per_gate);
       (*job_.row_quantizer)(
           job_.input.As<float>() + row * group_inputs_, count, job_.epilogue.input_zero_point(),
           codes + done * stride_, stride_, scales + done,
           scales + RoundUp(task.rows, kMostFloatLanes),
-          gate_ ? gate_->As<float>() + row / rows_per_gate * group_inputs_ : nullptr);
+          gate_ ? gate_->As<float>() + row / rows_per_gate * group_inputs_ : nullptr,
+          has_gate_by_row ? group_inputs_ : 0);
     }
   }
 

@@ -73,8 +73,8 @@ struct Execution {
   // Optional: makes every run add these floats to its results. They have the output's shape.
   // A layer that offers this does so for a part of the batch too.
   std::function<void(const Tensor&)> take_addends = nullptr;
-  // Optional, and likewise: makes every run first multiply its input by these floats, of which
-  // each sample has one for each channel.
+  // Optional, and likewise: makes every run first multiply its input by these floats. They have
+  // the input's shape, or else each sample has one for each channel.
   std::function<void(const Tensor&)> take_gate = nullptr;
   // Optional: `run` on the calling thread, which may leave the output unwritten outside the span.
   // It is for a span that runs again and again, so that its weights stay in the thread's cache.

@@ -16,10 +16,10 @@ RowQuantizer::RowQuantizer(const LayerSource& source, int length, Table<uint8_t>
 }
 
 void RowQuantizer::operator()(const float* input, int rows, uint8_t zero_point, uint8_t* codes,
-                              ptrdiff_t stride, float* scales, float* scratch,
-                              const float* gate) const {
+                              ptrdiff_t stride, float* scales, float* scratch, const float* gate,
+                              ptrdiff_t gate_stride) const {
   kernels_.quantize_rows({input, rows, length_, multipliers_.data(), offsets_.data(), zero_point,
-                          kSmallestScale, codes, stride, scales, scratch, gate});
+                          kSmallestScale, codes, stride, scales, scratch, gate, gate_stride});
   if (!order_.empty()) kernels_.reorder_rows(order_.data(), length_, rows, codes, stride);
 }
 

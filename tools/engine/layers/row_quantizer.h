@@ -16,8 +16,8 @@ class RowQuantizer {
 
   // As Kernels::quantize_rows.
   void operator()(const float* input, int rows, uint8_t zero_point, uint8_t* codes,
-                  ptrdiff_t stride, float* scales, float* scratch,
-                  const float* gate = nullptr) const;
+                  ptrdiff_t stride, float* scales, float* scratch, const float* gate = nullptr,
+                  ptrdiff_t gate_stride = 0) const;
 
  private:
   const Kernels& kernels_;

@@ -9,6 +9,7 @@ namespace graphpress {
 namespace {
 
 bool IsGateOf(const Shape& gate, Shape values) {
+  if (gate == values) return true;
   if (values.size() != 4) return false;  // Layers on tokens gain more from skipping their padding.
   std::fill(values.begin() + 1, values.end() - 1, 1);
   return gate == values;

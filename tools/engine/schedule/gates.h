@@ -5,9 +5,9 @@
 
 namespace graphpress {
 
-// Where a dense layer alone reads a product of an image with a gate, as in squeeze-and-excite, it
-// multiplies them itself while it rounds its rows. A gate has one number for each sample and
-// channel. The bytes do not change. Returns whether the network did.
+// Where a dense layer alone reads a product of values with a gate, it multiplies them itself while
+// it rounds its rows. A gate has a number for each value, as in SwiGLU, or for each image and
+// channel, as in squeeze-and-excite. The bytes do not change. Returns whether the network did.
 bool FuseGates(Network& network, const std::vector<Tensor>& tensors,
                const std::vector<Execution>& executions);
 

@@ -27,12 +27,15 @@ class LayerWithOperand : public Layer {
     return layer_->KeepsSamplesApart(Own(inputs));
   }
   int64_t WeightBytes() const override { return layer_->WeightBytes(); }
-
- protected:
-  static Inputs Own(const Inputs& inputs) { return {inputs.begin(), inputs.end() - 1}; }
-  const Layer& layer() const { return *layer_; }
+  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
+    std::vector<int> axes = layer_->AxesBehind(Own(inputs), rank, axis);
+    if (!axes.empty()) axes.push_back(inputs.back()->shape[axis] == 1 ? -1 : axis);
+    return axes;
+  }
 
  private:
+  static Inputs Own(const Inputs& inputs) { return {inputs.begin(), inputs.end() - 1}; }
+
   std::shared_ptr<const Layer> layer_;
   Taker taker_;
 };

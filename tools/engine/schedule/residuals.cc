@@ -5,21 +5,6 @@
 #include "tools/engine/schedule/layer_with_operand.h"
 
 namespace graphpress {
-namespace {
-
-class LayerWithResidual : public LayerWithOperand {
- public:
-  explicit LayerWithResidual(std::shared_ptr<const Layer> layer)
-      : LayerWithOperand(std::move(layer), &Execution::take_addends) {}
-
-  std::vector<int> AxesBehind(const Inputs& inputs, int rank, int axis) const override {
-    std::vector<int> axes = layer().AxesBehind(Own(inputs), rank, axis);
-    if (!axes.empty()) axes.push_back(axis);
-    return axes;
-  }
-};
-
-}  // namespace
 
 bool FuseResiduals(Network& network, const std::vector<Tensor>& tensors,
                    const std::vector<Execution>& executions) {
@@ -37,8 +22,10 @@ bool FuseResiduals(Network& network, const std::vector<Tensor>& tensors,
     // The product moves here, where the residual is known. It leaves no layer behind.
     Network::Operation& product = operations[products[result]];
     product.inputs.push_back(residual);
-    operation = {product.node, std::make_shared<LayerWithResidual>(std::move(product.layer)),
-                 product.inputs, operation.output};
+    operation = {
+        product.node,
+        std::make_shared<LayerWithOperand>(std::move(product.layer), &Execution::take_addends),
+        product.inputs, operation.output};
   }
   return network.DropEmptyOperations();
 }

@@ -194,7 +194,7 @@ void QuantizeRows(const RowQuantizeTask& task) {
     uint8_t* codes = task.codes + row * task.stride;
     const float* input = task.input + row * task.length;
     for (int i = 0; i < task.length; ++i)
-      task.scratch[i] = input[i] * (task.gate ? task.gate[i] : 1);
+      task.scratch[i] = input[i] * (task.gate ? task.gate[row * task.gate_stride + i] : 1);
     Quantize(task.scratch, task.multipliers, task.offsets, task.length,
              {task.scratch, ActivationFormat::kFloats, -INFINITY, INFINITY});
     const Range range = FindRange(task.scratch, task.length);

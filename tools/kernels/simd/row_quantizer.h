@@ -19,8 +19,7 @@ class SimdRowQuantizer {
     Unsigned lows[kLanes] = {};
     for (int first = 0; first < task.rows; first += at_once) {
       const int count = Least(task.rows - first, at_once);
-      const float* input = task.input + ptrdiff_t{first} * task.length;
-      (task.gate ? Prepare<true> : Prepare<false>)(task, input, count, pitch, highs, lows);
+      (task.gate ? Prepare<true> : Prepare<false>)(task, first, count, pitch, highs, lows);
       const Float scales = Scales(task, LargestOfEach(highs), LargestOfEach(lows));
       Square<Float>::StoreUpTo(task.scales + first, scales, count);
       uint8_t* codes = task.codes + first * task.stride;
@@ -71,12 +70,13 @@ class SimdRowQuantizer {
   // integers, positive floats keep their order, and as unsigned ones the negative floats are the
   // largest. So NaN too is found.
   template <bool kHasGate>
-  static GRAPHPRESS_NOINLINE void Prepare(const RowQuantizeTask& task, const float* row, int rows,
+  static GRAPHPRESS_NOINLINE void Prepare(const RowQuantizeTask& task, ptrdiff_t first, int rows,
                                           ptrdiff_t pitch, Signed* highs, Unsigned* lows) {
     const float *const multipliers = task.multipliers, *const offsets = task.offsets;
-    const float* const gate = task.gate;
-    const ptrdiff_t length = task.length;
-    for (float* to = task.scratch; rows > 0; --rows, row += length, to += pitch) {
+    const ptrdiff_t length = task.length, gate_stride = kHasGate ? task.gate_stride : 0;
+    const float *row = task.input + first * length, *gate = task.gate + first * gate_stride;
+    for (float* to = task.scratch; rows > 0;
+         --rows, row += length, gate += gate_stride, to += pitch) {
       Signed high = {};
       Unsigned low = {};
       const auto include = [&](ptrdiff_t i, auto load) GRAPHPRESS_INLINE_LAMBDA {
