@@ -17,8 +17,8 @@ def network(x, w):
     x = tf.nn.relu(w.conv(x, 64, 1, 2))
     x = tf.nn.relu(w.conv(tf.nn.avg_pool2d(x, 3, 1, "SAME"), 32, 1), "smoothed")
     x = tf.nn.relu(tf.nn.avg_pool2d(w.conv(x, 32, 1), 2, 2, "VALID"))
-    x = tf.nn.relu(w.conv(tf.image.resize(x, (12, 12)), 16, 1))
-    return w.conv(x, 16)
+    x = tf.nn.relu(w.conv(tf.image.resize(x, (6, 6)), 16, 1))
+    return w.conv(tf.image.resize(w.conv(x, 16), (12, 12), "nearest"), 16)
 
 
 NETWORK = build(network)

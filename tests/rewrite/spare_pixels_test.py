@@ -103,6 +103,29 @@ def test_a_resize_that_enlarges_comes_second(method, shape, resize):
     assert share_of_work(network, inputs(2, 5, 6, 3), shape) <= 0.25
 
 
+@pytest.mark.parametrize("size", [3, 5, (3, 7)])
+@pytest.mark.parametrize(
+    ("shape", "double"),
+    [
+        (ANY_SIZE, lambda x: enlarged(x, 2, "nearest")),
+        (ANY_SIZE, lambda x: tf.repeat(tf.repeat(x, 2, 1), 2, 2)),
+        ((2, 11, 14, 3), lambda x: tf.compat.v1.image.resize_nearest_neighbor(x, (22, 28))),
+    ],
+)
+def test_taps_on_copies_of_a_pixel_become_one(size, shape, double):
+    def network(x, w):
+        return tf.nn.relu(layer(double(x), w, 4, size))
+
+    assert 0.3 < share_of_work(network, inputs(2, 11, 14, 3), shape) < 0.55
+
+
+def test_merging_taps_may_not_make_the_model_much_larger():
+    def network(x, w):
+        return layer(enlarged(layer(x, w, 80), 2, "nearest"), w, 80, 3)
+
+    assert share_of_work(network, inputs(1, 4, 4, 3)) == 1
+
+
 @pytest.mark.parametrize("plain_parts", [0, 1, 2])
 def test_enlarged_parts_of_a_concat_get_their_own_convolutions(plain_parts):
     def network(x, w):
@@ -121,6 +144,9 @@ def test_enlarged_parts_of_a_concat_get_their_own_convolutions(plain_parts):
         lambda x, w: tf.nn.avg_pool2d(layer(x, w, 8, 3), 2, 2, "SAME"),
         lambda x, w: tf.nn.max_pool2d(layer(x, w, 8), 2, 2, "SAME"),
         lambda x, w: layer(enlarged(x, 2), w, 2, 3),
+        lambda x, w: layer(enlarged(x, [2, 3], "nearest"), w, 2, 3),
+        lambda x, w: layer(enlarged(x, 2, "nearest"), w, 2, 4),
+        lambda x, w: layer(enlarged(x, 2, "nearest"), w, 2, 3, 1, "VALID"),
         lambda x, w: layer(enlarged(x, 2), w, 2, 1, 1, [[0, 0], [1, 0], [1, 0], [0, 0]]),
         lambda x, w: layer(tf.image.resize(x, (4, 4)), w, 2),
         lambda x, w: layer(tf.concat([enlarged(x, 2), enlarged(-x, 2)], 1), w, 2),

@@ -17,6 +17,7 @@ from graphpress.rewrite.precision import drop_idle_casts, widen_half_precision
 from graphpress.rewrite.standard_forms import standardize
 from graphpress.rewrite.tied_weights import transpose_tied_weights_in_products
 from graphpress.rewrite.unread_pixels import skip_unread_pixels
+from graphpress.rewrite.upsampling import merge_upsampling
 
 
 def simplify(graph: Graph, outputs: Sequence[str], feeds: Sequence[str] = ()) -> Graph:
@@ -50,6 +51,8 @@ def spare_pixels(edit: Edit, pinned: Collection[str]) -> list[str]:
     if not any(node.op == "Conv2D" for node in edit.graph.nodes.values()):
         return []
     kept = {*edit.named, *pinned}
+    if merge_upsampling(edit, kept):
+        put_in_standard_form(edit)
     interpolations = reorder_pointwise(edit, kept)
     skip_unread_pixels(edit, kept)
     return interpolations
