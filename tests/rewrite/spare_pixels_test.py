@@ -146,6 +146,7 @@ def test_enlarged_parts_of_a_concat_get_their_own_convolutions(plain_parts):
         lambda x, w: layer(enlarged(x, 2), w, 2, 3),
         lambda x, w: layer(enlarged(x, [2, 3], "nearest"), w, 2, 3),
         lambda x, w: layer(enlarged(x, 2, "nearest"), w, 2, 4),
+        lambda x, w: layer(shared := enlarged(x, 2, "nearest"), w, 3, 3) + shared,
         lambda x, w: layer(enlarged(x, 2, "nearest"), w, 2, 3, 1, "VALID"),
         lambda x, w: layer(enlarged(x, 2), w, 2, 1, 1, [[0, 0], [1, 0], [1, 0], [0, 0]]),
         lambda x, w: layer(tf.image.resize(x, (4, 4)), w, 2),
@@ -154,6 +155,21 @@ def test_enlarged_parts_of_a_concat_get_their_own_convolutions(plain_parts):
 )
 def test_other_orders_stay(network):
     assert share_of_work(network, inputs(2, 9, 10, 3)) == 1
+
+
+def test_a_size_that_is_fixed_along_one_axis_only_stays():
+    def network(x, w):
+        return layer(tf.image.resize(x, [9, 2 * tf.shape(x)[2]]), w, 2)
+
+    assert share_of_work(network, inputs(2, 6, 5, 3), (None, 6, None, 3)) == 1
+
+
+def test_a_moved_resize_keeps_its_static_size_for_the_next():
+    def network(x, w):
+        x = tf.nn.relu(layer(tf.image.resize(x, (12, 10)), w, 3))
+        return layer(tf.image.resize(x, (30, 25)), w, 3)
+
+    assert share_of_work(network, inputs(2, 6, 5, 3), (None, 6, 5, 3)) < 0.2
 
 
 @pytest.mark.parametrize("choice", [{"pinned": ["inner"]}, {"outputs": ["output", "inner"]}])

@@ -50,7 +50,7 @@ def spare_pixels(edit: Edit, pinned: Collection[str]) -> list[str]:
     """
     if not any(node.op == "Conv2D" for node in edit.graph.nodes.values()):
         return []
-    kept = {*edit.named, *pinned}
+    kept = edit.named | (edit.graph.nodes.keys() & set(pinned))
     if merge_upsampling(edit, kept):
         put_in_standard_form(edit)
     interpolations = reorder_pointwise(edit, kept)

@@ -108,23 +108,31 @@ class _Mover:
         return self.nodes.get(self._readers[node.name][0].name) if is_private else None
 
     def _size(self, add: Builder, resize: NodeDef, image: str) -> str:
-        """The resize's own would look at its old input."""
-        factors = self._factors(resize)
-        if all(isinstance(factor, int) for factor in factors):
-            return add.enlarged_size(image, [*map(int, factors)])
-        return resize.input[1]
+        """The resize's own may look at its old input. A constant keeps the shape static."""
+        given, own = self._sizes(resize)
+        if all(isinstance(size, int) for size in given):
+            return add.ints(given)
+        return add.enlarged_size(image, [*map(multiple_of, given, own)])
 
-    def _factors(self, resize: NodeDef) -> list[float]:
-        """Of its height and width. They are 0 where they are not known."""
-        given = read_sizes(self._graph, self._specs, resize.input[1]) or (0, 0)
-        pairs = zip(given, sizes_of(self._specs, resize.input[0])[1:] or (0, 0), strict=False)
-        return [multiple_of(size, own) or _ratio(size, own) for size, own in pairs]
+    def _sizes(self, resize: NodeDef) -> tuple[list[Size], list[Size]]:
+        """The height and width of its result, and of its input."""
+        given = read_sizes(self._graph, self._specs, resize.input[1])
+        return given or [None] * 2, sizes_of(self._specs, resize.input[0])[1:3] or [None] * 2
 
     def _growth(self, node: NodeDef | None) -> float:
-        """How many times as many pixels it gives, together with the resizes just before it."""
+        """How many times as many pixels it gives, together with the resizes just before it.
+
+        It is 0 unless each size is fixed, or each is a multiple of the input's.
+        """
         growth = 1.0
         while node and node.op in (_BILINEAR, _NEAREST):
-            growth, node = growth * math.prod(self._factors(node)), self.nodes.get(node.input[0])
+            given, own = self._sizes(node)
+            fixed = [size for size in (*given, *own) if isinstance(size, int) and size]
+            if len(fixed) == 4:
+                growth *= math.prod(fixed[:2]) / math.prod(fixed[2:])
+            else:
+                growth *= math.prod(map(multiple_of, given, own))
+            node = self.nodes.get(node.input[0])
         return growth
 
     def _split(self, layer: list[NodeDef], concat: NodeDef) -> bool:
@@ -165,7 +173,3 @@ def _copied(add: Builder, layer: list[NodeDef], tensor: str) -> str:
     for node in layer:
         tensor = add.copy(node, tensor, *node.input[1:])
     return tensor
-
-
-def _ratio(size: Size, unit: Size) -> float:
-    return size / unit if isinstance(size, int) and isinstance(unit, int) and unit else 0.0

@@ -34,7 +34,14 @@ def merge_upsampling(edit: Edit, kept: Collection[str]) -> bool:
     if not found:
         return False
     specs, count = tensor_specs(graph), len(graph.nodes)
-    resizes = {name for name, node in nodes.items() if node.op == _NEAREST and name not in kept}
+    readers = graph.readers()
+    resizes = {
+        name
+        for name, node in nodes.items()
+        if node.op == _NEAREST
+        and name not in kept
+        and sum(x.op != "Shape" for x in readers[name]) == 1
+    }
     weights = sum(constant_size(node) for node in graph.nodes.values() if node.op == "Const")
     spare = max(_SPARE_SHARE * weights, _SPARE_WEIGHTS)
     for node in sorted(found, key=lambda node: constant_size(graph[node.input[1]])):
