@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from engine_checks import check, values
+from engine_checks import Traced, check, values
+from graphpress.base.errors import InputError
 
 SEEDS = range(12)
 
@@ -48,8 +49,17 @@ def test_bilinear_resizing_of_several_images(size):
 @pytest.mark.parametrize("width", [1, 3])
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_each_sample_gathers_many_rows(width, dtype):
-    ids = np.random.default_rng(0).integers(40, size=(3, 700), dtype=dtype)
+    ids = np.random.default_rng(0).integers(40, size=(3, 7000), dtype=dtype)
     check(lambda a, b: tf.gather(a, b, batch_dims=1), values("float32", 3, 40, width), ids)
+
+
+@pytest.mark.parametrize("bad_id", [-1, 40])
+def test_one_bad_id_among_many_is_refused(bad_id):
+    table, ids = values("float32", 40), np.zeros(50000, np.int32)
+    model = Traced(tf.gather, [table, ids]).model(threads=2)
+    ids[-7] = bad_id
+    with pytest.raises(InputError, match=f"id {bad_id} is not in a table of 40 rows"):
+        model(table, ids)
 
 
 def test_masks_that_broadcast():

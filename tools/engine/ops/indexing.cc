@@ -5,23 +5,12 @@
 #include <map>
 
 #include "tools/engine/layers/blocks.h"
+#include "tools/engine/layers/picking.h"
 #include "tools/engine/layers/reduction.h"
 #include "tools/engine/ops/complex.h"
 
 namespace graphpress {
 namespace {
-
-char* CopyPickedRows(const char* rows, int64_t length, size_t row_bytes, const int64_t* ids,
-                     int count, char* to) {
-  for (int i = 0; i < count; ++i, to += row_bytes) {
-    if (ids[i] < 0 || ids[i] >= length)
-      Fail("id ", ids[i], " is not in a table of ", length, " rows");
-    // A fixed size spares the call, where single floats are picked.
-    row_bytes == sizeof(float) ? std::memcpy(to, rows + ids[i] * sizeof(float), sizeof(float))
-                               : std::memcpy(to, rows + ids[i] * row_bytes, row_bytes);
-  }
-  return to;
-}
 
 Values Gather(const Translation& t) {
   const Shape &table = t.ShapeOf(0), &ids = t.ShapeOf(1);
@@ -32,20 +21,11 @@ Values Gather(const Translation& t) {
   Require(shared >= 0 && shared <= axis && Axes(table, 0, shared) == Axes(ids, 0, shared),
           "batch_dims ", given, " does not suit shapes ", table, " and ", ids);
   const AxisGroup group(table, axis, axis + 1);
-  const int64_t count = ElementCount(Axes(ids, shared)),
-                tables_each = ElementCount(Axes(table, shared, axis));
-  const size_t row_bytes = group.inner * ElementBytes(t.TypeOf(0));
-  const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers&) {
-    char* to = output.As<char>();
-    for (int64_t first = 0; first < group.outer; ++first) {
-      constexpr int64_t kChunk = 256;
-      const char* rows = inputs[0]->As<char>() + first * group.length * row_bytes;
-      for (int64_t done = 0, ids[kChunk]; done < count; done += kChunk) {
-        const int some = std::min(count - done, kChunk);
-        LoadIntegers(*inputs[1], first / tables_each * count + done, some, ids);
-        to = CopyPickedRows(rows, group.length, row_bytes, ids, some, to);
-      }
-    }
+  const Picking picking = {
+      group.outer, group.length, int64_t(group.inner * ElementBytes(t.TypeOf(0))),
+      ElementCount(Axes(ids, shared)), ElementCount(Axes(table, shared, axis))};
+  const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
+    PickRows(workers, picking, *inputs[0], *inputs[1], output);
   };
   const Shape shape =
       Concatenated(Concatenated(Axes(table, 0, axis), Axes(ids, shared)), Axes(table, axis + 1));
