@@ -6,7 +6,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from graphpress.data.samples import Samples
-from graphpress.quantize import pipeline
+from graphpress.quantize import eightbit, pipeline
 from graphpress.quantize.plan.options import Options
 from support import DATA, build, check_forms, quantize
 
@@ -42,14 +42,12 @@ def test_a_pool_takes_in_the_activation_and_an_interpolation_is_not_rounded():
 def test_a_plan_gives_its_graph_again_whether_or_not_its_layers_had_moved(monkeypatch):
     moved = outcome()
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "spare_pixels", lambda *_: [])
+        patch.setattr(eightbit, "spare_pixels", lambda *_: [])
         unmoved = outcome()
     assert moved.plan != unmoved.plan
     for each in (moved, unmoved):
         Path("plan.json").write_text(each.plan)
-        again = json.loads(outcome(plan=Path("plan.json")).plan)
-        assert again["layers"] == json.loads(each.plan)["layers"]
-        assert again["tensors"].keys() == json.loads(each.plan)["tensors"].keys()
+        assert outcome(plan=Path("plan.json")).graph_def == each.graph_def
 
 
 def test_a_layer_that_is_kept_in_float_keeps_its_name():

@@ -35,14 +35,14 @@ from graphpress.quantize.plan.channel_statistics import ChannelStatistics
 from graphpress.quantize.plan.coverage import Coverage
 from graphpress.quantize.plan.options import Options
 from graphpress.quantize.plan.plan import Plan, Weights
-from graphpress.quantize.plan.plan_file import SavedPlan
+from graphpress.quantize.plan.plan_file import PlanFile, SavedPlan
 from graphpress.quantize.plan.planner import Choices, make_plan
 from graphpress.quantize.plan.sharing import Roundings, Sharing
 from graphpress.quantize.plan.tied_embeddings import tie_embeddings
 from graphpress.quantize.plan.work import multiply_adds_by_node
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.pipeline import put_in_standard_form, simplify
+from graphpress.rewrite.pipeline import put_in_standard_form, simplify, spare_pixels
 
 # Roughly the share of the weights' rounding noise that GPTQ leaves.
 _WEIGHT_NOISE_SHARES = {"fast": 1.0, "normal": 0.4}
@@ -59,25 +59,24 @@ class Quantizer:
         options: Options,
         split: Split | None,
         others: Roundings | None = None,
-        unrounded: Collection[str] = (),
     ) -> None:
         """`others` is given if other signatures use the same weights. It holds their roundings.
 
-        The `unrounded` nodes stay float.
+        The graph's convolutions may be reordered, in place.
         """
         self.graph, self.options = graph, options
         samples = split.calibration if split else None
         feeds = samples.first_specs() if samples else {}
         self._fed, self._keep = list(feeds), [*outputs, *feeds]
+        plan_file = PlanFile(options.plan) if options.plan else None
+        unrounded = spare_pixels(Edit(graph, self._fed, [*outputs]), self._named_by_user(plan_file))
         specs = tensor_specs(graph)
         self._call_specs = call_specs(graph, specs, feeds)
         self._candidates = Candidates(graph, specs, outputs, feeds)
         if options.input_range:
             for node in graph.placeholders():
                 self._candidates.given[node.name] = Quantization.spanning(*options.input_range)
-        self._saved = (
-            SavedPlan.read(options.plan, self._candidates) if options.plan else SavedPlan()
-        )
+        self._saved = SavedPlan.read(plan_file, self._candidates) if plan_file else SavedPlan()
         self.grouping = Grouping(self._candidates, options, self._saved, others or {}, self._draft)
         self.grouping.check_lengths(
             itertools.chain(samples, split.held_out) if split and samples else ()
@@ -114,6 +113,11 @@ class Quantizer:
         """What the inputs are known to lie in, without samples."""
         known = (self._saved.quantizations.get(node.name) for node in self.graph.placeholders())
         return self.options.input_range or next((each.bounds for each in known if each), None)
+
+    def _named_by_user(self, plan_file: PlanFile | None) -> set[str]:
+        pattern = self.options.keep_float
+        matches = {name for name in self.graph.nodes if pattern and re.search(pattern, name)}
+        return matches | (plan_file.names if plan_file else set())
 
     def _kept_by_hand(self) -> dict[str, str]:
         layers, pattern = self._candidates.layers, self.options.keep_float

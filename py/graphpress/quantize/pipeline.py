@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -27,7 +26,6 @@ from graphpress.graph.session import (
 )
 from graphpress.quantize.eightbit import Quantizer
 from graphpress.quantize.plan.options import Options
-from graphpress.quantize.plan.plan_file import names_in
 from graphpress.quantize.plan.sharing import Roundings
 from graphpress.quantize.stock_modes import apply_mode
 from graphpress.quantize.summary import Summary
@@ -36,7 +34,7 @@ from graphpress.quantize.verify.budget import Budget, Verdict
 from graphpress.quantize.verify.split import Split
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.functions import inline_partitionedcall
-from graphpress.rewrite.pipeline import put_in_standard_form, simplify, spare_pixels
+from graphpress.rewrite.pipeline import put_in_standard_form, simplify
 from graphpress.rewrite.standard_forms import has_nchw_layers
 
 
@@ -134,10 +132,9 @@ class Job:
         _refuse_compiled_module(source)
         reference = source if has_nchw_layers(source) else self.graph
         put_in_standard_form(edit)
-        unrounded = spare_pixels(edit, _chosen_by_user(source, options))
         release_freed_memory()
         split = Split.of(samples, source, self.outputs[0], options) if samples else None
-        quantizer = Quantizer(source, self.outputs, options, split, others, unrounded)
+        quantizer = Quantizer(source, self.outputs, options, split, others)
         if not split and (prompts := quantizer.grouping.test_prompts()):
             split = Split(None, prompts, "generated prompt")
         split = split or Split.generated(source, self.outputs, quantizer.input_range)
@@ -186,13 +183,6 @@ class Job:
                 "give --calibration_data, or --max_error=inf to go without the check"
             )
         return None
-
-
-def _chosen_by_user(graph: Graph, options: Options) -> set[str]:
-    """The nodes that the plan or --keep_float names. A rewrite must not take those away."""
-    pattern = options.keep_float
-    matches = {name for name in graph.nodes if pattern and re.search(pattern, name)}
-    return matches | (names_in(options.plan) if options.plan else set())
 
 
 def _refuse_compiled_module(graph: Graph) -> None:

@@ -63,8 +63,8 @@ class SavedPlan:
         return re.sub(r"\[\n[^\]]*\]", lambda found: "".join(found[0].split()), text) + "\n"
 
     @staticmethod
-    def read(path: Path, candidates: Candidates) -> "SavedPlan":
-        saved, top = SavedPlan(), _read_object(path)
+    def read(file: "PlanFile", candidates: Candidates) -> "SavedPlan":
+        saved, top = SavedPlan(), file.top
         if top.values.get("format_version") not in (_FIRST_FORMAT, _SECOND_FORMAT):
             raise top.error(
                 f"must have format_version {_FIRST_FORMAT} or {_SECOND_FORMAT}: "
@@ -119,17 +119,22 @@ class SavedPlan:
             )
 
 
-def names_in(path: Path) -> set[str]:
-    """Of the layers and tensors that a plan has entries for."""
-    top = _read_object(path)
-    return {name for key in ("layers", "tensors") for name in top.group(key).values}
+class PlanFile:
+    """A plan before it is matched with a graph."""
 
+    def __init__(self, path: Path) -> None:
+        try:
+            document = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{path} is not JSON ({error}): fix it, or save the plan again"
+            ) from None
+        self.top = _Object(str(path), document)
 
-def _read_object(path: Path) -> "_Object":
-    try:
-        return _Object(str(path), json.loads(path.read_bytes()))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}): fix it, or save the plan again") from None
+    @property
+    def names(self) -> set[str]:
+        """Of the layers and tensors that it has entries for."""
+        return {name for key in ("layers", "tensors") for name in self.top.group(key).values}
 
 
 def _words_for_ranges(layer: Layer) -> tuple[str, ...]:
