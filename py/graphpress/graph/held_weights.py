@@ -12,7 +12,13 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.base.heap import release_freed_memory
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import constant_size, constant_value, is_large_constant, make_node
+from graphpress.graph.nodes import (
+    constant_shape,
+    constant_size,
+    constant_value,
+    is_large_constant,
+    make_node,
+)
 
 _ELEMENTS_AT_ONCE = 1 << 24
 _ALIGNMENT = 64
@@ -51,7 +57,7 @@ def _aligned(node: NodeDef) -> np.ndarray:
 
 def _is_held(node: NodeDef) -> bool:
     """Convolutions keep theirs, since oneDNN is far slower with a filter that is not a Const."""
-    return is_large_constant(node) and len(node.attr["value"].tensor.tensor_shape.dim) < 4
+    return is_large_constant(node) and len(constant_shape(node)) < 4
 
 
 def _as_variable(node: NodeDef) -> list[NodeDef]:

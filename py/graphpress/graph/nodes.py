@@ -219,6 +219,11 @@ def leading_values(node: NodeDef, count: int) -> np.ndarray:
     return tf.make_ndarray(short) if is_plain else np.zeros(0)
 
 
+def constant_shape(node: NodeDef) -> list[int]:
+    """Of a Const, without reading its value."""
+    return [each.size for each in node.attr["value"].tensor.tensor_shape.dim]
+
+
 def constant_size(node: NodeDef) -> int:
     """How many elements a Const has."""
     return tf.TensorShape(node.attr["value"].tensor.tensor_shape).num_elements() or 0

@@ -10,12 +10,12 @@ from collections.abc import Collection
 import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from graphpress.graph.nodes import attribute, constant_value
+from graphpress.graph.nodes import attribute, constant_shape, constant_value
 from graphpress.graph.session import tensor_specs
 from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.elementwise import ELEMENTWISE
-from graphpress.rewrite.sizes import Size, multiple_of, read_sizes, sizes_of
+from graphpress.rewrite.sizes import multiple_of, read_resize
 from graphpress.rewrite.standard_forms import float_nodes
 
 _BILINEAR, _NEAREST = "ResizeBilinear", "ResizeNearestNeighbor"
@@ -25,6 +25,9 @@ _LEAST_SAVING_TO_SPLIT = 0.6
 
 def reorder_pointwise(edit: Edit, kept: Collection[str]) -> list[str]:
     """Nodes in `kept` keep their values. Returns the bilinear resizes that now come second."""
+    # Most graphs are spared the inference of their shapes.
+    if not any(node.op in ("AvgPool", _BILINEAR, _NEAREST) for node in edit.graph.nodes.values()):
+        return []
     interpolations: list[str] = []
     while True:
         mover = _Mover(edit, kept)
@@ -46,8 +49,8 @@ class _Mover:
     def move(self, convolution: NodeDef) -> bool:
         if not self._is_pointwise(convolution):
             return False
-        layer = [convolution]
-        if (bias := self._next(convolution)) and self._is_bias(bias, convolution):
+        layer, bias = [convolution], self._next(convolution)
+        if bias and bias.op == "BiasAdd" and attribute(bias, "data_format") == "NHWC":
             layer.append(bias)
         pool = self._next(layer[-1])
         if pool and pool.op == "AvgPool" and max(attribute(pool, "strides")) > 1:
@@ -59,7 +62,7 @@ class _Mover:
             return False
         if before.op == "ConcatV2":
             return self._split(layer, before)
-        _, _, inputs, outputs = self._filter_shape(convolution)
+        _, _, inputs, outputs = constant_shape(self._graph[convolution.input[1]])
         if before.op == "AvgPool":
             gains = max(attribute(before, "strides")) == 1 and 2 * outputs <= inputs
         else:
@@ -78,23 +81,13 @@ class _Mover:
         add.finish(add.copy(before, result, *sizes))
         self.interpolations += [add.name] if before.op == _BILINEAR else []
 
-    def _filter_shape(self, convolution: NodeDef) -> list[int]:
-        return [size or 0 for size in self._specs[convolution.input[1]].shape or ()]
-
     def _is_pointwise(self, node: NodeDef) -> bool:
         return (
             node.input[1] not in self._fed
             and self._graph[node.input[1]].op == "Const"
-            and self._filter_shape(node)[:2] == [1, 1]
+            and constant_shape(self._graph[node.input[1]])[:2] == [1, 1]
             and max(attribute(node, "strides")) == 1
             and attribute(node, "padding") != "EXPLICIT"
-        )
-
-    def _is_bias(self, node: NodeDef, convolution: NodeDef) -> bool:
-        return (
-            node.op == "BiasAdd"
-            and node.input[0] == convolution.name
-            and attribute(node, "data_format") == "NHWC"
         )
 
     def _only_for_its_reader(self, name: str) -> NodeDef | None:
@@ -109,15 +102,10 @@ class _Mover:
 
     def _size(self, add: Builder, resize: NodeDef, image: str) -> str:
         """The resize's own may look at its old input. A constant keeps the shape static."""
-        given, own = self._sizes(resize)
+        given, own = read_resize(self._graph, self._specs, resize)
         if all(isinstance(size, int) for size in given):
             return add.ints(given)
         return add.enlarged_size(image, [*map(multiple_of, given, own)])
-
-    def _sizes(self, resize: NodeDef) -> tuple[list[Size], list[Size]]:
-        """The height and width of its result, and of its input."""
-        given = read_sizes(self._graph, self._specs, resize.input[1])
-        return given or [None] * 2, sizes_of(self._specs, resize.input[0])[1:3] or [None] * 2
 
     def _growth(self, node: NodeDef | None) -> float:
         """How many times as many pixels it gives, together with the resizes just before it.
@@ -126,7 +114,7 @@ class _Mover:
         """
         growth = 1.0
         while node and node.op in (_BILINEAR, _NEAREST):
-            given, own = self._sizes(node)
+            given, own = read_resize(self._graph, self._specs, node)
             fixed = [size for size in (*given, *own) if isinstance(size, int) and size]
             if len(fixed) == 4:
                 growth *= math.prod(fixed[:2]) / math.prod(fixed[2:])
@@ -138,7 +126,7 @@ class _Mover:
     def _split(self, layer: list[NodeDef], concat: NodeDef) -> bool:
         """Gives each enlarged part of the input a convolution of its own, which can then move."""
         convolution, parts, axis = layer[0], concat.input[:-1], concat.input[-1]
-        _, _, inputs, outputs = self._filter_shape(convolution)
+        _, _, inputs, outputs = constant_shape(self._graph[convolution.input[1]])
         widths = [(self._specs[part].shape or (0,))[-1] or 0 for part in parts]
         is_by_channel = self._graph.constant(axis) in (3, -1)
         if not is_by_channel or not all(widths) or sum(widths) != inputs:

@@ -5,7 +5,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.control_flow import guarded_nodes
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import Shape, attribute, control_inputs
+from graphpress.graph.nodes import Shape, attribute, constant_shape, control_inputs
 from graphpress.graph.session import known_specs
 from graphpress.rewrite.builder import Builder
 
@@ -29,7 +29,7 @@ def _may_be_slow(graph: Graph, node: NodeDef) -> bool:
     weights = graph[node.input[1]]
     if weights.op != "Const":
         return False
-    sizes = [each.size for each in weights.attr["value"].tensor.tensor_shape.dim]
+    sizes = constant_shape(weights)
     return sizes[2:3] == [1] if node.op == "Conv2D" else len(sizes) == 2
 
 

@@ -59,6 +59,14 @@ def read_sizes(
     return (_combine(node, known) if len(known) == len(inputs) else None) or unknown
 
 
+def read_resize(
+    graph: Graph, specs: Mapping[str, TensorSpec], node: NodeDef
+) -> tuple[list[Size], list[Size]]:
+    """The height and width of a resize's result, and those of its input."""
+    given, own = read_sizes(graph, specs, node.input[1]), sizes_of(specs, node.input[0])[1:3]
+    return given or [None] * 2, own or [None] * 2
+
+
 _OPS = ("Pack", "ConcatV2", "Mul", "Add", "AddV2", "Sub", "Prod", "GatherV2", "StridedSlice")
 
 

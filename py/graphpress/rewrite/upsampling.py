@@ -12,11 +12,11 @@ import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, constant_size, constant_value
+from graphpress.graph.nodes import attribute, constant_shape, constant_size, constant_value
 from graphpress.graph.session import TensorSpec, tensor_specs
 from graphpress.rewrite.builder import Builder
 from graphpress.rewrite.edit import Edit
-from graphpress.rewrite.sizes import multiple_of, read_sizes, sizes_of
+from graphpress.rewrite.sizes import multiple_of, read_resize
 from graphpress.rewrite.standard_forms import float_nodes
 
 _NEAREST = "ResizeNearestNeighbor"
@@ -60,7 +60,7 @@ def _is_centered(edit: Edit, node: NodeDef) -> bool:
     """True for a plain convolution with an odd filter of several taps, which keeps the size."""
     if node.op != "Conv2D" or edit.graph[node.input[1]].op != "Const" or node.input[1] in edit.fed:
         return False
-    sizes = [each.size for each in edit.graph[node.input[1]].attr["value"].tensor.tensor_shape.dim]
+    sizes = constant_shape(edit.graph[node.input[1]])
     return (
         attribute(node, "padding") == "SAME"
         and attribute(node, "strides") == attribute(node, "dilations") == [1] * 4
@@ -75,10 +75,9 @@ def _doubled_image(
     factors = np.ones(2, int)
     while tensor in resizes and (factors < _FACTOR).any():
         node = graph[tensor]
-        given, own = read_sizes(graph, specs, node.input[1]), sizes_of(specs, node.input[0])[1:3]
-        if not given or not own or attribute(node, "align_corners"):
+        if attribute(node, "align_corners"):
             return None
-        factors *= [*map(multiple_of, given, own)]
+        factors *= [*map(multiple_of, *read_resize(graph, specs, node))]
         tensor = node.input[0]
     return tensor if (factors == _FACTOR).all() else None
 

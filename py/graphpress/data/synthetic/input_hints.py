@@ -6,7 +6,7 @@ import numpy as np
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
-from graphpress.graph.nodes import attribute, constant_size, node_name
+from graphpress.graph.nodes import attribute, constant_shape, constant_size, node_name
 from graphpress.rewrite.affine import BATCH_NORMS
 from graphpress.rewrite.constants import Constants
 
@@ -121,4 +121,4 @@ class InputHints:
             return sizes.tolist() if self._constants.has(tensor) and (sizes > 0).all() else []
         if node.op != "Const" or not constant_size(node):
             return []
-        return [each.size for each in attribute(node, "value").tensor_shape.dim]
+        return constant_shape(node)

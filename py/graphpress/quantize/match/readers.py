@@ -15,7 +15,7 @@ from graphpress.graph.session import TensorSpec
 from graphpress.opset import int8
 from graphpress.quantize.match.layers import Layer, Unsupported
 from graphpress.rewrite.affine import match_affine
-from graphpress.rewrite.sizes import multiple_of, read_bounds, read_reshape, read_sizes, sizes_of
+from graphpress.rewrite.sizes import multiple_of, read_bounds, read_reshape, read_resize
 
 # Smaller tables gain little, and tend to hold coordinates, which must stay exact.
 _LEAST_TABLE_SHAPE = (32, 16)
@@ -141,13 +141,10 @@ def _depth_to_space(site: _Site) -> Layer:
 
 
 def _resize(site: _Site) -> Layer:
-    sizes = read_sizes(site.graph, site.specs, site.node.input[1]) or []
+    sizes, own = read_resize(site.graph, site.specs, site.node)
     fixed = [size for size in sizes if isinstance(size, int)]
-    factors = [
-        multiple_of(size, own)
-        for size, own in zip(sizes, sizes_of(site.specs, site.node.input[0])[1:], strict=False)
-    ]
-    if len(fixed) != 2 and (len(factors) != 2 or not all(factors)):
+    factors = [*map(multiple_of, sizes, own)]
+    if len(fixed) != 2 and not all(factors):
         raise Unsupported("its size is neither fixed nor a multiple of its input's")
     flags = {name: site[name] for name in ("align_corners", "half_pixel_centers")}
     op = int8.RESIZE_BILINEAR if site.node.op == "ResizeBilinear" else int8.RESIZE_NEAREST
