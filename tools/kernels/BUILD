@@ -31,6 +31,7 @@ X86_SETS = {
 BORROWS = {
     "amx": [":avx512_vnni"],
     "avx512_vnni": [":avx512"],
+    "avx_vnni": [":avx2"],
 }
 
 # The source, the CPUs and the flags of each.
@@ -179,7 +180,10 @@ cc_library(
 cc_library(
     name = "emulated",
     testonly = True,
-    srcs = glob([name + "/*.cc" for name in X86_SETS if name != "avx2"]),
+    srcs = glob(
+        [name + "/*.cc" for name in X86_SETS],
+        exclude = ["avx2/avx2.cc"],
+    ),
     copts = [
         "-O1",
         # The instructions define what overflow gives.

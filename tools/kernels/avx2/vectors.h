@@ -3,6 +3,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_VECTORS_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_VECTORS_H_
 
+#include "tools/kernels/avx2/activate.h"
 #include "tools/kernels/intrinsics.h"
 #include "tools/kernels/simd/attention_operands.h"
 
@@ -20,6 +21,8 @@ struct Vectors256 {
   static constexpr bool kPacksSmallCodes = false;
   static constexpr int kAccumulators = 12, kGemmVectors = 4;
   static constexpr int kBlockRows = 144, kBlockSteps = 128;
+  static constexpr auto kSharedActivate = Avx2Activate;
+  static constexpr auto kSharedWriteCurves = Avx2WriteCurves;
 
   static Int Load(const void* from) { return _mm256_loadu_si256(static_cast<const Int*>(from)); }
   static void StoreUnaligned(void* to, Int value) {

@@ -8,5 +8,10 @@ inline namespace GRAPHPRESS_BUILD {
 
 void Avx512Activate(const ActivationTask& task) { SimdElementwise<Vectors512>::Activate(task); }
 
+void Avx512WriteCurves(const void* sums, int vectors, int rows, const Epilogue& epilogue,
+                       const Place& place) {
+  CurveWriter<Vectors512>::Run(sums, vectors, rows, epilogue, place);
+}
+
 }  // namespace GRAPHPRESS_BUILD
 }  // namespace graphpress

@@ -1,4 +1,4 @@
-// The nonlinearities are the largest kernel, so all paths with AVX-512 share one copy of them.
+// The nonlinearities are the largest kernels, so all paths with AVX-512 share one copy of them.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX512_ACTIVATE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX512_ACTIVATE_H_
@@ -7,9 +7,14 @@
 #include "tools/kernels/kernels.h"
 
 namespace graphpress {
+
+struct Place;
+
 inline namespace GRAPHPRESS_BUILD {
 
 void Avx512Activate(const ActivationTask& task);
+void Avx512WriteCurves(const void* sums, int vectors, int rows, const Epilogue& epilogue,
+                       const Place& place);
 
 }  // namespace GRAPHPRESS_BUILD
 }  // namespace graphpress

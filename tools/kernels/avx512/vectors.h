@@ -23,6 +23,7 @@ struct Vectors512 {
   static constexpr bool kPacksSmallCodes = false;
   static constexpr int kAccumulators = 24, kGemmVectors = 4;
   static constexpr auto kSharedActivate = Avx512Activate;
+  static constexpr auto kSharedWriteCurves = Avx512WriteCurves;
   static constexpr auto kSharedQuantizeRows = Avx512QuantizeRows;
   static constexpr auto kSharedFloatDepthwise = Avx512FloatDepthwise;
 

@@ -160,10 +160,11 @@ class CurveWriter {
   using Int = typename Isa::Int;
   using Float = typename Isa::Float;
 
-  static GRAPHPRESS_NOINLINE void Run(const Int* sums, int vectors, int rows,
+  static GRAPHPRESS_NOINLINE void Run(const void* sums, int vectors, int rows,
                                       const Epilogue& epilogue, const Place& place) {
     WithCurve(epilogue.nonlinearity.curve, [&](auto curve) {
-      RunRows<decltype(curve)::kValue>(sums, vectors, rows, epilogue, place);
+      RunRows<decltype(curve)::kValue>(static_cast<const Int*>(sums), vectors, rows, epilogue,
+                                       place);
     });
   }
 
@@ -341,6 +342,12 @@ class CurveWriter {
   }
 };
 
+// An `Isa` with a kSharedWriteCurves uses that, and compiles no copy of its own.
+template <typename Isa, typename = void>
+constexpr auto kWriteCurves = CurveWriter<Isa>::Run;
+template <typename Isa>
+constexpr auto kWriteCurves<Isa, decltype(void(Isa::kSharedWriteCurves))> = Isa::kSharedWriteCurves;
+
 // Every weighted layer leaves its int32 sums in memory as [rows][kVectors], for this to turn into
 // results.
 template <typename Isa, int kVectors>
@@ -352,7 +359,7 @@ class EpilogueWriter {
   static GRAPHPRESS_INLINE void Run(Int* sums, int rows, const Epilogue& epilogue,
                                     const Place& place) {
     if (epilogue.nonlinearity.gains)
-      return CurveWriter<Isa>::Run(sums, kVectors, rows, epilogue, place);
+      return kWriteCurves<Isa>(sums, kVectors, rows, epilogue, place);
     if constexpr (Isa::kPacksSmallCodes) {
       if (epilogue.fits_int16 && epilogue.output.format == ActivationFormat::kCodes &&
           !epilogue.residual && place.channels == kVectors * kLanes) {
