@@ -239,6 +239,26 @@ def test_moves(random):
         np.testing.assert_array_equal(result.numpy(), np.asarray(expected), strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, f32])
+@given(random=randoms)
+def test_transposing_in_blocks(dtype, random):
+    rows, columns = random.choice([15, 16, 17, 58, 130, 300]), random.integers(2, 20)
+    shape = random.permutation([rows, columns * random.choice([1, 1, 5])])
+    x = random.integers(256, size=(*random.integers(1, 4, 2), *shape)).astype(dtype)
+    for order in ((0, 1, 3, 2), (0, 3, 1, 2), (3, 0, 1, 2), (1, 3, 0, 2)):
+        result = raw.Int8Transpose(input=x, perm=list(order))
+        np.testing.assert_array_equal(result.numpy(), x.transpose(order), strict=True)
+
+
+@given(randoms)
+def test_padding(random):
+    shape = random.choice([1, 2, 5, 37], random.integers(1, 5))
+    codes = random.integers(256, size=shape, dtype=np.uint8)
+    paddings = random.choice([0, 0, 1, 3], (len(shape), 2))
+    result = raw.Int8Pad(input=codes, quantization=[0.5, 9], paddings=list(paddings.flat))
+    np.testing.assert_array_equal(result, np.pad(codes, paddings, constant_values=9))
+
+
 @given(randoms, st.sampled_from([(False, False), (True, False), (False, True)]), st.booleans())
 def test_resizing(random, mode, relative):
     codes = random.integers(256, size=(2, *random.integers(1, 20, 3)), dtype=np.uint8)

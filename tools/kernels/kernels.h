@@ -255,7 +255,7 @@ struct DepthwiseTask {
 constexpr int kMaxDepthwiseRows = 32;
 
 // A rectangle of outputs of a 3x3 filter, which reads one image in place. The stride is 1 or 2
-// along both axes. With 2, the channel count is a multiple of 4 that exceeds 64 or divides it.
+// along both axes.
 struct Depthwise3x3Task {
   const uint8_t* image;
   int input_rows;

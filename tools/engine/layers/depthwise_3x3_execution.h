@@ -12,9 +12,11 @@ inline bool Suits3x3Kernel(const Window& window, int outputs) {
   const auto suits = [&](const Axis& axis) {
     return axis.taps == 3 && axis.dilation == 1 && axis.stride == window.y.stride;
   };
-  const bool can_skip = outputs % kStepBytes == 0 && (outputs > 64 || 64 % outputs == 0);
+  // With a stride, a vector holds only one pixel unless its channels are whole steps.
+  constexpr int kLeastChannelsOfOnePixel = 16;
+  const bool fills_vectors = outputs % kStepBytes == 0 || outputs >= kLeastChannelsOfOnePixel;
   return suits(window.y) && suits(window.x) && outputs == window.channels &&
-         (window.y.stride == 1 || (window.y.stride == 2 && can_skip));
+         (window.y.stride == 1 || (window.y.stride == 2 && fills_vectors));
 }
 
 class Depthwise3x3Execution {

@@ -122,15 +122,21 @@ class Pad : public Layer {
       row = {before.back() * row.to, from.back() * row.to, to.back() * row.to};
       from.pop_back(), to.pop_back(), before.pop_back();
     }
+    if (from.empty()) from = to = {1}, before = {0};
     return {[inputs, is_coded, from, to, before, row, &output](const Workers& workers) {
       const uint8_t zero = is_coded ? Quantization::Read(*inputs[1]).zero_point : 0;
       ForEachRange(workers, ElementCount(to), row.to, [&](int64_t i, int64_t end, uint8_t*) {
-        for (; i < end; ++i) {
+        // Rows may be one pixel each, so all those along the last axis are copied together.
+        for (int64_t count; i < end; i += count) {
+          const int64_t x = i % to.back(), skipped = std::max<int64_t>(before.back() - x, 0);
+          count = std::min(end - i, to.back() - x);
           uint8_t* place = output.As<uint8_t>() + i * row.to;
-          std::memset(place, zero, row.to);
-          if (const int64_t source = SourceRow(i, from, to, before); source >= 0) {
-            std::copy_n(inputs[0]->As<uint8_t>() + source * row.from, row.from, place + row.before);
-          }
+          std::memset(place, zero, count * row.to);
+          const int64_t copied = std::min(count, before.back() + from.back() - x) - skipped;
+          const int64_t source = copied > 0 ? SourceRow(i + skipped, from, to, before) : -1;
+          if (source < 0) continue;
+          CopyRows(inputs[0]->As<uint8_t>() + source * row.from, row.from, copied,
+                   place + skipped * row.to + row.before, row.to);
         }
       });
     }};

@@ -204,7 +204,7 @@ Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) cons
 
   // The last axes that lie together in the input are one run. A row lists enough runs to repay
   // finding its place.
-  constexpr int64_t kLeastRuns = 32, kMostRuns = 1 << 22, kLeastToTranspose = 8;
+  constexpr int64_t kLeastRuns = 32, kMostRuns = 1 << 22;
   int64_t run = 1;
   Table<int32_t> row = {0};
   for (; !axes.empty() && axes.back().AreSpacedBy(run); axes.pop_back()) {
@@ -212,17 +212,17 @@ Execution Rearrangement::Prepare(const Inputs& inputs, Tensor& output, int) cons
     run *= axes.back().size();
   }
   if (axes.empty() && run == input.Size() && row[0] == 0) return Unchanged(input, output);
-  // Single floats move faster in squares, if an earlier axis is the one that lies together.
-  const auto can_turn = [&](const Offsets& axis) {
-    return run == 1 && ElementBytes(input.type) == sizeof(float) &&
-           axis.size() >= kLeastToTranspose && axis.AreSpacedBy(1);
+  // Single elements move faster in blocks, if an earlier axis is the one that lies together.
+  const auto can_turn = [&](const Offsets& axis, int64_t columns) {
+    return run == 1 && SuitsTransposition(ElementBytes(input.type), axis.size(), columns) &&
+           axis.AreSpacedBy(1);
   };
+  const auto may_turn_later = [&](const Offsets& axis) { return can_turn(axis, kMostRuns); };
   for (int64_t runs = 1; !axes.empty(); axes.pop_back()) {
     const Offsets& outer = axes.back();
-    if (runs >= kLeastToTranspose && can_turn(outer))
-      return Transposition(std::move(axes), std::move(row), input, output);
+    if (can_turn(outer, runs)) return Transposition(axes, std::move(row), input, output);
     const bool is_enough = (runs >= kLeastRuns || runs * run >= 1024) &&
-                           std::none_of(axes.begin(), axes.end(), can_turn);
+                           std::none_of(axes.begin(), axes.end(), may_turn_later);
     if (is_enough || runs * outer.size() > kMostRuns) break;
     Table<int32_t> longer(runs * outer.size());
     for (size_t i = 0; i < longer.size(); ++i) longer[i] = outer[i / runs] + row[i % runs];

@@ -134,8 +134,7 @@ class ShallowProduct {
       }
       if (stage == kRoundingStages) {
         last[3] = last[kSums - 1];
-        Isa::Pin(last[0] = kVectors == 4 ? Isa::PackWords(Isa::PackInts(last[0], last[1]),
-                                                          Isa::PackInts(last[2], last[3]))
+        Isa::Pin(last[0] = kVectors == 4 ? Isa::PackFour(last[0], last[1], last[2], last[3])
                                          : Isa::PackCodes(last));
       }
       if (stage <= kRoundingStages) return;

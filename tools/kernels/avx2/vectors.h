@@ -44,15 +44,18 @@ struct Vectors256 {
   static Float ToFloat(Int values) { return _mm256_cvtepi32_ps(values); }
   static Int Round(Float values) { return _mm256_cvtps_epi32(values); }
 
-  // These three work within each 128 bits. Packing saturates, to int16 and then to [0, 255].
+  // These four work within each 128 bits. Packing saturates, to int16 and then to [0, 255].
   static Int InterleaveBytes(Int a, Int b, bool upper) {
     return upper ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
   }
   static Int PackInts(Int a, Int b) { return _mm256_packs_epi32(a, b); }
   static Int PackWords(Int a, Int b) { return _mm256_packus_epi16(a, b); }
+  static Int PackFour(Int a, Int b, Int c, Int d) {
+    return PackWords(PackInts(a, b), PackInts(c, d));
+  }
   // Packs four vectors, in order.
   static Int PackCodes(const Int* v) {
-    return _mm256_permutevar8x32_epi32(PackWords(PackInts(v[0], v[1]), PackInts(v[2], v[3])),
+    return _mm256_permutevar8x32_epi32(PackFour(v[0], v[1], v[2], v[3]),
                                        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
   }
   // Loads four vectors of channels so that packing their results puts those in order.

@@ -47,16 +47,19 @@ struct Vectors512 {
   static Float ToFloat(Int values) { return _mm512_cvtepi32_ps(values); }
   static Int Round(Float values) { return _mm512_cvtps_epi32(values); }
 
-  // These three work within each 128 bits. Packing saturates, to int16 and then to [0, 255].
+  // These four work within each 128 bits. Packing saturates, to int16 and then to [0, 255].
   static Int InterleaveBytes(Int a, Int b, bool upper) {
     return upper ? _mm512_unpackhi_epi8(a, b) : _mm512_unpacklo_epi8(a, b);
   }
   static Int PackInts(Int a, Int b) { return _mm512_packs_epi32(a, b); }
   static Int PackWords(Int a, Int b) { return _mm512_packus_epi16(a, b); }
+  static Int PackFour(Int a, Int b, Int c, Int d) {
+    return PackWords(PackInts(a, b), PackInts(c, d));
+  }
   // Packs four vectors, in order.
   static Int PackCodes(const Int* v) {
     const Int order = _mm512_set_epi32(15, 11, 7, 3, 14, 10, 6, 2, 13, 9, 5, 1, 12, 8, 4, 0);
-    return _mm512_permutexvar_epi32(order, PackWords(PackInts(v[0], v[1]), PackInts(v[2], v[3])));
+    return _mm512_permutexvar_epi32(order, PackFour(v[0], v[1], v[2], v[3]));
   }
   // Loads four vectors of channels so that packing their results puts those in order. It transposes
   // their quarters, so a second call undoes the first.

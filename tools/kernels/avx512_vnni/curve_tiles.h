@@ -24,23 +24,21 @@ class CurveTiles {
   // Null for the rarer epilogues, which are left to the shared one to keep the library small.
   static WriteTile* Choose(const PanelOutput& output) {
     const Epilogue& epilogue = output.epilogue;
-    const bool is_float = epilogue.output.format == ActivationFormat::kFloats;
-    const bool suits =
-        is_float ? output.row_scales != nullptr : SaturatesPlainly(epilogue) && !output.row_scales;
-    if (!suits || !epilogue.nonlinearity.gains || epilogue.residual) return nullptr;
+    if (epilogue.output.format == ActivationFormat::kCodes)
+      return output.row_scales ? nullptr : ChooseForCodes(epilogue);
+    if (!output.row_scales || !epilogue.nonlinearity.gains || epilogue.residual) return nullptr;
     switch (epilogue.nonlinearity.curve) {
       case Curve::kNone:
-        if (!is_float) return nullptr;
         return IsUnbounded(epilogue.output) ? WriteFloats<Curve::kNone>
                                             : WriteFloats<Curve::kNone, true>;
       case Curve::kSwish:
-        return is_float ? WriteFloats<Curve::kSwish> : nullptr;
+        return WriteFloats<Curve::kSwish>;
       case Curve::kFastGelu:
-        return is_float ? WriteFloats<Curve::kFastGelu> : WriteCodes<Curve::kFastGelu>;
+        return WriteFloats<Curve::kFastGelu>;
       case Curve::kFastSwish:
-        return is_float ? WriteFloats<Curve::kFastSwish> : WriteCodes<Curve::kFastSwish>;
+        return WriteFloats<Curve::kFastSwish>;
       case Curve::kHardSwish:
-        return is_float ? WriteFloats<Curve::kHardSwish> : WriteCodes<Curve::kHardSwish>;
+        return WriteFloats<Curve::kHardSwish>;
       default:
         return nullptr;
     }
@@ -69,6 +67,21 @@ class CurveTiles {
 
  private:
   static constexpr int kLanes = 16;
+
+  static WriteTile* ChooseForCodes(const Epilogue& epilogue) {
+    switch (CurveToCodes(epilogue)) {
+      case Curve::kPrelu:
+        return WriteCodes<Curve::kPrelu>;
+      case Curve::kFastGelu:
+        return WriteCodes<Curve::kFastGelu>;
+      case Curve::kFastSwish:
+        return WriteCodes<Curve::kFastSwish>;
+      case Curve::kHardSwish:
+        return WriteCodes<Curve::kHardSwish>;
+      default:
+        return nullptr;
+    }
+  }
 
   // The stores could change a PanelOutput, for all that the compiler knows. This copy they cannot.
   class FloatRows {

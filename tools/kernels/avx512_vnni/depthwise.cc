@@ -34,7 +34,7 @@ struct Phase {
   // With a stride, a column that passes a pixel's end picks its inputs from two vectors.
   Int picks;
   ptrdiff_t second_vector;  // Zero if one vector is enough.
-  int channel;
+  int channel, bytes;
 };
 
 // A line of outputs, 64 bytes wide: down a column of the image, or else along a row.
@@ -151,8 +151,7 @@ GRAPHPRESS_NOINLINE void RunSteps(const Depthwise3x3Task& task, const Phase* pha
       Isa::LoadUnpacked(results, stored);
       stored += 4;
     } else {
-      Int codes = _mm512_packus_epi16(_mm512_packs_epi32(results[0], results[1]),
-                                      _mm512_packs_epi32(results[2], results[3]));
+      Int codes = Isa::PackFour(results[0], results[1], results[2], results[3]);
       if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, phase->low), phase->high);
       kIsMasked ? _mm512_mask_storeu_epi8(output, mask, codes) : Isa::StoreUnaligned(output, codes);
       output += output_stride;
@@ -185,7 +184,7 @@ void RunColumns(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t inde
   Walk walk = {0, pitch, channels, task.top, task.input_rows, {}, 0, task.output_stride, task.rows};
   for (; index < length; index += period, left += period * kStride) {
     walk.source = task.top * pitch + left, walk.index = index;
-    walk.bytes = length - index < kWidth ? length - index : kWidth;
+    walk.bytes = length - index < phase.bytes ? length - index : phase.bytes;
     const bool is_inside = left >= 0 && left + reach <= pitch && walk.bytes == kWidth;
     GRAPHPRESS_UNROLL
     for (int i = 0; (kStoresSums || !is_inside) && i < 2 * kSize; ++i) {
@@ -248,17 +247,26 @@ void FindPicks(int channels, Phase& phase) {
   phase.second_vector = skipped;
 }
 
+// The bytes from one column to the next that starts at the same channel.
+ptrdiff_t PeriodOf(int channels, int stride) {
+  // Picks move four channels at a time, from at most two vectors. Where they cannot fill a column,
+  // it ends with a pixel.
+  if (stride == 2 && channels % kStepBytes) return channels;
+  if (stride == 2 && channels < kWidth) return kWidth / channels * channels;
+  return ptrdiff_t{channels} * (kWidth / Least(channels & -channels, kWidth));
+}
+
 template <bool kStoresSums>
 void RunPhases(const Depthwise3x3Task& task) {
   const Epilogue& epilogue = task.epilogue;
   const ptrdiff_t channels = task.channels, length = task.columns * channels;
-  // The least common multiple of the channels and a vector's bytes.
-  const ptrdiff_t period = channels * (kWidth / Least(task.channels & -task.channels, kWidth));
+  const ptrdiff_t period = PeriodOf(task.channels, task.stride);
   Phase phase;
   phase.low = Isa::SplatCode(epilogue.low_code), phase.high = Isa::SplatCode(epilogue.high_code);
   phase.padding = Isa::SplatCode(task.zero_point);
   phase.channel = 0;
   for (ptrdiff_t index = 0; index < period && index < length; index += kWidth) {
+    phase.bytes = period - index < kWidth ? period - index : kWidth;
     for (int y = 0; y < kSize; ++y) {
       Isa::LoadUnpacked(task.weights + y * (channels + kOverreadBytes) + phase.channel,
                         phase.weights[y]);
@@ -272,7 +280,7 @@ void RunPhases(const Depthwise3x3Task& task) {
                        : RunRows<2, kStoresSums>(task, phase);
     } else if (task.stride == 1) {
       RunColumns<1, false, kStoresSums>(task, phase, index, period);
-    } else if (phase.channel + kWidth <= channels) {
+    } else if (phase.channel + phase.bytes <= channels) {
       RunColumns<2, false, kStoresSums>(task, phase, index, period);
     } else {
       FindPicks(channels, phase);

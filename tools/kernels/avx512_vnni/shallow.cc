@@ -39,10 +39,12 @@ class Shallow {
       }
     }
     int done = 0;
-    if (RoundsPlainly(task.epilogue)) done = RoundTiles<false>(task);
+    if (RoundsPlainly(task.epilogue)) done = RoundTiles<Curve::kNone>(task);
     // Only a first layer on RGB gets these kernels, which keeps the library small.
     if constexpr (kLines == 3 && kLineSteps == 3) {
-      if (RoundsAfterSwish(task.epilogue)) done = RoundTiles<true>(task);
+      const Curve curve = CurveToCodes(task.epilogue);
+      if (curve == Curve::kPrelu) done = RoundTiles<Curve::kPrelu>(task);
+      if (curve == Curve::kFastSwish) done = RoundTiles<Curve::kFastSwish>(task);
       const Finish finish =
           task.windows.count < kFloatRows ? Finish::kOther : FinishOf(task.epilogue);
       if (finish == Finish::kHardSwish) return RunFloatTiles<Finish::kHardSwish>(task);
@@ -116,16 +118,16 @@ class Shallow {
   }
 
   // Returns how many rows it has written.
-  template <bool kHasSwish>
+  template <Curve kCurve>
   static GRAPHPRESS_INLINE int RoundTiles(const ShallowTask& task) {
     const int channels = task.panel.channels, rows = task.windows.count / kRows * kRows;
     const bool is_dense = task.output_stride == channels && channels % 4 == 0;
-    is_dense ? RunTiles<(kRowsPerVector > 1), kHasSwish>(task, rows)
-             : RunTiles<false, kHasSwish>(task, rows);
+    is_dense ? RunTiles<(kRowsPerVector > 1), kCurve>(task, rows)
+             : RunTiles<false, kCurve>(task, rows);
     return rows;
   }
 
-  template <bool kIsDense, bool kHasSwish>
+  template <bool kIsDense, Curve kCurve>
   static GRAPHPRESS_NOINLINE void RunTiles(const ShallowTask& task, int rows) {
     const Epilogue& epilogue = task.epilogue;
     const int32_t* initial_sums = epilogue.initial_sums;
@@ -138,7 +140,7 @@ class Shallow {
     static constexpr CodeOrders<4 * kVectors> kOrders;
     const Int order = Isa::Load(kOrders.keeping[(kIsDense ? channels / 4 : 4 * kVectors) - 1]);
     const uint64_t mask = ~uint64_t{0} >> (64 - channels * (kIsDense ? kRowsPerVector : 1));
-    const bool clamps = !kHasSwish && ClampsCodes(epilogue);
+    const bool clamps = kCurve == Curve::kNone && ClampsCodes(epilogue);
     const CurveChannels<Isa> curve(epilogue, 0);
     const Int low = Isa::SplatCode(epilogue.low_code), high = Isa::SplatCode(epilogue.high_code);
     const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
@@ -155,18 +157,16 @@ class Shallow {
         Isa::Pin(multiplier), Isa::Pin(offset);
         GRAPHPRESS_UNROLL
         for (int sum = i; sum < kSums; sum += kVectors) {
-          Float value = ScaledAndShifted<kHasSwish>(Isa::ToFloat(sums[sum]), Float(multiplier),
-                                                    Float(offset));
-          if (kHasSwish) value = curve.Result<Curve::kFastSwish>(value, i * kLanes);
+          Float value = ScaledAndShifted<IsFast(kCurve)>(Isa::ToFloat(sums[sum]), Float(multiplier),
+                                                         Float(offset));
+          if (kCurve != Curve::kNone) value = curve.Result<kCurve>(value, i * kLanes);
           sums[sum] = Isa::Round(value);
         }
       }
       GRAPHPRESS_UNROLL
       for (int first = 0; first < kSums; first += kRowsPerVector * kVectors) {
         const Int* four = sums + first;
-        const Int packed =
-            _mm512_packus_epi16(_mm512_packs_epi32(four[0], four[1]),
-                                _mm512_packs_epi32(four[2], four[kVectors == 3 ? 2 : 3]));
+        const Int packed = Isa::PackFour(four[0], four[1], four[2], four[kVectors == 3 ? 2 : 3]);
         Int codes = _mm512_permutexvar_epi32(order, packed);
         if (clamps) codes = Isa::MinCodes(Isa::MaxCodes(codes, low), high);
         GRAPHPRESS_UNROLL

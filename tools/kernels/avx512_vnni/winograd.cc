@@ -28,13 +28,15 @@ class Winograd {
     constexpr bool kMayPair = kVectors > 2;
     task.column_terms ? MultiplyPlanes<kMayPair>(task) : MultiplyPlanes<false>(task);
     const bool is_plain = RoundsPlainly(task.epilogue) && !task.epilogue.residual;
-    const bool has_swish = RoundsAfterSwish(task.epilogue);
+    const Curve curve = CurveToCodes(task.epilogue);
     for (int i = 0; i < tiles; ++i, products += kTileStep) {
       const WinogradTile& tile = task.tiles[i];
       if (is_plain) {
-        WriteTile<false>(task, tile, products);
-      } else if (has_swish) {
-        WriteTile<true>(task, tile, products);
+        WriteTile<Curve::kNone>(task, tile, products);
+      } else if (curve == Curve::kPrelu) {
+        WriteTile<Curve::kPrelu>(task, tile, products);
+      } else if (curve == Curve::kFastSwish) {
+        WriteTile<Curve::kFastSwish>(task, tile, products);
       } else {
         SimdWinograd<Isa>::WriteTile<kVectors>(task, tile, products, kPlaneStep);
       }
@@ -117,14 +119,14 @@ class Winograd {
     }
   }
 
-  template <bool kHasSwish>
+  template <Curve kCurve>
   static GRAPHPRESS_INLINE void WriteTile(const WinogradTask& task, const WinogradTile& tile,
                                           const Int* products) {
     for (int vector = 0; vector < kVectors; ++vector)
-      WriteCodes<kHasSwish>(task, tile, products + vector, vector * kLanes);
+      WriteCodes<kCurve>(task, tile, products + vector, vector * kLanes);
   }
 
-  template <bool kHasSwish>
+  template <Curve kCurve>
   static GRAPHPRESS_INLINE void WriteCodes(const WinogradTask& task, const WinogradTile& tile,
                                            const Int* products, int channel) {
     const Epilogue& epilogue = task.epilogue;
@@ -150,7 +152,7 @@ class Winograd {
     // The sums come out 64 times too large, which changes no rounding.
     const Float multiplier = Isa::LoadFloats(epilogue.multipliers + channel) * (1.f / 64);
     const Float offset = Isa::LoadFloats(epilogue.offsets + channel);
-    const bool clamps = !kHasSwish && ClampsCodes(epilogue);
+    const bool clamps = kCurve == Curve::kNone && ClampsCodes(epilogue);
     const uint64_t mask = (uint64_t{1} << Least(task.channels - channel, kLanes)) - 1;
     uint8_t* output = static_cast<uint8_t*>(epilogue.output.data) + tile.output_index + channel;
     const ptrdiff_t row_stride = task.output_row_stride, pixel_stride = task.output_pixel_stride;
@@ -164,10 +166,10 @@ class Winograd {
       Float values[kOutputs];
       GRAPHPRESS_UNROLL
       for (int y = 0; y < kOutputs; ++y) {
-        values[y] = ScaledAndShifted<kHasSwish>(Isa::ToFloat(Int(line[y] * kInverseOf9)),
-                                                multiplier, offset);
-        if (kHasSwish)
-          values[y] = CurveChannels<Isa>(epilogue, channel).Result<Curve::kFastSwish>(values[y], 0);
+        values[y] = ScaledAndShifted<IsFast(kCurve)>(Isa::ToFloat(Int(line[y] * kInverseOf9)),
+                                                     multiplier, offset);
+        if (kCurve != Curve::kNone)
+          values[y] = CurveChannels<Isa>(epilogue, channel).Result<kCurve>(values[y], 0);
       }
       Int codes = RoundAndPack<Isa>(values);
       if (clamps) {

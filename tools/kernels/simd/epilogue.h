@@ -111,11 +111,13 @@ static GRAPHPRESS_INLINE bool SaturatesPlainly(const Epilogue& epilogue) {
   return epilogue.fits_int32 && !ClampsCodes(epilogue);
 }
 
-// Whether the sums can go through a swish to codes in registers, if there are no row scales.
-static GRAPHPRESS_INLINE bool RoundsAfterSwish(const Epilogue& epilogue) {
-  return epilogue.output.format == ActivationFormat::kCodes && SaturatesPlainly(epilogue) &&
-         epilogue.nonlinearity.curve == Curve::kFastSwish && epilogue.nonlinearity.gains &&
-         !epilogue.residual;
+// The curve through which the sums can go to codes in registers, if there are no row scales.
+// Otherwise kNone.
+static GRAPHPRESS_INLINE Curve CurveToCodes(const Epilogue& epilogue) {
+  const bool suits = epilogue.output.format == ActivationFormat::kCodes &&
+                     SaturatesPlainly(epilogue) && epilogue.nonlinearity.gains &&
+                     !epilogue.residual;
+  return suits ? epilogue.nonlinearity.curve : Curve::kNone;
 }
 
 // The epilogue's constants, from one channel on.
