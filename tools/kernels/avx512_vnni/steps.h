@@ -36,10 +36,12 @@ class TileSteps {
     for (int i = 0; i < kVectors; ++i) Isa::Pin(held[i]);
   }
 
-  // Adds kStepsPerPair steps, and prefetches twice.
+  // Adds kStepsPerPair steps, and prefetches an even number of times.
+  template <int kFetches = 2>
   static GRAPHPRESS_INLINE void AddWithPair(const uint8_t* const* inputs, ptrdiff_t at,
                                             const Int* weights, Prefetcher& ahead, Int* sums) {
-    ahead.Fetch();
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kFetches / 2; ++i) ahead.Fetch();
     Int held[2 * kVectors];
     GRAPHPRESS_UNROLL
     for (int i = 0; i < 2 * kVectors; ++i) Isa::Pin(held[i] = weights[i]);
@@ -54,7 +56,8 @@ class TileSteps {
     }
     GRAPHPRESS_UNROLL
     for (int i = 0; i < 2 * kVectors; ++i) Isa::Pin(held[i]);
-    ahead.Fetch();
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kFetches / 2; ++i) ahead.Fetch();
     GRAPHPRESS_UNROLL
     for (int step = 2; step < kStepsPerPair; ++step) {
       AddOne(inputs, at + step * kStepBytes, weights + step * kVectors, sums);

@@ -14,6 +14,8 @@ using Int = Isa::Int;
 using Float = Isa::Float;
 using Dwords = Isa::Dwords;
 constexpr int kLanes = 16, kSize = kWinogradInputs, kOutputs = kWinogradOutputs;
+// Paired steps read 16 lines of weights, and as few as three passes must fetch the next plane's.
+constexpr int kFetchesPerPair = 6;
 
 template <int kVectors>
 class Winograd {
@@ -49,10 +51,12 @@ class Winograd {
   template <bool kPairs>
   static GRAPHPRESS_INLINE void MultiplyPlanes(const WinogradTask& task) {
     constexpr int kRows = kPairs && kVectors == 4 ? kPairedTileRows : 6;
-    const int tiles = task.input.count, fetches = TileCount(tiles, kRows);
+    const int tiles = task.input.count,
+              fetches = TileCount(tiles, kRows) * (kPairs ? kFetchesPerPair : 1);
     const Int* weights = reinterpret_cast<const Int*>(task.weights);
     const ptrdiff_t plane_weights = task.steps * kVectors;
-    const ptrdiff_t pace = Least((1 + kPairs) * kVectors * sizeof(Int) / fetches + 1, 64);
+    const ptrdiff_t pace =
+        Least((kPairs ? kStepsPerPair : 1) * kVectors * sizeof(Int) / fetches + 1, 64);
     for (int plane = 0; plane < kWinogradPlanes; ++plane, weights += plane_weights) {
       Multiply<kRows, kPairs>(task, task.input.data + plane * task.input_plane_bytes, tiles,
                               weights,
@@ -101,7 +105,7 @@ class Winograd {
       const Int* step = weights;
       ptrdiff_t at = -bytes;
       do {
-        kPairs ? Tile::AddWithPair(inputs, at, step, ahead, sums)
+        kPairs ? Tile::template AddWithPair<kFetchesPerPair>(inputs, at, step, ahead, sums)
                : (ahead.Fetch(), Tile::AddOne(inputs, at, step, sums));
         step += kStepsAtOnce * kVectors;
       } while (at += kStepsAtOnce * kStepBytes);
