@@ -255,7 +255,7 @@ def test_padding(random):
     shape = random.choice([1, 2, 5, 37], random.integers(1, 5))
     codes = random.integers(256, size=shape, dtype=np.uint8)
     paddings = random.choice([0, 0, 1, 3], (len(shape), 2))
-    result = raw.Int8Pad(input=codes, quantization=[0.5, 9], paddings=list(paddings.flat))
+    result = raw.Int8Pad(input=codes, input_quantization=[0.5, 9], paddings=list(paddings.flat))
     np.testing.assert_array_equal(result, np.pad(codes, paddings, constant_values=9))
 
 

@@ -2,80 +2,42 @@
 //
 // Its nine taps take five multiplies of pairs. The first two taps of each row make a pair, and the
 // third taps pair up across rows.
-//
-// Unpacking gives four vectors, of which vector i holds the i-th four channels of each 128
-// bits, and packing the results restores the order. So the constants are put in that order, once
-// for all columns with the same channels.
 
 #ifndef GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
 #define GRAPHPRESS_TOOLS_KERNELS_AVX2_DEPTHWISE_3X3_H_
 
+#include "tools/kernels/avx2/depthwise_columns.h"
 #include "tools/kernels/avx2/rounding_stages.h"
-#include "tools/kernels/simd/depthwise.h"
 
 namespace graphpress {
 namespace {
 
 template <typename Isa>
-class Depthwise3x3 {
- public:
-  static void Run(const DepthwiseTask& task) {
-    // With gaps between the pixels, a vector cannot span two.
-    const bool suits = task.filter_rows == 3 && task.filter_columns == 3 &&
-                       task.row_dilation == 1 && task.row_stride <= 2 &&
-                       (!task.pixel_gap || task.channels >= kWidth) &&
-                       RoundsPlainly(task.epilogue) && !task.epilogue.residual;
-    if (!suits) return SimdDepthwise<Isa>::Run(task);
-    const ptrdiff_t channels = task.channels;
-    // From one column to the next with the same channels.
-    const ptrdiff_t period =
-        task.pixel_gap ? channels
-                       : channels * (kWidth / Least(task.channels & -task.channels, kWidth));
-    for (ptrdiff_t next = 0; next < period && next < task.row_length; next += kWidth) {
-      const ptrdiff_t first = next + kWidth > period ? period - kWidth : next;
-      Constants constants;
-      const bool has_initial_sums = Unpack(task, first % channels, constants);
-      static constexpr decltype(&RunColumns<1, false>) kCases[2][2] = {
-          {RunColumns<1, false>, RunColumns<1, true>}, {RunColumns<2, false>, RunColumns<2, true>}};
-      kCases[task.row_stride - 1][has_initial_sums](task, &constants, first, period);
-    }
-  }
-
- private:
+struct Depthwise3x3 {
   using Int = typename Isa::Int;
   using Dwords = typename Isa::Dwords;
   static constexpr int kWidth = sizeof(Int);
 
-  struct Constants {
+  struct Constants : ColumnEpilogue<Isa> {
     Int rows[3][4];  // The weights of each row's first two taps.
     // Those of the third taps: of the first two rows, and a zero with that of the last row.
     Int upper[4], lower[4];
-    Int initial_sums[4], multipliers[4], offsets[4];
-    Int low, high;
   };
 
-  // Returns whether any sum starts from other than zero.
-  static GRAPHPRESS_INLINE bool Unpack(const DepthwiseTask& task, ptrdiff_t channel,
-                                       Constants& to) {
+  static GRAPHPRESS_INLINE void UnpackWeights(const DepthwiseTask& task, ptrdiff_t channel,
+                                              Constants& to) {
     const ptrdiff_t length = task.channels + kOverreadBytes;
-    const Epilogue& epilogue = task.epilogue;
-    Int thirds[3][4], any = {};
+    Int thirds[3][4];
     GRAPHPRESS_UNROLL
     for (int y = 0; y < 3; ++y) {
       Isa::LoadUnpacked(task.weights + 2 * y * length + channel, to.rows[y]);
       Isa::LoadUnpacked(task.weights + (2 * y + 1) * length + channel, thirds[y]);
     }
-    Isa::LoadUnpacked(epilogue.initial_sums + channel, to.initial_sums);
-    Isa::LoadUnpacked(epilogue.multipliers + channel, to.multipliers);
-    Isa::LoadUnpacked(epilogue.offsets + channel, to.offsets);
     GRAPHPRESS_UNROLL
     for (int i = 0; i < 4; ++i) {
       to.upper[i] = thirds[0][i] | Int(Dwords(thirds[1][i]) << 16);
       to.lower[i] = Int(Dwords(thirds[2][i]) << 16);
-      any |= to.initial_sums[i];
     }
-    to.low = Isa::SplatCode(epilogue.low_code), to.high = Isa::SplatCode(epilogue.high_code);
-    return !Isa::IsZero(any);
   }
 
   static GRAPHPRESS_INLINE Int Interleaved(const uint8_t* a, const uint8_t* b, int half) {

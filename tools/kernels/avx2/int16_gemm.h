@@ -134,7 +134,7 @@ struct Int16Gemm : Vectors {
   static constexpr Kernels Table(const char* name) {
     Kernels kernels = KernelTable<Isa>(name);
     kernels.list_steps = StepLister::Run<sizeof(Int) / 4>;
-    kernels.depthwise = Depthwise3x3<Isa>::Run;
+    kernels.depthwise = RunDepthwiseColumns<Isa, Depthwise3x3<Isa>>;
     kernels.shallow_kernel = FindShallowKernel<Isa>;
     kernels.sort_rows = RowSorter::Run;
     return kernels;

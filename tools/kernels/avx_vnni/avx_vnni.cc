@@ -1,6 +1,7 @@
 // AVX-VNNI: vpdpbusd, which sums four products straight into int32, on sixteen 256-bit registers.
 
 #include "tools/kernels/avx2/vectors.h"
+#include "tools/kernels/avx_vnni/depthwise_3x3.h"
 #include "tools/kernels/avx_vnni/products.h"
 #include "tools/kernels/simd/table.h"
 
@@ -47,7 +48,8 @@ struct AvxVnni : Vectors256, PlainGemm<AvxVnni> {
 
 constexpr Kernels AvxVnniTable(const char* name) {
   Kernels kernels = KernelTable<AvxVnni>(name);
-  kernels.gemm = SkippingGemm<AvxVnni>::Run;
+  kernels.gemm = AvxVnniProduct<AvxVnni>::Run;
+  kernels.depthwise = RunDepthwiseColumns<AvxVnni, AvxVnniDepthwise3x3<AvxVnni>>;
   kernels.find_live_steps = LiveStepFinder<AvxVnni>::Run;
   return kernels;
 }
