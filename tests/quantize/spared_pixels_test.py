@@ -3,14 +3,13 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from graphpress.data.samples import Samples
 from graphpress.quantize import eightbit, pipeline
 from graphpress.quantize.plan.options import Options
 from graphpress.rewrite.pipeline import SparedPixels
-from support import DATA, build, check_forms, quantize
+from support import DATA, build, check_forms, decibels, inputs, quantize, run
 
 
 def network(x, w):
@@ -57,15 +56,14 @@ def test_a_layer_that_is_kept_in_float_keeps_its_name():
     assert "--keep_float names it" in str(summary)
 
 
-def test_merged_taps_get_the_finest_scale():
-    graph_def, _ = quantize(NETWORK, DATA, regions=False)
-    nodes = {node.name: node for node in graph_def.node}
-    filters = [
-        tf.make_ndarray(nodes[name].attr["value"].tensor)
-        for node in graph_def.node
-        if node.op == "Int8Conv2D"
-        for name in node.input
-        if nodes.get(name) and nodes[name].op == "Const"
-    ]
-    largest = {x.shape[:2]: np.abs(x).max() for x in filters if x.ndim == 4 and x.shape[2] == 16}
-    assert largest[2, 2] >= 126 and largest[3, 3] < 110
+def test_merging_taps_costs_no_decibels(monkeypatch):
+    def generator(x, w):
+        x = tf.nn.relu(w.conv(tf.nn.relu(w.conv(x, 32)), 32))
+        return w.conv(tf.nn.relu(w.conv(tf.image.resize(x, (24, 24), "nearest"), 32)), 16)
+
+    graph_def, unseen = build(generator), inputs(8, *DATA.shape[1:])
+    merged, _ = quantize(graph_def, DATA)
+    monkeypatch.setattr(eightbit, "spare_pixels", lambda *_: SparedPixels())
+    plain, _ = quantize(graph_def, DATA)
+    exact = run(graph_def, unseen)
+    assert decibels(exact, run(merged, unseen)) > decibels(exact, run(plain, unseen))

@@ -73,8 +73,9 @@ class Quantizer:
         specs = tensor_specs(graph)
         self._call_specs = call_specs(graph, specs, feeds)
         self._candidates = Candidates(graph, specs, outputs, feeds)
+        # Sums of taps round less precisely, and finer weights in all layers make up for that.
         for layer in self._candidates.layers.values():
-            layer.needs_fine_weights |= any(node in spared.merged for node in layer.nodes)
+            layer.needs_fine_weights |= spared.has_merged_taps
         if options.input_range:
             for node in graph.placeholders():
                 self._candidates.given[node.name] = Quantization.spanning(*options.input_range)

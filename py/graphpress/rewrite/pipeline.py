@@ -46,7 +46,7 @@ def put_in_standard_form(edit: Edit) -> None:
 
 class SparedPixels(NamedTuple):
     interpolations: Collection[str] = ()  # They would add error if they were rounded.
-    merged: Collection[str] = ()  # Convolutions whose weights are sums of several taps.
+    has_merged_taps: bool = False
 
 
 def spare_pixels(edit: Edit, pinned: Collection[str]) -> SparedPixels:
@@ -54,16 +54,11 @@ def spare_pixels(edit: Edit, pinned: Collection[str]) -> SparedPixels:
 
     The graph is in standard form.
     """
-    if not (convolutions := _convolutions(edit.graph)):
+    if not any(node.op == "Conv2D" for node in edit.graph.nodes.values()):
         return SparedPixels()
     kept = edit.named | (edit.graph.nodes.keys() & set(pinned))
-    if merge_upsampling(edit, kept):
+    if has_merged_taps := merge_upsampling(edit, kept):
         put_in_standard_form(edit)
-    merged = _convolutions(edit.graph) - convolutions
     interpolations = reorder_pointwise(edit, kept)
     skip_unread_pixels(edit, kept)
-    return SparedPixels(interpolations, merged)
-
-
-def _convolutions(graph: Graph) -> set[str]:
-    return {node.name for node in graph.nodes.values() if node.op == "Conv2D"}
+    return SparedPixels(interpolations, has_merged_taps)

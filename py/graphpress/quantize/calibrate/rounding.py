@@ -17,8 +17,8 @@ _TRAINED_ERROR = 1e-5  # Of the largest weight. It allows for a batch norm that 
 # A channel of few weights may fit a slightly coarser grid much better. A deeper one takes the
 # coarsest: passing errors on hides most of the loss, and without VNNI smaller codes are faster.
 # A convolution with a range for each pixel takes the finest, since weights cause most of its error.
-# So does one with merged taps, whose steps are larger, and a layer where a few rows dominate, since
-# passing errors on does little for those.
+# So does a model with merged taps, and a layer where a few rows dominate, since passing errors on
+# does little for those.
 _SCALE_FACTORS = np.linspace(1, 1.25, 24, dtype=np.float32)
 _DEEPEST_TO_SEARCH = 64
 _MOST_WEIGHTS_TO_SEARCH = 1 << 20  # All scale factors are tried at once, in memory.
