@@ -14,8 +14,6 @@ using Int = Isa::Int;
 using Float = Isa::Float;
 using Dwords = Isa::Dwords;
 constexpr int kLanes = 16, kSize = kWinogradInputs, kOutputs = kWinogradOutputs;
-// Paired steps read 16 lines of weights, and as few as three passes must fetch the next plane's.
-constexpr int kFetchesPerPair = 6;
 
 template <int kVectors>
 class Winograd {
@@ -47,12 +45,15 @@ class Winograd {
 
  private:
   static constexpr int kPlaneStep = kVectors, kTileStep = kWinogradPlanes * kVectors;
+  // For each step, or kStepsPerPair of them. As few as two passes over a plane's weights, or three
+  // with pairs, must prefetch all of the next plane's.
+  template <bool kPairs>
+  static constexpr int kFetches = kPairs ? 6 : (kVectors + 1) / 2;
 
   template <bool kPairs>
   static GRAPHPRESS_INLINE void MultiplyPlanes(const WinogradTask& task) {
     constexpr int kRows = kPairs && kVectors == 4 ? kPairedTileRows : 6;
-    const int tiles = task.input.count,
-              fetches = TileCount(tiles, kRows) * (kPairs ? kFetchesPerPair : 1);
+    const int tiles = task.input.count, fetches = TileCount(tiles, kRows) * kFetches<kPairs>;
     const Int* weights = reinterpret_cast<const Int*>(task.weights);
     const ptrdiff_t plane_weights = task.steps * kVectors;
     const ptrdiff_t pace =
@@ -105,8 +106,13 @@ class Winograd {
       const Int* step = weights;
       ptrdiff_t at = -bytes;
       do {
-        kPairs ? Tile::template AddWithPair<kFetchesPerPair>(inputs, at, step, ahead, sums)
-               : (ahead.Fetch(), Tile::AddOne(inputs, at, step, sums));
+        if constexpr (kPairs) {
+          Tile::template AddWithPair<kFetches<kPairs>>(inputs, at, step, ahead, sums);
+        } else {
+          GRAPHPRESS_UNROLL
+          for (int i = 0; i < kFetches<kPairs>; ++i) ahead.Fetch();
+          Tile::AddOne(inputs, at, step, sums);
+        }
         step += kStepsAtOnce * kVectors;
       } while (at += kStepsAtOnce * kStepBytes);
       const uint32_t* terms = kPairs ? Reread(row_terms) : nullptr;

@@ -78,8 +78,8 @@ struct Tiles {
     AddStepOf<Product, kRows>(row_at, weights, sums, step);
   }
 
-  // Takes the steps up to `last`, two at a time.
-  template <typename Product, int kRows>
+  // Takes the steps up to `last`, two at a time, with kFetches prefetches for each two.
+  template <typename Product, int kRows, int kFetches = 1>
   static GRAPHPRESS_INLINE void AddSteps(const uint8_t*& input, const uint8_t* last,
                                          ptrdiff_t stride, const Int*& weights, Int* sums,
                                          Prefetcher& ahead) {
@@ -88,14 +88,15 @@ struct Tiles {
       input += kStepBytes, weights += kVectors;
     }
     for (; input != last; input += 2 * kStepBytes, weights += 2 * kVectors) {
-      ahead.Fetch();
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < kFetches; ++i) ahead.Fetch();
       AddStep<Product, kRows>(input, stride, weights, sums, 0);
       AddStep<Product, kRows>(input, stride, weights, sums, 1);
     }
   }
 
   // Sums rows [row, end) in tiles of kRows, and leaves the rest to shorter ones.
-  template <typename Product, int kRows = kTileRows>
+  template <typename Product, int kRows = kTileRows, int kFetches = 1>
   static GRAPHPRESS_NOINLINE void Sum(const Block<Isa>& block, int row, int end,
                                       Prefetcher& prefetcher) {
     const ptrdiff_t stride = block.stride;
@@ -109,14 +110,14 @@ struct Tiles {
       }
       const uint8_t *input = block.input + row * stride, *last = input + block.steps * kStepBytes;
       const Int* weights = block.weights;
-      AddSteps<Product, kRows>(input, last, stride, weights, sums, ahead);
+      AddSteps<Product, kRows, kFetches>(input, last, stride, weights, sums, ahead);
       stored = Reread(stored);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) Isa::Store(stored + i, sums[i]);
     }
     prefetcher.next = ahead.next;
     if constexpr (kRows > 1) {
-      if (row < end) Sum<Product, (kRows + 1) / 2>(block, row, end, prefetcher);
+      if (row < end) Sum<Product, (kRows + 1) / 2, kFetches>(block, row, end, prefetcher);
     }
   }
 };

@@ -61,13 +61,16 @@ class SimdWinograd {
     const int tiles = task.input.count;
     // An odd count of rows spreads the planes over the cache's sets.
     const ptrdiff_t plane = (tiles | 1) * kVectors, plane_weights = task.steps * kVectors;
-    const ptrdiff_t pace =
-        Prefetcher::Pace(kVectors * sizeof(Int), Tiles<Isa, kVectors>::kTileRows, tiles);
+    // As few as two passes over a plane must prefetch all of the next, and wide vectors fill a
+    // line.
+    constexpr int kRows = Tiles<Isa, kVectors>::kTileRows,
+                  kFetches = sizeof(Int) == 64 ? kVectors : 1;
+    const ptrdiff_t pace = Prefetcher::Pace(kVectors * sizeof(Int) / kFetches, kRows, tiles);
     Int* products = static_cast<Int*>(task.products);
     const Int* weights = reinterpret_cast<const Int*>(task.weights);
     for (int i = 0; i < kWinogradPlanes; ++i, weights += plane_weights) {
       Prefetcher prefetcher = {reinterpret_cast<const char*>(weights + plane_weights), pace};
-      Tiles<Isa, kVectors>::template Sum<typename Isa::WordProduct>(
+      Tiles<Isa, kVectors>::template Sum<typename Isa::WordProduct, kRows, kFetches>(
           {task.input.data + i * task.input_plane_bytes, task.input.stride, tiles, weights,
            task.steps, kZeros, products + i * plane},
           0, tiles, prefetcher);
