@@ -32,7 +32,7 @@ class LiveStepFinder {
   using Int = typename Isa::Int;
   static constexpr int kLanes = sizeof(Int) / 4;
   // Above this share of live steps, the search and the short tiles cost more than skipping saves.
-  static constexpr float kMostLiveShare = 0.95;
+  static constexpr float kMostLiveShare = 0.85;
 
   static GRAPHPRESS_INLINE uint64_t LiveBits(const uint8_t* const* inputs, ptrdiff_t at,
                                              int steps) {
