@@ -435,6 +435,23 @@ Case SquareDepthwise() {
   return layer;
 }
 
+// The activations that some kernels apply in registers, in first layers and later ones.
+Case CurveInRegisters() {
+  Case layer("Int8Conv2D");
+  const int inputs = OneOf({3, 3, 8, 16}), outputs = OneOf({16, 32, 64, NearAnEdge(70)});
+  layer.Set("groups", 1);
+  SetPlainWindow(layer, OneOf({1, 1, 2}));
+  layer.AddCodes({1, Between(3, 6), Between(33, 40), inputs});
+  layer.AddQuantization(0.05);
+  layer.AddQuantization(0.05);
+  layer.AddFilter({3, 3, inputs, outputs}, outputs, 3 * 3 * inputs);
+  layer.Set("activation", OneOf({"PRELU", "PRELU", "FAST_SWISH", "HARD_SWISH", "FAST_GELU"}));
+  layer.SetFloats("slopes", OneOf({1, outputs}), 1.5);
+  layer.SetFloats("gains", OneOf({0, 1, outputs}), 3);
+  layer.SetOutputType(DataType::kUint8);
+  return layer;
+}
+
 // Vectors of codes that end within a pixel, at its end, or several pixels on.
 Case Depthwise3x3() {
   Case layer("Int8DepthwiseConv2D");
@@ -1063,6 +1080,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {StepListLimits, 100},
                                             {PixelMatMul, 200},
                                             {FloatDepthwise, 150},
+                                            {CurveInRegisters, 40},
                                             {SmallRowLimits, 60},
                                             {GroupNorm, 60},
                                             {NarrowGroups, 120},

@@ -114,7 +114,7 @@ template <int kVectors>
 struct Tiles<Neon, kVectors> {
   static constexpr int kTileRows = kWordRows;
 
-  template <typename Product>
+  template <typename Product, int kRows, int kFetches>
   static GRAPHPRESS_INLINE void Sum(const Block<Neon>& block, int row, int end, Prefetcher&) {
     SumWordRows<Neon, kVectors>(block, row, end);
   }
