@@ -5,14 +5,14 @@
 namespace graphpress {
 namespace {
 
-typedef uint32_t Floats __attribute__((vector_size(16)));
-typedef uint8_t Bytes __attribute__((vector_size(16)));
+typedef uint32_t FourWords __attribute__((vector_size(16)));
+typedef uint8_t SixteenBytes __attribute__((vector_size(16)));
 
-Floats Interleave(Floats a, Floats b, bool upper) {
+FourWords Interleave(FourWords a, FourWords b, bool upper) {
   return upper ? __builtin_shufflevector(a, b, 2, 6, 3, 7)
                : __builtin_shufflevector(a, b, 0, 4, 1, 5);
 }
-Bytes Interleave(Bytes a, Bytes b, bool upper) {
+SixteenBytes Interleave(SixteenBytes a, SixteenBytes b, bool upper) {
   return upper ? __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30,
                                          15, 31)
                : __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7,
@@ -20,7 +20,7 @@ Bytes Interleave(Bytes a, Bytes b, bool upper) {
 }
 
 // Some rows of one matrix of the output. They end where the next band starts.
-struct Band {
+struct MatrixBand {
   int32_t source, first_row;
 };
 
@@ -28,8 +28,8 @@ struct Band {
 template <typename Element, typename Vector, int kColumns>
 class Turner {
  public:
-  static void TurnBands(const Band* band, const Band* end, const Table<int32_t>& offsets,
-                        const Tensor& input, const Tensor& output) {
+  static void TurnBands(const MatrixBand* band, const MatrixBand* end,
+                        const Table<int32_t>& offsets, const Tensor& input, const Tensor& output) {
     for (; band != end; ++band) {
       TurnBand(input.As<Element>() + band->source, offsets, band[1].first_row - band->first_row,
                output.As<Element>() + band->first_row * offsets.size());
@@ -80,16 +80,17 @@ class Turner {
 };
 
 auto TurnerOf(int element_bytes, int64_t columns) {
-  if (element_bytes > 1) return Turner<uint32_t, Floats, 4>::TurnBands;
-  if (columns >= 8) return Turner<uint8_t, Bytes, 8>::TurnBands;
-  return columns >= 4 ? Turner<uint8_t, Bytes, 4>::TurnBands : Turner<uint8_t, Bytes, 2>::TurnBands;
+  if (element_bytes > 1) return Turner<uint32_t, FourWords, 4>::TurnBands;
+  if (columns >= 8) return Turner<uint8_t, SixteenBytes, 8>::TurnBands;
+  return columns >= 4 ? Turner<uint8_t, SixteenBytes, 4>::TurnBands
+                      : Turner<uint8_t, SixteenBytes, 2>::TurnBands;
 }
 
 }  // namespace
 
 bool SuitsTransposition(int element_bytes, int64_t rows, int64_t columns) {
   // A shuffle of channels has as few as two columns.
-  if (element_bytes == 1) return rows >= int64_t{sizeof(Bytes)} && columns >= 2;
+  if (element_bytes == 1) return rows >= int64_t{sizeof(SixteenBytes)} && columns >= 2;
   return element_bytes == sizeof(float) && rows >= 8 && columns >= 8;
 }
 
@@ -101,7 +102,7 @@ Execution Transposition(const std::vector<Offsets>& axes, Table<int32_t> row, co
   // The last band of a matrix also takes the rows that are left over.
   const int64_t per_matrix = std::max<int64_t>(rows / height, 1);
   const int64_t count = output.Size() / length / rows * per_matrix;
-  Table<Band> bands(count + 1);
+  Table<MatrixBand> bands(count + 1);
   for (int64_t i = 0; i <= count; ++i) {
     const int32_t first_row = i / per_matrix * rows + i % per_matrix * height;
     bands[i] = {int32_t(PlaceOf(axes, first_row)), first_row};
