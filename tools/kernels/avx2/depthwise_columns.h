@@ -40,9 +40,7 @@ void RunDepthwiseColumns(const DepthwiseTask& task) {
   if (!suits) return SimdDepthwise<Isa>::Run(task);
   const ptrdiff_t channels = task.channels;
   // From one column to the next with the same channels.
-  const ptrdiff_t period =
-      task.pixel_gap ? channels
-                     : channels * (kWidth / Least(task.channels & -task.channels, kWidth));
+  const ptrdiff_t period = task.pixel_gap ? channels : CommonMultiple(task.channels, kWidth);
   for (ptrdiff_t next = 0; next < period && next < task.row_length; next += kWidth) {
     const ptrdiff_t first = next + kWidth > period ? period - kWidth : next;
     typename Kernel::Constants constants;

@@ -253,7 +253,7 @@ ptrdiff_t PeriodOf(int channels, int stride) {
   // it ends with a pixel.
   if (stride == 2 && channels % kStepBytes) return channels;
   if (stride == 2 && channels < kWidth) return kWidth / channels * channels;
-  return ptrdiff_t{channels} * (kWidth / Least(channels & -channels, kWidth));
+  return CommonMultiple(channels, kWidth);
 }
 
 template <bool kStoresSums>

@@ -159,8 +159,7 @@ class ListMultiplier {
     const ptrdiff_t end = ptrdiff_t{held.steps} * kStepBytes;
     ptrdiff_t at = 0;
     do {
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kFetches; ++i) ahead.Fetch();
+      ahead.Fetch<kFetches>();
       Int weights[4];
       Interleave(panel, held.offsets + at, weights);
       GRAPHPRESS_UNROLL

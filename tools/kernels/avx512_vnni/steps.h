@@ -40,8 +40,7 @@ class TileSteps {
   template <int kFetches = 2>
   static GRAPHPRESS_INLINE void AddWithPair(const uint8_t* const* inputs, ptrdiff_t at,
                                             const Int* weights, Prefetcher& ahead, Int* sums) {
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kFetches / 2; ++i) ahead.Fetch();
+    ahead.Fetch<kFetches / 2>();
     Int held[2 * kVectors];
     GRAPHPRESS_UNROLL
     for (int i = 0; i < 2 * kVectors; ++i) Isa::Pin(held[i] = weights[i]);
@@ -56,8 +55,7 @@ class TileSteps {
     }
     GRAPHPRESS_UNROLL
     for (int i = 0; i < 2 * kVectors; ++i) Isa::Pin(held[i]);
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kFetches / 2; ++i) ahead.Fetch();
+    ahead.Fetch<kFetches / 2>();
     GRAPHPRESS_UNROLL
     for (int step = 2; step < kStepsPerPair; ++step) {
       AddOne(inputs, at + step * kStepBytes, weights + step * kVectors, sums);

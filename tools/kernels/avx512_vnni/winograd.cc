@@ -109,8 +109,7 @@ class Winograd {
         if constexpr (kPairs) {
           Tile::template AddWithPair<kFetches<kPairs>>(inputs, at, step, ahead, sums);
         } else {
-          GRAPHPRESS_UNROLL
-          for (int i = 0; i < kFetches<kPairs>; ++i) ahead.Fetch();
+          ahead.Fetch<kFetches<kPairs>>();
           Tile::AddOne(inputs, at, step, sums);
         }
         step += kStepsAtOnce * kVectors;

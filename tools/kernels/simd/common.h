@@ -27,6 +27,11 @@ namespace {
 
 constexpr int Least(int a, int b) { return a < b ? a : b; }
 
+// The least common multiple of a count and a power of two.
+constexpr ptrdiff_t CommonMultiple(int count, int power_of_two) {
+  return ptrdiff_t{count} * (power_of_two / Least(count & -count, power_of_two));
+}
+
 // Copies up to kMax bytes, a power of two, without a call.
 template <int kMax>
 GRAPHPRESS_INLINE void CopyUpTo(void* to, const void* from, int bytes) {

@@ -21,9 +21,11 @@ struct Prefetcher {
     return Least(2 * step_bytes * tile_rows / rows + 1, 64);
   }
 
+  template <int kTimes = 1>
   GRAPHPRESS_INLINE void Fetch() {
     __builtin_prefetch(next, 0, 2);
     next = Reread(next + pace);
+    if constexpr (kTimes > 1) Fetch<kTimes - 1>();
   }
 
   const char* next;
@@ -88,8 +90,7 @@ struct Tiles {
       input += kStepBytes, weights += kVectors;
     }
     for (; input != last; input += 2 * kStepBytes, weights += 2 * kVectors) {
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kFetches; ++i) ahead.Fetch();
+      ahead.Fetch<kFetches>();
       AddStep<Product, kRows>(input, stride, weights, sums, 0);
       AddStep<Product, kRows>(input, stride, weights, sums, 1);
     }
