@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from graphpress.data.samples import Samples
@@ -54,6 +55,20 @@ def test_a_plan_gives_its_graph_again_whether_or_not_its_layers_had_moved(monkey
 def test_a_layer_that_is_kept_in_float_keeps_its_name():
     _, summary = quantize(NETWORK, DATA, keep_float="^unread$")
     assert "--keep_float names it" in str(summary)
+
+
+def test_a_model_with_merged_taps_gets_the_finest_scales():
+    graph_def, _ = quantize(NETWORK, DATA, regions=False)
+    nodes = {node.name: node for node in graph_def.node}
+    filters = [
+        tf.make_ndarray(nodes[name].attr["value"].tensor)
+        for node in graph_def.node
+        if node.op == "Int8Conv2D"
+        for name in node.input
+        if nodes.get(name) and nodes[name].op == "Const"
+    ]
+    largest = {x.shape[:2]: np.abs(x).max() for x in filters if x.ndim == 4 and x.shape[2] == 16}
+    assert largest[2, 2] >= 126 and largest[3, 3] >= 110
 
 
 def test_merging_taps_costs_no_decibels(monkeypatch):

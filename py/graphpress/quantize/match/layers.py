@@ -39,7 +39,7 @@ class Layer:
     reads_floats: bool = False  # True if its inputs are floats. A residual is always codes.
     has_wide_input: bool = False  # Its floats are rounded to 16 bits, and it gives floats.
     rectified: str | None = None  # The input of its Relu or similar activation.
-    needs_fine_weights: bool = False  # Its weights' precision counts for more than is usual.
+    needs_fine_weights: bool = False  # Its weights get the finest scale that the kernels allow.
     stands_alone: bool = False  # It follows float ops, and only fuses several into one.
 
     @property
