@@ -1,3 +1,5 @@
+load("//tools:size.bzl", "FOR_SPEED")
+
 package(default_visibility = ["//visibility:private"])
 
 AVX2 = [
@@ -100,10 +102,7 @@ cc_library(
         "pairing.h",
         "weight_pages.h",
     ],
-    copts = [
-        "-O3",
-        "-Wno-psabi",  # Wide vectors are passed only within one file.
-    ],
+    copts = FOR_SPEED + ["-Wno-psabi"],  # Wide vectors are passed only within one file.
     local_defines = select({
         ":android_x86_64": ["GRAPHPRESS_WITHOUT_AVX512"],
         ":sanitized_x86_64": ["GRAPHPRESS_WITHOUT_AVX512"],

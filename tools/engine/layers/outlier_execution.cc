@@ -2,6 +2,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 
 namespace graphpress {
 namespace {
@@ -14,18 +15,30 @@ constexpr float kMostWidening = 2;
 
 bool IsFinite(const Quantization& quantization) { return !std::isnan(quantization.scale); }
 
+// What clipping takes off the values, in steps and squared. Separate sums let the loop use vectors.
+double SquaredClipping(const float* values, size_t count, float low, float high, float scale) {
+  constexpr size_t kSums = 16;
+  float sums[kSums] = {};
+  const auto squared = [=, factor = 1 / scale](float value) {
+    const float steps = (value - std::min(std::max(value, low), high)) * factor;
+    return steps * steps;
+  };
+  for (; count >= kSums; count -= kSums, values += kSums) {
+    for (size_t i = 0; i < kSums; ++i) sums[i] += squared(values[i]);
+  }
+  for (size_t i = 0; i < count; ++i) sums[i] += squared(values[i]);
+  return std::accumulate(sums, sums + kSums, 0.0);
+}
+
 bool IsClippedBadly(const Kernels& kernels, const Table<float>& values, const Quantization& to) {
   constexpr size_t kChunk = 1024;
   const float low = -to.zero_point * to.scale, high = (255 - to.zero_point) * to.scale;
-  double clipping = 0;  // In steps, squared. Rounding gives a twelfth for each value.
+  double clipping = 0;  // Rounding gives a twelfth for each value.
   for (size_t first = 0; first < values.size(); first += kChunk) {
-    const size_t end = std::min(first + kChunk, values.size());
-    const Range range = kernels.find_range(&values[first], end - first);
+    const size_t count = std::min(kChunk, values.size() - first);
+    const Range range = kernels.find_range(&values[first], count);
     if (range.low >= low && range.high <= high) continue;
-    for (size_t i = first; i < end; ++i) {
-      const double steps = (values[i] - std::clamp(values[i], low, high)) / to.scale;
-      clipping += steps * steps;
-    }
+    clipping += SquaredClipping(&values[first], count, low, high, to.scale);
   }
   return clipping * 12 > kMostClippingError * values.size();
 }

@@ -21,6 +21,8 @@ class SimdDepthwise {
     if (size == 5 && stride == 1) return RunColumns<SumSliding<5, 1>>(task);
     if (size == 5 && stride == 2) return RunColumns<SumSliding<5, 2>>(task);
     if (size == 7 && stride == 1) return RunColumns<SumSliding<7, 1>>(task);
+    if (task.filter_rows == 3 && task.filter_columns == 3 && stride == 1)
+      return RunColumns<SumDilated>(task);
     if (const ptrdiff_t pitch = FoldedPitch(task)) return RunFolded(task, pitch);
     const bool shares_rows = task.filter_rows > stride && task.row_dilation == 1;
     if (shares_rows && InputRows(task, task.row_count) <= kMostGathered)
@@ -134,6 +136,24 @@ class SimdDepthwise {
   template <int kSize, int kStride>
   static GRAPHPRESS_INLINE void SumSliding(const DepthwiseTask& task, const uint8_t* input,
                                            int channel, Int* results) {
+    SumEveryFewRows<kSize, kStride>(task, input, channel, results, 1, task.row_count);
+  }
+
+  // Output rows that are a dilation apart share their inputs, as adjacent rows do without one.
+  static GRAPHPRESS_INLINE void SumDilated(const DepthwiseTask& task, const uint8_t* input,
+                                           int channel, Int* results) {
+    const int apart = Least(task.row_dilation, task.row_count);
+    const int least_rows = task.row_count / apart, longer = task.row_count % apart;
+    for (int first = 0; first < apart; ++first, input += task.input_pitch, results += 4) {
+      SumEveryFewRows<3, 1>(task, input, channel, results, task.row_dilation,
+                            least_rows + (first < longer));
+    }
+  }
+
+  template <int kSize, int kStride>
+  static GRAPHPRESS_INLINE void SumEveryFewRows(const DepthwiseTask& task, const uint8_t* input,
+                                                int channel, Int* results, ptrdiff_t apart,
+                                                int rows) {
     constexpr int kGroups = (kSize - 1) / kTapsPerLane + 1;  // Lanes' worth of taps in a row.
     constexpr int kOpen = (kSize - 1) / kStride + 1;         // Outputs that one input row serves.
     Lanes weights[kSize * kGroups], sums[kOpen];
@@ -149,14 +169,14 @@ class SimdDepthwise {
     GRAPHPRESS_UNROLL
     for (int i = 0; i < kOpen; ++i) sums[i] = initial;
 
-    const ptrdiff_t pitch = task.input_pitch;
+    const ptrdiff_t pitch = task.input_pitch * apart;
 
     // Adds the input rows under filter rows [first, end) of the oldest unfinished output.
     const auto add_rows = [&](const int first, const int end,
                               const int open) __attribute__((always_inline)) {
       GRAPHPRESS_UNROLL
       for (int y = first; y < end;
-           ++y, input = Reread(input + (kVectors > 1 ? pitch : task.input_pitch))) {
+           ++y, input = Reread(input + (kVectors > 1 ? pitch : task.input_pitch * apart))) {
         GRAPHPRESS_UNROLL
         for (int group = 0; group < kGroups; ++group) {
           const int x = group * kTapsPerLane;
@@ -172,12 +192,11 @@ class SimdDepthwise {
     const auto complete_row = [&](const int open) __attribute__((always_inline)) {
       add_rows(kSize - kStride, kSize, open);
       sums[0].Store(results);
-      results += 4;
+      results += 4 * apart;
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kOpen; ++i) sums[i] = i + 1 < kOpen ? sums[i + 1] : initial;
     };
     add_rows(0, kSize - kStride, kOpen);
-    int rows = task.row_count;
     // After kOpen rows each sum is back in its first register, so ARM needs no moves.
     if constexpr (kVectors > 1 && kOpen <= 3) {
       for (; rows >= 2 * kOpen - 1; rows -= kOpen) {

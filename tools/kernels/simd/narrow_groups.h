@@ -17,14 +17,13 @@ template <typename Isa>
 class NarrowGroups {
  public:
   static void Run(const DepthwiseTask& __restrict task) {
-    const auto sum_tile = task.group_steps == 1   ? SumTile<1>
-                          : task.group_steps == 2 ? SumTile<2>
-                                                  : SumTile<4>;
+    const auto sum_column = task.group_steps == 1   ? SumColumn<1>
+                            : task.group_steps == 2 ? SumColumn<2>
+                                                    : SumColumn<4>;
     Int sums[kMaxDepthwiseRows * 4];
     const uint8_t* input = task.input;
     for (int x = 0, channel = 0; x < task.row_length; x += kWidth) {
-      for (int row = 0; row < task.row_count; row += kRows)
-        sum_tile(task, input, channel, row, sums + 4 * row);
+      sum_column(task, input, channel, sums);
       EpilogueWriter<Isa, 4>::Run(
           sums, task.row_count, task.epilogue,
           {channel, Least(task.row_length - x, kWidth), x, task.output_stride});
@@ -36,9 +35,11 @@ class NarrowGroups {
  private:
   using Int = typename Isa::Int;
   using Dwords = typename Isa::Dwords;
-  static constexpr int kWidth = sizeof(Int), kLanes = kWidth / 4, kRows = 2;
+  static constexpr int kWidth = sizeof(Int), kLanes = kWidth / 4;
+  // With AVX-512, a tall tile has the registers to share each load of weights.
+  static constexpr int kShortRows = 2, kTallRows = kWidth == 64 ? 4 : kShortRows;
   using EachLane = std::make_integer_sequence<int, kLanes>;
-  static_assert(kMaxDepthwiseRows % kRows == 0);
+  static_assert(kMaxDepthwiseRows % kTallRows == 0);
 
   // Lane l takes the step of lane l ^ kMask.
   template <int kMask, int... kLane>
@@ -59,21 +60,37 @@ class NarrowGroups {
     sums[2] = Zipped<0>(b, d, EachLane()), sums[3] = Zipped<1>(b, d, EachLane());
   }
 
-  template <int kSteps, int kTurn = 0>
+  template <int kSteps, int kRows, int kTurn = 0>
   static GRAPHPRESS_INLINE void AddTap(const Int* inputs, const int32_t*& weights, ptrdiff_t pitch,
                                        Int* sums) {
+    constexpr bool kHolds = kTallRows > kShortRows;
+    Int held[4];
+    GRAPHPRESS_UNROLL
+    for (int i = 0; kHolds && i < 4; ++i) Isa::Pin(held[i] = Isa::Load(weights + i * pitch));
     GRAPHPRESS_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      Isa::ByteProduct::template AddRow<4>(
-          sums + 4 * row, Swapped<kTurn>(inputs[row], EachLane()),
-          [&](int i) GRAPHPRESS_INLINE_LAMBDA { return Isa::Load(weights + i * pitch); });
+      Isa::ByteProduct::template AddRow<4>(sums + 4 * row, Swapped<kTurn>(inputs[row], EachLane()),
+                                           [&](int i) GRAPHPRESS_INLINE_LAMBDA {
+                                             return kHolds ? held[i]
+                                                           : Isa::Load(weights + i * pitch);
+                                           });
     }
     weights += 4 * pitch;
-    if constexpr (kTurn + 1 < kSteps) AddTap<kSteps, kTurn + 1>(inputs, weights, pitch, sums);
+    if constexpr (kTurn + 1 < kSteps)
+      AddTap<kSteps, kRows, kTurn + 1>(inputs, weights, pitch, sums);
+  }
+
+  template <int kSteps>
+  static void SumColumn(const DepthwiseTask& task, const uint8_t* input, int channel, Int* sums) {
+    int row = 0;
+    for (; task.row_count - row > kShortRows; row += kTallRows)
+      SumTile<kSteps, kTallRows>(task, input, channel, row, sums + 4 * row);
+    if (row < task.row_count)
+      SumTile<kSteps, kShortRows>(task, input, channel, row, sums + 4 * row);
   }
 
   // A tile that passes the last row repeats it.
-  template <int kSteps>
+  template <int kSteps, int kRows>
   static GRAPHPRESS_NOINLINE void SumTile(const DepthwiseTask& task, const uint8_t* input,
                                           int channel, int first_row, Int* results) {
     const ptrdiff_t pitch = (task.channels + kOverreadBytes) / kStepBytes;
@@ -91,7 +108,7 @@ class NarrowGroups {
           inputs[i] = Isa::Load(input + task.column_offsets[x] + rows[i]);
           if (Isa::kCodeOffset) inputs[i] ^= Isa::SplatCode(Isa::kCodeOffset);
         }
-        AddTap<kSteps>(inputs, weights, pitch, sums);
+        AddTap<kSteps, kRows>(inputs, weights, pitch, sums);
       }
     }
     GRAPHPRESS_UNROLL
