@@ -19,21 +19,22 @@ Curve CurveInRegisters(const FloatDepthwiseTask& task) {
   return is_usual && task.gain == 1 ? task.curve : Curve::kNone;
 }
 
-template <int kTaps, int kStride, int kPixels>
+template <int kTaps, int kStride, int kPixels, bool kHasFewChannels = false>
 void RunTiles(const FloatDepthwiseTask& given) {
   const FloatDepthwiseTask task = given;  // A copy, which the stores cannot alias.
   const Curve curve = CurveInRegisters(task);
   const bool clamps = task.low >= -__FLT_MAX__ || task.high <= __FLT_MAX__;
+  const int lanes = kHasFewChannels ? task.channels % kLanes : kLanes;
   const Float* block = reinterpret_cast<const Float*>(task.weights);
   for (int next = 0; next < task.channels; next += kLanes, block += task.block_vectors) {
-    const ptrdiff_t channel = Least(next, task.channels - kLanes);
+    const ptrdiff_t channel = Least(next, task.channels - lanes);
     for (ptrdiff_t y = 0; y < task.row_count; ++y) {
       // The last tile may overlap the one before it.
       for (int next_x = 0; next_x < task.pixels; next_x += kPixels) {
         const int x = Least(next_x, task.pixels - kPixels);
         Float sums[kPixels];
         Shared::SumTile<kTaps, kStride, kPixels>(
-            {task, task.rows[y], x * kStride - task.pad_before}, channel, block, sums);
+            {task, task.rows[y], x * kStride - task.pad_before}, channel, block, sums, lanes);
         if (curve == Curve::kHardSwish) {
           GRAPHPRESS_UNROLL
           for (Float& sum : sums) sum = CurveAt<Curve::kHardSwish>(sum, sum);
@@ -44,8 +45,9 @@ void RunTiles(const FloatDepthwiseTask& given) {
           GRAPHPRESS_UNROLL
           for (Float& sum : sums) sum = AtLeast(AtMost(sum, task.high), task.low);
         }
-        Shared::StoreTile<kPixels>(
-            sums, task.output + (y * task.pixels + x) * task.channels + channel, task.channels);
+        Shared::StoreTile<kPixels>(sums,
+                                   task.output + (y * task.pixels + x) * task.channels + channel,
+                                   task.channels, lanes);
       }
     }
   }
@@ -63,11 +65,18 @@ constexpr Tile kTiles[5] = {{RunTiles<kTaps, kStride, 14>, 14},
                             {RunTiles<kTaps, kStride, 5>, 5},
                             {RunTiles<kTaps, kStride, 4>, 4}};
 
+template <int kTaps, int kStride>
+Tile TileFor(const FloatDepthwiseTask& task) {
+  if (task.channels >= kLanes) return Shared::BestTile(kTiles<kTaps, kStride>, task.pixels);
+  // So few channels come with large images, where any tile suits.
+  constexpr Tile kMaskedTiles[] = {{RunTiles<kTaps, kStride, 8, true>, 8}};
+  return Shared::BestTile(kMaskedTiles, task.pixels);
+}
+
 Tile ChooseTile(const FloatDepthwiseTask& task) {
   if (!Shared::SuitsTiles(task)) return {};
-  return Shared::BestTile(task.taps == 3 ? (task.stride == 1 ? kTiles<3, 1> : kTiles<3, 2>)
-                                         : (task.stride == 1 ? kTiles<5, 1> : kTiles<5, 2>),
-                          task.pixels);
+  if (task.taps == 3) return (task.stride == 1 ? TileFor<3, 1> : TileFor<3, 2>)(task);
+  return (task.stride == 1 ? TileFor<5, 1> : TileFor<5, 2>)(task);
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ class FloatDepthwise {
     const ptrdiff_t past_end =
         ptrdiff_t{task.pixels - 1} * task.stride + task.taps - task.pad_before - task.width;
     return (task.taps == 3 || task.taps == 5) && task.dilation == 1 && task.stride <= 2 &&
-           task.channels >= kLanes && task.pad_before <= task.taps / 2 && past_end <= task.taps / 2;
+           task.pad_before <= task.taps / 2 && past_end <= task.taps / 2;
   }
 
   // Of tiles with several widths, the one that wastes least. It is empty if all are too wide.
@@ -83,10 +83,11 @@ class FloatDepthwise {
     ptrdiff_t first_line, lines;
   };
 
-  // For the vector of channels that starts at `channel`, and whose weights are `block`.
+  // For the vector of channels that starts at `channel`, and whose weights are `block`. It reads
+  // `lanes` of them.
   template <int kTaps, int kStride, int kPixels>
   static GRAPHPRESS_INLINE void SumTile(const TilePlace& place, ptrdiff_t channel,
-                                        const Wide* block, Wide* sums) {
+                                        const Wide* block, Wide* sums, int lanes = kLanes) {
     constexpr int kColumns = (kPixels - 1) * kStride + kTaps, kHalf = kTaps / 2;
     GRAPHPRESS_UNROLL
     for (int pixel = 0; pixel < kPixels; ++pixel) sums[pixel] = block[0];
@@ -102,7 +103,8 @@ class FloatDepthwise {
       for (int i = 0; i < kColumns; ++i) {
         if (i % 3 == 0 && i) at = Reread(at + 3 * place.step);
         if ((i < kHalf && i < place.first) || (i >= kColumns - kHalf && i >= place.end)) continue;
-        Wide values = LoadFloats<Wide>(reinterpret_cast<const float*>(at + i % 3 * place.step));
+        Wide values =
+            Square<Wide>::LoadUpTo(reinterpret_cast<const float*>(at + i % 3 * place.step), lanes);
 #ifdef __AVX512F__
         asm("" : "+v"(values));  // GCC would load them again for each multiply.
 #endif
@@ -116,11 +118,11 @@ class FloatDepthwise {
   }
 
   template <int kPixels>
-  static GRAPHPRESS_INLINE void StoreTile(const Wide* results, float* to, int channels) {
+  static GRAPHPRESS_INLINE void StoreTile(const Wide* results, float* to, int channels,
+                                          int lanes = kLanes) {
     GRAPHPRESS_UNROLL
     for (int pixel = 0; pixel < kPixels; ++pixel, to = Reread(to + channels)) {
-      const Wide result = results[pixel];
-      memcpy(to, &result, sizeof result);
+      Square<Wide>::StoreUpTo(to, Wide(results[pixel]), lanes);
     }
   }
 
@@ -134,7 +136,7 @@ class FloatDepthwise {
 
   static Tile ChooseTile([[maybe_unused]] const FloatDepthwiseTask& task) {
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)  // Elsewhere each multiply is a call.
-    if (!SuitsTiles(task)) return {};
+    if (!SuitsTiles(task) || task.channels < kLanes) return {};
     if (task.taps == 3) return (task.stride == 1 ? TileFor<3, 1> : TileFor<3, 2>)(task.pixels);
     return (task.stride == 1 ? TileFor<5, 1> : TileFor<5, 2>)(task.pixels);
 #else

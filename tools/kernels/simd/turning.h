@@ -21,6 +21,11 @@ class Square {
   }
 
   static GRAPHPRESS_INLINE void StoreUpTo(float* to, const Wide& values, int count) {
+#ifdef __AVX512F__
+    if constexpr (kLanes == 16) {
+      if (count < kLanes) return _mm512_mask_storeu_ps(to, (1 << count) - 1, values);
+    }
+#endif
     if (count < kLanes) return StorePart(to, &values, count);
     memcpy(to, &values, sizeof values);
   }

@@ -16,6 +16,8 @@ from graphpress.quantize.plan.plan import Entry, Plan, RowScaling
 from graphpress.rewrite.affine import Affine, match_affine
 
 _CLAMPS = {"Relu": "RELU", "Relu6": "RELU6"}
+_WRITE_FLOATS = (int8.FLOAT_DEPTHWISE, int8.ROW_MATMUL)
+_NEED_NO_CODES = (int8.MEAN, int8.AVG_POOL, int8.CONCAT)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def make_plan(
     planner = _Planner(candidates, call_specs, keep, choices)
     if not choices.has_ranges:
         planner.keep_samples_apart()
-    planner.drop_means_between_floats()
+    planner.drop_layers_between_floats()
     planner.drop_layers_at_the_edges()
     planner.choose_types()
     if choices.uses_cost_model:
@@ -87,12 +89,15 @@ class _Planner:
         self.plan.row_scalings.pop(layer.name, None)
         self.plan.reasons |= dict.fromkeys(layer.nodes, reason)
 
+    def _could_work_on_floats(self, layer: Layer) -> bool:
+        is_plain = layer.activation == "NONE" and layer.name not in self.plan.always_rounded
+        return layer.op in (int8.ACTIVATION, *int8.MOVES, *int8.ONLY_FLOATS) or (
+            is_plain and layer.op in (int8.ADD, int8.MUL)
+        )
+
     def _works_on_floats(self, layer: Layer) -> bool:
         """Turns a layer to floats if it can work on them."""
-        is_plain = layer.activation == "NONE" and layer.name not in self.plan.always_rounded
-        if layer.op in (int8.ACTIVATION, *int8.MOVES, *int8.ONLY_FLOATS) or (
-            is_plain and layer.op in (int8.ADD, int8.MUL)
-        ):
+        if self._could_work_on_floats(layer):
             use_floats(layer)
         return layer.reads_floats
 
@@ -147,17 +152,19 @@ class _Planner:
                 elif not self._works_on_floats(layer):
                     self._drop(layer, "no 8-bit layer reads it")
 
-    def drop_means_between_floats(self) -> None:
-        """Their input is written as floats, and rounding it would take longer than the mean."""
+    def drop_layers_between_floats(self) -> None:
+        """A mean or a concatenation takes less time than rounding its inputs would."""
         layers = self.plan.layers
         as_codes = {t for x in layers.values() if x.filter is not None for t in x.code_operands}
-        for layer in [x for x in layers.values() if x.op in (int8.MEAN, int8.AVG_POOL)]:
-            source = layers.get(layer.inputs[0])
-            is_float = source is not None and source.op in (int8.FLOAT_DEPTHWISE, int8.ROW_MATMUL)
-            if is_float and {layer.name, layer.inputs[0]}.isdisjoint(
-                {*as_codes, *self.plan.always_rounded}
-            ):
+        as_codes.update(self.plan.always_rounded)
+        floats = {x.name for x in layers.values() if x.op in _WRITE_FLOATS} - as_codes
+        for layer in list(layers.values()):
+            if not floats.issuperset(layer.inputs) or layer.name in as_codes:
+                continue
+            if layer.op in _NEED_NO_CODES:
                 self._drop(layer, "its input is float")
+            if layer.op in _NEED_NO_CODES or self._could_work_on_floats(layer):
+                floats.add(layer.name)
 
     def choose_types(self) -> None:
         """A move or an activation takes floats where codes would round something needlessly."""
