@@ -10,6 +10,7 @@ AVX2 = [
 AVX512 = AVX2 + [
     "-mavx512f",
     "-mavx512bw",
+    "-mavx512dq",
     # GCC 12 warns about its own AVX-512 header.
     "-Wno-uninitialized",
     "-Wno-maybe-uninitialized",

@@ -29,7 +29,7 @@ CpuFeatures FindFeatures() {
   features.avx2 = (saved & kYmm) == kYmm && (leaf7[1] & bit_AVX2) && (leaf1[2] & bit_FMA);
   features.avx_vnni = features.avx2 && (leaf7_1[0] & kAvxVnni);
   features.avx512 = features.avx2 && (saved & kZmm) == kZmm && (leaf7[1] & bit_AVX512F) &&
-                    (leaf7[1] & bit_AVX512BW);
+                    (leaf7[1] & bit_AVX512BW) && (leaf7[1] & bit_AVX512DQ);
   features.avx512_vnni =
       features.avx512 && (leaf7[1] & bit_AVX512VL) && (leaf7[2] & bit_AVX512VNNI);
   features.avx512_zen = features.avx512_vnni && (leaf7[2] & bit_AVX512VBMI) &&

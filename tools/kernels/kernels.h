@@ -177,6 +177,10 @@ struct Windows {
   int lines, line_steps;
   ptrdiff_t input_pitch;  // From one line to the next, in bytes,
   int filter_pitch;       // and in the panel's steps.
+  // Only for `direct`, without live steps: each line is so many pieces of `line_steps` steps. They
+  // are adjacent in the panel, and `piece_pitch` bytes apart in the input.
+  int pieces = 1;
+  ptrdiff_t piece_pitch = 0;
 };
 
 struct DirectTask {

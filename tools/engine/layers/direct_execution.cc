@@ -2,8 +2,10 @@
 //
 // Output pixels are sorted into zones: rectangles in which the same taps lie inside the image.
 // Where padding is not the code zero, or a tap is not whole steps, a border's windows are gathered.
+// With groups, or a dilation along the row, each tap is a piece of its own.
 
 #include "tools/engine/layers/convolution_executions.h"
+#include "tools/engine/layers/copying.h"
 #include "tools/engine/layers/tiling.h"
 
 namespace graphpress {
@@ -59,8 +61,11 @@ class DirectExecution {
   explicit DirectExecution(ConvolutionJob job)
       : job_(std::move(job)),
         zones_(ZonesOf(job_.window)),
-        window_bytes_(RoundUp(int64_t{job_.filter.steps()} * kStepBytes, kCacheLineBytes)),
-        masks_per_pixel_(MasksPerWindow(job_, job_.window.y.taps, FilterPitch())),
+        has_pieces_(!ReadsInPlace(job_)),
+        group_inputs_(job_.window.channels / job_.groups),
+        group_bytes_(RoundUp(int64_t{job_.filter.steps()} * kStepBytes, kCacheLineBytes)),
+        window_bytes_(job_.groups * group_bytes_),
+        masks_per_pixel_(has_pieces_ ? 0 : MasksPerWindow(job_, job_.window.y.taps, FilterPitch())),
         tiling_({job_.Pixels(), int64_t{job_.window.channels} * job_.window.x.stride + job_.outputs,
                  static_cast<int>(job_.filter.panels().size()), job_.filter.bytes(),
                  GemmCycles(job_), kLeastBlockPixels, job_.kernels.gemm_tile.rows},
@@ -125,6 +130,8 @@ class DirectExecution {
     return ptrdiff_t{job_.window.y.dilation} * job_.window.x.input * job_.window.channels;
   }
 
+  ptrdiff_t TapPitch() const { return ptrdiff_t{job_.window.x.dilation} * job_.window.channels; }
+
   // Fills in a block's rows from `row` on, with `count` of a zone's pixels from `first` on.
   void Locate(const Zone& zone, int first, int row, int count, const Block& block) const {
     const Axis &down = job_.window.y, &across = job_.window.x;
@@ -137,7 +144,8 @@ class DirectExecution {
       length = std::min(count - done, zone.x.count - x);
       const ptrdiff_t top =
           down.FirstInput(zone.y.first + y) + ptrdiff_t{zone.y.first_tap} * down.dilation;
-      const ptrdiff_t left = across.FirstInput(zone.x.first + x) + zone.x.first_tap;
+      const ptrdiff_t left =
+          across.FirstInput(zone.x.first + x) + ptrdiff_t{zone.x.first_tap} * across.dilation;
       const ptrdiff_t input = ((image * down.input + top) * across.input + left) * channels;
       const ptrdiff_t output =
           ((image * down.output + zone.y.first + y) * across.output + zone.x.first + x) * outputs;
@@ -149,40 +157,52 @@ class DirectExecution {
   }
 
   void Gather(const Zone& zone, int first_row, int count, const Block& block) const {
-    const ptrdiff_t channels = job_.window.channels, pitch = job_.filter.row_pitch();
     std::memset(block.gathered + first_row * window_bytes_, job_.epilogue.input_zero_point(),
                 count * window_bytes_);
+    const ptrdiff_t pitch = job_.filter.row_pitch();
     for (int row = first_row; row < first_row + count; ++row) {
       uint8_t* to = block.gathered + row * window_bytes_ + zone.y.first_tap * pitch +
-                    zone.x.first_tap * channels;
+                    zone.x.first_tap * group_inputs_;
       for (int y = 0; zone.x.taps() && y < zone.y.taps(); ++y) {
-        std::memcpy(to + y * pitch,
-                    job_.input.As<uint8_t>() + block.input_offsets[row] + y * InputPitch(),
-                    zone.x.taps() * channels);
+        GatherLine(job_.input.As<uint8_t>() + block.input_offsets[row] + y * InputPitch(),
+                   zone.x.taps(), to + y * pitch);
       }
       block.input_offsets[row] = row * window_bytes_;
     }
   }
 
+  void GatherLine(const uint8_t* from, int taps, uint8_t* to) const {
+    if (!has_pieces_) return void(std::memcpy(to, from, taps * group_inputs_));
+    for (int x = 0; x < taps; ++x) {
+      CopyRows(from + x * TapPitch(), group_inputs_, job_.groups, to + x * group_inputs_,
+               group_bytes_);
+    }
+  }
+
   int FilterPitch() const { return job_.filter.row_pitch() / kStepBytes; }
 
-  Windows WindowsOf(const Zone& zone, int row, int count, const Block& block) const {
+  Windows WindowsOf(const Zone& zone, int row, int count, const Block& block, int group) const {
     const ptrdiff_t* offsets = block.input_offsets + row;
-    if (IsGathered(zone)) return {block.gathered, offsets, 0, count, 1, job_.filter.steps(), 0, 0};
-    const int steps = DivideUp(zone.x.taps() * job_.window.channels, kStepBytes);
-    return {job_.input.As<uint8_t>(),
+    if (IsGathered(zone))
+      return {
+          block.gathered + group * group_bytes_, offsets, 0, count, 1, job_.filter.steps(), 0, 0};
+    const int pieces = has_pieces_ ? zone.x.taps() : 1;
+    const int steps = DivideUp(zone.x.taps() / pieces * group_inputs_, kStepBytes);
+    return {job_.input.As<uint8_t>() + group * group_inputs_,
             offsets,
             0,
             count,
             zone.y.taps(),
             steps,
             InputPitch(),
-            FilterPitch()};
+            FilterPitch(),
+            pieces,
+            TapPitch()};
   }
 
   LiveSteps FindLiveSteps(const Zone& zone, int row, int count, const Block& block) const {
     if (!masks_per_pixel_ || job_.epilogue.input_zero_point()) return {};
-    return job_.kernels.find_live_steps(WindowsOf(zone, row, count, block),
+    return job_.kernels.find_live_steps(WindowsOf(zone, row, count, block, 0),
                                         block.masks + row * masks_per_pixel_);
   }
 
@@ -195,11 +215,10 @@ class DirectExecution {
     const bool prefetches = job_.Prefetches(task.first_row);
     const ptrdiff_t share = prefetches ? DivideUp(panel_bytes, task.rows) : 0;
     ForEachZone(task, [&](const Zone& zone, int row, int count) {
-      const int first_step = IsGathered(zone)
-                                 ? 0
-                                 : zone.y.first_tap * FilterPitch() +
-                                       zone.x.first_tap * job_.window.channels / kStepBytes;
-      job_.kernels.direct({WindowsOf(zone, row, count, block),
+      const int first_step = IsGathered(zone) ? 0
+                                              : zone.y.first_tap * FilterPitch() +
+                                                    zone.x.first_tap * group_inputs_ / kStepBytes;
+      job_.kernels.direct({WindowsOf(zone, row, count, block, placed.group),
                            block.output_offsets + row,
                            panel.weights + first_step * step_bytes,
                            panel.channels,
@@ -211,7 +230,9 @@ class DirectExecution {
 
   ConvolutionJob job_;
   Table<Zone> zones_;
-  ptrdiff_t window_bytes_;
+  bool has_pieces_;
+  ptrdiff_t group_inputs_;
+  ptrdiff_t group_bytes_, window_bytes_;  // Of a gathered window.
   ptrdiff_t masks_per_pixel_;
   Tiling tiling_;
 };
@@ -219,7 +240,10 @@ class DirectExecution {
 }  // namespace
 
 bool AllowsDirect(const ConvolutionJob& job) {
-  return job.kernels.direct && ReadsInPlace(job) && !job.window.IsPointwise();
+  // A copy that several panels share costs little, and lets the product skip zeros.
+  const bool suits_pieces = job.window.channels / job.groups % kStepBytes == 0 &&
+                            job.outputs / job.groups <= kMaxPanelChannels;
+  return job.kernels.direct && (ReadsInPlace(job) || suits_pieces) && !job.window.IsPointwise();
 }
 
 Execution MakeDirectExecution(ConvolutionJob job) {

@@ -70,6 +70,8 @@ struct Execution {
   bool updates_first_input = false;
   bool is_view =
       false;  // The output has the first input's bytes, so both may always share a place.
+  // The output has all inputs' bytes in turn. An input that lies there already is not copied.
+  bool joins_inputs = false;
   // Optional: makes every run add these floats to its results. They have the output's shape.
   // A layer that offers this does so for a part of the batch too.
   std::function<void(const Tensor&)> take_addends = nullptr;

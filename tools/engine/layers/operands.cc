@@ -126,14 +126,17 @@ int64_t ItemsPerTask(int64_t count, int64_t elements_each, int threads) {
   return elements_each == 1 ? RoundUp(items, kCacheLineBytes) : items;
 }
 
-Execution Unchanged(const Tensor& input, const Tensor& output) {
-  Execution execution = Execution::InPlace([&input, &output](const Workers& workers) {
-    if (output.data == input.data) return;
-    ForEachRange(workers, DivideUp(input.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
-      std::memcpy(output.As<char>() + 4 * first, input.As<char>() + 4 * first,
-                  std::min(4 * end, input.Bytes()) - 4 * first);
-    });
+void CopyUnlessThere(const Workers& workers, const Tensor& from, void* to) {
+  if (to == from.data) return;
+  ForEachRange(workers, DivideUp(from.Bytes(), 4), 1, [&](size_t first, size_t end, uint8_t*) {
+    std::memcpy(static_cast<char*>(to) + 4 * first, from.As<char>() + 4 * first,
+                std::min(4 * end, from.Bytes()) - 4 * first);
   });
+}
+
+Execution Unchanged(const Tensor& input, const Tensor& output) {
+  Execution execution = Execution::InPlace(
+      [&input, &output](const Workers& workers) { CopyUnlessThere(workers, input, output.data); });
   execution.is_view = true;
   return execution;
 }

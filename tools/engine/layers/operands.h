@@ -101,6 +101,7 @@ inline int64_t ChunkOfRows(int64_t channels) {
 
 // For a layer whose output has the bytes of its input. It copies them only if it must.
 Execution Unchanged(const Tensor& input, const Tensor& output);
+void CopyUnlessThere(const Workers& workers, const Tensor& from, void* to);
 
 // Layer::AxesBehind, for a layer that works on each row of its first input.
 std::vector<int> AxesBehindRows(const Inputs& inputs, int rank, int axis);

@@ -24,6 +24,25 @@ Values Squeeze(const Translation& t) {
   return {t.Reshaped(t[0], shape)};
 }
 
+// A concatenation of whole inputs, one after another.
+class Sequence : public Layer {
+ public:
+  explicit Sequence(const Tensor& result) : result_(result) {}
+
+  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+    output = result_;
+    Execution execution = {[inputs, &output](const Workers& workers) {
+      char* to = output.As<char>();
+      for (const Tensor* input : inputs) CopyUnlessThere(workers, *input, to), to += input->Bytes();
+    }};
+    execution.joins_inputs = true;
+    return execution;
+  }
+
+ private:
+  Tensor result_;
+};
+
 Values Joined(const Translation& t, const Values& parts, int64_t any_axis) {
   Require(!parts.empty(), "it has too few inputs");
   Tensor result = {parts[0]->tensor.type, parts[0]->tensor.shape};
@@ -39,6 +58,7 @@ Values Joined(const Translation& t, const Values& parts, int64_t any_axis) {
   }
   result.shape[axis] = joined;
   const int64_t rows = ElementCount({result.shape.begin(), result.shape.begin() + axis});
+  if (rows == 1) return {t.Add(std::make_shared<Sequence>(result), parts)};
   std::vector<size_t> lengths;
   for (const Value* part : parts) lengths.push_back(rows ? part->tensor.Bytes() / rows : 0);
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {

@@ -126,19 +126,43 @@ void Schedule::SliceBatch() {
   PrepareLayers(slice_tensors_, slicing_->operations);
 }
 
-// A chain of updates that ends in a fetch works in the fetch's memory from its start.
-void Schedule::FollowUpdates(const std::vector<int>& last_uses) {
+std::vector<int> Schedule::FindProducers() const {
   std::vector<int> producers(tensors_.size(), -1);
   for (size_t layer = slicing_->operations; layer < executions_.size(); ++layer) {
     producers[network_.operations[layer].output] = layer;
   }
+  return producers;
+}
+
+// A chain of updates that ends in a fetch works in the fetch's memory from its start.
+void Schedule::FollowUpdates(const std::vector<int>& last_uses) {
+  const std::vector<int> producers = FindProducers();
   for (const Network::Fetch& fetch : network_.fetches) {
     int& feed = updated_feeds_.emplace_back(-1);
     for (int layer = producers[fetch.id]; layer >= 0 && executions_[layer].updates_first_input;) {
       const int id = network_.operations[layer].inputs[0];
       if (last_uses[id] != layer || is_overread_[id] || is_overread_[fetch.id]) break;
       if (id < network_.feed_count) feed = id;
-      if ((layer = producers[id]) >= 0) hosts_[id] = fetch.id;
+      if ((layer = producers[id]) >= 0) hosts_[id] = {fetch.id, 0};
+    }
+  }
+}
+
+// What is only reshaped or concatenated into a fetch, as a detector's heads are, is written there.
+void Schedule::FollowCopies(const std::vector<int>& last_uses) {
+  const std::vector<int> producers = FindProducers();
+  const int end = executions_.size();
+  for (int layer = end - 1; layer >= int(slicing_->operations); --layer) {
+    const Network::Operation& operation = network_.operations[layer];
+    const Execution& execution = executions_[layer];
+    const bool is_fetch = last_uses[operation.output] == end && !is_overread_[operation.output];
+    if (!is_fetch && !hosts_.count(operation.output)) continue;
+    Host host = is_fetch ? Host{operation.output, 0} : hosts_[operation.output];
+    const size_t copied = execution.joins_inputs ? operation.inputs.size() : execution.is_view;
+    for (size_t i = 0; i < copied; host.offset += tensors_[operation.inputs[i++]].Bytes()) {
+      const int id = operation.inputs[i];
+      if (producers[id] >= 0 && last_uses[id] == layer && !is_overread_[id])
+        hosts_.emplace(id, host);
     }
   }
 }
@@ -162,6 +186,7 @@ size_t Schedule::PlaceTensors() {
   }
   for (const Network::Fetch& fetch : network_.fetches) last_uses[fetch.id] = last_layer;
   FollowUpdates(last_uses);
+  FollowCopies(last_uses);
 
   std::map<Tensor*, size_t> places;  // Among the lifetimes.
   std::vector<Lifetime> lifetimes;
@@ -242,7 +267,8 @@ void Schedule::Run(const Inputs& feeds, const Allocate& allocate, uint8_t* works
     const int id = network_.fetches[i].id;
     if (!is_overread_[id]) tensors_[id].data = or_workspace(allocate(i, tensors_[id]));
   }
-  for (const auto [id, host] : hosts_) tensors_[id].data = tensors_[host].data;
+  for (const auto [id, host] : hosts_)
+    tensors_[id].data = tensors_[host.id].As<char>() + host.offset;
   for (size_t i = 0; observe && i < runs_.size(); ++i) runs_[i].nanoseconds = 0;
   for (int id : windows_) tensors_[id].outliers.by_part.clear();
   for (int slice = 0; slice < slicing_->slices; ++slice) {

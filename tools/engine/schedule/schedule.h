@@ -44,11 +44,20 @@ class Schedule {
            const Observe& observe);
 
  private:
+  // A place within a fetch.
+  struct Host {
+    int id;
+    size_t offset;
+  };
+
   // Prepares the first `count` operations, for tensors of these shapes.
   void PrepareLayers(std::vector<Tensor>& tensors, size_t count);
   void FindWhereOutliersMayArise();
   void SliceBatch();
+  // By tensor: the layer that writes it whole, or -1.
+  std::vector<int> FindProducers() const;
   void FollowUpdates(const std::vector<int>& last_uses);
+  void FollowCopies(const std::vector<int>& last_uses);
   // Returns the arena's size.
   size_t PlaceTensors();
   void MoveTo(uint8_t* workspace);
@@ -65,7 +74,7 @@ class Schedule {
   std::vector<int> windows_;           // Those of them that move along a whole tensor.
   std::vector<std::pair<Tensor*, size_t>> offsets_;  // In the workspace. The scratch comes last.
   std::vector<int> updated_feeds_;                   // By fetch.
-  std::map<int, int> hosts_;  // For a tensor that is updated into a fetch, that fetch's id.
+  std::map<int, Host> hosts_;  // For the tensors that are updated or copied into a fetch.
   size_t arena_bytes_, workspace_bytes_;
   uint8_t* workspace_ = nullptr;
   Workers workers_;

@@ -20,6 +20,8 @@ constexpr int kSmallTileRows = 4, kMostBytesForSmallTiles = 256;
 enum class Steps { kAll, kLive, kPaired };
 
 struct Product {
+  ptrdiff_t WindowBytes() const { return lines * (more_pieces + 1) * line_bytes; }
+
   const uint8_t* input;
   Offsets inputs;
   int lines;
@@ -30,6 +32,8 @@ struct Product {
   LiveSteps live;
   PairedSteps paired;
   bool has_cold_outputs;
+  int more_pieces;  // Of each line, after the first. Each has `line_bytes`.
+  ptrdiff_t piece_gap;
   Prefetcher prefetcher;
   WriteTile* write_tile;  // Null unless each tile's sums are stored and written on their own.
   bool fetches_outputs;
@@ -58,7 +62,7 @@ class Multiplier {
     }
     // The multiplies of the next tile can overlap a small tile's rounding.
     if constexpr (kVectors > 2) {
-      if (product.lines * product.line_bytes <= kMostBytesForSmallTiles) {
+      if (product.WindowBytes() <= kMostBytesForSmallTiles) {
         return RunTiles<kSmallTileRows, Steps::kAll>(product, rows, prefetch);
       }
     }
@@ -76,7 +80,7 @@ class Multiplier {
   static GRAPHPRESS_INLINE void RunTiles(Product& product, int rows, const Prefetch& prefetch) {
     product.prefetcher = {reinterpret_cast<const char*>(&product), 0};
     if (prefetch.bytes) {
-      const float steps = product.lines * product.line_bytes / kStepBytes;
+      const float steps = product.WindowBytes() / kStepBytes;
       const float share = kSteps == Steps::kLive     ? product.live.share
                           : kSteps == Steps::kPaired ? 2.0f / kStepsPerPair
                                                      : 1;
@@ -137,12 +141,15 @@ class Multiplier {
     ptrdiff_t at = 0;
     for (int lines = product.lines;;
          at += product.input_gap, weights += product.filter_gap * kVectors) {
-      const ptrdiff_t end = at + product.line_bytes;
-      do {
-        ahead.Fetch();
-        Tile<kRows>::AddOne(inputs, at, weights, sums);
-        weights += kVectors;
-      } while ((at += kStepBytes) != end);
+      for (int more = product.more_pieces;; at += product.piece_gap) {
+        const ptrdiff_t end = at + product.line_bytes;
+        do {
+          ahead.Fetch();
+          Tile<kRows>::AddOne(inputs, at, weights, sums);
+          weights += kVectors;
+        } while ((at += kStepBytes) != end);
+        if (!more--) break;
+      }
       if (!--lines) break;
     }
   }
@@ -294,11 +301,12 @@ void VnniDirect(const DirectTask& task) {
                      Offsets::Listed(windows.offsets),
                      windows.lines,
                      line_bytes,
-                     windows.input_pitch - line_bytes,
-                     windows.filter_pitch - windows.line_steps,
+                     windows.input_pitch - (windows.pieces - 1) * windows.piece_pitch - line_bytes,
+                     windows.filter_pitch - windows.pieces * windows.line_steps,
                      reinterpret_cast<const Int*>(task.weights),
                      {task.epilogue, task.channels, Offsets::Listed(task.output_offsets)},
                      task.live};
+  product.more_pieces = windows.pieces - 1, product.piece_gap = windows.piece_pitch - line_bytes;
   Multiplier<Isa::kGemmVectors>::Run(product, windows.count, task.prefetch);
 }
 

@@ -76,6 +76,17 @@ GRAPHPRESS_INLINE T Magnitude(T x) {
   }
 }
 
+// It may give the bound for NaN.
+template <typename T>
+GRAPHPRESS_INLINE T MagnitudeAtMost(T x, float bound) {
+#ifdef __AVX512DQ__
+  constexpr int kLeastMagnitudeWithoutSign = 0b1010;
+  if constexpr (sizeof(T) == 64)
+    return _mm512_range_ps(x, Filled<T>(bound), kLeastMagnitudeWithoutSign);
+#endif
+  return AtMost(Magnitude(x), bound);
+}
+
 constexpr float kLog2OfE = 1.44269504f;
 // Leaves room to scale a result without meeting denormals, which are slow on some CPUs.
 constexpr float kLargestExponent = 100;
@@ -147,13 +158,13 @@ GRAPHPRESS_INLINE T CurveAt(T x, T slope) {
     return Logistic(x, x * Fused(x * x, 0.044715f * kFactor, kFactor));
   } else if constexpr (kCurve == Curve::kFastGelu) {
     // The normal distribution's tail is the square of a polynomial, which ends at zero.
-    const T t = AtMost(Magnitude(x), 3.8016419f);
+    const T t = MagnitudeAtMost(x, 3.8016419f);
     const T upper = Fused(Fused(t, -0.00603666f, 0.0482505796f), t, -0.0713370203f);
     const T root = Fused(Fused(upper, t, -0.280705813f), t, 0.708003303f);
     return Fused(root * root, -t, AtLeast(x, 0));
   } else if constexpr (kCurve == Curve::kFastSwish) {
     // The logistic tail is longer, and takes an eighth power. That spares a division.
-    const T t = AtMost(Magnitude(x), 11.3432833f);
+    const T t = MagnitudeAtMost(x, 11.3432833f);
     const T upper = Fused(Fused(t, -0.000149603781f, 0.00271516088f), t, -0.0135999915f);
     const T root = Fused(Fused(upper, t, -0.0575796778f), t, 0.917004043f);
     const T square = root * root, fourth = square * square;
