@@ -6,36 +6,26 @@
 namespace graphpress {
 namespace {
 
-// A fixed size spares the call to memcpy.
-template <int kBytes>
+// Two copies of a fixed size, from a run's start and to its end, spare the call to memcpy. A run
+// has at least kBytes, and fewer than twice as many. 0 is for any size.
+template <size_t kBytes>
 void CopyRuns(const char* from, const Table<int32_t>& offsets, int element_bytes, size_t run_bytes,
               char* to) {
-  if (kBytes) run_bytes = kBytes;
+  const size_t first = kBytes ? kBytes : run_bytes, rest = run_bytes - first;
   for (const ptrdiff_t offset : offsets) {
-    std::memcpy(to, from + offset * element_bytes, run_bytes);
+    const char* run = from + offset * element_bytes;
+    std::memcpy(to, run, first);
+    if (rest) std::memcpy(to + rest, run + rest, kBytes);
     to += run_bytes;
   }
 }
 
+template <size_t kBytes = 64>
 auto CopierOf(size_t run_bytes) {
-  switch (run_bytes) {
-    case 1:
-      return CopyRuns<1>;
-    case 2:
-      return CopyRuns<2>;
-    case 4:
-      return CopyRuns<4>;
-    case 8:
-      return CopyRuns<8>;
-    case 16:
-      return CopyRuns<16>;
-    case 32:
-      return CopyRuns<32>;
-    case 64:
-      return CopyRuns<64>;
-    default:
-      return CopyRuns<0>;
+  if constexpr (kBytes > 1) {
+    if (run_bytes < kBytes) return CopierOf<kBytes / 2>(run_bytes);
   }
+  return run_bytes / kBytes == 1 ? CopyRuns<kBytes> : CopyRuns<0>;
 }
 
 void CheckRank(const Shape& values, const Shape& shape, const char* name) {
