@@ -60,6 +60,23 @@ Case NarrowGroups() {
   return layer;
 }
 
+// As in a RegNet, or with a dilation along the row. Each tap is whole steps, and may be read in
+// place. Half of the borders are padded with the code zero.
+Case TapsInPieces() {
+  Case layer("Int8Conv2D");
+  const int height = OneOf({1, 3, 3}), width = OneOf({2, 3, 3}), groups = OneOf({1, 2, 3});
+  const int inputs = OneOf({4, 12, 24, 32}), outputs = groups * OneOf({24, 24, NearAnEdge(66)});
+  layer.Set("groups", groups);
+  AddWindowInput(layer, height, width, inputs * groups, false);
+  Between(0, 1) ? layer.AddValues({0.05, 0}) : layer.AddQuantization(0.05);
+  layer.AddQuantization(0.05);
+  layer.AddFilter({height, width, inputs, outputs}, outputs, height * width * inputs);
+  layer.SetAnyActivation(outputs);
+  layer.SetOutputType();
+  layer.MaybeAddResidual();
+  return layer;
+}
+
 // Ends a layer so that its output is the integer sum itself: in float, or as codes of a scale.
 template <typename Next>
 void FinishWithSums(Case& layer, int zero_point, const Shape& filter, Next next_weight,
@@ -480,6 +497,18 @@ Case Depthwise() {
   const int channels = NearAnEdge(130), multiplier = OneOf({1, 1, 2, 3});
   AddWindowInput(layer, height, width, channels, false);
   FinishWeighted(layer, {height, width, channels, multiplier}, channels * multiplier);
+  return layer;
+}
+
+// As in a DeepLab. The dilation may be larger than the image, or than a strip of it.
+Case DilatedDepthwise() {
+  Case layer("Int8DepthwiseConv2D");
+  const int channels = NearAnEdge(70);
+  layer.Set("strides", {1, 1, 1, 1});
+  layer.Set("dilations", {1, OneOf({2, 2, 3, 6, 18}), OneOf({1, 2, 6}), 1});
+  layer.Set("padding", "SAME");
+  layer.AddCodes({OneOf({1, 1, 2}), Between(1, 36), Between(1, 9), channels});
+  FinishWeighted(layer, {3, 3, channels, 1}, channels);
   return layer;
 }
 
@@ -1087,7 +1116,9 @@ const std::vector<Sweep>& Sweeps() {
                                             {RowRemainder, 20},
                                             {SwishConvolution, 80},
                                             {StemToFloats, 30},
-                                            {FewOutputs, 80}};
+                                            {FewOutputs, 80},
+                                            {TapsInPieces, 100},
+                                            {DilatedDepthwise, 50}};
   return sweeps;
 }
 

@@ -117,6 +117,21 @@ def test_other_layers_read_a_blocks_floats(tail):
     check_forms(build(not_whole(lambda x, w: tail(block(w.conv(x, 16), w), w))), DATA, 25)
 
 
+@pytest.mark.parametrize("first_part", [lambda x, y: y, lambda x, y: x + y])
+def test_a_concatenation_between_floats_rounds_nothing(first_part):
+    """As in a GhostNet, where a depthwise layer makes half of the channels from the other half."""
+
+    def network(x, w):
+        x = block(w.conv(x, 16), w)
+        y = tf.nn.relu(w.conv(x, 16, 1))
+        cheap = tf.nn.depthwise_conv2d(y, w(3, 3, 16, 1) * 40, [1] * 4, "SAME")
+        both = tf.concat([first_part(x, y), cheap], 3)
+        return w.conv(both * tf.sigmoid(tf.reduce_mean(both, [1, 2], keepdims=True)), 10, 1)
+
+    counts = ops(check_forms(build(network), DATA, 33)[1])
+    assert (counts["Int8Quantize"], counts["Int8Concat"], counts["Int8Mean"]) == (1, 0, 0)
+
+
 def test_a_sample_gives_the_same_bytes_in_any_batch_and_on_any_threads():
     """The batch is large enough to be sliced, and its blocks of rows span several samples."""
     graph_def = build(network_of(width=72), (None, None, None, 3))

@@ -92,3 +92,14 @@ def test_keras_layers_at_any_size(rank, groups):
     assert inner_ops(small.graph_def).count("Int8GroupNorm") == 1
     x = inputs(2, *[31] * rank, 3, seed=5)
     assert decibels(model(x).numpy(), small(x)) > 28
+
+
+def test_a_norm_after_upsampling():
+    """Keras splits its channels by constant sizes, so the image's must stay known."""
+    keras.utils.set_random_seed(0)
+    stack = [layers.UpSampling2D(), layers.Conv2D(CHANNELS, 5), layers.GroupNormalization(4)]
+    model = keras.Sequential([keras.Input((12, 12, 3)), *stack, layers.Conv2D(8, 3)])
+    small = graphpress.load(model).quantize(DATA, max_error=np.inf)
+    assert inner_ops(small.graph_def).count("Int8GroupNorm") == 1
+    x = inputs(2, 12, 12, 3, seed=5)
+    assert decibels(model(x).numpy(), small(x)) > 28
