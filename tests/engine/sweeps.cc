@@ -503,11 +503,16 @@ Case Depthwise() {
 // As in a DeepLab. The dilation may be larger than the image, or than a strip of it.
 Case DilatedDepthwise() {
   Case layer("Int8DepthwiseConv2D");
-  const int channels = NearAnEdge(70);
+  const int channels = NearAnEdge(70), down = OneOf({2, 2, 3, 6, 18}),
+            across = OneOf({down, down, 1});
+  const bool is_same = down > 3 || Between(0, 1);
   layer.Set("strides", {1, 1, 1, 1});
-  layer.Set("dilations", {1, OneOf({2, 2, 3, 6, 18}), OneOf({1, 2, 6}), 1});
-  layer.Set("padding", "SAME");
-  layer.AddCodes({OneOf({1, 1, 2}), Between(1, 36), Between(1, 9), channels});
+  layer.Set("padding", is_same ? "SAME" : "EXPLICIT");
+  layer.Set("explicit_paddings",
+            {0, 0, Between(0, 7), Between(0, 3), Between(0, 7), Between(0, 3), 0, 0});
+  layer.Set("dilations", {1, down, across, 1});
+  const int least = is_same ? 1 : 2 * down + 1;
+  layer.AddCodes({OneOf({1, 1, 2}), Between(least, 36), Between(least, 12), channels});
   FinishWeighted(layer, {3, 3, channels, 1}, channels);
   return layer;
 }
@@ -765,7 +770,7 @@ Case BatchMatMul() {
 
 Case Softmax() {
   Case layer("Int8Softmax");
-  const Shape short_rows = {Between(1, 70), Between(1, 34)};
+  const Shape short_rows = {Between(1, OneOf({70, 300})), Between(1, OneOf({8, 34}))};
   layer.AddFloats(Between(0, 1) ? AnyShape() : short_rows, OneOf({0.1f, 7.f, 200.f}));
   return layer;
 }
@@ -1118,7 +1123,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {StemToFloats, 30},
                                             {FewOutputs, 80},
                                             {TapsInPieces, 100},
-                                            {DilatedDepthwise, 50}};
+                                            {DilatedDepthwise, 80}};
   return sweeps;
 }
 

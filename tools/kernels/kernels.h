@@ -258,8 +258,8 @@ struct DepthwiseTask {
 };
 constexpr int kMaxDepthwiseRows = 32;
 
-// A rectangle of outputs of a 3x3 filter, which reads one image in place. The stride is 1 or 2
-// along both axes.
+// A rectangle of outputs of a 3x3 filter, which reads one image in place. Both axes have the
+// same stride and dilation. The stride is 1, or 2 without a dilation.
 struct Depthwise3x3Task {
   const uint8_t* image;
   int input_rows;
@@ -267,7 +267,7 @@ struct Depthwise3x3Task {
   uint8_t zero_point;  // Of the pixels outside the image.
   int top, left;       // The first window's corner, which may be outside the image.
   int rows, columns;   // At most kMaxDepthwiseRows rows.
-  int stride, channels;
+  int stride, dilation, channels;
   const int32_t* weights;  // As a DepthwiseTask's.
   Epilogue epilogue;
   ptrdiff_t output_stride;

@@ -10,13 +10,14 @@ namespace graphpress {
 
 inline bool Suits3x3Kernel(const Window& window, int outputs) {
   const auto suits = [&](const Axis& axis) {
-    return axis.taps == 3 && axis.dilation == 1 && axis.stride == window.y.stride;
+    return axis.taps == 3 && axis.dilation == window.y.dilation && axis.stride == window.y.stride;
   };
   // With a stride, a vector holds only one pixel unless its channels are whole steps.
   constexpr int kLeastChannelsOfOnePixel = 16;
   const bool fills_vectors = outputs % kStepBytes == 0 || outputs >= kLeastChannelsOfOnePixel;
   return suits(window.y) && suits(window.x) && outputs == window.channels &&
-         (window.y.stride == 1 || (window.y.stride == 2 && fills_vectors));
+         (window.y.stride == 1 ||
+          (window.y.stride == 2 && window.y.dilation == 1 && fills_vectors));
 }
 
 class Depthwise3x3Execution {
@@ -43,7 +44,7 @@ class Depthwise3x3Execution {
     const ptrdiff_t pixel = (ptrdiff_t{strip.image} * y.output + strip.y) * x.output + strip.x;
     kernels_.depthwise_3x3({input_.As<uint8_t>() + strip.image * pitch * y.input, y.input, pitch,
                             epilogue_.input_zero_point(), y.FirstInput(strip.y),
-                            x.FirstInput(strip.x), strip.rows, strip.columns, y.stride,
+                            x.FirstInput(strip.x), strip.rows, strip.columns, y.stride, y.dilation,
                             window_.channels, filter_.data(),
                             Advance(epilogue, 0, pixel * channels), x.output * channels});
   }

@@ -174,21 +174,43 @@ GRAPHPRESS_INLINE void RunWalk(const Depthwise3x3Task& task, const Phase& phase,
   }
 }
 
+// A walk down the output's rows from `first` on. With a dilation it takes only rows that are so far
+// apart, since only those share their inputs.
+GRAPHPRESS_INLINE Walk WalkDown(const Depthwise3x3Task& task, int first) {
+  const ptrdiff_t apart = task.dilation;
+  Walk walk = {0,
+               task.input_pitch * apart,
+               task.channels * apart,
+               task.top,
+               task.input_rows,
+               {},
+               0,
+               task.output_stride * apart,
+               task.rows};
+  if (apart == 1) return walk;
+  const ptrdiff_t top = task.top + first, least_row = (top % apart + apart) % apart;
+  walk.first_input = (top - least_row) / apart;
+  walk.inputs = (task.input_rows - least_row + apart - 1) / apart;
+  walk.outputs = (task.rows - first + apart - 1) / apart;
+  return walk;
+}
+
 template <int kStride, bool kPicks, bool kStoresSums>
-void RunColumns(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t index,
-                ptrdiff_t period) {
+void RunColumns(const Depthwise3x3Task& task, const Phase& phase, ptrdiff_t index, ptrdiff_t period,
+                int first_row = 0) {
   const ptrdiff_t channels = task.channels, length = task.columns * channels,
                   pitch = task.input_pitch;
-  const ptrdiff_t reach = (kSize - 1) * channels + phase.second_vector + kWidth;
+  Walk walk = WalkDown(task, first_row);
+  const ptrdiff_t reach = (kSize - 1) * walk.tap_step + phase.second_vector + kWidth;
   ptrdiff_t left = task.left * channels + (index - phase.channel) * kStride + phase.channel;
-  Walk walk = {0, pitch, channels, task.top, task.input_rows, {}, 0, task.output_stride, task.rows};
   for (; index < length; index += period, left += period * kStride) {
-    walk.source = task.top * pitch + left, walk.index = index;
+    walk.source = (task.top + first_row) * pitch + left;
+    walk.index = first_row * task.output_stride + index;
     walk.bytes = length - index < phase.bytes ? length - index : phase.bytes;
     const bool is_inside = left >= 0 && left + reach <= pitch && walk.bytes == kWidth;
     GRAPHPRESS_UNROLL
     for (int i = 0; (kStoresSums || !is_inside) && i < 2 * kSize; ++i) {
-      const ptrdiff_t first = left + i / 2 * channels + i % 2 * phase.second_vector;
+      const ptrdiff_t first = left + i / 2 * walk.tap_step + i % 2 * phase.second_vector;
       walk.masks[i / 2][i % 2] = MaskOf(-first, pitch - first);
     }
     RunWalk<kStride, kPicks, kStoresSums>(task, phase, walk, is_inside);
@@ -275,11 +297,12 @@ void RunPhases(const Depthwise3x3Task& task) {
     Isa::LoadUnpacked(epilogue.multipliers + phase.channel, phase.multipliers);
     Isa::LoadUnpacked(epilogue.offsets + phase.channel, phase.offsets);
     phase.second_vector = 0;
-    if (channels % kWidth == 0 && task.columns > task.rows) {
+    if (channels % kWidth == 0 && task.columns > task.rows && task.dilation == 1) {
       task.stride == 1 ? RunRows<1, kStoresSums>(task, phase)
                        : RunRows<2, kStoresSums>(task, phase);
     } else if (task.stride == 1) {
-      RunColumns<1, false, kStoresSums>(task, phase, index, period);
+      for (int row = 0; row < Least(task.dilation, task.rows); ++row)
+        RunColumns<1, false, kStoresSums>(task, phase, index, period, row);
     } else if (phase.channel + phase.bytes <= channels) {
       RunColumns<2, false, kStoresSums>(task, phase, index, period);
     } else {

@@ -255,9 +255,13 @@ class SimdFloats {
   }
 
   static void Softmax(const float* input, int rows, int count, float* output) {
-    for (; count <= kLongestShortRow && (rows - kLanes) * count >= kLanes; rows -= kLanes) {
-      SoftmaxOfShortRows(input, count, output);
-      input += kLanes * count, output += kLanes * count;
+    const int rows_per_lane[] = {0 < count && count < kLanes ? kLanes / count : 1, 1};
+    for (const int per_lane : rows_per_lane) {
+      const int at_once = per_lane * kLanes;
+      for (; count <= kLongestShortRow && (rows - at_once) * count >= kLanes; rows -= at_once) {
+        SoftmaxOfShortRows(input, count, per_lane * count, output);
+        input += at_once * count, output += at_once * count;
+      }
     }
     for (; rows > 0; --rows, input += count, output += count) {
       const float largest = Reduce(count, input[0], Reader(input), kLarger);
@@ -283,26 +287,30 @@ class SimdFloats {
     return result;
   }
 
-  // The classes of a pixel would fill few lanes, so each lane takes a row. It overreads a vector.
-  static GRAPHPRESS_NOINLINE void SoftmaxOfShortRows(const float* input, int count, float* output) {
+  // The classes of a pixel would fill few lanes, so each lane takes `width` values: one row, or a
+  // few. It overreads a vector.
+  static GRAPHPRESS_NOINLINE void SoftmaxOfShortRows(const float* input, int count, int width,
+                                                     float* output) {
     Wide columns[kLongestShortRow + 1], rows[kLanes];
-    Square<Wide>::Turn(input, count, kLanes, kLanes, columns, 1);
-    for (int i = kLanes; i < count; i += kLanes) {
-      Square<Wide>::Turn(input + i, count, kLanes, kLanes, columns + i, 1);
+    Square<Wide>::Turn(input, width, kLanes, kLanes, columns, 1);
+    for (int i = kLanes; i < width; i += kLanes) {
+      Square<Wide>::Turn(input + i, width, kLanes, kLanes, columns + i, 1);
     }
-    const Wide largest = ReduceColumns(columns, count, columns[0], kLarger);
-    for (int i = 0; i < count; ++i) columns[i] = ExponentialBelow(columns[i], largest);
-    const Wide factor =
-        1 / ReduceColumns(columns, count, Wide{}, [](Wide a, Wide b) { return a + b; });
-    for (int i = 0; i < count; ++i) columns[i] *= factor;
-    // The last columns come first, since they spill into the next row.
+    for (Wide* row = columns; row != columns + width; row += count) {
+      const Wide largest = ReduceColumns(row, count, row[0], kLarger);
+      for (int i = 0; i < count; ++i) row[i] = ExponentialBelow(row[i], largest);
+      const Wide factor =
+          1 / ReduceColumns(row, count, Wide{}, [](Wide a, Wide b) { return a + b; });
+      for (int i = 0; i < count; ++i) row[i] *= factor;
+    }
+    // The last columns come first, since they spill into the next lane's.
     float results[(kLongestShortRow + 1) * kLanes];
-    for (int i = (count - 1) / kLanes * kLanes; i >= 0; i -= kLanes) {
+    for (int i = (width - 1) / kLanes * kLanes; i >= 0; i -= kLanes) {
       Square<Wide>::Turn(reinterpret_cast<const float*>(columns + i), kLanes, kLanes, kLanes, rows,
                          1);
-      for (int row = 0; row < kLanes; ++row) Store(results + row * count + i, rows[row]);
+      for (int lane = 0; lane < kLanes; ++lane) Store(results + lane * width + i, rows[lane]);
     }
-    memcpy(output, results, kLanes * count * sizeof(float));
+    memcpy(output, results, kLanes * width * sizeof(float));
   }
 
   // Each step is a long chain of instructions, so a few rows take it side by side.
