@@ -107,6 +107,27 @@ struct FloatDepthwiseTask {
   float* output;
 };
 
+// What `reduce_rows` finds for each row. A place is a whole number.
+enum class RowResult : uint8_t { kSum, kMost, kLeast, kPlaceOfMost, kPlaceOfLeast };
+constexpr int kLongestReducedRow = 128;
+
+// Where a resized row's pixel lies, between two pixels of the input.
+struct Between {
+  int64_t first, second;
+  float share_of_second;
+};
+
+// Some pixels of a row that lies between two others. Each value is the sum of four corners, each
+// times its weight: (upper left + upper right) + (lower left + lower right). The kernel may read a
+// vector past the end of its inputs, and write one past the end of its results.
+struct BlendTask {
+  const float *upper, *lower;
+  float upper_weight, lower_weight;
+  const Between* columns;
+  int pixels, channels;
+  float* output;
+};
+
 enum class Function : uint8_t { kSigmoid, kTanh, kErf, kErfc };
 
 // The kernels of float graphs. Unlike all other kernels, their results may differ among CPUs in the
@@ -119,9 +140,8 @@ struct FloatLayerKernels {
   void (*sum_pool)(const FloatWindowTask& task, float scale);
 };
 
-// They read and write exactly `count` values, and all but `gemm` and `depthwise` may do so in
-// place.
-// simd/floats.h has the formulas.
+// They read and write exactly `count` values. Those from `arithmetic` to `apply` may do so in
+// place. simd/floats.h has the formulas.
 struct FloatKernels {
   int panel_columns;
   void (*gemm)(const FloatGemmTask& task);
@@ -137,6 +157,12 @@ struct FloatKernels {
   void (*sum_rows)(const float* input, int rows, int count, float* output);
   // The same for each value's distance from the first row's, and for the square of that.
   void (*sum_deviations)(const float* input, int rows, int count, float* sums, float* squares);
+  // The largest or the least of each column. NaN wins.
+  void (*extremes_of_columns)(bool is_least, const float* input, int rows, int count,
+                              float* output);
+  // For rows of 1 to kLongestReducedRow values.
+  void (*reduce_rows)(RowResult result, const float* input, int rows, int count, float* output);
+  void (*blend)(const BlendTask& task);
   FloatLayerKernels layers;
 };
 

@@ -331,13 +331,6 @@ struct RowQuantizeTask {
 };
 constexpr int kRowScratchFloats = 4096;
 
-// Four pixels, each to be multiplied by its weight.
-struct Corners {
-  const uint8_t* codes[4];
-  float weights[4];
-  int32_t zero_point;
-};
-
 struct Range {
   float low;
   float high;
@@ -396,8 +389,6 @@ struct Kernels {
                           const Output& output);
   void (*quantize_rows)(const RowQuantizeTask& task);
   void (*activate)(const ActivationTask& task);
-  // ((a + b) + (c + d)) + offset
-  void (*blend)(const Corners& corners, float offset, int count, const Output& output);
   // The smallest range that holds zero and every input. If one is not finite, `high` is NaN.
   Range (*find_range)(const float* input, int count);
   // Whether lows[i] <= input[i] <= highs[i] for every i, which NaN never is.

@@ -19,6 +19,7 @@ from graphpress.rewrite.edit import Edit
 from graphpress.rewrite.einsum import expand_einsum
 from graphpress.rewrite.recurrent import fill_without_trial_step, open_recurrent_layer
 from graphpress.rewrite.scores import einsums_of_attention, join_reshaped_biases
+from graphpress.rewrite.signed_zeros import ignore_signs_of_zeros
 from graphpress.rewrite.sizes import TO_THE_END, multiple_of, read_bounds, read_sizes, sizes_of
 from graphpress.rewrite.stacked_weights import split_stacked_product
 from graphpress.rewrite.transposed_convolution import expand_transposed_convolution
@@ -82,6 +83,7 @@ def standardize(edit: Edit) -> bool:
     change(lambda node: open_recurrent_layer(edit, specs, node))
     change(lambda node: move_weights_into_branches(edit, node))
     change(lambda node: _settle_shape(graph, specs, node))
+    change(lambda node: ignore_signs_of_zeros(edit, node))
     change(expand)
     change(split)
     change(lambda node: join_reshaped_biases(edit, specs, node))

@@ -1,6 +1,7 @@
 // Add and Mul of codes, and arithmetic on floats.
 
 #include <cmath>
+#include <cstring>
 
 #include "tools/engine/layers/broadcast.h"
 #include "tools/engine/layers/layers.h"
@@ -24,6 +25,21 @@ T* Repeat(const T* row, int period, int first, int count, T* to) {
   return to;
 }
 
+constexpr int kFilledAtOnce = 16;
+
+// Writes out the codes of an operand that repeats along runs, for the outputs [first, end). It may
+// write kFilledAtOnce more.
+uint8_t* Spread(const Broadcast& broadcast, int operand, const uint8_t* codes, int64_t first,
+                int64_t end, uint8_t* to) {
+  using Filling = uint8_t __attribute__((vector_size(kFilledAtOnce)));
+  broadcast.ForEachRun(first, end, [=](int64_t i, int64_t a, int64_t b, int count) {
+    const Filling filling = Filling{} + codes[operand ? b : a];
+    for (int at = 0; at < count; at += kFilledAtOnce)
+      std::memcpy(to + (i - first) + at, &filling, kFilledAtOnce);
+  });
+  return to;
+}
+
 class Binary : public Layer {
  public:
   Binary(const LayerSource& source, bool multiplies)
@@ -40,7 +56,7 @@ class Binary : public Layer {
     return {[this, inputs, broadcast, period, &output](const Workers& workers) {
               Run(workers, inputs, broadcast, period, output);
             },
-            kElementsPerTask};
+            kElementsPerTask + kFilledAtOnce};
   }
 
   bool KeepsSamplesApart(const Inputs& inputs) const override {
@@ -55,10 +71,25 @@ class Binary : public Layer {
     const float a_multiplier = a.scale / to.scale;
     const float b_multiplier = multiplies_ ? b.scale : b.scale / to.scale;
     const Output results = format_.For(output, to);
+    const Operand wholes[] = {{inputs[0]->As<uint8_t>(), a.zero_point, a_multiplier},
+                              {inputs[2]->As<uint8_t>(), b.zero_point, b_multiplier}};
+    const auto kernel = multiplies_ ? kernels_.multiply : kernels_.add;
+    // Short runs that each repeat one code, as under a gate for each pixel, take one call together.
+    const int small = broadcast.Repeats(1);
+    const bool spreads = broadcast.Repeats(small) && period == 1 &&
+                         broadcast.run_length() <= kLongestCodeRun &&
+                         inputs[2 * !small]->Size() == output.Size();
     ForEachRange(workers, output.Size(), 1, [&](int64_t first, int64_t end, uint8_t* scratch) {
+      if (spreads) {
+        Operand operands[] = {wholes[0], wholes[1]};
+        operands[small].codes = Spread(broadcast, small, wholes[small].codes, first, end, scratch);
+        operands[!small].codes += first;
+        return kernel(operands[0], operands[1], to.zero_point, end - first,
+                      Advance(results, first));
+      }
       broadcast.ForEachRun(first, end, [&](int64_t i, int64_t a_index, int64_t b_index, int count) {
-        Operand operands[] = {{inputs[0]->As<uint8_t>() + a_index, a.zero_point, a_multiplier},
-                              {inputs[2]->As<uint8_t>() + b_index, b.zero_point, b_multiplier}};
+        Operand operands[] = {wholes[0], wholes[1]};
+        operands[0].codes += a_index, operands[1].codes += b_index;
         for (const int k : {0, 1}) {
           if (!broadcast.Repeats(k)) continue;
           if (multiplies_) {
@@ -67,8 +98,7 @@ class Binary : public Layer {
           }
           operands[k].codes = Repeat(operands[k].codes, period, i % period, count, scratch);
         }
-        (multiplies_ ? kernels_.multiply : kernels_.add)(operands[0], operands[1], to.zero_point,
-                                                         count, Advance(results, i));
+        kernel(operands[0], operands[1], to.zero_point, count, Advance(results, i));
       });
     });
   }

@@ -27,7 +27,9 @@ class Convolution : public Layer {
         pairing_(ChoosePairing(source, filter_shape, groups, constants_.scales_rows)),
         filter_(
             PackFilter(source, filter_shape, groups, groups_, !constants_.scales_rows, pairing_)),
-        joined_pixels_(JoinedPixels(filter_shape, window, groups, kernels_.gemm_tile.lanes)) {
+        joined_pixels_(constants_.scales_rows
+                           ? 1
+                           : JoinedPixels(filter_shape, window, groups, kernels_.gemm_tile.lanes)) {
     if (joined_pixels_ > 1)
       joined_filter_ = PackJoinedPixels(source, filter_shape, window.x.stride, joined_pixels_);
     if (constants_.scales_rows)
@@ -72,8 +74,12 @@ class Convolution : public Layer {
     Window window = filter_window.Over(
         filter_window.IsPointwise() ? Shape{1, 1, output.Size() / outputs_, channels_} : shape);
     const int pixels = window.x.output % joined_pixels_ ? 1 : joined_pixels_;
-    window.x.taps += (pixels - 1) * window.x.stride;
-    window.x.stride *= pixels, window.x.output /= pixels;
+    if (filter_window.IsPointwise()) {
+      window = filter_window.Over({1, 1, window.x.output / pixels, channels_ * pixels});
+    } else {
+      window.x.taps += (pixels - 1) * window.x.stride;
+      window.x.stride *= pixels, window.x.output /= pixels;
+    }
     ConvolutionJob job = {kernels_,
                           pixels > 1 ? *joined_filter_ : filter_,
                           window,

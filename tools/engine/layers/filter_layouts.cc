@@ -81,12 +81,17 @@ PackedFilter PackFilter(const LayerSource& source, const Shape& shape, int group
 }
 
 int JoinedPixels(const Shape& shape, const Window& window, int groups, int lanes) {
-  constexpr int kMostPixels = 4;
+  // Pointwise pixels share no multiplies, but they do share their epilogue. With many inputs, that
+  // is a small part.
+  constexpr int kMostPointwiseInputs = 64;
+  const bool is_thin = window.IsPointwise() && shape[2] <= kMostPointwiseInputs;
+  const int most_pixels = is_thin ? kMostJoinedOutputs : 4;
   // An odd shift would part the pairs of weights whose sum quantize_graph has limited.
-  const bool gains = groups == 1 && window.x.dilation == 1 && window.x.taps > window.x.stride &&
+  const bool gains = groups == 1 && window.x.dilation == 1 &&
+                     (is_thin || window.x.taps > window.x.stride) &&
                      window.x.stride * shape[2] % 2 == 0;
   int pixels = 1;
-  while (gains && pixels < kMostPixels &&
+  while (gains && pixels < most_pixels &&
          2 * pixels * shape[3] <= std::min(lanes, kMostJoinedOutputs))
     pixels *= 2;
   return pixels;

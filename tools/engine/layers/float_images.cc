@@ -32,14 +32,13 @@ class FloatResizeBilinear : public Layer {
 
  private:
   // Writes the output's rows [row, end). `scratch` holds two stretched rows of the input.
-  static void ResizeRows(const Tensor& input, const Table<Sampling::Between>& ys,
-                         const Table<Sampling::Between>& xs, int64_t row, int64_t end,
-                         float* scratch, float* output) {
+  static void ResizeRows(const Tensor& input, const Table<Between>& ys, const Table<Between>& xs,
+                         int64_t row, int64_t end, float* scratch, float* output) {
     const int64_t channels = input.shape[3], pitch = input.shape[2] * channels;
     const int64_t length = xs.size() * channels;
     float* lines[] = {scratch, scratch + length};
     for (int64_t held[] = {-1, -1}; row < end; ++row) {
-      const Sampling::Between& y = ys[row % ys.size()];
+      const Between& y = ys[row % ys.size()];
       const int64_t top = row / ys.size() * input.shape[1];
       const int64_t wanted[] = {top + y.first, top + y.second};
       if (held[0] != wanted[0]) std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
@@ -57,9 +56,9 @@ class FloatResizeBilinear : public Layer {
     for (ptrdiff_t i = 0; i < count; ++i) output[i] = a[i] + (b[i] - a[i]) * share;
   }
 
-  static void Stretch(const float* row, const Table<Sampling::Between>& xs, ptrdiff_t channels,
+  static void Stretch(const float* row, const Table<Between>& xs, ptrdiff_t channels,
                       float* output) {
-    for (const Sampling::Between& x : xs) {
+    for (const Between& x : xs) {
       Blend(row + x.first * channels, row + x.second * channels, x.share_of_second, channels,
             output);
       output += channels;

@@ -1,6 +1,7 @@
 // Max pool, average pool and Mean. Padding takes no part in a pool, as in TensorFlow.
 
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "tools/engine/layers/layers.h"
@@ -33,6 +34,16 @@ class Averager {
       kernels_.sum_pool(one, -from_.zero_point * window.count, multiplier, to_.zero_point,
                         Advance(output_, output_index));
     }
+  }
+
+  // For windows that are whole rows of `length` codes. A lane for each channel would be only one.
+  void AverageRows(const uint8_t* codes, int length, int64_t first, int rows,
+                   float* scratch) const {
+    codes += first * length;
+    for (int row = 0; row < rows; ++row, codes += length)
+      scratch[row] = std::accumulate(codes, codes + length, -from_.zero_point * length);
+    kernels_.quantize_evenly(scratch, from_.scale / to_.scale / length, to_.zero_point, rows,
+                             Advance(output_, first));
   }
 
  private:
@@ -143,6 +154,8 @@ class Mean : public Layer {
     Require(inputs[0]->Size() > 0, "shape ", shape, " leaves nothing to average");
     CheckSumFits(inputs[0]->Size() / output.Size());
 
+    if (std::is_sorted(reduced.begin(), reduced.end())) return PrepareRows(inputs, output);
+
     // The kept axes at the end are the kernel's channels; the others are listed as offsets.
     int axis = shape.size(), channels = 1;
     while (axis > 0 && !reduced[axis - 1]) channels *= shape[--axis];
@@ -173,6 +186,19 @@ class Mean : public Layer {
   }
 
  private:
+  // For a mean over the last axes.
+  Execution PrepareRows(const Inputs& inputs, const Tensor& output) const {
+    const auto run = [this, inputs, &output](const Workers& workers) {
+      const Averager averager(kernels_, inputs, format_, output);
+      const int length = inputs[0]->Size() / output.Size();
+      ForEachRange(workers, output.Size(), length, [&](int64_t row, int64_t end, uint8_t* scratch) {
+        averager.AverageRows(inputs[0]->As<uint8_t>(), length, row, end - row,
+                             reinterpret_cast<float*>(scratch));
+      });
+    };
+    return {run, kElementsPerTask * sizeof(float)};
+  }
+
   const Kernels& kernels_;
   OutputFormat format_;
   std::vector<int64_t> axes_;

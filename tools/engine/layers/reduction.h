@@ -23,10 +23,11 @@ struct AxisGroup {
 void ReduceBlock(Reduction kind, const AxisGroup& group, int64_t divisor, const Tensor& input,
                  int64_t outer_index, const Tensor& output);
 
-// Such a sum of floats, over a group that is not empty and has an axis on either side. `result`
-// starts with the input's first axis, whose size may change.
-std::unique_ptr<Layer> MakePixelSums(const Kernels& kernels, const AxisGroup& group,
-                                     int64_t divisor, const Shape& result);
+// Such a sum or extreme of floats, over a group that is not empty and has an axis on either side.
+// `result` starts with the input's first axis, whose size may change.
+std::unique_ptr<Layer> MakePixelReduction(const Kernels& kernels, Reduction kind,
+                                          const AxisGroup& group, int64_t divisor,
+                                          const Shape& result);
 
 }  // namespace graphpress
 

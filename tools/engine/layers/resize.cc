@@ -1,5 +1,7 @@
 // Nearest and bilinear resizing.
 
+#include <utility>
+
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/rearrangement.h"
 #include "tools/engine/layers/sampling.h"
@@ -43,36 +45,56 @@ class ResizeBilinear : public Layer {
     if (output.Size() == 0) return {};
     const auto ys = sampling_.Neighbours(shape[1], output.shape[1]);
     const auto xs = sampling_.Neighbours(shape[2], output.shape[2]);
-    return {[this, inputs, shape, ys, xs, &output](const Workers& workers) {
-      const Quantization from = Quantization::Read(*inputs[1]), to = Quantization::Read(*inputs[2]);
-      const Output results = format_.For(output, to);
-      const float multiplier = from.scale / to.scale;
-      const int64_t channels = shape[3], pitch = shape[2] * channels, length = xs.size() * channels;
+    const int64_t length = xs.size() * shape[3];
+    const auto run = [=, &output](const Workers& workers) {
       ForEachRange(
-          workers, shape[0] * ys.size(), 2 * length, [&](int64_t row, int64_t end, uint8_t*) {
-            for (Output place = Advance(results, row * length); row < end; ++row) {
-              const Sampling::Between& y = ys[row % ys.size()];
-              const uint8_t* image = inputs[0]->As<uint8_t>() + row / ys.size() * shape[1] * pitch;
-              const uint8_t *upper = image + y.first * pitch, *lower = image + y.second * pitch;
-              const float up = (1 - y.share_of_second) * multiplier,
-                          down = y.share_of_second * multiplier;
-              for (const Sampling::Between& x : xs) {
-                const int64_t first = x.first * channels, second = x.second * channels;
-                const float right = x.share_of_second, left = 1 - right;
-                kernels_.blend({{upper + first, upper + second, lower + first, lower + second},
-                                {up * left, up * right, down * left, down * right},
-                                from.zero_point},
-                               to.zero_point, channels, place);
-                place = Advance(place, channels);
-              }
-            }
+          workers, shape[0] * ys.size(), length, [&](int64_t row, int64_t end, uint8_t* scratch) {
+            ResizeRows(inputs, ys, xs, row, end, reinterpret_cast<float*>(scratch), output);
           });
-    }};
+    };
+    return {run, sizeof(float) * uint64_t(2 * Room(shape[2] * shape[3]) +
+                                          Room(std::max(kBlendedAtOnce, shape[3])))};
   }
 
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
  private:
+  static constexpr int64_t kBlendedAtOnce = 2048;  // So many floats stay in the first-level cache.
+
+  static int64_t Room(int64_t floats) { return RoundUp(floats, kMostFloatLanes) + kMostFloatLanes; }
+
+  // Writes the output's rows [row, end). Each code that they read becomes a float once, in
+  // `scratch`.
+  void ResizeRows(const Inputs& inputs, const Table<Between>& ys, const Table<Between>& xs,
+                  int64_t row, int64_t end, float* scratch, const Tensor& output) const {
+    const Quantization from = Quantization::Read(*inputs[1]), to = Quantization::Read(*inputs[2]);
+    const float multiplier = from.scale / to.scale;
+    const Shape& shape = inputs[0]->shape;
+    const int64_t channels = shape[3], pitch = shape[2] * channels, width = xs.size();
+    const int64_t at_once = std::max<int64_t>(kBlendedAtOnce / channels, 1);
+    float *lines[] = {scratch, scratch + Room(pitch)}, *blended = scratch + 2 * Room(pitch);
+    for (float* line : lines) std::fill_n(line + pitch, kMostFloatLanes, 0);
+    Output place = Advance(format_.For(output, to), row * width * channels);
+    for (int64_t held[] = {-1, -1}; row < end; ++row) {
+      const Between& y = ys[row % ys.size()];
+      const int64_t top = row / ys.size() * shape[1], wanted[] = {top + y.first, top + y.second};
+      if (held[0] != wanted[0]) std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
+      for (const int i : {0, 1}) {
+        if (std::exchange(held[i], wanted[i]) == wanted[i]) continue;
+        kernels_.rescale({inputs[0]->As<uint8_t>() + wanted[i] * pitch, from.zero_point, 1}, 0,
+                         pitch, {lines[i], ActivationFormat::kFloats, -INFINITY, INFINITY});
+      }
+      for (int64_t x = 0; x < width; x += at_once) {
+        const int pixels = std::min(width - x, at_once);
+        kernels_.floats.blend({lines[0], lines[1], (1 - y.share_of_second) * multiplier,
+                               y.share_of_second * multiplier, &xs[x], pixels, int(channels),
+                               blended});
+        kernels_.quantize_evenly(blended, 1, to.zero_point, pixels * channels, place);
+        place = Advance(place, pixels * channels);
+      }
+    }
+  }
+
   const Kernels& kernels_;
   OutputFormat format_;
   Sampling sampling_;

@@ -34,11 +34,6 @@ class Sampling {
     return std::min<int64_t>(aligns_corners_ ? std::round(place) : std::floor(place), from - 1);
   }
 
-  struct Between {
-    int64_t first, second;
-    float share_of_second;
-  };
-
   Table<Between> Neighbours(int64_t from, int64_t to) const {
     Table<Between> neighbours;
     neighbours.reserve(to);

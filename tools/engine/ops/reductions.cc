@@ -33,6 +33,27 @@ std::pair<int, int> LongestRun(const Shape& shape, const std::vector<bool>& is_r
   return best;
 }
 
+// As the classes or the channels of each pixel are.
+bool HasShortRows(const AxisGroup& group) {
+  return group.inner == 1 && group.length > 1 && group.length <= kLongestReducedRow;
+}
+
+Value* OfShortRows(const Translation& t, Value* floats, RowResult wanted, const AxisGroup& group,
+                   const Shape& shape, float divisor = 1) {
+  const auto work = [=, &kernels = t.kernels.floats](const Inputs& inputs, const Tensor& output,
+                                                     const Workers& workers) {
+    ForEachRange(workers, group.outer, group.length, [&](int64_t row, int64_t end, uint8_t*) {
+      float* results = output.As<float>() + row;
+      kernels.reduce_rows(wanted, inputs[0]->As<float>() + row * group.length, end - row,
+                          group.length, results);
+      if (divisor != 1)
+        kernels.arithmetic(Arithmetic::kDivide, {results, false}, {&divisor, true}, end - row,
+                           results);
+    });
+  };
+  return t.Compute({DataType::kFloat, shape}, {floats}, work);
+}
+
 // Each run of adjacent axes is one layer. The longest goes first, since short ones are slow.
 template <Reduction kKind, bool kAverages = false>
 Values Reduce(const Translation& t) {
@@ -61,9 +82,17 @@ Values Reduce(const Translation& t) {
       value = ComplexProducts(t, value, group, shape);
       continue;
     }
-    if (kKind == Reduction::kSum && value->tensor.type == DataType::kFloat && keeps_first_axis &&
-        group.length > 1 && group.inner >= kLeastColumnsForVectors) {
-      value = t.Add(MakePixelSums(t.kernels, group, divisor, shape), {value});
+    const bool has_kernels = kKind != Reduction::kProduct && value->tensor.type == DataType::kFloat;
+    if (has_kernels && keeps_first_axis && group.length > 1 &&
+        group.inner >= kLeastColumnsForVectors) {
+      value = t.Add(MakePixelReduction(t.kernels, kKind, group, divisor, shape), {value});
+      continue;
+    }
+    if (has_kernels && HasShortRows(group)) {
+      const RowResult wanted = kKind == Reduction::kSum   ? RowResult::kSum
+                               : kKind == Reduction::kMax ? RowResult::kMost
+                                                          : RowResult::kLeast;
+      value = OfShortRows(t, value, wanted, group, shape, divisor);
       continue;
     }
     value = t.Compute({value->tensor.type, shape}, {value},
@@ -104,6 +133,11 @@ Values PlaceOfExtreme(const Translation& t) {
   const AxisGroup group(shape, axis, axis + 1);
   Require(group.length > 0, "axis ", axis, " of ", shape, " is empty");
   shape.erase(shape.begin() + axis);
+  const DataType type = t.node.TypeOr("output_type", DataType::kInt64);
+  if (t.TypeOf(0) == DataType::kFloat && HasShortRows(group)) {
+    const RowResult wanted = kLargest ? RowResult::kPlaceOfMost : RowResult::kPlaceOfLeast;
+    return {t.Cast(OfShortRows(t, t[0], wanted, group, shape), type)};
+  }
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
     ForEachRange(workers, output.Size(), group.length, [&](int64_t line, int64_t end, uint8_t*) {
       const auto search = [&](auto zero) {
@@ -124,7 +158,7 @@ Values PlaceOfExtreme(const Translation& t) {
     });
   };
   Value* input = t.TypeOf(0) == DataType::kFloat ? t[0] : t.Widened(t[0]);
-  return {t.Compute({t.node.TypeOr("output_type", DataType::kInt64), shape}, {input}, work)};
+  return {t.Compute({type, shape}, {input}, work)};
 }
 
 Values Accumulate(const Translation& t) {

@@ -156,15 +156,6 @@ void Activate(const ActivationTask& task) {
   }
 }
 
-void Blend(const Corners& corners, float offset, int count, const Output& output) {
-  for (int i = 0; i < count; ++i) {
-    const auto corner = [&](int n) {
-      return Value({corners.codes[n], corners.zero_point, corners.weights[n]}, i);
-    };
-    Store(((corner(0) + corner(1)) + (corner(2) + corner(3))) + offset, output, i);
-  }
-}
-
 Range FindRange(const float* input, int count) {
   Range range = {0, 0};
   for (int i = 0; i < count; ++i) {
@@ -290,7 +281,6 @@ const Kernels kReferenceKernels = {
     QuantizeEvenly,
     QuantizeRows,
     Activate,
-    Blend,
     FindRange,
     AllWithin,
     QuantizeAndCheck,

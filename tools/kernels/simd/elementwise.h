@@ -104,15 +104,6 @@ class SimdElementwise {
     });
   }
 
-  static void Blend(const Corners& corners, float offset, int count, const Output& output) {
-    Map(0, count, output, [=](int i) {
-      const auto corner = [&](int n) {
-        return Values({corners.codes[n], corners.zero_point, corners.weights[n]}, i);
-      };
-      return ((corner(0) + corner(1)) + (corner(2) + corner(3))) + offset;
-    });
-  }
-
   static Range FindRange(const float* input, int count) {
     Float lows[4] = {}, highs[4] = {};  // Four of each, to hide the latency.
     Int flaws = {};

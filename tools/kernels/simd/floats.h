@@ -9,6 +9,7 @@
 #include "tools/kernels/simd/float_depthwise.h"
 #include "tools/kernels/simd/float_gemm.h"
 #include "tools/kernels/simd/float_windows.h"
+#include "tools/kernels/simd/reductions.h"
 
 namespace graphpress {
 namespace {
@@ -30,6 +31,9 @@ class SimdFloats {
             depthwise,
             SumRows,
             SumDeviations,
+            FloatReductions<Wide>::ExtremesOfColumns,
+            FloatReductions<Wide>::ReduceRows,
+            Blend,
             {Product::kTileRows, kLanes, Product::kTileVectors * kLanes, Product::template Run<>,
              Windows::Depthwise, Windows::MaxPool, Windows::SumPool}};
   }
@@ -193,6 +197,25 @@ class SimdFloats {
     };
     while (rows >= kAtOnce) add(kAtOnce);
     while (rows) add(1);
+  }
+
+  // A pixel's last vector may reach into the next pixel, which overwrites that part.
+  static void Blend(const BlendTask& given) {
+    const BlendTask task = given;  // A copy, which the stores cannot alias.
+    float* output = task.output;
+    for (int x = 0; x < task.pixels; ++x, output += task.channels) {
+      const ptrdiff_t first = task.columns[x].first * task.channels,
+                      second = task.columns[x].second * task.channels;
+      const float right = task.columns[x].share_of_second, left = 1 - right;
+      const auto across = [=](const float* row, float weight) GRAPHPRESS_INLINE_LAMBDA {
+        return LoadFloats<Wide>(row + first) * (weight * left) +
+               LoadFloats<Wide>(row + second) * (weight * right);
+      };
+      for (int i = 0; i < task.channels; i += kLanes) {
+        Store(output + i, across(task.upper + i, task.upper_weight) +
+                              across(task.lower + i, task.lower_weight));
+      }
+    }
   }
 
   static void SumDeviations(const float* input, int rows, int count, float* sums, float* squares) {

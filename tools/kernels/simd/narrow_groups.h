@@ -65,8 +65,10 @@ class NarrowGroups {
                                        Int* sums) {
     constexpr bool kHolds = kTallRows > kShortRows;
     Int held[4];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; kHolds && i < 4; ++i) Isa::Pin(held[i] = Isa::Load(weights + i * pitch));
+    if constexpr (kHolds) {
+      GRAPHPRESS_UNROLL
+      for (int i = 0; i < 4; ++i) Isa::Pin(held[i] = Isa::Load(weights + i * pitch));
+    }
     GRAPHPRESS_UNROLL
     for (int row = 0; row < kRows; ++row) {
       Isa::ByteProduct::template AddRow<4>(sums + 4 * row, Swapped<kTurn>(inputs[row], EachLane()),

@@ -76,7 +76,6 @@ constexpr Kernels CommonKernels(const char* name) {
       Elementwise::QuantizeEvenly,
       kQuantizeRows<Isa>,
       kActivate<Isa>,
-      Elementwise::Blend,
       Elementwise::FindRange,
       Elementwise::AllWithin,
       Elementwise::QuantizeAndCheck,

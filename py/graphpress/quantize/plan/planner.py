@@ -163,8 +163,12 @@ class _Planner:
                 continue
             if layer.op in _NEED_NO_CODES:
                 self._drop(layer, "its input is float")
-            if layer.op in _NEED_NO_CODES or self._could_work_on_floats(layer):
-                floats.add(layer.name)
+            elif not self._could_work_on_floats(layer):
+                continue
+            elif len(layer.nodes) > 1 and layers.keys().isdisjoint(layer.inputs):
+                use_floats(layer)  # A norm or a curve stays one op.
+                layer.stands_alone = True
+            floats.add(layer.name)
 
     def choose_types(self) -> None:
         """A move or an activation takes floats where codes would round something needlessly."""
