@@ -121,6 +121,15 @@ def test_conv2d(random):
 
 
 @given(randoms)
+def test_a_head_with_few_outputs(random):
+    """Adjacent pixels share a vector, if their count allows."""
+    inputs, outputs = random.choice([2, 6, 16, 33, 64]), random.choice([1, 1, 2, 3, 8])
+    x = any_tensor(random, 2, *random.choice([3, 8, 12], 2), inputs)
+    filter = any_filter(random, 1, 1, inputs, outputs)
+    check_weighted(random, ops.conv2d, x, filter, centered(x) @ filter[0, 0], padding="SAME")
+
+
+@given(randoms)
 def test_depthwise_conv2d(random):
     taps, channels = random.integers(1, 6, 2), random.integers(1, 70)
     options, size = any_window(random, taps)
@@ -179,6 +188,15 @@ def test_add_and_mul_broadcast(random, multiplies):
         values = first + f32(centered(b)) * (b.quantization[0] / scale) + zero
     result = (ops.mul if multiplies else ops.add)(a, b, activation=activation, output=output)
     check(result, values, output, activation)
+
+
+@given(randoms, st.booleans())
+def test_a_gate_for_each_pixel(random, comes_first):
+    shape = random.integers(1, [3, 40, 40, 70])
+    a, b = [any_tensor(random, *shape), any_tensor(random, *shape[:3], 1)][:: 1 - 2 * comes_first]
+    scale, zero = scale_and_zero(output := any_output(random))
+    values = f32(centered(a)) * (a.quantization[0] / scale) * real(b) + zero
+    check(ops.mul(a, b, output=output), values, output)
 
 
 def averaged(x, sums, counts, output):

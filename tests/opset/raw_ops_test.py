@@ -169,7 +169,7 @@ def test_softmax_gives_masked_places_nothing(random, mask):
 
 @given(randoms, st.integers(1, 34))
 def test_softmax_gives_a_row_the_same_bits_among_others_as_alone(random, length):
-    x = any_floats(random, (50, length)) * 5
+    x = any_floats(random, (150 if length < 9 else 50, length)) * 5
     x[[3, 4, 20], random.integers(0, length, 3)] = np.nan, np.inf, -np.inf
     alone = [raw.Int8Softmax(input=row).numpy() for row in x]
     np.testing.assert_array_equal(raw.Int8Softmax(input=x), alone)
@@ -273,6 +273,23 @@ def test_resizing(random, mode, relative):
         input_quantization=[0.5, 9], output_quantization=REAL, out_type=tf.float32, **ours
     )
     np.testing.assert_allclose(result, bilinear, 0, 1e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 21, 2100])
+def test_bilinear_resizing_gives_exact_codes(channels):
+    """Doubling with half-pixel centers weighs by quarters, so no float is rounded."""
+    codes = np.random.default_rng(0).integers(256, size=(2, 5, 60, channels), dtype=np.uint8)
+    result = raw.Int8ResizeBilinear(
+        input=codes,
+        input_quantization=[0.5, 9],
+        output_quantization=[0.25, 100],
+        size=[2, 2],
+        relative=True,
+        align_corners=False,
+        half_pixel_centers=True,
+    )
+    values = tf.image.resize((f32(codes) - 9) * 2, [10, 120]).numpy() + 100
+    np.testing.assert_array_equal(result, np.rint(np.clip(values, 0, 255)))
 
 
 X = np.ones((2, 3, 4), f32)

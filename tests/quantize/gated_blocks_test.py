@@ -132,6 +132,18 @@ def test_a_concatenation_between_floats_rounds_nothing(first_part):
     assert (counts["Int8Quantize"], counts["Int8Concat"], counts["Int8Mean"]) == (1, 0, 0)
 
 
+def test_a_norm_after_such_a_concatenation_is_still_one_op():
+    def network(x, w):
+        x = block(w.conv(x, 16), w)
+        # Without the offsets, the norm would magnify the rounding of the faintest images.
+        both = tf.concat([w.conv(x, 16, 1) + 1, w.conv(x, 16, 1) - 1], 3)
+        mean, variance = tf.nn.moments(both, [3], keepdims=True)
+        return w.conv((both - mean) * tf.math.rsqrt(variance + 1e-3), 10, 1)
+
+    counts = ops(check_forms(build(network), DATA, 30)[1])
+    assert (counts["Int8LayerNorm"], counts["Int8Concat"]) == (1, 0)
+
+
 def test_a_sample_gives_the_same_bytes_in_any_batch_and_on_any_threads():
     """The batch is large enough to be sliced, and its blocks of rows span several samples."""
     graph_def = build(network_of(width=72), (None, None, None, 3))

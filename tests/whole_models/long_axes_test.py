@@ -32,6 +32,27 @@ def test_reductions_along_axes_that_lie_apart(reduce, seed):
     check(lambda a: reduce(a, axes, keepdims=seed % 2 == 0), x)
 
 
+@pytest.mark.parametrize("length", [2, 5, 16, 21, 70, 128, 129])
+@pytest.mark.parametrize("axis", [1, 2])
+def test_extremes_and_sums_with_ties_and_special_values(length, axis):
+    x = np.round(values("float32", 2, 75, length, seed=length))
+    places = np.random.default_rng(length).integers(x.size, size=(3, 12))
+    x.flat[places[0]], x.flat[places[1]], x.flat[places[2]] = np.inf, -np.inf, np.nan
+    x[0, 0], x[0, 1, 0] = np.nan, np.nan
+
+    def results(a):
+        reducers = tf.reduce_max, tf.reduce_min, tf.reduce_sum, tf.reduce_mean, tf.argmax, tf.argmin
+        return [reduce(a, axis) for reduce in reducers]
+
+    *reduced, most, least = Traced(results, [x]).model(threads=2)(x)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(reduced, [f(x, axis) for f in (np.max, np.min, np.sum, np.mean)])
+    # NaN never wins, even against an infinity.
+    numbers = np.clip(x, -9, 9)
+    np.testing.assert_array_equal(most, np.nan_to_num(numbers, nan=-10).argmax(axis))
+    np.testing.assert_array_equal(least, np.nan_to_num(numbers, nan=10).argmin(axis))
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_small_operand_that_repeats_along_short_runs(seed):
     random = np.random.default_rng(seed)
