@@ -63,7 +63,8 @@ def test_a_detectors_heads_give_the_same_bytes_alone_as_in_a_batch():
 
     graph_def, batch = build(detector), inputs(3, 12, 12, 3, seed=5)
     int8 = quantize(graph_def, inputs(32, 12, 12, 3))[0]
-    assert decibels(run(graph_def, batch), together := run(int8, batch)) > 25
+    together = run(int8, batch)
+    assert decibels(run(graph_def, batch), together) > 25
     for threads in (1, 2):
         model = Model(int8, ["input"], ["output"], threads=threads)
         np.testing.assert_array_equal([model(x[None])[0][0] for x in batch], together)

@@ -40,7 +40,7 @@ def _is_nearly_zero(graph: Graph, edge: str) -> bool:
 
 
 def _source(graph: Graph, edge: str, ops: tuple[str, ...]) -> str | None:
-    """What these ops, from the last to the first, make `edge` of. They read only scalars besides."""
+    """The input of a chain of these ops, last first, whose other operands are scalars."""
     for op in ops:
         node = graph[edge]
         others = [*map(graph.constant, node.input[1:])]
