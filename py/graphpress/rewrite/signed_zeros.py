@@ -36,7 +36,7 @@ def ignore_signs_of_zeros(edit: Edit, node: NodeDef) -> None:
 
 def _is_nearly_zero(graph: Graph, edge: str) -> bool:
     value = graph.constant(edge)
-    return value is not None and not value.ndim and abs(value) <= np.finfo(np.float32).tiny
+    return value is not None and not value.ndim and bool(abs(value) <= np.finfo(np.float32).tiny)
 
 
 def _source(graph: Graph, edge: str, ops: tuple[str, ...]) -> str | None:
