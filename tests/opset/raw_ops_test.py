@@ -313,3 +313,22 @@ X = np.ones((2, 3, 4), f32)
 def test_bad_arguments_are_refused(call, words):
     with pytest.raises(tf.errors.InvalidArgumentError, match=words):
         call()
+
+
+IMAGE = np.zeros((1, 64, 64, 64), np.uint8)
+RESIZING = {"size": [2, 2], "relative": True, "align_corners": False, "half_pixel_centers": True}
+ON_MANY_TASKS = {
+    "resize": lambda given, wanted: raw.int8_resize_bilinear(IMAGE, given, wanted, **RESIZING),
+    "mean": lambda given, wanted: raw.int8_mean(IMAGE, given, wanted, axes=[3], keep_dims=False),
+    "gate": lambda given, wanted: raw.int8_mul(IMAGE, given, IMAGE[..., :1], REAL, wanted),
+}
+
+
+@pytest.mark.parametrize("layer", ON_MANY_TASKS)
+@pytest.mark.parametrize("quantizations", [([-1, 9], REAL), (REAL, [1, 300])])
+def test_a_bad_quantization_is_refused_before_threads_share_the_work(layer, quantizations):
+    """An error on another thread would end the process."""
+    for _ in range(20):
+        ON_MANY_TASKS[layer](REAL, REAL)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="a positive scale"):
+            ON_MANY_TASKS[layer](*quantizations)

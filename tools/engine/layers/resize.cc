@@ -47,10 +47,13 @@ class ResizeBilinear : public Layer {
     const auto xs = sampling_.Neighbours(shape[2], output.shape[2]);
     const int64_t length = xs.size() * shape[3];
     const auto run = [=, &output](const Workers& workers) {
-      ForEachRange(
-          workers, shape[0] * ys.size(), length, [&](int64_t row, int64_t end, uint8_t* scratch) {
-            ResizeRows(inputs, ys, xs, row, end, reinterpret_cast<float*>(scratch), output);
-          });
+      // Reading them may throw, which a task must not.
+      const Quantization from = Quantization::Read(*inputs[1]), to = Quantization::Read(*inputs[2]);
+      ForEachRange(workers, shape[0] * ys.size(), length,
+                   [&](int64_t row, int64_t end, uint8_t* scratch) {
+                     ResizeRows(*inputs[0], from, to, ys, xs, row, end,
+                                reinterpret_cast<float*>(scratch), output);
+                   });
     };
     return {run, sizeof(float) * uint64_t(2 * Room(shape[2] * shape[3]) +
                                           Room(std::max(kBlendedAtOnce, shape[3])))};
@@ -65,11 +68,11 @@ class ResizeBilinear : public Layer {
 
   // Writes the output's rows [row, end). Each code that they read becomes a float once, in
   // `scratch`.
-  void ResizeRows(const Inputs& inputs, const Table<Between>& ys, const Table<Between>& xs,
-                  int64_t row, int64_t end, float* scratch, const Tensor& output) const {
-    const Quantization from = Quantization::Read(*inputs[1]), to = Quantization::Read(*inputs[2]);
+  void ResizeRows(const Tensor& input, const Quantization& from, const Quantization& to,
+                  const Table<Between>& ys, const Table<Between>& xs, int64_t row, int64_t end,
+                  float* scratch, const Tensor& output) const {
     const float multiplier = from.scale / to.scale;
-    const Shape& shape = inputs[0]->shape;
+    const Shape& shape = input.shape;
     const int64_t channels = shape[3], pitch = shape[2] * channels, width = xs.size();
     const int64_t at_once = std::max<int64_t>(kBlendedAtOnce / channels, 1);
     float *lines[] = {scratch, scratch + Room(pitch)}, *blended = scratch + 2 * Room(pitch);
@@ -81,8 +84,8 @@ class ResizeBilinear : public Layer {
       if (held[0] != wanted[0]) std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
       for (const int i : {0, 1}) {
         if (std::exchange(held[i], wanted[i]) == wanted[i]) continue;
-        kernels_.rescale({inputs[0]->As<uint8_t>() + wanted[i] * pitch, from.zero_point, 1}, 0,
-                         pitch, {lines[i], ActivationFormat::kFloats, -INFINITY, INFINITY});
+        kernels_.rescale({input.As<uint8_t>() + wanted[i] * pitch, from.zero_point, 1}, 0, pitch,
+                         {lines[i], ActivationFormat::kFloats, -INFINITY, INFINITY});
       }
       for (int64_t x = 0; x < width; x += at_once) {
         const int pixels = std::min(width - x, at_once);
