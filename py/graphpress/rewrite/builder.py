@@ -9,6 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from graphpress.graph.index import Graph
 from graphpress.graph.nodes import make_node, set_attributes
+from graphpress.rewrite.sizes import Size, multiple_of
 
 
 class Builder:
@@ -61,6 +62,13 @@ class Builder:
         """Its height and width, times the factors."""
         size = self.slice(self.op("Shape", image), [1], [3], T=tf.int32)
         return self.op("Mul", size, self.ints(factors), T=tf.int32)
+
+    def size_of_resize(self, image: str, wanted: Sequence[Size], own: Sequence[Size]) -> str:
+        """`wanted` is fixed, or a multiple of `own`. A constant keeps the later shapes static."""
+        fixed = [size for size in wanted if isinstance(size, int)]
+        if len(fixed) == len(wanted):
+            return self.ints(fixed)
+        return self.enlarged_size(image, [*map(multiple_of, wanted, own)])
 
     def slice(
         self,

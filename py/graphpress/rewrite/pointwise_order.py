@@ -101,11 +101,8 @@ class _Mover:
         return self.nodes.get(self._readers[node.name][0].name) if is_private else None
 
     def _size(self, add: Builder, resize: NodeDef, image: str) -> str:
-        """The resize's own may look at its old input. A constant keeps the shape static."""
-        given, own = read_resize(self._graph, self._specs, resize)
-        if all(isinstance(size, int) for size in given):
-            return add.ints(given)
-        return add.enlarged_size(image, [*map(multiple_of, given, own)])
+        """The resize's own may look at its old input."""
+        return add.size_of_resize(image, *read_resize(self._graph, self._specs, resize))
 
     def _growth(self, node: NodeDef | None) -> float:
         """How many times as many pixels it gives, together with the resizes just before it.

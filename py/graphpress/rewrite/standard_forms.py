@@ -208,13 +208,7 @@ def _repeat_as_resize(graph: Graph, specs: _Specs, node: NodeDef) -> None:
     wanted = [1, 1, count, 1, 1] if place == [2] else [1, 1, 1, count, 1]
     if count and multiples == wanted and factors == wanted[1:]:
         builder = Builder(graph, node.name)
-        # A constant keeps the later shapes static, which norms and attention are matched by.
-        fixed = [size for size in sizes[1:3] if isinstance(size, int)]
-        size = (
-            builder.ints(fixed)
-            if len(fixed) == 2
-            else builder.enlarged_size(names[2], factors[1:3])
-        )
+        size = builder.size_of_resize(names[2], sizes[1:3], own[1:3])
         builder.finish(builder.op("ResizeNearestNeighbor", names[2], size, half_pixel_centers=True))
 
 

@@ -36,18 +36,12 @@ class FloatResizeBilinear : public Layer {
                          int64_t row, int64_t end, float* scratch, float* output) {
     const int64_t channels = input.shape[3], pitch = input.shape[2] * channels;
     const int64_t length = xs.size() * channels;
-    float* lines[] = {scratch, scratch + length};
-    for (int64_t held[] = {-1, -1}; row < end; ++row) {
+    for (NeighbourRows lines(scratch, scratch + length); row < end; ++row) {
       const Between& y = ys[row % ys.size()];
-      const int64_t top = row / ys.size() * input.shape[1];
-      const int64_t wanted[] = {top + y.first, top + y.second};
-      if (held[0] != wanted[0]) std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
-      for (const int i : {0, 1}) {
-        if (held[i] != wanted[i])
-          Stretch(input.As<float>() + wanted[i] * pitch, xs, channels, lines[i]);
-        held[i] = wanted[i];
-      }
-      Blend(lines[0], lines[1], y.share_of_second, length, output + row * length);
+      lines.MoveTo(row / ys.size() * input.shape[1], y, [&](int64_t source, float* line) {
+        Stretch(input.As<float>() + source * pitch, xs, channels, line);
+      });
+      Blend(lines.upper(), lines.lower(), y.share_of_second, length, output + row * length);
     }
   }
 

@@ -1,7 +1,5 @@
 // Nearest and bilinear resizing.
 
-#include <utility>
-
 #include "tools/engine/layers/layers.h"
 #include "tools/engine/layers/rearrangement.h"
 #include "tools/engine/layers/sampling.h"
@@ -75,21 +73,18 @@ class ResizeBilinear : public Layer {
     const Shape& shape = input.shape;
     const int64_t channels = shape[3], pitch = shape[2] * channels, width = xs.size();
     const int64_t at_once = std::max<int64_t>(kBlendedAtOnce / channels, 1);
-    float *lines[] = {scratch, scratch + Room(pitch)}, *blended = scratch + 2 * Room(pitch);
-    for (float* line : lines) std::fill_n(line + pitch, kMostFloatLanes, 0);
+    float *second_line = scratch + Room(pitch), *blended = second_line + Room(pitch);
+    for (float* line : {scratch, second_line}) std::fill_n(line + pitch, kMostFloatLanes, 0);
     Output place = Advance(format_.For(output, to), row * width * channels);
-    for (int64_t held[] = {-1, -1}; row < end; ++row) {
+    for (NeighbourRows lines(scratch, second_line); row < end; ++row) {
       const Between& y = ys[row % ys.size()];
-      const int64_t top = row / ys.size() * shape[1], wanted[] = {top + y.first, top + y.second};
-      if (held[0] != wanted[0]) std::swap(held[0], held[1]), std::swap(lines[0], lines[1]);
-      for (const int i : {0, 1}) {
-        if (std::exchange(held[i], wanted[i]) == wanted[i]) continue;
-        kernels_.rescale({input.As<uint8_t>() + wanted[i] * pitch, from.zero_point, 1}, 0, pitch,
-                         {lines[i], ActivationFormat::kFloats, -INFINITY, INFINITY});
-      }
+      lines.MoveTo(row / ys.size() * shape[1], y, [&](int64_t source, float* line) {
+        kernels_.rescale({input.As<uint8_t>() + source * pitch, from.zero_point, 1}, 0, pitch,
+                         {line, ActivationFormat::kFloats, -INFINITY, INFINITY});
+      });
       for (int64_t x = 0; x < width; x += at_once) {
         const int pixels = std::min(width - x, at_once);
-        kernels_.floats.blend({lines[0], lines[1], (1 - y.share_of_second) * multiplier,
+        kernels_.floats.blend({lines.upper(), lines.lower(), (1 - y.share_of_second) * multiplier,
                                y.share_of_second * multiplier, &xs[x], pixels, int(channels),
                                blended});
         kernels_.quantize_evenly(blended, 1, to.zero_point, pixels * channels, place);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "tools/engine/layers/layer.h"
 #include "tools/kernels/memory_limit.h"
@@ -54,6 +55,31 @@ class Sampling {
 
   Shape size_;
   bool is_relative_, aligns_corners_, uses_centers_;
+};
+
+// The two input rows that an output row lies between, as floats. The next output row mostly needs
+// one or both again.
+class NeighbourRows {
+ public:
+  NeighbourRows(float* upper, float* lower) : lines_{upper, lower} {}
+
+  // Calls load(row, line) for each that it does not hold yet. `top` is the image's first row.
+  template <typename Load>
+  void MoveTo(int64_t top, const Between& y, const Load& load) {
+    const int64_t wanted[] = {top + y.first, top + y.second};
+    if (held_[0] != wanted[0]) std::swap(held_[0], held_[1]), std::swap(lines_[0], lines_[1]);
+    for (const int i : {0, 1}) {
+      if (held_[i] != wanted[i]) load(wanted[i], lines_[i]);
+      held_[i] = wanted[i];
+    }
+  }
+
+  const float* upper() const { return lines_[0]; }
+  const float* lower() const { return lines_[1]; }
+
+ private:
+  float* lines_[2];
+  int64_t held_[2] = {-1, -1};
 };
 
 }  // namespace graphpress

@@ -126,17 +126,8 @@ void Schedule::SliceBatch() {
   PrepareLayers(slice_tensors_, slicing_->operations);
 }
 
-std::vector<int> Schedule::FindProducers() const {
-  std::vector<int> producers(tensors_.size(), -1);
-  for (size_t layer = slicing_->operations; layer < executions_.size(); ++layer) {
-    producers[network_.operations[layer].output] = layer;
-  }
-  return producers;
-}
-
 // A chain of updates that ends in a fetch works in the fetch's memory from its start.
-void Schedule::FollowUpdates(const std::vector<int>& last_uses) {
-  const std::vector<int> producers = FindProducers();
+void Schedule::FollowUpdates(const std::vector<int>& producers, const std::vector<int>& last_uses) {
   for (const Network::Fetch& fetch : network_.fetches) {
     int& feed = updated_feeds_.emplace_back(-1);
     for (int layer = producers[fetch.id]; layer >= 0 && executions_[layer].updates_first_input;) {
@@ -149,8 +140,7 @@ void Schedule::FollowUpdates(const std::vector<int>& last_uses) {
 }
 
 // What is only reshaped or concatenated into a fetch, as a detector's heads are, is written there.
-void Schedule::FollowCopies(const std::vector<int>& last_uses) {
-  const std::vector<int> producers = FindProducers();
+void Schedule::FollowCopies(const std::vector<int>& producers, const std::vector<int>& last_uses) {
   const int end = executions_.size();
   for (int layer = end - 1; layer >= int(slicing_->operations); --layer) {
     const Network::Operation& operation = network_.operations[layer];
@@ -185,8 +175,12 @@ size_t Schedule::PlaceTensors() {
     }
   }
   for (const Network::Fetch& fetch : network_.fetches) last_uses[fetch.id] = last_layer;
-  FollowUpdates(last_uses);
-  FollowCopies(last_uses);
+  std::vector<int> producers(tensors_.size(), -1);  // The layer that writes each tensor whole.
+  for (int layer = sliced_layers; layer < last_layer; ++layer) {
+    producers[network_.operations[layer].output] = layer;
+  }
+  FollowUpdates(producers, last_uses);
+  FollowCopies(producers, last_uses);
 
   std::map<Tensor*, size_t> places;  // Among the lifetimes.
   std::vector<Lifetime> lifetimes;

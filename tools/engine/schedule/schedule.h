@@ -54,10 +54,8 @@ class Schedule {
   void PrepareLayers(std::vector<Tensor>& tensors, size_t count);
   void FindWhereOutliersMayArise();
   void SliceBatch();
-  // By tensor: the layer that writes it whole, or -1.
-  std::vector<int> FindProducers() const;
-  void FollowUpdates(const std::vector<int>& last_uses);
-  void FollowCopies(const std::vector<int>& last_uses);
+  void FollowUpdates(const std::vector<int>& producers, const std::vector<int>& last_uses);
+  void FollowCopies(const std::vector<int>& producers, const std::vector<int>& last_uses);
   // Returns the arena's size.
   size_t PlaceTensors();
   void MoveTo(uint8_t* workspace);
