@@ -22,7 +22,7 @@ class RandomBlock {
         "Int8Quantize",
         {graph_.Input(DataType::kFloat, shape_), last_.quantization, graph_.Ones(1), zero}, bounds);
     last_.channels = shape_[3];
-    region_ = graph_.RegionNode({holds_floats ? AddFloatBlocks() : AddBlocks()});
+    region_ = graph_.RegionNode({holds_floats ? AddFloatBlocks() : AddBlocks()}, 2);
   }
 
   // The outcomes of a usual sample, of one that leaves the input's bounds, and of a weak one.
@@ -88,6 +88,10 @@ class RandomBlock {
       const int64_t inputs = last_.channels;
       x = add("Int8FloatDepthwise", {x}, int16_t{}, {size, size, inputs, 1}, inputs,
               Window(size, false));
+      if (Between(0, 1)) {
+        const std::string axes = graph_.Sizes({1, 2});
+        x = graph_.Add("Mul", {x, graph_.Add("Mean", {x, axes}, Bool("keep_dims", true))});
+      }
       x = add("Int8RowMatMul", {x, rows, unit}, int8_t{}, {inputs, outputs}, outputs, floats);
     }
     return x;
@@ -160,7 +164,7 @@ bool UsesBands(const RandomBlock& block) {
 int main() {
   using namespace graphpress;
   int wrong = 0, banded[2] = {};  // Of the blocks with codes, and with floats.
-  constexpr int kBlocks = 210, kSpiedBlocks = 15;
+  constexpr int kBlocks = 210, kSpiedBlocks = 15, kComparedBlocks = 60;
   for (int i = 0; i < kBlocks; ++i) {
     const bool holds_floats = i % 3 == 2;
     const RandomBlock block(holds_floats);
@@ -170,6 +174,11 @@ int main() {
     for (const int threads : {2, Between(3, 7)}) {
       if (block.Run(kernels, threads) == expected) continue;
       std::cout << "block " << i << " differs on " << threads << " threads\n";
+      ++wrong;
+    }
+    // No sweep reaches the sums that a depthwise layer makes for a mean.
+    if (holds_floats && i < kComparedBlocks && block.Run(kReferenceKernels, 1) != expected) {
+      std::cout << "block " << i << " differs from the reference path\n";
       ++wrong;
     }
     if (i < kSpiedBlocks) banded[holds_floats] += UsesBands(block);

@@ -105,6 +105,7 @@ struct FloatDepthwiseTask {
   float low, high;
   int pixels;
   float* output;
+  float* row_sums;  // Null, or [row_count][channels]: each row's results, added from left to right.
 };
 
 // What `reduce_rows` finds for each row. A place is a whole number.

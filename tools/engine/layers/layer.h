@@ -78,6 +78,9 @@ struct Execution {
   // Optional, and likewise: makes every run first multiply its input by these floats. They have
   // the input's shape, or else each sample has one for each channel.
   std::function<void(const Tensor&)> take_gate = nullptr;
+  // Optional: makes every run also write the sum of each row of its images to these floats, which
+  // it shapes as images that are one pixel wide.
+  std::function<void(Tensor&)> give_row_sums = nullptr;
   // Optional: `run` on the calling thread, which may leave the output unwritten outside the span.
   // It is for a span that runs again and again, so that its weights stay in the thread's cache.
   std::function<void(const Span&, uint8_t* scratch)> run_span = nullptr;
@@ -135,6 +138,9 @@ class Layer {
 
   // If it is one operation on two tensors of floats.
   virtual std::optional<Arithmetic> OnlyCalculates() const { return {}; }
+
+  // If it sums the pixels of such images: a layer that does so from the sums of their rows.
+  virtual std::unique_ptr<Layer> OverRowSums(const Shape&) const { return nullptr; }
 
   // For inputs that Prepare took, and of which it made an image.
   virtual std::optional<SlidingFilter> AsSlidingFilter(const Inputs&) const { return {}; }

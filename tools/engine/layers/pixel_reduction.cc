@@ -9,14 +9,13 @@ namespace {
 
 class PixelReduction : public Layer {
  public:
-  PixelReduction(const Kernels& kernels, Reduction kind, const AxisGroup& group, int64_t divisor,
-                 Shape result)
-      : kernels_(kernels.floats),
+  PixelReduction(const FloatKernels& kernels, Reduction kind, const AxisGroup& group,
+                 int64_t divisor, Shape result)
+      : kernels_(kernels),
         kind_(kind),
         rows_(group.length),
-        // The blocks' results pass between cores, so they should be few. A long sum would lose
-        // digits.
-        block_rows_(std::clamp<int64_t>(DivideUp(rows_, 16), 32, 512)),
+        // The blocks' results pass between cores, so they should be few.
+        block_rows_(std::clamp<int64_t>(DivideUp(rows_, 16), 32, kLongestSum)),
         columns_(group.inner),
         divisor_(divisor),
         result_(std::move(result)) {}
@@ -40,7 +39,18 @@ class PixelReduction : public Layer {
 
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
 
+  std::unique_ptr<Layer> OverRowSums(const Shape& images) const override {
+    if (kind_ != Reduction::kSum || rows_ != images[1] * images[2] || columns_ != images[3] ||
+        images[2] > kLongestSum) {
+      return nullptr;
+    }
+    const AxisGroup rows({images[0], images[1], columns_}, 1, 2);
+    return std::make_unique<PixelReduction>(kernels_, kind_, rows, divisor_, result_);
+  }
+
  private:
+  static constexpr int64_t kLongestSum = 512;  // In float, a longer one would lose digits.
+
   void ReduceBlocks(const Workers& workers, const float* input, const AxisGroup& blocks,
                     float* parts) const {
     ForEachRange(workers, blocks.outer * blocks.length, std::min(rows_, block_rows_) * columns_,
@@ -69,7 +79,7 @@ class PixelReduction : public Layer {
 std::unique_ptr<Layer> MakePixelReduction(const Kernels& kernels, Reduction kind,
                                           const AxisGroup& group, int64_t divisor,
                                           const Shape& result) {
-  return std::make_unique<PixelReduction>(kernels, kind, group, divisor, result);
+  return std::make_unique<PixelReduction>(kernels.floats, kind, group, divisor, result);
 }
 
 }  // namespace graphpress

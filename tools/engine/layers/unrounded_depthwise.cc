@@ -55,16 +55,22 @@ class UnroundedDepthwise : public Layer {
     int64_t tasks = std::min(DivideUp(work, kElementsPerTask), rows);
     if (threads == 1) tasks = 1;
     if (tasks > threads) tasks = tasks / threads * threads;
+    const auto row_sums = std::make_shared<const Tensor*>();
     const auto run = [=, &input, &output](const Workers& workers) {
       workers.ForEach(tasks, [&](int task, uint8_t*) {
         const int64_t end = rows * (task + 1) / tasks;
         for (int64_t row = rows * task / tasks; row < end; row += kRowsAtOnce) {
-          RunRows(window, input.As<float>(), row, std::min<int64_t>(end - row, kRowsAtOnce),
-                  output);
+          RunRows(window, input.As<float>(), row, std::min<int64_t>(end - row, kRowsAtOnce), output,
+                  *row_sums);
         }
       });
     };
-    return {run, 0, output.Size() * taps_};
+    Execution execution = {run, 0, output.Size() * taps_};
+    execution.give_row_sums = [=](Tensor& sums) {
+      sums = {DataType::kFloat, {window.batch, window.y.output, 1, channels_}};
+      *row_sums = &sums;
+    };
+    return execution;
   }
 
   // As FloatDepthwiseTask::weights.
@@ -88,7 +94,7 @@ class UnroundedDepthwise : public Layer {
 
   // `first` counts through all images.
   void RunRows(const Window& window, const float* input, int64_t first, int count,
-               const Tensor& output) const {
+               const Tensor& output, const Tensor* row_sums) const {
     const Axis &down = window.y, &across = window.x;
     const ptrdiff_t pitch = across.input * channels_;
     FloatDepthwiseRow rows[kRowsAtOnce];
@@ -106,7 +112,8 @@ class UnroundedDepthwise : public Layer {
                         across.pad_before, weights_.data<float>(), ptrdiff_t(taps_ + 1),
                         format_.curve(), format_.slopes()[0], format_.gains()[0], results.low,
                         results.high, across.output,
-                        output.As<float>() + first * across.output * channels_});
+                        output.As<float>() + first * across.output * channels_,
+                        row_sums ? row_sums->As<float>() + first * channels_ : nullptr});
   }
 
   const FloatKernels& kernels_;

@@ -36,6 +36,7 @@ BatchSlicing::BatchSlicing(const Network& network, const std::vector<Tensor>& te
     const int64_t weight_bytes = operation.layer->WeightBytes();
     if (!can_slice || !reads_slice || weight_bytes > std::max(bytes, cache)) break;
     is_sliced[operation.output] = true;
+    if (operation.row_sums >= 0) is_sliced[operation.row_sums] = true;
     most_bytes = std::max(most_bytes, bytes);
     if (bytes > cache && bytes / batch > weight_bytes) operations = i + 1;
   }

@@ -88,7 +88,7 @@ class ChainFinder {
     for (size_t layer = first; layer < std::min(end, first + kMostLinks); ++layer) {
       std::optional<ChainLink> link = LinkAt(layer);
       if (!link || (layer > first && !Continues(layer, link->filter))) break;
-      links.push_back(std::move(*link));
+      if (links.emplace_back(std::move(*link)).row_sums) break;
     }
     return links;
   }
@@ -112,7 +112,8 @@ class ChainFinder {
       // A task may not throw, so a bad quantization is refused here.
       AtNode(operation.node->name, [&] { Quantization::Read(*inputs[i]); });
     }
-    return ChainLink{std::move(*filter), std::move(inputs), &output};
+    return ChainLink{std::move(*filter), std::move(inputs), &output,
+                     operation.row_sums < 0 ? nullptr : &tensors_[operation.row_sums]};
   }
 
   bool Continues(size_t layer, const SlidingFilter& filter) const {

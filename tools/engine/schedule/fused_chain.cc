@@ -63,6 +63,7 @@ void FusedChain::Prepare(const ChainLink& link, Step& step) {
     inputs[kResidual] = &(step.residual = SomeRows(*inputs[kResidual], step.output_rows));
   step.output.type = link.output->type;
   step.execution = link.filter.prepare_band(window, inputs, step.output);
+  if (link.row_sums) step.execution.give_row_sums(step.row_sums);
   layer_scratch_bytes_ = std::max<size_t>(layer_scratch_bytes_, step.execution.scratch_bytes);
   if (&link == &links_.back()) return;
   size_t& bytes = band_bytes_[(&link - links_.data()) % 2];
@@ -92,6 +93,7 @@ void FusedChain::RunBand(int band, uint8_t* scratch) {
     const int first = step.output_rows.first;
     step.input.data = input;
     if (link.inputs.size() > kResidual) step.residual.data = RowOf(*link.inputs[kResidual], first);
+    if (link.row_sums) step.row_sums.data = RowOf(*link.row_sums, first);
     input = step.output.data =
         i + 1 < length() ? scratch + i % 2 * band_bytes_[0] : RowOf(*link.output, first);
     step.execution.run({1, scratch + band_bytes_[0] + band_bytes_[1], layer_scratch_bytes_});

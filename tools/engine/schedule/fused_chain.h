@@ -19,6 +19,7 @@ struct ChainLink {
   SlidingFilter filter;
   Inputs inputs;
   Tensor* output;
+  Tensor* row_sums = nullptr;  // Only the last link may give them.
 };
 
 struct RowRange {
@@ -46,7 +47,7 @@ class FusedChain {
   struct Step {
     RowRange input_rows, output_rows;
     int end_of_own_rows;  // The next band computes the rest too.
-    Tensor input, residual, output;
+    Tensor input, residual, output, row_sums;
     Execution execution;
   };
 

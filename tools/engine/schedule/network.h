@@ -19,6 +19,7 @@ struct Network {
     std::shared_ptr<const Layer> layer;
     std::vector<int> inputs;
     int output;
+    int row_sums = -1;  // A second result, from Execution::give_row_sums.
   };
 
   struct ConstantTensor {

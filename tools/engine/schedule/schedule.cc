@@ -7,6 +7,7 @@
 #include "tools/engine/schedule/arena.h"
 #include "tools/engine/schedule/chaining.h"
 #include "tools/engine/schedule/gates.h"
+#include "tools/engine/schedule/means.h"
 #include "tools/engine/schedule/narrowing.h"
 #include "tools/engine/schedule/padding.h"
 #include "tools/engine/schedule/residuals.h"
@@ -44,6 +45,7 @@ Schedule::Schedule(Network network, const Inputs& feeds, int threads)
   if (FuseGates(network_, tensors_, executions_)) prepare_again();
   if (FuseResiduals(network_, tensors_, executions_)) prepare_again();
   if (SkipPadding(network_, tensors_, executions_)) prepare_again();
+  if (FuseMeans(network_, tensors_, executions_)) prepare_again();
   for (const Tensor& tensor : tensors_) is_overread_.push_back(tensor.type == DataType::kUint8);
   for (size_t i = 0; i < executions_.size(); ++i) {
     const Network::Operation& operation = network_.operations[i];
@@ -82,6 +84,7 @@ void Schedule::PrepareLayers(std::vector<Tensor>& tensors, size_t count) {
     AtNode(operation.node->name, [&] {
       Tensor& output = tensors[operation.output];
       Execution execution = operation.layer->Prepare(inputs, output, workers_.threads);
+      if (operation.row_sums >= 0) execution.give_row_sums(tensors[operation.row_sums]);
       executions_[i] = output.Size() ? std::move(execution) : Execution();
     });
   }
@@ -213,7 +216,13 @@ size_t Schedule::PlaceTensors() {
     if (is_overread_[id]) place(tensors_[id], 0, std::max(last_uses[id], sliced_layers - 1));
   }
   for (int layer = 0; layer < last_layer; ++layer) {
-    const int id = network_.operations[layer].output;
+    const int id = network_.operations[layer].output, sums = network_.operations[layer].row_sums;
+    if (sums >= 0) {
+      const bool is_window = layer < sliced_layers && last_uses[sums] >= sliced_layers;
+      if (is_window) windows_.push_back(sums);
+      place((last_uses[sums] < sliced_layers ? slice_tensors_ : tensors_)[sums],
+            is_window ? 0 : layer, last_uses[sums]);
+    }
     if (last_uses[id] < sliced_layers) {
       place_output(slice_tensors_, layer);
       continue;

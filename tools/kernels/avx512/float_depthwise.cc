@@ -29,6 +29,8 @@ void RunTiles(const FloatDepthwiseTask& given) {
   for (int next = 0; next < task.channels; next += kLanes, block += task.block_vectors) {
     const ptrdiff_t channel = Least(next, task.channels - lanes);
     for (ptrdiff_t y = 0; y < task.row_count; ++y) {
+      float* const output = task.output + y * task.pixels * task.channels + channel;
+      Float total = {};
       // The last tile may overlap the one before it.
       for (int next_x = 0; next_x < task.pixels; next_x += kPixels) {
         const int x = Least(next_x, task.pixels - kPixels);
@@ -45,9 +47,19 @@ void RunTiles(const FloatDepthwiseTask& given) {
           GRAPHPRESS_UNROLL
           for (Float& sum : sums) sum = AtLeast(AtMost(sum, task.high), task.low);
         }
-        Shared::StoreTile<kPixels>(sums,
-                                   task.output + (y * task.pixels + x) * task.channels + channel,
-                                   task.channels, lanes);
+        const bool overlaps = x < next_x;
+        if (task.row_sums && !overlaps) {
+          GRAPHPRESS_UNROLL
+          for (const Float& sum : sums) total += sum;
+        }
+        Shared::StoreTile<kPixels>(sums, output + ptrdiff_t{x} * task.channels, task.channels,
+                                   lanes);
+      }
+      for (ptrdiff_t x = task.pixels / kPixels * kPixels; task.row_sums && x < task.pixels; ++x) {
+        total += Square<Float>::LoadUpTo(output + x * task.channels, lanes);
+      }
+      if (task.row_sums) {
+        Square<Float>::StoreUpTo(task.row_sums + y * task.channels + channel, total, lanes);
       }
     }
   }
@@ -88,7 +100,7 @@ void Avx512FloatDepthwise(const FloatDepthwiseTask& task) {
   if (!tile.run) return Shared::RunAnyFilter(task);
   tile.run(task);
   if (task.curve == CurveInRegisters(task)) return;
-  Shared::Activate(task, task.output, ptrdiff_t{task.row_count} * task.pixels * task.channels);
+  for (int row = 0; row < task.row_count; ++row) Shared::FinishRow(task, row);
 }
 
 }  // namespace GRAPHPRESS_BUILD

@@ -11,7 +11,7 @@ namespace {
 using Isa = Dots512;
 using Int = Isa::Int;
 constexpr int kLanes = 16;
-constexpr int kTileRows[] = {8, 7, 7, 4};  // By the number of vectors.
+constexpr int kTileRows[] = {8, 6, 4, 3};  // By the number of vectors.
 
 template <Finish kFinish, int kVectors>
 void Multiply(const GemmTask& task) {

@@ -4,6 +4,7 @@
 #ifndef GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_DEPTHWISE_H_
 #define GRAPHPRESS_TOOLS_KERNELS_SIMD_FLOAT_DEPTHWISE_H_
 
+#include "tools/kernels/simd/row_sums.h"
 #include "tools/kernels/simd/turning.h"
 
 namespace graphpress {
@@ -22,7 +23,7 @@ class FloatDepthwise {
       for (int x = 0; x < task.pixels; x += tile.pixels) {
         tile.run(task, task.rows[i], Least(x, task.pixels - tile.pixels), output);
       }
-      Activate(task, output, length);
+      FinishRow(task, i);
     }
   }
 
@@ -34,14 +35,18 @@ class FloatDepthwise {
       for (int x = 0, count; x < task.pixels; x += count) {
         run(task, task.rows[i], x, count = Least(task.pixels - x, kMostPixels), output);
       }
-      Activate(task, output, length);
+      FinishRow(task, i);
     }
   }
 
-  static GRAPHPRESS_NOINLINE void Activate(const FloatDepthwiseTask& task, float* values,
-                                           ptrdiff_t count) {
+  // Applies the curve to a row of results, and sums them.
+  static GRAPHPRESS_NOINLINE void FinishRow(const FloatDepthwiseTask& task, ptrdiff_t row) {
+    const ptrdiff_t length = ptrdiff_t{task.pixels} * task.channels;
+    float* const values = task.output + row * length;
     WithCurve(task.curve,
-              [&](auto curve) { Activate<decltype(curve)::kValue>(task, values, count); });
+              [&](auto curve) { Activate<decltype(curve)::kValue>(task, values, length); });
+    if (!task.row_sums) return;
+    RowSums<Wide>::Run(values, task.pixels, task.channels, task.row_sums + row * task.channels);
   }
 
   // A tile is adjacent pixels, whose sums stay in registers and which share their loads. At most

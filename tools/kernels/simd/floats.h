@@ -10,6 +10,7 @@
 #include "tools/kernels/simd/float_gemm.h"
 #include "tools/kernels/simd/float_windows.h"
 #include "tools/kernels/simd/reductions.h"
+#include "tools/kernels/simd/row_sums.h"
 
 namespace graphpress {
 namespace {
@@ -29,7 +30,7 @@ class SimdFloats {
             LayerNorm,
             ApplyFunction,
             depthwise,
-            SumRows,
+            RowSums<Wide>::Run,
             SumDeviations,
             FloatReductions<Wide>::ExtremesOfColumns,
             FloatReductions<Wide>::ReduceRows,
@@ -160,43 +161,6 @@ class SimdFloats {
       case Arithmetic::kDivide:
         return Apply(a, b, count, output, [](auto x, auto y) { return x / y; });
     }
-  }
-
-  // For vectors that are whole cache lines. The last may overlap the one before it.
-  template <int kVectors>
-  static void SumColumns(const float* input, int rows, ptrdiff_t count, int first, float* output) {
-    for (; count - first > (kVectors - 1) * kLanes; first += kVectors * kLanes) {
-      const int last = Least(first + (kVectors - 1) * kLanes, count - kLanes);
-      const auto place = [=](int i) { return i + 1 < kVectors ? first + i * kLanes : last; };
-      Wide sums[kVectors] = {};
-      for (const float *row = input, *end = input + rows * count; row != end; row += count) {
-        GRAPHPRESS_UNROLL
-        for (int i = 0; i < kVectors; ++i) sums[i] += LoadFloats<Wide>(row + place(i));
-      }
-      GRAPHPRESS_UNROLL
-      for (int i = 0; i < kVectors; ++i) Store(output + place(i), sums[i]);
-    }
-    if constexpr (kVectors > 1) SumColumns<kVectors - 1>(input, rows, count, first, output);
-  }
-
-  // A few rows at a time, so that memory is read nearly in order.
-  static void SumRows(const float* input, int rows, int count, float* output) {
-    if constexpr (kLanes == 16) {
-      if (count >= kLanes) return SumColumns<8>(input, rows, count, 0, output);
-    }
-    constexpr int kAtOnce = 4;
-    memset(output, 0, count * sizeof(float));
-    const auto add = [&](const int some) GRAPHPRESS_INLINE_LAMBDA {
-      Map(count, output, [=](int i, auto type) GRAPHPRESS_INLINE_LAMBDA {
-        auto sum = Reader(output)(i, type);
-        GRAPHPRESS_UNROLL
-        for (ptrdiff_t row = 0; row < some; ++row) sum += Reader(input + row * count)(i, type);
-        return sum;
-      });
-      input += ptrdiff_t{some} * count, rows -= some;
-    };
-    while (rows >= kAtOnce) add(kAtOnce);
-    while (rows) add(1);
   }
 
   // A pixel's last vector may reach into the next pixel, which overwrites that part.
