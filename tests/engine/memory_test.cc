@@ -120,7 +120,7 @@ void TestNetwork(int batch, int threads) {
 }
 
 // Chains with skip connections, of tensors of all sizes.
-void TestArena() {
+void TestArena(int threads, double most_of_live_bytes) {
   std::mt19937 generator(1);
   int64_t overlaps = 0, total_bytes = 0, total_live_bytes = 0;
   for (int trial = 0; trial < 200; ++trial) {
@@ -131,7 +131,7 @@ void TestArena() {
       tensors.push_back({size_t{10000} * (1 + generator() % 8) << generator() % 3, step, last});
       for (int i = step; i <= last; ++i) live[i] += tensors.back().bytes;
     }
-    const ArenaLayout layout(tensors);
+    const ArenaLayout layout(tensors, threads);
     for (size_t a = 0; a < tensors.size(); ++a) {
       const auto end = [&](size_t i) {
         return layout.offsets[i] + tensors[i].bytes + kOverreadBytes;
@@ -146,7 +146,26 @@ void TestArena() {
     total_live_bytes += *std::max_element(live.begin(), live.end());
   }
   ExpectAtMost("live tensors that overlap", overlaps, 0);
-  ExpectAtMost("bytes of all arenas", total_bytes, total_live_bytes * 1.1);
+  ExpectAtMost("bytes of all arenas", total_bytes, total_live_bytes * most_of_live_bytes);
+}
+
+// Along a chain of layers, each of two threads keeps writing its own part of the arena.
+void TestCenters() {
+  std::vector<Lifetime> tensors;
+  for (int step = 0; step < 20; ++step) {
+    tensors.push_back({size_t{100000} * (1 + step * 7 % 11), step, step + 1});
+  }
+  const ArenaLayout layout(tensors, 2);
+  const auto center = [&](size_t i) { return int64_t(layout.offsets[i] + tensors[i].bytes / 2); };
+  int64_t most = 0;
+  for (size_t a = 0; a < tensors.size(); ++a) {
+    for (size_t b = 0; b < a; ++b) {
+      const int64_t distance = std::abs(center(a) - center(b));
+      if (2 * distance < int64_t(tensors[a].bytes + tensors[b].bytes))
+        most = std::max(most, distance);
+    }
+  }
+  ExpectAtMost("bytes between the centers of tensors that overlap", most, 2 * kCacheLineBytes);
 }
 
 }  // namespace
@@ -156,6 +175,8 @@ int main() {
   graphpress::TestNetwork(1, 1);
   graphpress::TestNetwork(1, 3);
   graphpress::TestNetwork(4, 2);
-  graphpress::TestArena();
+  graphpress::TestArena(1, 1.1);
+  graphpress::TestArena(2, 1.5);
+  graphpress::TestCenters();
   return graphpress::failures != 0;
 }

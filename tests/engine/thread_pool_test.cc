@@ -15,6 +15,8 @@
 #include <thread>
 #include <vector>
 
+#include "tools/kernels/cpu.h"
+
 namespace graphpress {
 namespace {
 
@@ -56,6 +58,39 @@ bool OthersRelieve(int slow_thread, int threads) {
   };
   RunTasks(threads, kTasks, run, &pointer);
   return !stall.gave_up && stall.slow_tasks == 1 && stall.runs == std::vector<int>(kTasks, 1);
+}
+
+// The worker stops with three eighths of its share left, just as the caller finishes. Returns the
+// first task that the caller then took from it, or 0.
+int TaskTakenFromLaggard(std::chrono::milliseconds wait) {
+  constexpr int kShare = kTasks / 2, kStop = kTasks - 3 * kShare / 8 - 1;
+  static std::atomic<bool> has_stopped;
+  static std::atomic<int> taken;
+  has_stopped = false, taken = 0;
+  const TaskFunction run = [](const void* context, int task, int thread) {
+    const auto await = [](const auto& happened, std::chrono::milliseconds limit) {
+      const auto deadline = std::chrono::steady_clock::now() + limit;
+      while (!happened && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    };
+    if (task == 0) await(has_stopped, kPatience);
+    if (task >= kShare && thread == 0 && !taken) taken = task;
+    if (task != kStop) return;
+    has_stopped = true;
+    await(taken, *static_cast<const std::chrono::milliseconds*>(context));
+  };
+  RunTasks(2, kTasks, run, &wait);
+  return taken;
+}
+
+// One such lag may come from cold caches, which help would keep cold. A slow core lags each time.
+bool OnlyASteadyLagGetsHelp() {
+  if (!kCoresMayDiffer && TaskTakenFromLaggard(std::chrono::milliseconds(50))) return false;
+  for (int round = 0; round < 100; ++round) {
+    if (const int task = TaskTakenFromLaggard(std::chrono::milliseconds(50))) {
+      return task == kTasks - 1;
+    }
+  }
+  return false;
 }
 
 // After a brief call and a pause, a call of the same kind gets workers later, and any other at
@@ -159,6 +194,7 @@ int main() {
     std::cout << (holds ? "ok: " : "FAILED: ") << what << std::endl;
     failures += !holds;
   };
+  expect(OnlyASteadyLagGetsHelp(), "a steady lag");
   for (int threads = 2; threads <= 4; ++threads) {
     for (int slow = 0; slow < threads; ++slow)
       expect(OthersRelieve(slow, threads), "a slow thread");

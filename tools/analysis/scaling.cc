@@ -141,7 +141,7 @@ void RunTasks(int threads, int count, TaskFunction function, const void* context
   for (int thread = 0; thread < threads; ++thread) {
     next.push_back(int64_t{count} * thread / threads);
     end.push_back(int64_t{count} * (thread + 1) / threads);
-    reserved.push_back(ReservedTasks(end.back() - next.back()));
+    reserved.push_back(ReservedTasks(end.back() - next.back(), false));
     current[thread] = working[thread] = thread;
   }
   while (!working.empty()) {

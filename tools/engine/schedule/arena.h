@@ -14,7 +14,7 @@ struct Lifetime {
 };
 
 struct ArenaLayout {
-  explicit ArenaLayout(const std::vector<Lifetime>& tensors);
+  ArenaLayout(const std::vector<Lifetime>& tensors, int threads);
 
   std::vector<size_t> offsets;
   size_t bytes = 0;

@@ -233,7 +233,7 @@ size_t Schedule::PlaceTensors() {
       layer < sliced_layers ? place(tensors_[id], 0, last_uses[id]) : place_output(tensors_, layer);
     }
   }
-  const ArenaLayout layout(lifetimes);
+  const ArenaLayout layout(lifetimes, workers_.threads);
   for (const auto& [tensor, index] : places) offsets_.emplace_back(tensor, layout.offsets[index]);
   return layout.bytes;
 }

@@ -18,6 +18,7 @@
 #include "tools/engine/threads/cpu_quota.h"
 #include "tools/engine/threads/denormals.h"
 #include "tools/kernels/buffer.h"
+#include "tools/kernels/cpu.h"
 
 namespace graphpress {
 namespace {
@@ -83,6 +84,9 @@ struct Job {
   int threads;
 };
 
+// How far a thread is behind another that has finished its share. One task shows nothing.
+enum class Lag { kUnknown, kSmall, kLarge };
+
 // One thread's part of a job. Any of the job's threads may take tasks from it, so the caller never
 // waits for a worker that has not started.
 //
@@ -91,24 +95,28 @@ struct Job {
 class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
  public:
   void Offer(const Job& job, int first, int end) {
-    function_ = job.function, end_ = end;
+    function_ = job.function, first_ = first;
+    end_.store(end, std::memory_order_relaxed);
     context_.store(job.context, std::memory_order_relaxed);
     unfinished_.store(end - first, std::memory_order_relaxed);
-    const int16_t reserved = std::min<int>(ReservedTasks(end - first), INT16_MAX);
-    untaken_.store({end - first, int16_t(job.threads), reserved}, std::memory_order_release);
+    const int16_t size = std::min<int>(end - first, INT16_MAX);
+    untaken_.store({end - first, int16_t(job.threads), size}, std::memory_order_release);
   }
 
   // Runs tasks until all are taken. Returns the job's count of threads, or 0 if it got no task.
-  int Drain(int thread) {
+  // Helpers start at the far end, so a slow owner gives up the same rows in every layer.
+  int Drain(int thread, bool is_owner) {
     int threads = 0, finished = 0;
     // A thread that comes late may find a later job here, which has no room for it.
     for (Untaken seen = untaken_.load(std::memory_order_relaxed);
          seen.tasks && thread < seen.threads;) {
-      if (!untaken_.compare_exchange_weak(seen, {seen.tasks - 1, seen.threads, seen.reserved},
+      if (!untaken_.compare_exchange_weak(seen, {seen.tasks - 1, seen.threads, seen.size},
                                           std::memory_order_acquire)) {
         continue;
       }
-      function_(context_.load(std::memory_order_relaxed), end_ - seen.tasks, thread);
+      const int task =
+          is_owner ? first_ + finished : end_.fetch_sub(1, std::memory_order_relaxed) - 1;
+      function_(context_.load(std::memory_order_relaxed), task, thread);
       threads = seen.threads, ++finished;
       seen = untaken_.load(std::memory_order_relaxed);
     }
@@ -117,9 +125,11 @@ class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
   }
 
   // For any thread but the owner.
-  void Help(int thread) {
+  Lag Help(int thread, bool is_fast) {
     const Untaken seen = untaken_.load(std::memory_order_relaxed);
-    if (seen.tasks > seen.reserved) Drain(thread);
+    if (seen.tasks > ReservedTasks(seen.size, is_fast)) Drain(thread, false);
+    if (seen.size == 1) return Lag::kUnknown;
+    return seen.tasks > ReservedTasks(seen.size, true) ? Lag::kLarge : Lag::kSmall;
   }
 
   // What a task captures lies just above the context, on the caller's stack. Following the
@@ -138,13 +148,14 @@ class alignas(2 * kCacheLineBytes) Share {  // CPUs fetch lines in pairs.
  private:
   struct alignas(8) Untaken {
     int32_t tasks;
-    int16_t threads, reserved;
+    int16_t threads, size;
   };
 
   std::atomic<Untaken> untaken_{Untaken{}};
   std::atomic<int> unfinished_{0};
+  std::atomic<int> end_{0};  // Of the tasks that no helper has taken.
   // These hold still while a task that was taken is unfinished.
-  int end_;
+  int first_;
   TaskFunction function_;
   std::atomic<const void*> context_{nullptr};
 };
@@ -167,8 +178,8 @@ class Pool {
     // Either a worker sees its share before it sleeps, or this sees that it sleeps.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     for (int i = 0; i < threads - 1; ++i) workers_[i]->Wake();
-    shares_[0].Drain(0);
-    for (int thread = 1; thread < threads; ++thread) shares_[thread].Help(0);
+    shares_[0].Drain(0, true);
+    HelpOthers(0, threads, callers_leads_);
     for (int thread = 0; thread < threads; ++thread) {
       while (!SpinUntil([&] { return shares_[thread].IsDone(); }, [] { return true; })) {
       }
@@ -220,18 +231,28 @@ class Pool {
   void Serve(Worker* worker, int thread) {
     const DenormalsAsZero mode;
     Share& own = shares_[thread];
-    while (true) {
+    for (int leads = 0;;) {
       worker->Await(own, demand_);
       own.PrefetchContext();
-      const int threads = own.Drain(thread);
-      for (int i = 1; i < threads && !own.HasTasks(); ++i) {
-        shares_[(thread + i) % threads].Help(thread);
-      }
+      HelpOthers(thread, own.Drain(thread, true), leads);
     }
+  }
+
+  // `leads` counts the latest jobs in a row in which this thread was well ahead of another.
+  void HelpOthers(int thread, int threads, int& leads) {
+    constexpr int kLeadsOfFastCore = 3;
+    Lag most = Lag::kUnknown;
+    for (int i = 1; i < threads && !shares_[thread].HasTasks(); ++i) {
+      const bool is_fast = kCoresMayDiffer || leads == kLeadsOfFastCore;
+      most = std::max(most, shares_[(thread + i) % threads].Help(thread, is_fast));
+    }
+    if (most == Lag::kUnknown) return;
+    leads = most == Lag::kLarge ? std::min(leads + 1, kLeadsOfFastCore) : 0;
   }
 
   Demand demand_;
   std::mutex in_use_;
+  int callers_leads_ = 0;
   std::vector<std::unique_ptr<Worker>> workers_;
   Share shares_[kMaxThreads];
 };

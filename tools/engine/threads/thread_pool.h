@@ -1,6 +1,7 @@
 #ifndef GRAPHPRESS_TOOLS_ENGINE_THREADS_THREAD_POOL_H_
 #define GRAPHPRESS_TOOLS_ENGINE_THREADS_THREAD_POOL_H_
 
+#include <algorithm>
 #include <cstdint>
 
 namespace graphpress {
@@ -25,8 +26,11 @@ class CallInProgress {
 using TaskFunction = void (*)(const void* context, int task, int thread);
 
 // A thread helps with another's share only if more than this many of its tasks are left. It has to
-// fetch and prepare their rows, and the next layer has to fetch them back.
-constexpr int ReservedTasks(int share) { return share / 4; }
+// fetch their rows, and the next layer has to fetch them back. That delay would call for help
+// again, so only a thread that is ahead time after time helps with less than half of a share.
+constexpr int ReservedTasks(int share, bool helper_is_fast) {
+  return helper_is_fast ? share / 4 : std::min(share / 2 + 1, share - 1);
+}
 
 // Runs tasks [0, count) on the caller, which is thread 0, and on up to threads - 1 workers of the
 // process's one pool. If another caller has the pool, this one works alone. Tasks must not throw.
