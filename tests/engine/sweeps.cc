@@ -120,7 +120,7 @@ Case SwishConvolution() {
   layer.AddQuantization(0.05);
   layer.AddQuantization(0.05);
   layer.AddFilter({size, size, inputs, outputs}, outputs, size * size * inputs);
-  layer.Set("activation", "FAST_SWISH");
+  layer.Set("activation", inputs == 3 ? OneOf({"FAST_SWISH", "FAST_GELU"}) : "FAST_SWISH");
   layer.SetFloats("gains", OneOf<int64_t>({0, 1, outputs}), 3);
   layer.MaybeAddResidual();
   return layer;

@@ -407,7 +407,7 @@ struct Kernels {
   // skipped. `masks` needs room for the lines of every window, each in whole masks.
   LiveSteps (*find_live_steps)(const Windows& windows, StepMask* masks);
   // May be null. It returns null if there is no kernel for windows of this size.
-  ShallowKernel* (*shallow_kernel)(int lines, int line_steps);
+  ShallowKernel* (*shallow_kernel)(int lines, int line_bytes);
   // May be null. Its windows have any depth, but are kFewOutputsTaps pixels wide and one pixel
   // apart. A pixel is whole steps.
   ShallowKernel* few_outputs;

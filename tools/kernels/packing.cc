@@ -11,8 +11,7 @@ namespace graphpress {
 namespace {
 
 int RowPitch(int rows, int row_length, const Kernels& kernels) {
-  const int steps = DivideUp(row_length, kStepBytes);
-  const bool is_shallow = kernels.shallow_kernel && kernels.shallow_kernel(rows, steps);
+  const bool is_shallow = kernels.shallow_kernel && kernels.shallow_kernel(rows, row_length);
   return RoundUp(row_length, kernels.direct || is_shallow ? kStepBytes : 2);
 }
 

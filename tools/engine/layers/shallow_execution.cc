@@ -10,11 +10,15 @@ namespace {
 
 // What a task reads and writes stays in the first-level cache, while each panel passes over it.
 constexpr int64_t kTaskBytes = 24 << 10;
-constexpr int kPixelMultiple = 4;
+constexpr int kPixelMultiple = 8;
 // A thread that would get less work than this is left idle.
 constexpr float kLeastShareCycles = 4000;
 
 int LineSteps(const ConvolutionJob& job) { return job.filter.row_pitch() / kStepBytes; }
+
+ShallowKernel* FindKernel(const ConvolutionJob& job) {
+  return job.kernels.shallow_kernel(job.window.y.taps, job.window.x.taps * job.window.channels);
+}
 
 // With fewer steps or channels, sorting the rows costs more than summing in int16 saves.
 bool RepaysSorting(const ConvolutionJob& job) {
@@ -126,12 +130,11 @@ bool AllowsShallow(const ConvolutionJob& job) {
       panels.begin(), panels.end(), [](const auto& placed) { return placed.panel.extra_steps; });
   return job.kernels.shallow_kernel && job.filter.row_pitch() % kStepBytes == 0 &&
          !has_extra_steps && ReadsInPlace(job) && !job.epilogue.has_residual() &&
-         job.window.x.output >= kLeastColumns &&
-         job.kernels.shallow_kernel(job.window.y.taps, LineSteps(job));
+         job.window.x.output >= kLeastColumns && FindKernel(job);
 }
 
 Execution MakeShallowExecution(ConvolutionJob job) {
-  ShallowKernel* kernel = job.kernels.shallow_kernel(job.window.y.taps, LineSteps(job));
+  ShallowKernel* kernel = FindKernel(job);
   return MakeWithKernel(std::move(job), kernel, 1);
 }
 

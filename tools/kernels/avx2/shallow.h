@@ -203,7 +203,8 @@ class ShallowProduct {
 
 // Pointwise layers with 8, 16, 24 or 32 input channels, and 3x3 filters on gray or RGB.
 template <typename Isa>
-ShallowKernel* FindShallowKernel(int lines, int line_steps) {
+ShallowKernel* FindShallowKernel(int lines, int line_bytes) {
+  const int line_steps = (line_bytes - 1) / kStepBytes + 1;
   static constexpr ShallowKernel* kPointwise[] = {
       ShallowProduct<Isa, 1, 2>::Run, ShallowProduct<Isa, 1, 4>::Run,
       ShallowProduct<Isa, 1, 6>::Run, ShallowProduct<Isa, 1, 8>::Run};

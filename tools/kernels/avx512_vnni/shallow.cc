@@ -29,24 +29,25 @@ struct CodeOrders {
   int32_t keeping[kRowDwords][kLanes] = {};
 };
 
-template <int kLines, int kLineSteps, int kVectors>
+// A 3x3 filter on RGB has nine bytes in each line. The lines' last bytes then share one step.
+template <int kLines, int kLineSteps, bool kIsRgb, int kVectors>
 class Shallow {
  public:
   static void Run(const ShallowTask& task) {
     if constexpr (kVectors > 1) {
       if (task.panel.channels <= (kVectors - 1) * kLanes) {
-        return Shallow<kLines, kLineSteps, kVectors - 1>::Run(task);
+        return Shallow<kLines, kLineSteps, kIsRgb, kVectors - 1>::Run(task);
       }
     }
     int done = 0;
     if (RoundsPlainly(task.epilogue)) done = RoundTiles<Curve::kNone>(task);
     // Only a first layer on RGB gets these kernels, which keeps the library small.
-    if constexpr (kLines == 3 && kLineSteps == 3) {
+    if constexpr (kIsRgb) {
       const Curve curve = CurveToCodes(task.epilogue);
       if (curve == Curve::kPrelu) done = RoundTiles<Curve::kPrelu>(task);
       if (curve == Curve::kFastSwish) done = RoundTiles<Curve::kFastSwish>(task);
-      const Finish finish =
-          task.windows.count < kFloatRows ? Finish::kOther : FinishOf(task.epilogue);
+      if (curve == Curve::kFastGelu) done = RoundTiles<Curve::kFastGelu>(task);
+      const Finish finish = task.windows.count < kRows ? Finish::kOther : FinishOf(task.epilogue);
       if (finish == Finish::kHardSwish) return RunFloatTiles<Finish::kHardSwish>(task);
       if (finish == Finish::kFastSwish) return RunFloatTiles<Finish::kFastSwish>(task);
     }
@@ -54,14 +55,43 @@ class Shallow {
   }
 
  private:
-  static constexpr int kRows = kVectors == 1 ? 4 : 2, kSums = kRows * kVectors;
+  static constexpr int kRows = 8 / kVectors, kSums = kRows * kVectors;
   static constexpr int kRowsPerVector = 4 / kVectors;  // Rows in one vector of codes.
-  static constexpr int kFloatRows = 8 / kVectors;
-  static constexpr int kSteps = kLines * kLineSteps;
+  static constexpr int kWholeLineSteps = kLineSteps - kIsRgb;
+  static constexpr int kSteps = kLines * kWholeLineSteps + kIsRgb;
   static constexpr int kHeldWeights = Least(kSteps * kVectors, 18);
 
+  // The shared step comes first, so that its weights are always held.
+  static GRAPHPRESS_INLINE Int WeightsOf(const Int* weights, int step, int vector) {
+    const auto at = [=](int line, int place) {
+      return weights[(line * kLineSteps + place) * kVectors + vector];
+    };
+    if (kIsRgb && !step--) {
+      using Dwords = Isa::Dwords;
+      return Int(Dwords(at(0, 2)) | Dwords(at(1, 2)) << 8 | Dwords(at(2, 2)) << 16);
+    }
+    return at(step / kWholeLineSteps, step % kWholeLineSteps);
+  }
+
+  static GRAPHPRESS_INLINE void Hold(const Int* weights, Int* held) {
+    GRAPHPRESS_UNROLL
+    for (int i = 0; i < kHeldWeights; ++i) {
+      Isa::Pin(held[i] = WeightsOf(weights, i / kVectors, i % kVectors));
+    }
+  }
+
   static GRAPHPRESS_INLINE Int CodesOf(const uint8_t* window, ptrdiff_t pitch, int step) {
-    const uint8_t* from = window + step / kLineSteps * pitch + step % kLineSteps * kStepBytes;
+    if (kIsRgb && !step--) {
+      // Each line's last byte is loaded into its own place.
+      const auto last = [=](int line) { return Broadcast(window + line * pitch + 8 - line); };
+      constexpr uint64_t kFirstBytes = 0x1111111111111111;
+      return _mm512_mask_blend_epi8(
+          kFirstBytes << 2, _mm512_mask_blend_epi8(kFirstBytes << 1, last(0), last(1)), last(2));
+    }
+    return Broadcast(window + step / kWholeLineSteps * pitch + step % kWholeLineSteps * kStepBytes);
+  }
+
+  static GRAPHPRESS_INLINE Int Broadcast(const uint8_t* from) {
     Int codes;
     // GCC would take some through a general register, which costs a shuffle.
     GRAPHPRESS_ASM(codes = Isa::BroadcastStep(from),
@@ -71,7 +101,6 @@ class Shallow {
   }
 
   // Moves `input` on to the next tile. The first weights are `held` in registers.
-  template <int kRows>
   static GRAPHPRESS_INLINE void SumTile(const uint8_t*& input, ptrdiff_t stride, ptrdiff_t pitch,
                                         const int32_t* initial_sums, const Int* held,
                                         const Int* weights, Int* sums) {
@@ -90,7 +119,8 @@ class Shallow {
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
         const int index = step * kVectors + i;
-        Int weight = index < kHeldWeights ? held[index % kHeldWeights] : weights[index];
+        Int weight =
+            index < kHeldWeights ? held[index % kHeldWeights] : WeightsOf(weights, step, i);
         if (index >= kHeldWeights) Isa::Pin(weight);
         GRAPHPRESS_UNROLL
         for (int row = 0; row < kRows; ++row) {
@@ -104,14 +134,13 @@ class Shallow {
                                              Int* stored) {
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
     Int held[kHeldWeights];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kHeldWeights; ++i) Isa::Pin(held[i] = weights[i]);
+    Hold(weights, held);
     const ptrdiff_t stride = task.windows.stride, pitch = task.windows.input_pitch;
     const int32_t* initial_sums = task.epilogue.initial_sums;
     const uint8_t* input = task.windows.input + first * stride;
     for (; rows > 0; rows -= kRows, stored += kSums) {
       Int sums[kSums];
-      SumTile<kRows>(input, stride, pitch, initial_sums, held, weights, sums);
+      SumTile(input, stride, pitch, initial_sums, held, weights, sums);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kSums; ++i) Isa::Store(stored + i, sums[i]);
     }
@@ -134,8 +163,7 @@ class Shallow {
     const float *multipliers = epilogue.multipliers, *offsets = epilogue.offsets;
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
     Int held[kHeldWeights];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kHeldWeights; ++i) Isa::Pin(held[i] = weights[i]);
+    Hold(weights, held);
     const int channels = task.panel.channels;
     static constexpr CodeOrders<4 * kVectors> kOrders;
     const Int order = Isa::Load(kOrders.keeping[(kIsDense ? channels / 4 : 4 * kVectors) - 1]);
@@ -149,7 +177,7 @@ class Shallow {
     uint8_t* output = static_cast<uint8_t*>(epilogue.output.data);
     for (; rows > 0; rows -= kRows) {
       Int sums[kSums];
-      SumTile<kRows>(input, stride, pitch, initial_sums, held, weights, sums);
+      SumTile(input, stride, pitch, initial_sums, held, weights, sums);
       GRAPHPRESS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
         Int multiplier = Isa::Load(multipliers + i * kLanes),
@@ -186,23 +214,21 @@ class Shallow {
     const int32_t* initial_sums = task.epilogue.initial_sums;
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
     Int held[kHeldWeights];
-    GRAPHPRESS_UNROLL
-    for (int i = 0; i < kHeldWeights; ++i) held[i] = weights[i];
+    Hold(weights, held);
     const Windows windows = task.windows;
     // The last tile may overlap the one before it.
-    for (int next = 0; next < windows.count; next += kFloatRows) {
-      const int first = Least(next, windows.count - kFloatRows);
+    for (int next = 0; next < windows.count; next += kRows) {
+      const int first = Least(next, windows.count - kRows);
       const uint8_t* input = windows.input + first * windows.stride;
-      Int sums[kFloatRows * kVectors];
-      SumTile<kFloatRows>(input, windows.stride, windows.input_pitch, initial_sums, held, weights,
-                          sums);
-      results.template Write<kFloatRows, false>(sums, first, nullptr);
+      Int sums[kRows * kVectors];
+      SumTile(input, windows.stride, windows.input_pitch, initial_sums, held, weights, sums);
+      results.template Write<kRows, false>(sums, first, nullptr);
     }
   }
 
   // Handles the rows left after the last whole tile, or all rows if they need the shared epilogue.
   static GRAPHPRESS_NOINLINE void RunRest(const ShallowTask& task, int first) {
-    constexpr int kBlockRows = 128 / kVectors / 4 * 4;
+    constexpr int kBlockRows = 128 / kVectors / kRows * kRows;
     const Windows& windows = task.windows;
     const Int* weights = reinterpret_cast<const Int*>(task.panel.weights);
     Int stored[kBlockRows * kVectors];
@@ -218,7 +244,7 @@ class Shallow {
           GRAPHPRESS_UNROLL
           for (int step = 0; step < kSteps; ++step) {
             Isa::DotBytes(sum, CodesOf(window, windows.input_pitch, step),
-                          weights[step * kVectors + i]);
+                          WeightsOf(weights, step, i));
           }
           stored[row * kVectors + i] = sum;
         }
@@ -230,8 +256,8 @@ class Shallow {
   }
 };
 
-template <int kLines, int kLineSteps>
-constexpr ShallowKernel* kKernel = Shallow<kLines, kLineSteps, Isa::kGemmVectors>::Run;
+template <int kLines, int kLineSteps, bool kIsRgb = false>
+constexpr ShallowKernel* kKernel = Shallow<kLines, kLineSteps, kIsRgb, Isa::kGemmVectors>::Run;
 
 }  // namespace
 
@@ -239,12 +265,14 @@ inline namespace GRAPHPRESS_BUILD {
 
 // Pointwise layers with 8, 16, 24 or 32 input channels, and filters of three rows with up to 4 or
 // with 9 to 16 inputs in each.
-ShallowKernel* VnniShallowKernel(int lines, int line_steps) {
+ShallowKernel* VnniShallowKernel(int lines, int line_bytes) {
+  const int line_steps = (line_bytes - 1) / kStepBytes + 1;
   static constexpr ShallowKernel* kPointwise[] = {kKernel<1, 2>, kKernel<1, 4>, kKernel<1, 6>,
                                                   kKernel<1, 8>};
   if (lines == 1 && line_steps % 2 == 0 && line_steps <= 8) return kPointwise[line_steps / 2 - 1];
   if (lines == 3 && line_steps == 1) return kKernel<3, 1>;
   if (lines == 3 && line_steps == 4) return kKernel<3, 4>;
+  if (lines == 3 && line_bytes == 9) return kKernel<3, 3, true>;
   return lines == 3 && line_steps == 3 ? kKernel<3, 3> : nullptr;
 }
 

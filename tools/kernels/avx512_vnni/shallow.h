@@ -9,7 +9,7 @@
 namespace graphpress {
 inline namespace GRAPHPRESS_BUILD {
 
-ShallowKernel* VnniShallowKernel(int lines, int line_steps);
+ShallowKernel* VnniShallowKernel(int lines, int line_bytes);
 
 }  // namespace GRAPHPRESS_BUILD
 }  // namespace graphpress
