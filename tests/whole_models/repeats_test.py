@@ -13,6 +13,7 @@ from support import build, inputs, save, tool
 
 STEPS = {
     "scale": lambda x, ops: x * 2,
+    "keep": lambda x, ops: x * 1,
     "halve": lambda x, ops: x * 0.5,
     "shift": lambda x, ops: x + 1,
     "clamp": lambda x, ops: ops.maximum(x, 0),

@@ -129,7 +129,7 @@ struct BlendTask {
   float* output;
 };
 
-enum class Function : uint8_t { kSigmoid, kTanh, kErf, kErfc };
+enum class Function : uint8_t { kSigmoid, kSwish, kTanh, kErf, kErfc };
 
 // The kernels of float graphs. Unlike all other kernels, their results may differ among CPUs in the
 // last bits. They may read one vector past the end of any array.

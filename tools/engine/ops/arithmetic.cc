@@ -57,7 +57,16 @@ Values Subtract(const Translation& t) {
 Values Multiply(const Translation& t) {
   if (!OnFloats(t)) return Plain(t);
   for (const int i : {0, 1}) {
-    if (IsPerChannel(*t[i], *t[1 - i])) return {Multiplied(t, t[1 - i], t.Floats(i))};
+    Value* const other = t[1 - i];
+    if (IsPerChannel(*t[i], *other)) {
+      const std::vector<float> factors = t.Floats(i);
+      // TensorFlow's swish multiplies its input by 1.
+      return {factors == std::vector{1.f} ? other : Multiplied(t, other, factors)};
+    }
+    const Operation* const before = t[i]->producer;
+    if (before && before->is_sigmoid && before->inputs[0] == other) {
+      return {t.Add(MakeCurve(t.kernels, Function::kSwish), {other})};
+    }
   }
   return Calculated(t, "MUL");
 }
@@ -87,7 +96,10 @@ Values Clip(const Translation& t) {
 
 template <Function kFunction>
 Values Curve(const Translation& t) {
-  return OnFloats(t) ? Values{t.Add(MakeCurve(t.kernels, kFunction), {t[0]})} : Plain(t);
+  if (!OnFloats(t)) return Plain(t);
+  Value* result = t.Add(MakeCurve(t.kernels, kFunction), {t[0]});
+  if (result->producer) result->producer->is_sigmoid = kFunction == Function::kSigmoid;
+  return {result};
 }
 
 Values Relu(const Translation& t) {

@@ -23,6 +23,7 @@ struct Operation {
   Value* output;
   FusedOps* fused_ops = nullptr;  // The layer's own, if it can take in what follows it.
   Shape zero_paddings;            // If it is a Pad.
+  bool is_sigmoid = false;
 };
 
 struct Value {

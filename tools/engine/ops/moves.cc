@@ -63,10 +63,15 @@ Values Joined(const Translation& t, const Values& parts, int64_t any_axis) {
   for (const Value* part : parts) lengths.push_back(rows ? part->tensor.Bytes() / rows : 0);
   const auto work = [=](const Inputs& inputs, const Tensor& output, const Workers& workers) {
     const size_t length = output.Bytes() / rows;
+    // The parts share cache lines, which should stay in the first-level cache between them.
+    const int64_t at_once = DivideUp(8 << 10, length);
     ForEachRange(workers, rows, output.Size() / rows, [&](int64_t row, int64_t end, uint8_t*) {
-      uint8_t* to = output.As<uint8_t>() + row * length;
-      for (size_t i = 0; i < inputs.size(); to += lengths[i++]) {
-        CopyRows(inputs[i]->As<uint8_t>() + row * lengths[i], lengths[i], end - row, to, length);
+      for (; row < end; row += at_once) {
+        uint8_t* to = output.As<uint8_t>() + row * length;
+        for (size_t i = 0; i < inputs.size(); to += lengths[i++]) {
+          CopyRows(inputs[i]->As<uint8_t>() + row * lengths[i], lengths[i],
+                   std::min(end - row, at_once), to, length);
+        }
       }
     });
   };

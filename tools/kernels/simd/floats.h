@@ -225,6 +225,8 @@ class SimdFloats {
     switch (function) {
       case Function::kSigmoid:
         return run([](auto x) { return CurveAt<Curve::kSigmoid>(x, x); });
+      case Function::kSwish:  // With the bits of a sigmoid and a product.
+        return run([](auto x) { return x * CurveAt<Curve::kSigmoid>(x, x); });
       case Function::kTanh:
         return run([](auto x) { return CurveAt<Curve::kTanh>(x, x); });
       case Function::kErf:
