@@ -1,8 +1,9 @@
 // A convolution that reads its windows in place, and skips the taps that fall on padding.
 //
 // Output pixels are sorted into zones: rectangles in which the same taps lie inside the image.
-// Where padding is not the code zero, or a tap is not whole steps, a border's windows are gathered.
-// With groups, or a dilation along the row, each tap is a piece of its own.
+// A border's windows are gathered where padding is not the code zero, where a tap is not whole
+// steps, or where its zones are too small to fill tiles. With groups, or a dilation along the row,
+// each tap is a piece of its own.
 
 #include "tools/engine/layers/convolution_executions.h"
 #include "tools/engine/layers/copying.h"
@@ -56,11 +57,32 @@ Table<Zone> ZonesOf(const Window& window) {
   return zones;
 }
 
+bool IsBorder(const Zone& zone, const Window& window) {
+  return zone.x.taps() < window.x.taps || zone.y.taps() < window.y.taps;
+}
+
+// A zone of few pixels waits for its multiplies. Gathered, the border's zones share their tiles.
+bool GatheringGains(const ConvolutionJob& job, const Table<Zone>& zones) {
+  constexpr float kLeastBusySums = 8, kCostOfCopy = 1;  // In multiplies, for each step.
+  const auto& panels = job.filter.panels();
+  const float vectors = DivideUp(panels[0].panel.channels, job.kernels.gemm_tile.lanes);
+  float in_place = 0, gathered = 2 * kLeastBusySums;
+  for (const Zone& zone : zones) {
+    if (!IsBorder(zone, job.window)) continue;
+    const float pixels = zone.end - zone.first;
+    in_place += std::max(pixels * vectors, kLeastBusySums) * zone.y.taps() / job.window.y.taps *
+                zone.x.taps() / job.window.x.taps;
+    gathered += pixels * (vectors + kCostOfCopy * job.groups / panels.size());
+  }
+  return gathered < in_place;
+}
+
 class DirectExecution {
  public:
   explicit DirectExecution(ConvolutionJob job)
       : job_(std::move(job)),
         zones_(ZonesOf(job_.window)),
+        has_small_zones_(GatheringGains(job_, zones_)),
         has_pieces_(!ReadsInPlace(job_)),
         group_inputs_(job_.window.channels / job_.groups),
         group_bytes_(RoundUp(int64_t{job_.filter.steps()} * kStepBytes, kCacheLineBytes)),
@@ -87,8 +109,10 @@ class DirectExecution {
       const Block block = {masks, live, offsets, offsets + task.rows,
                            reinterpret_cast<uint8_t*>(offsets + 2 * task.rows)};
       if (prepared < 0) {
-        ForEachZone(task, [&](const Zone& zone, int row, int count) {
+        ForEachZone(task, false, [&](const Zone& zone, int row, int count) {
           Locate(zone, task.first_row + row - zone.first, row, count, block);
+        });
+        ForEachZone(task, true, [&](const Zone& zone, int row, int count) {
           block.live[row] = FindLiveSteps(zone, row, count, block);
         });
       }
@@ -103,27 +127,30 @@ class DirectExecution {
   // A task's scratch memory, with an entry for each of its pixels.
   struct Block {
     StepMask* masks;
-    LiveSteps* live;  // At the first row of each zone.
+    LiveSteps* live;  // At the first row of each zone, or of joined ones.
     ptrdiff_t *input_offsets, *output_offsets;
     uint8_t* gathered;
   };
 
-  // Calls visit(zone, row, count) for the task's rows that lie in each zone.
+  // Calls visit(zone, row, count) for the task's rows that lie in each zone. Once they are
+  // gathered, adjacent zones are alike, and may be joined.
   template <typename Visit>
-  void ForEachZone(const Tiling::Task& task, const Visit& visit) const {
+  void ForEachZone(const Tiling::Task& task, bool joins_gathered, const Visit& visit) const {
     auto zone = std::partition_point(zones_.begin(), zones_.end(),
                                      [&](const Zone& zone) { return zone.end <= task.first_row; });
+    const int64_t end = task.first_row + task.rows;
     for (int row = 0, count; row < task.rows; row += count, ++zone) {
-      count = std::min<int64_t>(zone->end - task.first_row, task.rows) - row;
+      while (joins_gathered && zone->end < end && IsGathered(*zone) && IsGathered(zone[1])) ++zone;
+      count = std::min(zone->end, end) - task.first_row - row;
       visit(*zone, row, count);
     }
   }
 
   bool IsGathered(const Zone& zone) const {
+    if (!IsBorder(zone, job_.window)) return false;
     const bool is_narrow = zone.x.taps() < job_.window.x.taps;
-    if (!is_narrow && zone.y.taps() == job_.window.y.taps) return false;
-    return job_.epilogue.input_zero_point() || !zone.y.taps() || !zone.x.taps() ||
-           (is_narrow && job_.window.channels % kStepBytes);
+    return has_small_zones_ || job_.epilogue.input_zero_point() || !zone.y.taps() ||
+           !zone.x.taps() || (is_narrow && job_.window.channels % kStepBytes);
   }
 
   ptrdiff_t InputPitch() const {
@@ -214,7 +241,7 @@ class DirectExecution {
     const ptrdiff_t panel_bytes = panel.steps * step_bytes;
     const bool prefetches = job_.Prefetches(task.first_row);
     const ptrdiff_t share = prefetches ? DivideUp(panel_bytes, task.rows) : 0;
-    ForEachZone(task, [&](const Zone& zone, int row, int count) {
+    ForEachZone(task, true, [&](const Zone& zone, int row, int count) {
       const int first_step = IsGathered(zone) ? 0
                                               : zone.y.first_tap * FilterPitch() +
                                                     zone.x.first_tap * group_inputs_ / kStepBytes;
@@ -230,7 +257,7 @@ class DirectExecution {
 
   ConvolutionJob job_;
   Table<Zone> zones_;
-  bool has_pieces_;
+  bool has_small_zones_, has_pieces_;
   ptrdiff_t group_inputs_;
   ptrdiff_t group_bytes_, window_bytes_;  // Of a gathered window.
   ptrdiff_t masks_per_pixel_;

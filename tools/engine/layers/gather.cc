@@ -34,6 +34,22 @@ void CopyPieces(const uint8_t* from, ptrdiff_t from_step, int count, ptrdiff_t b
   }
 }
 
+// Fills a Word with each code, at places that are `step` apart.
+template <typename Word>
+void FillWords(const uint8_t* __restrict from, ptrdiff_t count, ptrdiff_t step, uint8_t* to) {
+  for (ptrdiff_t i = 0; i < count; ++i) {
+    const Word word = from[i] * (Word(~Word{0}) / 255);
+    std::memcpy(to + i * step, &word, sizeof word);
+  }
+}
+
+// Writes each code `times` times. What a word has too many, the next one overwrites.
+void Repeat(const uint8_t* from, ptrdiff_t count, int times, uint8_t* to) {
+  if (times == 2) return FillWords<uint16_t>(from, count, 2, to);  // This one is vectorized.
+  if (times <= 8) return FillWords<uint64_t>(from, count, times, to);
+  for (ptrdiff_t i = 0; i < count; ++i) std::memset(to + i * times, from[i], times);
+}
+
 // Of `count` places that lie `step` apart from `start` on, how many come before `limit`.
 int CountBefore(int64_t start, int step, int count, int64_t limit) {
   if (start >= limit) return 0;
@@ -111,8 +127,10 @@ void CopyPatch(const Window& window, const uint8_t* input, const PatchArea& area
     const uint8_t* from = input + (row * window.x.input + area.x + first * area.x_step) * channels;
     uint8_t* to = patch + first * pixel_bytes;
     if (area.repeats > 1) {
-      for (int x = first; x < end; ++x, from += area.x_step * channels) {
-        for (int c = 0; c < channels; ++c) to = std::fill_n(to, area.repeats, from[c]);
+      const int pixels_at_once = area.x_step > 1 ? 1 : end - first;
+      for (int x = 0; x < end - first; x += pixels_at_once) {
+        Repeat(from + x * channels * area.x_step, pixels_at_once * channels, area.repeats,
+               to + x * pixel_bytes);
       }
     } else if (area.x_step > 1) {
       CopyPieces(from, area.x_step * channels, end - first, channels, to, channels);

@@ -9,6 +9,7 @@
 #include "tools/kernels/simd/float_depthwise.h"
 #include "tools/kernels/simd/float_gemm.h"
 #include "tools/kernels/simd/float_windows.h"
+#include "tools/kernels/simd/layer_norm.h"
 #include "tools/kernels/simd/reductions.h"
 #include "tools/kernels/simd/row_sums.h"
 
@@ -27,7 +28,7 @@ class SimdFloats {
             Gemm<>,
             Calculate,
             Softmax,
-            LayerNorm,
+            SimdLayerNorm<Wide>::Run,
             ApplyFunction,
             depthwise,
             RowSums<Wide>::Run,
@@ -300,35 +301,6 @@ class SimdFloats {
       for (int lane = 0; lane < kLanes; ++lane) Store(results + lane * width + i, rows[lane]);
     }
     memcpy(output, results, kLanes * width * sizeof(float));
-  }
-
-  // Each step is a long chain of instructions, so a few rows take it side by side.
-  static void LayerNorm(const float* input, const float* gamma, const float* beta, float epsilon,
-                        bool centers, int rows, int count, float* output) {
-    constexpr int kAtOnce = 4;
-    for (int some; rows > 0; rows -= some) {
-      some = Least(rows, kAtOnce);
-      float means[kAtOnce], factors[kAtOnce];
-      const auto centered = [&](int row) {
-        return [values = Reader(input + ptrdiff_t{row} * count), mean = means[row]](
-                   int i, auto type) { return values(i, type) - mean; };
-      };
-      for (int row = 0; row < some; ++row) {
-        means[row] = centers ? Sum(count, Reader(input + ptrdiff_t{row} * count)) / count : 0;
-      }
-      for (int row = 0; row < some; ++row) {
-        const auto at = centered(row);
-        const float squares =
-            Sum(count, [=](int i, auto type) { return at(i, type) * at(i, type); });
-        factors[row] = 1 / __builtin_sqrtf(squares / count + epsilon);
-      }
-      for (int row = 0; row < some; ++row, output += count) {
-        Map(count, output, [=, at = centered(row), factor = factors[row]](int i, auto type) {
-          return Fused(at(i, type) * factor, Reader(gamma)(i, type), Reader(beta)(i, type));
-        });
-      }
-      input += ptrdiff_t{some} * count;
-    }
   }
 };
 
