@@ -521,7 +521,7 @@ Case DilatedDepthwise() {
 Case LongDepthwise() {
   Case layer("Int8DepthwiseConv2D");
   const int height = OneOf({1, 1, 1, Between(6, 13)}),
-            width = Between(height > 1 ? 1 : 5, height > 1 ? 13 : 33);
+            width = Between(1, height > 1 ? 13 : OneOf({4, 33, 33}));
   const int channels = OneOf({16, 64, Between(1, 40)}), multiplier = OneOf({1, 1, 2});
   const int stride = OneOf({1, 1, 2, 3});
   SetPlainWindow(layer, stride);
@@ -1097,7 +1097,7 @@ const std::vector<Sweep>& Sweeps() {
                                             {PairedConvolution, 80},
                                             {PairedRowMatMul, 30},
                                             {RowMatMulToFloats, 80},
-                                            {LongDepthwise, 60},
+                                            {LongDepthwise, 90},
                                             {ShallowConvolution, 150},
                                             {Depthwise3x3, 200},
                                             {WideDepthwise3x3, 40},

@@ -135,7 +135,7 @@ def test_depthwise_conv2d(random):
     options, size = any_window(random, taps)
     x, filter = (
         any_tensor(random, *size, channels),
-        any_filter(random, *taps, channels, random.integers(1, 4)),
+        any_filter(random, *taps, channels, random.choice([1, 1, 2, 3, 6, 8, 9])),
     )
     sums = np.einsum("nyxcij,ijcm->nyxcm", windows(centered(x), taps, **options), filter)
     check_weighted(

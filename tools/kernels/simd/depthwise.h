@@ -70,29 +70,44 @@ class SimdDepthwise {
            task.filter_rows;
   }
 
-  // A filter of one long row, as on audio, has no column to walk down. So each row of the image is
-  // folded into lines of one lane's taps. This is their pitch, or 0 if folding does not suit.
+  // A filter of one row, as on audio, has no column to walk down. So each row of the image is
+  // folded into lines. This is the outputs in a line, or 0 if folding does not suit. A long filter
+  // needs lines of one lane's taps, and is folded likewise.
   static ptrdiff_t FoldedPitch(const DepthwiseTask& task) {
     constexpr int kLeastLines = 8;
-    if (task.filter_rows > 1 || task.filter_columns <= kTapsPerLane || task.pixel_gap) return 0;
-    const int32_t* offsets = task.column_offsets;
-    const ptrdiff_t pitch = offsets[kTapsPerLane];
-    for (int x = kTapsPerLane; x < task.filter_columns; ++x) {
-      if (offsets[x] != offsets[x - kTapsPerLane] + pitch) return 0;
+    if (task.filter_rows > 1) return 0;
+    ptrdiff_t pitch = CommonMultiple(task.channels, kWidth);
+    if (task.filter_columns > kTapsPerLane) {
+      const int32_t* offsets = task.column_offsets;
+      const ptrdiff_t apart = offsets[kTapsPerLane], pixel = task.channels + task.pixel_gap;
+      for (int x = kTapsPerLane; x < task.filter_columns; ++x) {
+        if (offsets[x] != offsets[x - kTapsPerLane] + apart) return 0;
+      }
+      pitch = apart % pixel ? 0 : apart / pixel * task.channels;
+    } else if (task.row_count >= kLeastLines) {
+      return 0;
     }
-    return pitch % task.channels || pitch > task.row_length / kLeastLines ? 0 : pitch;
+    return pitch > task.row_length / kLeastLines ? 0 : pitch;
+  }
+
+  // From the input of a row's first output to that of output `index`, which starts a pixel.
+  static ptrdiff_t InputOffset(const DepthwiseTask& task, ptrdiff_t index) {
+    return index + index / task.channels * task.pixel_gap;
   }
 
   static GRAPHPRESS_NOINLINE void RunFolded(const DepthwiseTask& task, ptrdiff_t pitch) {
+    const bool is_long = task.filter_columns > kTapsPerLane;
     // In the last line, the taps that only fill a lane would lie past the input.
-    const int lines = task.row_length / pitch - (task.filter_columns % kTapsPerLane != 0);
+    const int lines = task.row_length / pitch - (is_long && task.filter_columns % kTapsPerLane);
     for (int row = 0; row < task.row_count; ++row) {
       for (int line = 0; line < lines; line += kMaxDepthwiseRows) {
         DepthwiseTask folded = RestOfRow(task, row, line * pitch);
-        folded.input_pitch = folded.output_stride = folded.row_length = pitch;
+        folded.input_pitch = InputOffset(task, pitch);
+        folded.output_stride = folded.row_length = pitch;
         folded.row_count = Least(lines - line, kMaxDepthwiseRows);
         folded.filter_rows = (task.filter_columns - 1) / kTapsPerLane + 1;
-        folded.filter_columns = kTapsPerLane, folded.row_stride = folded.row_dilation = 1;
+        folded.filter_columns = Least(task.filter_columns, kTapsPerLane);
+        folded.row_stride = folded.row_dilation = 1;
         Run(folded);
       }
       RunColumns<SumAny>(RestOfRow(task, row, lines * pitch));
@@ -106,7 +121,7 @@ class SimdDepthwise {
     output.data = static_cast<char*>(output.data) +
                   index * (output.format == ActivationFormat::kFloats ? sizeof(float) : 1);
     if (task.epilogue.residual) task.epilogue.residual += index;
-    task.input += row * task.row_stride * task.input_pitch + first;
+    task.input += row * task.row_stride * task.input_pitch + InputOffset(task, first);
     task.row_count = 1, task.row_length -= first;
     return task;
   }
