@@ -94,12 +94,15 @@ class Pool : public Layer {
   static void ForEachWindow(const Workers& workers, const Window& window, const Tensor& input,
                             const Reduce& reduce) {
     const int channels = window.channels, width = window.x.input;
-    const auto reduce_rows = [&](int64_t row, int64_t end, uint8_t* scratch) {
-      for (; row < end; ++row) {
+    const int64_t length = window.x.output;
+    const auto reduce_pixels = [&](int64_t first, int64_t end, uint8_t* scratch) {
+      for (int64_t row = first / length; row * length < end; ++row) {
+        const int start = std::max<int64_t>(first - row * length, 0);
+        const int stop = std::min(end - row * length, length);
         const auto [top, rows] = Inside(window.y, row % window.y.output);
         const int64_t input_row = row / window.y.output * window.y.input + top;
         int32_t* offsets = reinterpret_cast<int32_t*>(scratch);
-        for (int x = 0, listed_columns = 0, pixels; x < window.x.output; x += pixels) {
+        for (int x = start, listed_columns = 0, pixels; x < stop; x += pixels) {
           const auto [left, columns] = Inside(window.x, x);
           if (columns != listed_columns) {
             listed_columns = columns;
@@ -110,7 +113,7 @@ class Pool : public Layer {
           const int stride = window.x.stride;
           pixels = columns < window.x.taps
                        ? 1
-                       : std::min((width - left - columns) / stride + 1, window.x.output - x);
+                       : std::min((width - left - columns) / stride + 1, stop - x);
           PoolWindow some = {input.As<uint8_t>() + (input_row * width + left) * channels,
                              offsets,
                              rows * columns,
@@ -119,12 +122,14 @@ class Pool : public Layer {
                              ptrdiff_t{stride} * channels};
           // Without a stride, the windows are one, with their channels side by side.
           if (stride == 1) some.channels *= std::exchange(some.pixels, 1);
-          reduce(some, (row * window.x.output + x) * channels);
+          reduce(some, (row * length + x) * channels);
         }
       }
     };
-    ForEachRange(workers, int64_t{window.batch} * window.y.output,
-                 int64_t{width} * channels * std::min(window.y.taps, window.y.input), reduce_rows);
+    // Tasks may end within a row, since a signal has only one.
+    const int64_t row_work = int64_t{width} * channels * std::min(window.y.taps, window.y.input);
+    ForEachRange(workers, length * window.batch * window.y.output, DivideUp(row_work, length),
+                 reduce_pixels);
   }
 
   const Kernels& kernels_;
