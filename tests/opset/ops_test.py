@@ -220,6 +220,15 @@ def test_pools_ignore_their_padding(random):
     assert static_shape(lambda: ops.max_pool(x, taps, **options)) == largest.shape
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(2, 2), (9, 1), (5, 3)])
+def test_pools_of_a_signal_that_takes_several_tasks(taps, stride):
+    random = np.random.default_rng(taps)
+    x = any_tensor(random, 2, 1, 1501, 40)
+    options = {"strides": [1, stride], "padding": "SAME"}
+    largest = windows(x.codes, [1, taps], **options).max((4, 5))
+    np.testing.assert_array_equal(ops.max_pool(x, [1, taps], **options).codes, largest)
+
+
 @given(randoms, st.sets(st.integers(-4, -1)), st.booleans())
 def test_mean(random, axes, keepdims):
     x, output = any_tensor(random, *random.integers(1, [4, 9, 9, 70])), any_output(random)
