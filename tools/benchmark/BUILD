@@ -7,7 +7,7 @@ joined_library(
         ["*.cc"],
         exclude = [
             "main.cc",
-            "without_tensorflow.cc",
+            "without_*.cc",
         ],
     ),
     hdrs = glob(["*.h"]),
@@ -18,7 +18,10 @@ joined_library(
 cc_library(
     name = "main",
     srcs = ["main.cc"] + select({
-        "@platforms//os:android": ["without_tensorflow.cc"],
+        "@platforms//os:android": [
+            "without_demangler.cc",
+            "without_tensorflow.cc",
+        ],
         "//conditions:default": [],
     }),
     copts = FOR_SIZE,
