@@ -176,7 +176,7 @@ int main() {
   graphpress::TestNetwork(1, 3);
   graphpress::TestNetwork(4, 2);
   graphpress::TestArena(1, 1.1);
-  graphpress::TestArena(2, 1.5);
+  graphpress::TestArena(2, 1.15);
   graphpress::TestCenters();
   return graphpress::failures != 0;
 }

@@ -1,8 +1,8 @@
 #include "tools/engine/schedule/arena.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
+#include <optional>
 
 #include "tools/graphdef/tensor.h"
 #include "tools/kernels/buffer.h"
@@ -12,8 +12,9 @@ namespace {
 
 constexpr size_t kGroupTensors = 64;
 constexpr size_t kLeastCenteredBytes = 64 << 10;  // Threads seldom share a smaller tensor.
+constexpr size_t kMostCenters = 32;               // It keeps the search short.
 
-using Order = std::vector<size_t>;  // Of tensors, from the largest.
+using Taken = std::vector<std::pair<size_t, size_t>>;  // Starts and ends, in order.
 
 uint64_t PaddedBytes(const Lifetime& tensor) {
   return RoundUp(tensor.bytes + kOverreadBytes, kCacheLineBytes);
@@ -34,40 +35,44 @@ std::vector<Lifetime> Groups(const std::vector<Lifetime>& tensors) {
   return groups;
 }
 
-// Each tensor goes to the middle of the first slot that is free all its life. The first half of the
-// threads then writes below that point in every layer, and the rest above it. Writing where a
-// distant core wrote last would take three times as long.
-void PlaceCentered(const std::vector<Lifetime>& tensors, const Order& order, ArenaLayout& layout) {
-  struct Slot {
-    uint64_t start, size;
-    std::map<int, int> uses;  // The first layer of each, by its last.
-  };
-  std::vector<Slot> slots;
-  for (const size_t index : order) {
-    const Lifetime& tensor = tensors[index];
-    const uint64_t size = PaddedBytes(tensor);
-    auto slot = std::find_if(slots.begin(), slots.end(), [&](const Slot& each) {
-      const auto next = each.uses.lower_bound(tensor.first_layer);
-      return next == each.uses.end() || next->second > tensor.last_layer;
-    });
-    if (slot == slots.end()) {
-      slot = slots.insert(slot, {layout.bytes, size, {}});
-      layout.bytes = Addressable(layout.bytes + size);
-    }
-    slot->uses[tensor.last_layer] = tensor.first_layer;
-    layout.offsets[index] = slot->start + RoundUp((slot->size - size) / 2, kCacheLineBytes);
+// The small tensors fill the gaps, so the whole comes close to the most that is live at once.
+size_t LowestOffset(const Taken& taken, uint64_t size) {
+  size_t offset = 0;
+  for (const auto& [start, end] : taken) {
+    if (offset + size <= start) break;
+    offset = std::max(offset, end);
   }
+  return offset;
 }
 
-// Each goes to the lowest place that is free all its life, after what the layout has so far. The
-// small ones fill the gaps, and the whole comes close to the most that is live at once.
-void PlaceTightly(const std::vector<Lifetime>& tensors, const Order& order, ArenaLayout& layout) {
-  std::vector<size_t>& offsets = layout.offsets;
-  std::vector<size_t> ends(tensors.size());  // An end is 0 until it is placed.
-  const size_t base = layout.bytes;
+// The first half of the threads writes below a center in every layer, and the rest above it.
+// Writing where a distant core wrote last would take three times as long.
+std::optional<size_t> CenteredOffset(const Taken& taken, uint64_t size,
+                                     const std::vector<size_t>& centers) {
+  for (const size_t center : centers) {
+    // The tensor that set the center was no smaller than this one.
+    const size_t offset = RoundUp(center - size / 2, kCacheLineBytes);
+    const auto overlaps = [&](const auto& range) {
+      return range.first < offset + size && offset < range.second;
+    };
+    if (std::none_of(taken.begin(), taken.end(), overlaps)) return offset;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+ArenaLayout::ArenaLayout(const std::vector<Lifetime>& tensors, int threads)
+    : offsets(tensors.size()) {
+  std::vector<size_t> largest_first(tensors.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::stable_sort(largest_first.begin(), largest_first.end(),
+                   [&](size_t a, size_t b) { return tensors[a].bytes > tensors[b].bytes; });
   const std::vector<Lifetime> groups = Groups(tensors);
-  std::vector<std::pair<size_t, size_t>> taken;
-  for (const size_t index : order) {
+  std::vector<size_t> ends(tensors.size());  // An end is 0 until its tensor is placed.
+  std::vector<size_t> centers;
+  Taken taken;
+  for (const size_t index : largest_first) {
     const Lifetime& tensor = tensors[index];
     taken.clear();
     for (size_t first = 0; first < tensors.size(); first += kGroupTensors) {
@@ -77,30 +82,18 @@ void PlaceTightly(const std::vector<Lifetime>& tensors, const Order& order, Aren
       }
     }
     if (!std::is_sorted(taken.begin(), taken.end())) std::sort(taken.begin(), taken.end());
+
     const uint64_t size = PaddedBytes(tensor);
-    size_t& offset = offsets[index] = base;
-    for (const auto& [start, end] : taken) {
-      if (offset + size <= start) break;
-      offset = std::max(offset, end);
+    const bool is_shared = threads > 1 && tensor.bytes >= kLeastCenteredBytes;
+    const std::optional<size_t> centered =
+        is_shared ? CenteredOffset(taken, size, centers) : std::nullopt;
+    offsets[index] = centered ? *centered : LowestOffset(taken, size);
+    ends[index] = Addressable(offsets[index] + size);
+    bytes = std::max(bytes, ends[index]);
+    if (is_shared && !centered && centers.size() < kMostCenters) {
+      centers.push_back(offsets[index] + size / 2);
     }
-    ends[index] = Addressable(offset + size);
-    layout.bytes = std::max(layout.bytes, ends[index]);
   }
-}
-
-}  // namespace
-
-ArenaLayout::ArenaLayout(const std::vector<Lifetime>& tensors, int threads)
-    : offsets(tensors.size()) {
-  Order order(tensors.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](size_t a, size_t b) { return tensors[a].bytes > tensors[b].bytes; });
-  const auto first_small = std::find_if(order.begin(), order.end(), [&](size_t index) {
-    return threads == 1 || tensors[index].bytes < kLeastCenteredBytes;
-  });
-  PlaceCentered(tensors, {order.begin(), first_small}, *this);
-  PlaceTightly(tensors, {first_small, order.end()}, *this);
 }
 
 }  // namespace graphpress
