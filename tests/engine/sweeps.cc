@@ -991,7 +991,7 @@ Case Rotary() {
 
 Case RowRemainder() {
   Case layer("Int8RowRemainder");
-  layer.AddFloats({Between(1, 3), Between(1, 9), NearAnEdge(150)}, 6);
+  layer.AddFloats({Between(1, 3), Between(1, 40), NearAnEdge(150)}, 6);
   layer.Set("zero_point", OneOf({0, 255, Between(1, 254)}));
   return layer;
 }

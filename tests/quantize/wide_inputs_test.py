@@ -147,3 +147,11 @@ def test_a_remainder_is_within_half_a_step_and_leaves_whole_steps(seed, length, 
     step = np.maximum(x.max(1) / (255 - zero_point), -x.min(1) / zero_point)[:, None]
     assert (np.abs(remainder) <= 0.501 * step).all()
     np.testing.assert_allclose((x - remainder) / step, np.rint(x / step), atol=1e-3)
+
+
+@pytest.mark.parametrize("length", [3, 80, 700, 5000])
+def test_a_rows_remainder_does_not_depend_on_the_other_rows(length):
+    x = np.random.default_rng(length).normal(size=(70, length)).astype(np.float32)
+    x[33, 0] = np.nan
+    alone = [raw.Int8RowRemainder(input=row, zero_point=100) for row in x]
+    np.testing.assert_array_equal(raw.Int8RowRemainder(input=x, zero_point=100), alone)

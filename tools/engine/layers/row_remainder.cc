@@ -6,6 +6,9 @@
 namespace graphpress {
 namespace {
 
+// Rows that are rounded together share the work of finding their scales.
+constexpr int kMostBlockRows = 32;
+
 class RowRemainder : public Layer {
  public:
   explicit RowRemainder(const LayerSource& source)
@@ -29,7 +32,7 @@ class RowRemainder : public Layer {
                               scratch, output.As<float>() + row * length);
                    });
     };
-    return {run, FloatBytes(length) + uint64_t(RoundUp(length, kOverreadBytes))};
+    return {run, FloatBytes(length) + uint64_t(BlockRows(length) * CodeStride(length))};
   }
 
   bool KeepsSamplesApart(const Inputs&) const override { return true; }
@@ -41,17 +44,27 @@ class RowRemainder : public Layer {
   static uint64_t FloatBytes(int64_t length) {
     return (length + kRowScratchFloats) * sizeof(float);
   }
+  static int64_t CodeStride(int64_t length) { return RoundUp(length, kOverreadBytes); }
+  static int64_t BlockRows(int64_t length) {
+    return std::clamp<int64_t>(kRowScratchFloats / length, 1, kMostBlockRows);
+  }
 
   void Subtract(const float* from, int64_t rows, int length, const float* factors, uint8_t* scratch,
                 float* __restrict to) const {
-    uint8_t* codes = scratch + FloatBytes(length);
+    uint8_t* block = scratch + FloatBytes(length);
+    const ptrdiff_t stride = CodeStride(length);
     const int zero_point = zero_point_;
-    for (; rows > 0; --rows, from += length, to += length) {
-      float scale;
-      kernels_.quantize_rows({from, 1, length, factors, factors + length, uint8_t(zero_point),
-                              kSmallestScale, codes, 0, &scale, reinterpret_cast<float*>(scratch),
-                              nullptr, 0});
-      for (int i = 0; i < length; ++i) to[i] = from[i] - (codes[i] - zero_point) * scale;
+    for (int count; rows > 0; rows -= count) {
+      count = std::min(rows, BlockRows(length));
+      float scales[kMostBlockRows];
+      kernels_.quantize_rows({from, count, length, factors, factors + length, uint8_t(zero_point),
+                              kSmallestScale, block, stride, scales,
+                              reinterpret_cast<float*>(scratch), nullptr, 0});
+      for (int row = 0; row < count; ++row, from += length, to += length) {
+        const uint8_t* codes = block + row * stride;
+        const float scale = scales[row];
+        for (int i = 0; i < length; ++i) to[i] = from[i] - (codes[i] - zero_point) * scale;
+      }
     }
   }
 
