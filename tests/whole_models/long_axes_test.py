@@ -86,3 +86,20 @@ def test_one_bad_id_among_many_is_refused(bad_id):
 def test_masks_that_broadcast():
     rows, columns = values("bool", 2, 300, 1), values("bool", 2, 1, 300, seed=1)
     check(lambda a, b: (~(a & b), b | a), rows, columns)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+@pytest.mark.parametrize(("taps", "stride", "length"), [(2, 2, 2001), (9, 1, 1501), (5, 3, 3)])
+def test_threads_share_the_windows_of_one_signal(taps, stride, length, threads):
+    x, weights = values("float32", 1, 1, length, 40), values("float32", 1, taps, 40, 1, seed=1)
+
+    def results(a):
+        pools = tf.nn.max_pool2d, tf.nn.avg_pool2d
+        # TensorFlow's depthwise op takes only equal strides.
+        filtered = tf.nn.depthwise_conv2d(a, weights, [1, stride, stride, 1], "SAME")
+        return [filtered, *(pool(a, [1, taps], [1, stride], "SAME") for pool in pools)]
+
+    traced = Traced(results, [x])
+    shared = traced.model(threads=threads)(x)
+    np.testing.assert_allclose(shared, results(x), rtol=1e-5, atol=1e-5)
+    np.testing.assert_array_equal(shared, traced.model(threads=1)(x))

@@ -26,20 +26,24 @@ class FloatWindows : public FloatLayer {
     }
   }
 
-  Execution Prepare(const Inputs& inputs, Tensor& output, int) const override {
+  Execution Prepare(const Inputs& inputs, Tensor& output, int threads) const override {
     output = {DataType::kFloat, window_.OutputShape(window_.channels)};
-    const int64_t taps = window_.MostTapsInside();
-    const auto run = [this, inputs, taps, &output](const Workers& workers) {
+    const int64_t taps = window_.MostTapsInside(), width = window_.x.output;
+    const int64_t rows = int64_t{window_.batch} * window_.y.output;
+    const int pieces = rows < threads ? threads : 1;  // Of each row. A signal has only one row.
+    const auto run = [=, &output](const Workers& workers) {
       const FloatEpilogue epilogue = fused_ops_.For(inputs, output);
-      ForEachRange(workers, int64_t{window_.batch} * window_.y.output,
-                   window_.x.output * window_.channels * DivideUp(taps, 4),
-                   [&](int64_t row, int64_t end, uint8_t* scratch) {
-                     const auto weights = reinterpret_cast<const float**>(scratch);
-                     for (; row < end; ++row) {
-                       RunRow(row, inputs[0]->As<float>(), epilogue, weights,
-                              reinterpret_cast<int32_t*>(weights + taps));
-                     }
-                   });
+      const auto some = [&](int64_t index, int64_t end, uint8_t* scratch) {
+        const auto weights = reinterpret_cast<const float**>(scratch);
+        for (; index < end; ++index) {
+          const int piece = index % pieces;
+          RunRow(index / pieces, width * piece / pieces, width * (piece + 1) / pieces,
+                 inputs[0]->As<float>(), epilogue, weights,
+                 reinterpret_cast<int32_t*>(weights + taps));
+        }
+      };
+      ForEachRange(workers, rows * pieces, width * window_.channels * DivideUp(taps, 4) / pieces,
+                   some);
     };
     return Overreading({run, uint64_t(taps) * (sizeof(float*) + sizeof(int32_t)),
                         kind_ == kDepthwise ? output.Size() * window_.y.taps * window_.x.taps : 0});
@@ -52,14 +56,17 @@ class FloatWindows : public FloatLayer {
     TapRange taps;
   };
 
-  void RunRow(int row, const float* input, const FloatEpilogue& epilogue, const float** weights,
-              int32_t* offsets) const {
+  void RunRow(int row, int first_x, int end_x, const float* input, const FloatEpilogue& epilogue,
+              const float** weights, int32_t* offsets) const {
     const Axis &down = window_.y, &across = window_.x;
     const int channels = window_.channels, top = down.FirstInput(row % down.output);
     const TapRange rows = down.TapsInside(row % down.output);
     const float* image =
         input + ptrdiff_t{row / down.output} * down.input * across.input * channels;
-    for (const Run& run : runs_) {
+    for (const Run& whole : runs_) {
+      const int start = std::max(whole.x, first_x);
+      const Run run = {start, std::min(whole.x + whole.pixels, end_x) - start, whole.taps};
+      if (run.pixels <= 0) continue;
       int taps = 0;
       for (int y = rows.first; y < rows.end; ++y) {
         for (int x = run.taps.first; x < run.taps.end; ++x, ++taps) {
